@@ -1,0 +1,1 @@
+"""Rules and who may approve. Pure: no I/O and no clock."""

@@ -1,0 +1,173 @@
+"""CEL expressions, checked against an action's schemas when they are loaded."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_strings
+
+from signoff.model.errors import suggest
+from signoff.model.state import Request
+from signoff.model.values import JsonObject
+from signoff.policy.shapes import Shape
+from signoff.policy.syntax import plain_cel
+
+_RESERVED = {
+    *("true", "false", "null", "in", "and", "or", "not", "as", "break", "const", "continue", "else", "for"),
+    *("function", "if", "import", "let", "loop", "package", "namespace", "return", "var", "void", "while"),
+    *("type", "int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "dyn"),
+    *("args", "facts", "evidence", "requester", "now"),
+}
+_MACROS = {"all", "exists", "exists_one", "filter", "map"}
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_SCALARS = {
+    "string": cel.Type.STRING,
+    "integer": cel.Type.INT,
+    "number": cel.Type.DOUBLE,
+    "boolean": cel.Type.BOOL,
+}
+# CEL's checker objects to these comparisons although its evaluator makes them correctly.
+_HARMLESS = re.compile(
+    r"no matching overload for '(_([<>]=?|[=!]=)_|@in)' applied to "
+    r"'\(((int|double), (list\()?(int|double)\)?|.*, null_type|null_type, .*)\)'"
+)
+
+
+class ExpressionError(Exception):
+    """The expression can't be loaded, or failed on these values."""
+
+
+def _sum(numbers: list[Any]) -> float:
+    if not all(type(number) in (int, float) for number in numbers):
+        raise TypeError("sum() takes a list of numbers")
+    total: float = sum(numbers)
+    return total
+
+
+def _environment(variables: Mapping[str, cel.Type]) -> cel.Env:
+    overload = cel.Overload("sum_list", cel.Type.DYN, [cel.Type.List(cel.Type.DYN)], impl=_sum)
+    functions = [cel.FunctionDecl("sum", [overload])]
+    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()], functions=functions)
+
+
+def _cel_type(shape: Shape, depth: int = 0) -> cel.Type:
+    if shape.type == "array":
+        return cel.Type.List(_cel_type(shape.item, depth + 1) if depth < 4 else cel.Type.DYN)
+    if shape.type == "object":
+        return cel.Type.Map(cel.Type.STRING, cel.Type.DYN)
+    return _SCALARS.get(shape.type or "", cel.Type.DYN)
+
+
+@dataclass(frozen=True)
+class Expression:
+    _compiled: cel.Expression
+
+    def evaluate(self, values: cel.Activation) -> object:
+        try:
+            value = self._compiled.eval(values)
+        except RuntimeError as error:
+            raise ExpressionError(str(error)) from None
+        if value.type() == cel.Type.ERROR:  # a failure comes back as a value
+            raise ExpressionError(re.sub(r"^[A-Z_]+: ", "", str(value.plain_value()))[:300])
+        return value.plain_value()
+
+
+class Scope:
+    """The names that the rules of one action can see."""
+
+    def __init__(self, args_schema: JsonObject, facts_schema: JsonObject | None) -> None:
+        self._args = Shape.of(args_schema)
+        self._facts = Shape.of(facts_schema or {"type": "object"})
+        self._bare = [n for n in self._args.properties if _IDENTIFIER.fullmatch(n) and n not in _RESERVED]
+        self._shapes = {name: self._args.field(name) for name in self._bare}
+        self._shapes |= {"args": self._args, "facts": self._facts}
+        self._variables = dict.fromkeys(self._shapes, cel.Type.DYN) | {
+            "evidence": cel.Type.List(cel.Type.DYN),
+            "requester": cel.Type.STRING,
+            "now": cel.Type.TIMESTAMP,
+        }
+        self._env = _environment(self._variables)
+
+    def bind(self, request: Request, requester: str, facts: JsonObject, now: datetime) -> cel.Activation:
+        args = self._args.for_cel(request.args)
+        values = {name: args[name] for name in self._bare if name in args}
+        values |= {"args": args, "facts": self._facts.for_cel(facts), "evidence": list(request.evidence)}
+        return self._env.Activation(values | {"requester": requester, "now": now})
+
+    def compile(self, source: str, gives: Iterable[str] = ()) -> Expression:
+        """`gives` names the JSON types that the expression may have; empty for any."""
+        words = plain_cel(source)
+        self._check(self._env, words)
+        typed_words, types = self._with_typed_paths(words)
+        found = self._check(_environment(self._variables | types), typed_words)
+        wanted = list(gives)
+        if wanted and not any(found == kind for kind in (cel.Type.DYN, *(_SCALARS[n] for n in wanted))):
+            raise ExpressionError(f"it must give a {wanted[0]}, not {found.name().lower()}")
+        return Expression(self._env.compile(" ".join(words), disable_check=True))
+
+    def _check(self, env: cel.Env, words: list[str]) -> cel.Type:
+        try:
+            return env.compile(" ".join(words)).return_type()
+        except RuntimeError as error:
+            problems = re.findall(r"ERROR: <input>:-?\d+:-?\d+: (.*)", str(error)) or [str(error)]
+        for problem in problems:
+            if not _HARMLESS.search(problem):
+                raise ExpressionError(self._explain(problem))
+        return cel.Type.DYN
+
+    def _explain(self, problem: str) -> str:
+        if match := re.match(r"undeclared reference to '([^'.]+)", problem):
+            return f"unknown name {match[1]!r}{suggest(match[1], self._variables)}"
+        if match := re.match(r"found no matching overload for '(.+)' applied to '\((.*)\)'", problem):
+            mixed = match[2] in ("int, double", "double, int")
+            hint = "; for arithmetic make both decimals, with 2.0 or double()" if mixed else ""
+            return f"{match[1].strip('_@')!r} can't be used on ({match[2]}){hint}"
+        return problem.removesuffix(" [INVALID_ARGUMENT]")
+
+    def _with_typed_paths(self, words: list[str]) -> tuple[list[str], dict[str, cel.Type]]:
+        """Swap each path, such as `facts.order.total`, for a variable of the type that its schema gives."""
+        out: list[str] = []
+        types: dict[str, cel.Type] = {}
+        scopes = [self._shapes]  # one for each open bracket: a macro's variable hides an outer name
+        items = Shape.of({})
+        at = 0
+        while at < len(words):
+            word, at = words[at], at + 1
+            if out[-1:] == ["("] and out[-3:-2] == ["."] and out[-2] in _MACROS:
+                scopes[-1] = scopes[-1] | {word: items}
+            elif word in scopes[-1] and out[-1:] != ["."]:
+                shape, at = _follow(words, at, word, scopes[-1][word])
+                items = shape.item
+                word = f"_path{len(types)}"
+                types[word] = _cel_type(shape)
+                if out[-2:] == ["has", "("] and words[at : at + 1] == [")"]:
+                    word = "args._field"  # `has` wants a field; that it exists was checked above
+            elif word == "(":
+                scopes.append(scopes[-1])
+            elif word == ")" and len(scopes) > 1:
+                scopes.pop()
+            if word in _MACROS and not "".join(out[-2:-1]).startswith("_path"):
+                items = Shape.of({})
+            out.append(word)
+        return out, types
+
+
+def _follow(words: list[str], at: int, path: str, shape: Shape) -> tuple[Shape, int]:
+    """Walk `.name`, `["name"]` and `[0]` through the schema, up to the first method call."""
+    while True:
+        first, second, third = (*words[at : at + 3], "", "", "")[:3]
+        if first == "[" and third == "]" and second.isdigit() and shape.type == "array":
+            shape, at = shape.item, at + 3
+            continue
+        if first == "." and third != "(":
+            name, at = second, at + 2
+        elif first == "[" and third == "]" and re.fullmatch(r"""(["'])[^\\]*\1""", second):
+            name, at = second[1:-1], at + 3
+        else:
+            return shape, at
+        if shape.type not in (None, "object") or not shape.knows(name):
+            raise ExpressionError(f"{path} has no field {name!r}{suggest(name, shape.properties)}")
+        path, shape = f"{path}.{name}", shape.field(name)

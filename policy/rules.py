@@ -1,0 +1,107 @@
+"""A loaded policy, and its ruling on a proposal: the first matching rule wins; no match denies."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from cel_expr_python import cel
+
+from signoff.model.durations import spell_duration
+from signoff.model.errors import SignoffError
+from signoff.model.ruling import DEFAULT_EXPIRY, Charge, Ruling
+from signoff.model.state import Request
+from signoff.model.values import MAX_NUMBER, JsonObject, exact, fingerprint, tame
+from signoff.policy.expressions import Expression, ExpressionError, Scope
+from signoff.policy.spec import LimitSpec
+
+Usage = Callable[[Charge, datetime, frozenset[str]], float]
+"""How much of the charge's limit its group has used since a time, leaving out what some rules charged."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    spec: LimitSpec
+    id: str
+    rule: str
+    other_rules: frozenset[str]
+    sum: Expression | None
+    by: Expression | None
+
+    def charge(self, values: cel.Activation) -> Charge:
+        amount = self.sum.evaluate(values) if self.sum else 1
+        if isinstance(amount, bool) or not isinstance(amount, int | float) or not 0 <= amount <= MAX_NUMBER:
+            raise ExpressionError("its limit's `sum` must give a number that is not negative")
+        try:
+            group = exact(self.by.evaluate(values) if self.by else None)
+        except SignoffError:
+            raise ExpressionError("its limit's `by` must give text, a number or a list of them") from None
+        return Charge(limit=self.id, rule=self.rule, group=fingerprint(group), amount=amount)
+
+    def has_room(self, charge: Charge, usage: Usage, now: datetime) -> bool:
+        used = usage(charge, now - self.spec.per, self.other_rules)
+        return round(used + charge.amount, 6) <= self.spec.ceiling  # so that 0.1 + 0.2 fits into 0.3
+
+    def __str__(self) -> str:
+        return f"{self.spec.ceiling:.15g} per {spell_duration(self.spec.per)}"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """One written rule, compiled for one action."""
+
+    ruling: Ruling
+    when: Expression | None
+    limit: Limit | None
+
+    def matches(self, values: cel.Activation) -> bool:
+        answer = self.when.evaluate(values) if self.when else True
+        if not isinstance(answer, bool):
+            raise ExpressionError("its `when` gave neither true nor false")
+        return answer
+
+
+@dataclass(frozen=True)
+class Policy:
+    version: str
+    source: list[JsonObject]
+    roles: frozenset[str]
+    scopes: Mapping[str, Scope]
+    rules: Mapping[str, Sequence[Rule]]
+
+    def longest_wait(self, action: str) -> timedelta:
+        """The deadline of a proposal whose rule isn't known yet."""
+        waits = (
+            rule.ruling.expires_in for rule in self.rules.get(action, ()) if rule.ruling.effect != "deny"
+        )
+        return max(waits, default=DEFAULT_EXPIRY)
+
+    def deny(self, message: str) -> Ruling:
+        return Ruling(effect="deny", policy_version=self.version, message=message)
+
+    def judge(
+        self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: Usage
+    ) -> Ruling:
+        if request.action not in self.scopes:
+            return self.deny(f"there is no action {request.action!r}")
+        values = self.scopes[request.action].bind(request, requester, facts, now)
+        used_up = ""
+        for rule in self.rules.get(request.action, ()):
+            try:
+                if (used_up and rule.ruling.effect == "allow") or not rule.matches(values):
+                    continue
+                if rule.limit is None:
+                    return _noting(rule.ruling, used_up)
+                charge = rule.limit.charge(values)
+            except ExpressionError as error:
+                failed = self.deny(f"the rule could not be evaluated: {tame(str(error))}")
+                return failed.model_copy(update={"rule": rule.ruling.rule, "source": rule.ruling.source})
+            if rule.limit.has_room(charge, usage, now):
+                return rule.ruling.model_copy(update={"charge": charge})
+            used_up = f"the limit of {rule.limit} in {rule.ruling.rule} is used up"
+        return self.deny(used_up or f"no rule matches this {request.action}")
+
+
+def _noting(ruling: Ruling, note: str) -> Ruling:
+    if not note:
+        return ruling
+    return ruling.model_copy(update={"message": f"{ruling.message} ({note})" if ruling.message else note})

@@ -1,0 +1,54 @@
+"""A proposal's life as one pure function: state, message and time in; state and events out."""
+
+from datetime import datetime
+from typing import assert_never
+
+from signoff.lifecycle import admission, clock, decisions, effect, revisions
+from signoff.lifecycle import messages as m
+from signoff.lifecycle.draft import Draft, Step
+from signoff.model.directory import Directory
+from signoff.model.errors import SignoffError
+from signoff.model.state import State
+
+
+def step(state: State, message: m.Message, directory: Directory, now: datetime) -> Step:
+    """The clock is served first, so a message that comes late finds the proposal expired."""
+    draft = Draft(state, directory, now)
+    clock.catch_up(draft)
+    try:
+        _apply(draft, message)
+    except SignoffError as refusal:
+        if not isinstance(message, m.Sent):
+            raise
+        draft.refuse(message.sender, type(message).__name__.lower(), refusal)
+    return draft.finish()
+
+
+def _apply(draft: Draft, message: m.Message) -> None:
+    match message:
+        case m.Tick():
+            pass
+        case m.Admit():
+            admission.admit(draft, message)
+        case m.Hold():
+            draft.hold(message.why, message.cause)
+        case m.Decide():
+            decisions.decide(draft, message)
+        case m.Withdraw():
+            decisions.withdraw(draft, message)
+        case m.Revise():
+            revisions.revise(draft, message)
+        case m.Execute():
+            effect.execute(draft, message)
+        case m.Claim():
+            effect.claim(draft, message)
+        case m.Attempted():
+            effect.attempted(draft, message)
+        case m.Reconcile():
+            effect.reconcile(draft, message)
+        case m.Report():
+            effect.report(draft, message)
+        case m.Settle():
+            effect.settle(draft, message)
+        case _:
+            assert_never(message)

@@ -1,0 +1,94 @@
+"""The working copy of one step. `move` is the only way to change a status, and it goes through the table."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from signoff.lifecycle.transitions import TRANSITIONS
+from signoff.model.directory import Directory
+from signoff.model.errors import SignoffError
+from signoff.model.state import Event, Sender, State, Status
+from signoff.model.values import JsonObject
+
+BY_SYSTEM = Sender()
+
+
+@dataclass(frozen=True)
+class Step:
+    state: State
+    events: tuple[Event, ...] = ()
+    refusal: SignoffError | None = None
+    repeat: bool = False  # the sender had already said this
+    attempt: int | None = None  # the one attempt that this step lets its caller make
+    successor: "Step | None" = None
+
+
+@dataclass
+class Draft:
+    state: State
+    directory: Directory
+    now: datetime
+    events: list[Event] = field(default_factory=list)
+    refusal: SignoffError | None = None
+    repeat: bool = False
+    attempt: int | None = None
+    successor: Step | None = None
+
+    def set(self, **changes: Any) -> None:
+        self.state = self.state.model_copy(update=changes)
+
+    def note(
+        self, event: str, by: Sender = BY_SYSTEM, details: JsonObject | None = None, **data: Any
+    ) -> None:
+        said = {name: value for name, value in (details or {}).items() if value is not None}
+        self.events.append(Event(event, by, data, said))
+
+    def move(
+        self,
+        event: str,
+        explanation: str,
+        by: Sender = BY_SYSTEM,
+        details: JsonObject | None = None,
+        **data: Any,
+    ) -> None:
+        status = TRANSITIONS[self.state.status][event]
+        self.set(status=status, explanation=sentence(explanation), held=None)
+        if self.state.final:
+            self.set(ended_at=self.now)
+        details = {"explanation": self.state.explanation, **(details or {})}
+        self.note(event, by, details, status=status.value, **data)
+
+    def hold(self, why: str, cause: str | None = None) -> None:
+        """Say why an unclaimed proposal isn't moving; once, however often it is tried."""
+        if self.state.status in (Status.RECEIVED, Status.APPROVED) and self.state.held != why:
+            self.set(
+                held=why, explanation=sentence(f"Nothing has run yet: it is {self.state.status}, but {why}")
+            )
+            self.note("held", details={"explanation": self.state.explanation, "cause": cause})
+
+    def refuse(self, sender: Sender, attempted: str, refusal: SignoffError) -> None:
+        self.refusal = refusal
+        self.events.append(refused(sender, attempted, refusal))
+
+    def finish(self) -> Step:
+        if any(event.type != "refused" for event in self.events):
+            self.set(version=self.state.version + 1)
+        return Step(self.state, tuple(self.events), self.refusal, self.repeat, self.attempt, self.successor)
+
+    def too_late(self) -> SignoffError:
+        code = "expired" if self.state.status is Status.EXPIRED else "already_decided"
+        return SignoffError(code, f"Too late: the proposal is already {self.state.status}.")
+
+
+def refused(sender: Sender, attempted: str, refusal: SignoffError) -> Event:
+    return Event(
+        "refused", sender, {"attempted": attempted, "code": refusal.code}, {"detail": refusal.detail}
+    )
+
+
+def sentence(text: str) -> str:
+    return text if text.rstrip('"').endswith((".", "!", "?", "。")) else text + "."
+
+
+def saying(comment: str | None) -> str:
+    return f': "{comment}"' if comment else ""

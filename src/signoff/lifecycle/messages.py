@@ -1,0 +1,128 @@
+"""Everything that can happen to a proposal. Whatever takes I/O to learn comes inside the message."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Literal
+
+from signoff.model.hooks import Inspection, Lookup, Reply
+from signoff.model.ruling import Ruling
+from signoff.model.state import Sender
+from signoff.model.values import Json, JsonObject
+
+
+@dataclass(frozen=True)
+class Recheck:
+    """The world just before an attempt."""
+
+    inspection: Inspection | None
+    ruling: Ruling  # of the present policy
+    signed: frozenset[str]  # approvers whose signatures still hold
+    flaw: str | None = None  # why the request itself no longer stands
+    hold: str | None = None  # why nothing may run just now
+
+
+@dataclass(frozen=True)
+class Tick:
+    pass
+
+
+@dataclass(frozen=True)
+class Admit:
+    inspection: Inspection | None
+    ruling: Ruling
+
+
+@dataclass(frozen=True)
+class Hold:
+    why: str
+    cause: str | None = None
+
+
+@dataclass(frozen=True)
+class Execute:
+    """Signoff claims the proposal, to run it."""
+
+    recheck: Recheck
+    report_within: timedelta
+
+
+@dataclass(frozen=True)
+class Attempted:
+    attempt: int
+    reply: Reply
+
+
+@dataclass(frozen=True)
+class Reconcile:
+    """After an unclear attempt: what the provider says, and whether another attempt may be considered."""
+
+    lookup: Lookup | None
+    recheck: Recheck | None = None  # given only for an idempotent action
+    retry_for: timedelta = timedelta(0)
+
+
+@dataclass(frozen=True)
+class Sent:
+    """A message from a person or a service. Only these are refused, and every refusal is audited."""
+
+    sender: Sender
+
+
+@dataclass(frozen=True)
+class Decide(Sent):
+    decision: Literal["approve", "reject"]
+    digest: str | None
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class Withdraw(Sent):
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class Revise(Sent):
+    digest: str | None
+    args: JsonObject
+    max_revisions: int
+    comment: str | None = None
+    admit: Admit | None = None  # on the new arguments; without it, the message is only vetted
+
+
+@dataclass(frozen=True)
+class Claim(Sent):
+    """The requester asks for the permit to run the action itself."""
+
+    permit: str
+    valid_until: datetime
+    report_within: timedelta | None  # None where Signoff runs the action
+    recheck: Recheck | None = None  # without it, the message is only vetted
+
+
+@dataclass(frozen=True)
+class Report(Sent):
+    permit: str
+    outcome: Literal["succeeded", "failed", "unknown"]
+    result: Json = None
+
+
+@dataclass(frozen=True)
+class Settle(Sent):
+    applied: bool
+    comment: str
+
+
+Message = (
+    Tick
+    | Admit
+    | Hold
+    | Execute
+    | Attempted
+    | Reconcile
+    | Decide
+    | Withdraw
+    | Revise
+    | Claim
+    | Report
+    | Settle
+)

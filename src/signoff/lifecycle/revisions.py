@@ -1,0 +1,77 @@
+"""Replace a proposal with a new one, which starts with no votes."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from signoff.lifecycle import admission
+from signoff.lifecycle.decisions import check_digest
+from signoff.lifecycle.draft import Draft, saying
+from signoff.lifecycle.messages import Admit, Revise
+from signoff.model.errors import SignoffError
+from signoff.model.state import UNCLAIMED, State, Status, successor_id
+from signoff.policy import approvers
+
+_MAY_BE_PROPOSED_AGAIN = (Status.STALE, Status.EXPIRED)
+
+
+def revise(draft: Draft, message: Revise) -> None:
+    old, actor = draft.state, message.sender.actor
+    _vet(draft, message)
+    if message.admit is None:
+        return
+    new = Draft(successor(old, message, draft.now), draft.directory, draft.now)
+    new.events += admission.receive(new.state).events
+    admission.admit(new, _never_allowed(old, message.admit) if actor != old.requester else message.admit)
+    if shortage := admission.missing_approvers(draft, new.state):
+        raise SignoffError("no_approver", f"The revision was not made, because {shortage}.")
+
+    draft.successor = new.finish()
+    draft.set(superseded_by=new.state.id)
+    said = {"comment": message.comment}
+    if old.final:
+        draft.note("proposed_again", message.sender, said, superseded_by=new.state.id)
+    else:
+        explanation = f"Nothing ran: {actor} replaced it with {new.state.id}{saying(message.comment)}"
+        draft.move("superseded", explanation, message.sender, said, superseded_by=new.state.id)
+
+
+def _vet(draft: Draft, message: Revise) -> None:
+    old, actor = draft.state, message.sender.actor
+    if actor != old.requester and actor not in approvers.eligible_now(old, draft.directory):
+        raise SignoffError(
+            "not_eligible", "Only the requester or an eligible approver may revise a proposal."
+        )
+    if old.superseded_by:
+        raise SignoffError(
+            "already_decided", f"Too late: the proposal was replaced with {old.superseded_by}."
+        )
+    if old.status not in UNCLAIMED and old.status not in _MAY_BE_PROPOSED_AGAIN:
+        raise draft.too_late()
+    check_digest(old, message.digest)
+    if old.revision >= message.max_revisions:
+        raise SignoffError(
+            "revision_limit", f"A proposal may be revised {message.max_revisions} times at most."
+        )
+
+
+def successor(old: State, message: Revise, now: datetime) -> State:
+    actor = message.sender.actor
+    return State(
+        id=successor_id(old.id),
+        requester=old.requester,
+        request=old.request.model_copy(update={"args": message.args}),
+        origin=message.sender,
+        received_at=now,
+        expires_at=now + (old.expires_at - old.received_at),
+        revision=old.revision + 1,
+        editors=old.editors if actor == old.requester else (*old.editors, actor),
+        supersedes=old.id,
+    )
+
+
+def _never_allowed(old: State, admit: Admit) -> Admit:
+    """An approver could otherwise run what they wrote themselves. The rule that asked before asks again."""
+    if admit.ruling.effect != "allow" or old.ruling is None:
+        return admit
+    note = "an approver's revision always needs another person's approval"
+    return replace(admit, ruling=old.ruling.model_copy(update={"message": note}))

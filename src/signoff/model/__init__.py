@@ -1,0 +1,1 @@
+"""The words that every other part shares. Pure: no I/O and no clock."""

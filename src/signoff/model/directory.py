@@ -1,0 +1,96 @@
+"""Who exists, which roles they hold now, and which keys speak for them."""
+
+import base64
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, field_validator
+
+from signoff.model.values import Frozen
+
+SYSTEM = "system"
+OPERATOR = "operator"
+AUDITOR = "auditor"
+
+
+def _name(text: str) -> str:
+    if not (0 < len(text) <= 128 and text.isprintable() and text == text.strip()):
+        raise ValueError(f"{text!r} is not a name: use 1 to 128 printable characters, no space at either end")
+    return text
+
+
+Name = Annotated[str, AfterValidator(_name)]
+
+
+class Key(Frozen):
+    public_key: str
+    status: Literal["active", "retired", "revoked"] = "active"
+
+    @property
+    def id(self) -> str:
+        return "k_" + hashlib.sha256(base64.b64decode(self.public_key)).hexdigest()[:16]
+
+    @field_validator("public_key")
+    @classmethod
+    def _is_ed25519(cls, text: str) -> str:
+        try:
+            if len(base64.b64decode(text, validate=True)) == 32:
+                return text
+        except ValueError:
+            pass
+        raise ValueError("must be the 32 bytes of an Ed25519 public key in base64; see `signoff key create`")
+
+
+class Person(Frozen):
+    roles: tuple[Name, ...] = ()
+    email: str | None = None
+    keys: tuple[Key, ...] = ()
+
+
+class Service(Frozen):
+    roles: tuple[Name, ...] = ()
+    require_on_behalf_of: bool = False
+    keys: tuple[Key, ...] = ()
+
+    @field_validator("roles")
+    @classmethod
+    def _only_reads(cls, roles: tuple[str, ...]) -> tuple[str, ...]:
+        if set(roles) - {AUDITOR}:
+            raise ValueError(f"a service can never approve, settle or pause; its only role can be {AUDITOR}")
+        return roles
+
+
+@dataclass(frozen=True)
+class Directory:
+    people: Mapping[str, Person] = field(default_factory=dict)
+    services: Mapping[str, Service] = field(default_factory=dict)
+    api_keys: tuple[Key, ...] = ()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.people or name in self.services
+
+    def roles_of(self, name: str) -> frozenset[str]:
+        member = self.people.get(name) or self.services.get(name)
+        return frozenset(member.roles if member else ())
+
+    def holders(self, roles: Iterable[str]) -> frozenset[str]:
+        wanted = set(roles)
+        return frozenset(name for name, person in self.people.items() if wanted.intersection(person.roles))
+
+    def is_operator(self, name: str) -> bool:
+        return name in self.people and OPERATOR in self.people[name].roles
+
+    def reads_everything(self, name: str) -> bool:
+        return bool(self.roles_of(name) & {OPERATOR, AUDITOR})
+
+    @cached_property
+    def keys(self) -> Mapping[str, tuple[Key, str | None]]:
+        """Each key by id, with its owner. The API's keys have none: they sign for whomever it let in."""
+        members: dict[str, Person | Service] = {**self.people, **self.services}
+        return {
+            **{key.id: (key, None) for key in self.api_keys},
+            **{key.id: (key, name) for name, member in members.items() for key in member.keys},
+        }

@@ -1,0 +1,36 @@
+"""Lengths of time as people write them: 90s, 1h30m, 7d."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator
+
+_UNIT_SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
+_PART = r"([0-9]{1,12}(?:\.[0-9]+)?) *(ms|[wdhms]) *"
+_LONGEST = timedelta(days=3660)
+
+
+def parse_duration(text: object) -> timedelta:
+    if isinstance(text, timedelta):
+        return text
+    if not isinstance(text, str) or not re.fullmatch(f"(?:{_PART})+", text.strip()):
+        raise ValueError(f"{text!r} is not a duration; write a number with a unit, such as 30s, 5m, 24h, 7d")
+    seconds = sum(float(number) * _UNIT_SECONDS[unit] for number, unit in re.findall(_PART, text))
+    if not 0.001 <= seconds <= _LONGEST.total_seconds():
+        raise ValueError(f"{text!r} must be between 1ms and {_LONGEST.days}d")
+    return timedelta(seconds=seconds)
+
+
+def spell_duration(length: timedelta) -> str:
+    """The two largest units, such as `1h30m`."""
+    left = round(length.total_seconds())
+    parts = []
+    for unit in "dhms":
+        count, left = divmod(left, int(_UNIT_SECONDS[unit]))
+        if count:
+            parts.append(f"{count}{unit}")
+    return "".join(parts[:2]) or "0s"
+
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]

@@ -1,0 +1,177 @@
+"""Everything the ledger keeps about a proposal."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
+
+from signoff.model.directory import SYSTEM
+from signoff.model.hooks import Call, Inspection
+from signoff.model.ruling import Ruling, Stage
+from signoff.model.values import Frozen, Json, JsonObject, fingerprint
+
+
+class Status(StrEnum):
+    RECEIVED = "received"
+    PENDING = "pending"
+    APPROVED = "approved"
+    EXECUTING = "executing"
+    UNKNOWN = "unknown"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    DENIED = "denied"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    WITHDRAWN = "withdrawn"
+    SUPERSEDED = "superseded"
+    STALE = "stale"
+
+
+UNCLAIMED = frozenset({Status.RECEIVED, Status.PENDING, Status.APPROVED})
+CLAIMED = frozenset({Status.EXECUTING, Status.UNKNOWN})
+OPEN = UNCLAIMED | CLAIMED
+
+# Spelt out, so that a field added to either model leaves the digests of stored proposals as they are.
+_DIGESTED_REQUEST = {"action", "args", "on_behalf_of", "reason", "evidence"}
+_DIGESTED_INSPECTION = {
+    *("refuse", "resource", "version", "facts"),
+    *("summary", "system", "diff", "records", "reversible"),
+}
+
+
+def proposal_id(deployment: str, requester: str, key: str) -> str:
+    return _short_id([deployment, requester, key])
+
+
+def successor_id(predecessor: str) -> str:
+    return _short_id(["revision", predecessor])
+
+
+def _short_id(parts: list[str]) -> str:
+    return "p_" + fingerprint(parts).removeprefix("sha256:")[:24]
+
+
+class Request(Frozen):
+    """What the requester asked for, normalised."""
+
+    action: str
+    args: JsonObject
+    reason: str
+    evidence: tuple[str | JsonObject, ...] = ()
+    on_behalf_of: str | None = None
+    confidence: float | None = None
+
+
+class Sender(Frozen):
+    """Who sent a message, and through which door."""
+
+    actor: str = SYSTEM
+    door: str | None = None
+    message_id: str | None = None
+
+
+class Vote(Frozen):
+    sender: Sender
+    decision: Literal["approve", "reject"]
+    at: datetime
+    comment: str | None = None
+    stage: int = 0
+    acting_for: str | None = None
+
+
+class Claim(Frozen):
+    at: datetime
+    report_by: datetime
+    attempts: int = 1
+    unclear: bool = False
+    permit: str | None = None  # the permit's fingerprint, where the requester runs the action
+
+
+class State(Frozen):
+    id: str
+    kind: Literal["action"] = "action"
+    version: int = 0
+    status: Status = Status.RECEIVED
+    explanation: str = "Received; policy has not judged it yet."
+    requester: str
+    request: Request
+    origin: Sender  # the message that proposed it, or that revised its predecessor
+    received_at: datetime
+    expires_at: datetime
+    ended_at: datetime | None = None
+
+    revision: int = 0
+    editors: tuple[str, ...] = ()
+    supersedes: str | None = None
+    superseded_by: str | None = None
+
+    inspection: Inspection | None = None
+    digest: str | None = None
+    ruling: Ruling | None = None
+    stage: int = 0
+    escalations: int = 0
+    reminded: bool = False
+    votes: tuple[Vote, ...] = ()
+
+    held: str | None = None
+    claim: Claim | None = None
+    result: Json = None
+    late_success: bool = False
+
+    @property
+    def final(self) -> bool:
+        return self.status not in OPEN
+
+    @property
+    def asking(self) -> Stage | None:
+        return self.ruling.stages[self.stage] if self.ruling and self.ruling.stages else None
+
+    @property
+    def approvers(self) -> frozenset[str]:
+        """Those who have approved."""
+        return frozenset(vote.sender.actor for vote in self.votes if vote.decision == "approve")
+
+    @property
+    def content(self) -> str:
+        """Equal for proposals that ask for the same effect."""
+        return fingerprint([self.request.action, self.request.args])
+
+    @property
+    def resource(self) -> str:
+        named = self.inspection and self.inspection.resource
+        return self.content if named is None else fingerprint(str(named))
+
+    @property
+    def may_have_effect(self) -> bool:
+        return not self.final or self.status is Status.SUCCEEDED or self.late_success
+
+    def compute_digest(self) -> str:
+        shown = self.inspection.model_dump(include=_DIGESTED_INSPECTION) if self.inspection else None
+        asked = self.request.model_dump(mode="json", include=_DIGESTED_REQUEST)
+        return fingerprint(
+            {"proposal_id": self.id, "requester": self.requester, "inspection": shown, **asked}
+        )
+
+    def call(self) -> Call:
+        return Call(
+            proposal_id=self.id,
+            action=self.request.action,
+            args=self.request.model_copy(deep=True).args,
+            idempotency_key=self.id,
+            expected_version=self.inspection.version if self.inspection else None,
+            not_after=self.expires_at,
+        )
+
+
+@dataclass(frozen=True)
+class Event:
+    """One line of the audit trail.
+
+    `data` is Signoff's own words. `details` is anyone else's, which may be personal: the ledger keeps those
+    apart from the hash chain.
+    """
+
+    type: str
+    sender: Sender = field(default_factory=Sender)
+    data: JsonObject = field(default_factory=dict)
+    details: JsonObject = field(default_factory=dict)

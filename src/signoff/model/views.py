@@ -1,0 +1,118 @@
+"""What the API answers and the clients return. Later releases may add fields and statuses."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+
+class View(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+
+class Vote(View):
+    approver: str
+    decision: str
+    at: datetime
+    door: str | None
+    comment: str | None
+    acting_for: str | None
+
+
+class Proposal(View):
+    """A proposal as the ledger has it now. Only `status == "succeeded"` means that the effect happened."""
+
+    id: str
+    kind: str
+    status: str
+    final: bool
+    explanation: str = Field(description="One sentence for a person or a model.")
+    action: str
+    args: dict[str, Any]
+    digest: str | None = Field(description="What a decision binds to; null while `received`.")
+    requester: str
+    on_behalf_of: str | None
+    reason: str
+    evidence: list[str | dict[str, Any]] = Field(description="Claimed by the requester.")
+    confidence: float | None
+    inspection: dict[str, Any] | None = Field(description="Fetched by Signoff.")
+    effect: str | None = Field(description="What policy said: allow, deny or require_approval.")
+    rule: str | None
+    policy_version: str | None
+    approver_roles: list[str] = Field(description="The roles that may decide, backups included once called.")
+    quorum: int
+    votes: list[Vote]
+    editors: list[str]
+    received_at: datetime
+    expires_at: datetime
+    ended_at: datetime | None
+    result: Any = Field(description="The provider's reply.")
+    supersedes: str | None
+    superseded_by: str | None
+
+
+class Acknowledged(Proposal):
+    """The proposal after a message. If not `counted`, the message is durable but may still be refused."""
+
+    counted: bool
+
+
+class ProposalPage(View):
+    items: list[Proposal]
+    next_cursor: str | None
+
+
+class Event(View):
+    id: str
+    proposal_id: str | None
+    type: str
+    at: datetime
+    actor: str
+    door: str | None
+    data: dict[str, Any]
+
+
+class EventList(View):
+    items: list[Event]
+
+
+class Permit(View):
+    """Leave to run the action once, with these arguments. Report the outcome before `report_by`."""
+
+    permit: str
+    proposal_id: str
+    action: str
+    args: dict[str, Any]
+    idempotency_key: str
+    expected_version: int | str | float | None
+    not_after: datetime
+    report_by: datetime
+
+
+class Pause(View):
+    action: str | None
+    requester: str | None
+    reason: str | None
+    by: str
+    at: datetime
+
+
+class PauseList(View):
+    items: list[Pause]
+
+
+class FieldProblem(View):
+    field: str
+    message: str
+
+
+class Problem(View):
+    """An RFC 9457 problem document."""
+
+    type: str = "about:blank"
+    title: str
+    status: int
+    code: str = Field(description="Stable; branch on this.")
+    detail: str
+    errors: list[FieldProblem] = Field(default_factory=list)
+    proposal: Proposal | None = Field(None, description="With a 409, the proposal as it really stands.")
