@@ -1,0 +1,1 @@
+"""Actions and their hooks: in Python, over HTTP, or run by the requester."""

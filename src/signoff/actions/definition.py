@@ -1,0 +1,101 @@
+"""An action as the gate sees it, however it was declared."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from signoff.model.durations import Duration, spell_duration
+from signoff.model.errors import SignoffError
+from signoff.model.hooks import Call, Inspection, Lookup, Reply
+from signoff.model.values import (
+    MAX_BYTES,
+    Frozen,
+    Json,
+    JsonObject,
+    canonical,
+    field_errors,
+    tame,
+    tame_result,
+)
+
+M = TypeVar("M", bound=BaseModel)
+
+ActionName = Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.:/-]{0,127}$")]
+
+_GRACE = timedelta(seconds=60)
+
+
+class Outage(Exception):
+    """A hook that only reads gave no usable answer."""
+
+
+class Options(Frozen):
+    idempotent: bool = False
+    retry_for: Duration = timedelta(hours=1)
+    report_within: Duration = timedelta(minutes=5)
+    task_queue: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+
+
+@dataclass(frozen=True)
+class Definition:
+    """`inspect` and `lookup` give their answers as JSON or raise `Outage`. `execute` never raises."""
+
+    name: str
+    options: Options
+    timeout: timedelta
+    args_schema: JsonObject
+    facts_schema: JsonObject | None
+    normalise_args: Callable[[JsonObject], JsonObject]
+    normalise_facts: Callable[[JsonObject], JsonObject]
+    inspect: Callable[[Call], Awaitable[Json]] | None
+    execute: Callable[[Call], Awaitable[Reply]] | None
+    lookup: Callable[[Call], Awaitable[Json]] | None
+
+    @property
+    def longest_run(self) -> timedelta:
+        """After this long, a claim with no outcome is `unknown`, even if no worker is left to say so."""
+        retries = self.options.retry_for if self.options.idempotent else timedelta(0)
+        return retries + 2 * self.timeout + _GRACE
+
+    async def inspection(self, call: Call) -> Inspection | None:
+        if self.inspect is None:
+            return None
+        answer = tame(await self._answer("inspect", self.inspect(call)))
+        if len(canonical(answer)) > MAX_BYTES:
+            return Inspection(
+                refuse=f"its inspection is larger than {MAX_BYTES // 1024} KiB, too much to show"
+            )
+        found = _as(Inspection, "inspect", answer)
+        if found.refuse is not None:
+            return found
+        try:
+            return found.model_copy(update={"facts": self.normalise_facts(found.facts)})
+        except SignoffError as error:
+            return found.model_copy(
+                update={"refuse": f"its facts don't fit the action's schema: {error.detail}"}
+            )
+
+    async def finding(self, call: Call) -> Lookup | None:
+        if self.lookup is None:
+            return None
+        found = _as(Lookup, "lookup", await self._answer("lookup", self.lookup(call)))
+        return found.model_copy(update={"result": tame_result(found.result)})
+
+    async def _answer(self, hook: str, pending: Awaitable[Json]) -> Json:
+        try:
+            return await asyncio.wait_for(pending, self.timeout.total_seconds())
+        except TimeoutError:
+            raise Outage(f"{hook} gave no answer in {spell_duration(self.timeout)}") from None
+
+
+def _as(model: type[M], hook: str, answer: Json) -> M:
+    if isinstance(answer, dict):
+        answer = {name: value for name, value in answer.items() if value is not None}
+    try:
+        return model.model_validate(answer)
+    except ValidationError as error:
+        raise Outage(f"the answer of {hook} is not valid: {field_errors(error).detail}") from None

@@ -1,0 +1,125 @@
+"""Hooks over HTTP, signed as Standard Webhooks say."""
+
+import asyncio
+import json
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+import httpx
+from standardwebhooks import Webhook
+
+from signoff.actions.definition import Outage
+from signoff.model.hooks import Call, Ending, Reply
+from signoff.model.values import MAX_BYTES, Json, canonical, tame, tame_result
+
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_UNCLEAR_REFUSALS = {408, 409, 425, 429}
+_LONGEST_REPLY_BYTES = 4 * MAX_BYTES
+
+
+class Connections:
+    """The HTTP clients that all hooks of a process share."""
+
+    @cached_property
+    def for_reads(self) -> httpx.AsyncClient:
+        return self._client(keep_alive=20)
+
+    @cached_property
+    def for_effects(self) -> httpx.AsyncClient:
+        # A kept connection that the provider has just closed would turn "never sent" into "unclear".
+        return self._client(keep_alive=0)
+
+    def _client(self, keep_alive: int) -> httpx.AsyncClient:
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=keep_alive, keepalive_expiry=2)
+        return httpx.AsyncClient(limits=limits, mounts={"all://127.0.0.1": None, "all://localhost": None})
+
+    async def close(self) -> None:
+        for client in vars(self).values():
+            await client.aclose()
+        vars(self).clear()
+
+
+@dataclass(frozen=True)
+class HttpHooks:
+    connections: Connections
+    secret: str | None
+    timeout: timedelta
+
+    async def inspect(self, url: str, call: Call) -> Json:
+        status, body = await self._read("inspect", url, call)
+        return {"refuse": "its target was not found"} if status == 404 else _only_ok("inspect", status, body)
+
+    async def lookup(self, url: str, call: Call) -> Json:
+        return _only_ok("lookup", *await self._read("lookup", url, call))
+
+    async def execute(self, url: str, call: Call) -> Reply:
+        try:
+            async with asyncio.timeout(self.timeout.total_seconds()):
+                status, body = await self._post(self.connections.for_effects, url, call, call.proposal_id)
+        except (httpx.HTTPError, TimeoutError) as error:
+            ending = Ending.NOT_SENT if isinstance(error, _NEVER_SENT) else Ending.UNCLEAR
+            return Reply(ending=ending, cause=_describe(error))
+        return Reply(
+            ending=_ending(status), cause=f"the provider answered {status}", result=tame_result(body)
+        )
+
+    async def _read(self, hook: str, url: str, call: Call) -> tuple[int, Json]:
+        message_id = f"{call.proposal_id}_{hook}_{secrets.token_hex(8)}"  # never to be answered from a cache
+        try:
+            return await self._post(self.connections.for_reads, url, call, message_id)
+        except httpx.HTTPError as error:
+            raise Outage(f"{hook} failed: {_describe(error)}") from None
+
+    async def _post(
+        self, client: httpx.AsyncClient, url: str, call: Call, message_id: str
+    ) -> tuple[int, Json]:
+        content, now = canonical(call.model_dump(mode="json")), datetime.now(UTC).replace(microsecond=0)
+        headers = {
+            "Content-Type": "application/json",
+            "Accept-Encoding": "identity",
+            "Idempotency-Key": call.idempotency_key,
+            "webhook-id": message_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+        }
+        if self.secret:
+            headers["webhook-signature"] = Webhook(self.secret).sign(message_id, now, content)
+        # Connecting gives up first, so that a provider that can't be reached is told from a silent one.
+        timeout = httpx.Timeout(None, connect=min(self.timeout.total_seconds() / 3, 5))
+        body = bytearray()
+        async with client.stream("POST", url, content=content, headers=headers, timeout=timeout) as response:
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > _LONGEST_REPLY_BYTES:
+                    break
+        return response.status_code, _json_or_text(bytes(body))
+
+
+def _ending(status: int) -> Ending:
+    if status in (200, 201, 204):
+        return Ending.SUCCEEDED
+    if status == 412:
+        return Ending.STALE
+    return Ending.FAILED if 400 <= status < 500 and status not in _UNCLEAR_REFUSALS else Ending.UNCLEAR
+
+
+def _only_ok(hook: str, status: int, body: Json) -> Json:
+    if status != 200:
+        raise Outage(f"{hook} answered {status}")
+    return body
+
+
+def _json_or_text(body: bytes) -> Json:
+    try:
+        return json.loads(body) if body else None
+    except (ValueError, RecursionError):
+        return body.decode(errors="replace")
+
+
+def _describe(error: Exception) -> str:
+    return (
+        "no answer in time"
+        if isinstance(error, TimeoutError)
+        else str(tame(f"{type(error).__name__}: {error}"))
+    )

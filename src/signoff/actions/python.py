@@ -1,0 +1,175 @@
+"""Actions written as Python functions."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Awaitable, Callable
+from concurrent.futures import Future
+from datetime import timedelta
+from functools import partial
+from typing import Any, TypeVar, get_type_hints, overload
+
+from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from signoff.actions import schemas
+from signoff.actions.definition import ActionName, Definition, Options, Outage
+from signoff.model.durations import parse_duration
+from signoff.model.hooks import Call, Ending, Reply
+from signoff.model.values import Json, field_errors, tame, tame_result
+
+Hook = Callable[..., Any]
+H = TypeVar("H", bound=Hook)
+
+
+class NotDone(Exception):
+    """Raise it from `execute` when the effect certainly did not happen. The proposal is `failed`."""
+
+
+class Stale(NotDone):
+    """Not done, because the target is no longer at `call.expected_version`. The proposal is `stale`."""
+
+
+class Unreachable(NotDone):
+    """Not done, because nothing was sent. Signoff checks again and retries until the deadline."""
+
+
+class Action:
+    """An action and its hooks. Make one with `@action`, or directly if its requester runs it."""
+
+    def __init__(
+        self,
+        name: str,
+        *,
+        args: type[BaseModel],
+        facts: type[BaseModel] | None = None,
+        idempotent: bool = False,
+        timeout: str | timedelta = "30s",
+        retry_for: str | timedelta = "1h",
+        report_within: str | timedelta = "5m",
+        task_queue: str | None = None,
+    ) -> None:
+        given = {"idempotent": idempotent, "retry_for": retry_for, "report_within": report_within}
+        try:
+            self.name = TypeAdapter(ActionName).validate_python(name)
+            self._options = Options.model_validate({**given, "task_queue": task_queue})
+        except ValidationError as error:
+            raise ValueError(f"action {name!r}: {field_errors(error).detail}") from None
+        self._args, self._facts, self._timeout = args, facts, parse_duration(timeout)
+        self._hooks: dict[str, Callable[[Call], Awaitable[Any]]] = {}
+
+    def inspect(self, function: H) -> H:
+        """Register the hook that returns an `Inspection`. It must only read."""
+        return self._register("inspect", function)
+
+    def lookup(self, function: H) -> H:
+        """Register the hook that returns a `Lookup`: did `call.idempotency_key` take effect?"""
+        return self._register("lookup", function)
+
+    def _register(self, hook: str, function: H) -> H:
+        if hook in self._hooks:
+            raise ValueError(f"action {self.name!r} has a {hook} hook already")
+        count = len(inspect.signature(function).parameters)
+        if count not in (1, 2):
+            raise TypeError(f"the {hook} hook of {self.name!r} must take (args) or (args, call)")
+
+        async def run(call: Call) -> Any:
+            bound = partial(function, *(schemas.load(self._args, call.args), call)[:count])
+            answer = bound() if inspect.iscoroutinefunction(function) else await _on_a_thread(bound)
+            return await answer if inspect.isawaitable(answer) else answer
+
+        self._hooks[hook] = run
+        return function
+
+    def _definition(self) -> Definition:
+        hooks, facts = self._hooks, self._facts
+        return Definition(
+            name=self.name,
+            options=self._options,
+            timeout=self._timeout,
+            args_schema=self._args.model_json_schema(mode="serialization"),
+            facts_schema=facts.model_json_schema(mode="serialization") if facts else None,
+            normalise_args=schemas.by_model(self._args, "args"),
+            normalise_facts=schemas.by_model(facts, "facts") if facts else dict,
+            inspect=partial(_read, hooks["inspect"]) if "inspect" in hooks else None,
+            execute=partial(_attempt, hooks["execute"]) if "execute" in hooks else None,
+            lookup=partial(_read, hooks["lookup"]) if "lookup" in hooks else None,
+        )
+
+
+@overload
+def action(function: Hook, /) -> Action: ...
+@overload
+def action(
+    *,
+    name: str | None = ...,
+    facts: type[BaseModel] | None = ...,
+    idempotent: bool = ...,
+    timeout: str | timedelta = ...,
+    retry_for: str | timedelta = ...,
+    task_queue: str | None = ...,
+) -> Callable[[Hook], Action]: ...
+def action(function: Hook | None = None, /, *, name: str | None = None, **options: Any) -> Any:
+    """Make a function an action's `execute` hook. Its first parameter's pydantic model is the schema."""
+
+    def decorate(function: Hook) -> Action:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError(f"{function.__name__} must return its result, not yield it")
+        model = get_type_hints(function).get(next(iter(inspect.signature(function).parameters), ""))
+        if not (isinstance(model, type) and issubclass(model, BaseModel)):
+            raise TypeError(f"annotate the first parameter of {function.__name__} with a pydantic model")
+        made = Action(name or function.__name__, args=model, **options)
+        made._register("execute", function)
+        return made
+
+    if isinstance(function, str):
+        raise TypeError(f"write @action(name={function!r})")
+    return decorate if function is None else decorate(function)
+
+
+async def _on_a_thread(function: Callable[[], Any]) -> Any:
+    """On a thread of its own, so that hooks that hang starve nothing and can't hold up shutdown."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(function())
+        except (SystemExit, StopIteration) as error:  # neither may pass through a future
+            future.set_exception(RuntimeError(repr(error)))
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return await asyncio.wrap_future(future)
+
+
+def _json(value: object) -> Json:
+    try:
+        return to_jsonable_python(value, fallback=repr, bytes_mode="base64")
+    except ValueError:  # a cycle, or text with no UTF-8 form
+        return repr(value)
+
+
+def _describe(error: BaseException) -> str:
+    return str(tame(f"{type(error).__name__}: {error}"[:1000]))
+
+
+async def _read(hook: Callable[[Call], Awaitable[Any]], call: Call) -> Json:
+    try:
+        return _json(await hook(call))
+    except (Exception, SystemExit) as error:
+        raise Outage(_describe(error)) from error
+
+
+async def _attempt(hook: Callable[[Call], Awaitable[Any]], call: Call) -> Reply:
+    try:
+        result = await hook(call)
+    except NotDone as error:
+        certain = Ending.STALE if isinstance(error, Stale) else Ending.FAILED
+        ending = Ending.NOT_SENT if isinstance(error, Unreachable) else certain
+        return Reply(ending=ending, cause=tame(str(error)[:1000]) or type(error).__name__)
+    except (Exception, SystemExit) as error:
+        return Reply(ending=Ending.UNCLEAR, cause=_describe(error))
+    return Reply(ending=Ending.SUCCEEDED, result=tame_result(_json(result)))

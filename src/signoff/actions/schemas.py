@@ -1,0 +1,143 @@
+"""Validate and normalise values by a JSON Schema or a pydantic model, naming each field at fault."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from itertools import islice
+
+from jsonschema import Draft202012Validator, SchemaError, exceptions, validators
+from pydantic import BaseModel, ValidationError
+from referencing import Registry
+
+from signoff.model.errors import field_path, invalid, suggest
+from signoff.model.values import Json, JsonObject, canonical, exact, field_errors, tame
+from signoff.policy.shapes import Shape
+from signoff.policy.spec import Location, Misfit
+
+Normaliser = Callable[[JsonObject], JsonObject]
+
+_DEMANDS = {
+    "type": "must be of type {}",
+    "enum": "must be one of {}",
+    "const": "must be {}",
+    "minimum": "must be at least {}",
+    "maximum": "must be at most {}",
+    "exclusiveMinimum": "must be more than {}",
+    "exclusiveMaximum": "must be less than {}",
+    "minLength": "must have at least {} characters",
+    "maxLength": "must have at most {} characters",
+    "minItems": "must have at least {} items",
+    "maxItems": "must have at most {} items",
+    "pattern": "must match {}",
+    "format": "must have the format {}",
+}
+_ANNOTATIONS = {
+    *("$schema", "$id", "$anchor", "$comment", "$defs", "definitions", "title", "description", "default"),
+    *("examples", "example", "deprecated", "readOnly", "writeOnly", "contentEncoding", "contentMediaType"),
+    *("then", "else", "minContains", "maxContains", "contentSchema", "$dynamicAnchor"),
+}
+_ONE_SCHEMA = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_LISTED_SCHEMAS = ("allOf", "anyOf", "oneOf", "prefixItems")
+
+
+def by_schema(schema: JsonObject, root: str) -> Normaliser:
+    """Raises `Misfit`, located within the schema, if the schema itself is wrong."""
+    dialect = validators.validator_for(schema, default=Draft202012Validator)
+    try:
+        dialect.check_schema(schema)
+    except SchemaError as error:
+        raise Misfit(f"is not valid JSON Schema: {error.message}", *error.path) from None
+    shape = Shape.of(schema)
+    if shape.type not in (None, "object"):
+        raise Misfit("must describe an object", "type")
+    _check_keywords(schema, shape, {*dialect.VALIDATORS, *_ANNOTATIONS}, ())
+    validator = dialect(schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
+
+    def normalise(value: JsonObject) -> JsonObject:
+        filled: JsonObject = exact(shape.with_defaults(value), root)
+        problems = (pair for error in validator.iter_errors(filled) for pair in _problems(error, root))
+        if found := dict(islice(problems, 20)):
+            raise invalid(found)
+        return filled
+
+    return normalise
+
+
+def _check_keywords(schema: Json, shape: Shape, known: set[str], at: Location) -> None:
+    """JSON Schema ignores a misspelt keyword, which here would drop a guard without a word."""
+    if not isinstance(schema, dict):
+        return
+    for word in schema:
+        if word not in known and not word.startswith("x-"):
+            raise Misfit(
+                f"is not a JSON Schema keyword (start your own with x-){suggest(word, known)}", *at, word
+            )
+    if "$ref" in schema and shape.target(schema["$ref"]) is None:
+        raise Misfit("must point to a part of this schema, such as #/$defs/item", *at, "$ref")
+    parts: list[tuple[Location, Json]] = [((word,), schema.get(word)) for word in _ONE_SCHEMA]
+    parts += [((word, name), part) for word in _NAMED_SCHEMAS for name, part in schema.get(word, {}).items()]
+    parts += [
+        ((word, index), part) for word in _LISTED_SCHEMAS for index, part in enumerate(schema.get(word, []))
+    ]
+    for path, part in parts:
+        _check_keywords(part, shape, known, (*at, *path))
+
+
+def _problems(error: exceptions.ValidationError, root: str) -> Iterator[tuple[str, str]]:
+    """In our own words, because jsonschema's repeat the value, which may be huge or private."""
+    at, keyword = (root, *error.absolute_path), str(error.validator)
+    value: Json = error.instance
+    schema: Json = error.schema
+    demand: Json = error.validator_value
+    if keyword == "required":
+        yield from ((field_path(*at, name), "is required") for name in demand if name not in value)
+    elif keyword == "additionalProperties":
+        known, patterns = schema.get("properties", {}), schema.get("patternProperties", {})
+        for name in value:
+            if name not in known and not any(re.search(pattern, name) for pattern in patterns):
+                yield field_path(*at, name), f"is not allowed{suggest(name, known)}"
+    else:
+        wanted = demand if isinstance(demand, str) else json.dumps(demand, ensure_ascii=False)[:300]
+        yield field_path(*at), _DEMANDS.get(keyword, f"must satisfy {keyword}: {{}}").format(wanted)
+
+
+def load(model: type[BaseModel], value: JsonObject) -> BaseModel:
+    """Strictly, as from JSON: "5000" is no integer, and a misspelt field is not dropped in silence."""
+    keeps_extras = model.model_config.get("extra") == "allow"
+    return model.model_validate_json(canonical(value), strict=True, extra=None if keeps_extras else "forbid")
+
+
+def dump(instance: BaseModel) -> JsonObject:
+    return instance.model_dump(mode="json", by_alias=True, round_trip=True)
+
+
+def by_model(model: type[BaseModel], root: str) -> Normaliser:
+    def normalise(value: JsonObject) -> JsonObject:
+        try:
+            first = load(model, value)
+            normal: JsonObject = exact(_sets_in_order(dump(first), first.model_dump(by_alias=True)), root)
+            second = load(model, normal)
+        except ValidationError as error:
+            raise field_errors(error, root) from None
+        except (TypeError, LookupError, AttributeError, ArithmeticError) as error:  # in a user's validator
+            raise invalid({root: tame(f"{model.__name__} failed on them: {error!r}")}) from None
+        # Hooks get the model loaded from the stored form, which must therefore be the form that was shown.
+        if changed := [name for name, value in first if getattr(second, name) != value]:
+            raise invalid(
+                {field_path(root, name): "changes when it is stored and read again" for name in changed}
+            )
+        return normal
+
+    return normalise
+
+
+def _sets_in_order(dumped: Json, original: object) -> Json:
+    """A set's order differs from process to process, and the digest must not."""
+    if isinstance(original, set | frozenset) and isinstance(dumped, list):
+        return sorted(dumped, key=json.dumps)
+    if isinstance(original, dict) and isinstance(dumped, dict):
+        return {name: _sets_in_order(item, original.get(name)) for name, item in dumped.items()}
+    if isinstance(original, list | tuple) and isinstance(dumped, list):
+        return [_sets_in_order(*pair) for pair in zip(dumped, original, strict=True)]
+    return dumped

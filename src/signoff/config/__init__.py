@@ -1,0 +1,1 @@
+"""The config and policy files: reading them, and following edits."""

@@ -1,0 +1,98 @@
+"""Build the actions that a config declares or imports."""
+
+import base64
+import importlib
+import sys
+import traceback
+from collections.abc import Iterator
+from functools import partial
+
+import httpx
+
+from signoff.actions.definition import Definition, Options
+from signoff.actions.http import Connections, HttpHooks
+from signoff.actions.python import Action
+from signoff.actions.schemas import Normaliser, by_schema
+from signoff.config.files import Config
+from signoff.config.settings import ActionSettings, HttpSettings, Settings
+from signoff.model.values import JsonObject
+from signoff.policy.spec import Misfit
+
+_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+def load_actions(config: Config, connections: Connections) -> dict[str, Definition]:
+    found = {
+        name: _declared(config, name, given, connections) for name, given in config.settings.actions.items()
+    }
+    seen: set[Action] = set()
+    for index, module in enumerate(config.settings.actions_from):
+        with config.document.locating(Settings, "actions_from", index):
+            for action, definition in _imported(config, module):
+                if action not in seen and action.name in found:
+                    raise Misfit(f"the action {action.name!r} is defined twice")
+                seen.add(action)
+                found[action.name] = definition
+    return found
+
+
+def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]]:
+    folder = str(config.path_of(".").resolve())
+    if folder not in sys.path and not module.startswith("signoff."):
+        sys.path.insert(0, folder)
+    try:
+        members = vars(importlib.import_module(module)).values()
+        actions = [(member, member._definition()) for member in members if isinstance(member, Action)]
+    except Exception as error:  # the user's own code, failing in any way
+        theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
+        where = f" ({theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
+        raise Misfit(f"can't load {module!r}: {type(error).__name__}: {error}{where}") from None
+    if not actions:
+        raise Misfit(f"the module {module!r} defines no action; mark a function with @signoff.action")
+    yield from actions
+
+
+def _declared(config: Config, name: str, given: ActionSettings, connections: Connections) -> Definition:
+    def normaliser(key: str, schema: JsonObject | None) -> Normaliser:
+        with config.document.locating(Settings, "actions", name, key):
+            return dict if schema is None else by_schema(schema, key)
+
+    http = given.http
+    if name not in config.unset:
+        with config.document.locating(Settings, "actions", name, "http"):
+            _check_hooks(http)
+    hooks = HttpHooks(connections, http.secret, http.timeout)
+    return Definition(
+        name=name,
+        options=Options.model_validate(given.model_dump(include=set(Options.model_fields))),
+        timeout=http.timeout,
+        args_schema=given.args,
+        facts_schema=given.facts,
+        normalise_args=normaliser("args", given.args),
+        normalise_facts=normaliser("facts", given.facts),
+        inspect=partial(hooks.inspect, http.inspect) if http.inspect else None,
+        execute=partial(hooks.execute, http.execute) if http.execute else None,
+        lookup=partial(hooks.lookup, http.lookup) if http.lookup else None,
+    )
+
+
+def _check_hooks(http: HttpSettings) -> None:
+    for hook, address in http.model_dump(include={"inspect", "execute", "lookup"}, exclude_none=True).items():
+        try:
+            url = httpx.URL(address)
+        except httpx.InvalidURL:
+            url = httpx.URL()
+        if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+            raise Misfit("must be an http:// or https:// URL", hook)
+        if http.secret is None and url.host not in _LOOPBACK:
+            raise Misfit("a hook on another host needs a `secret`, so that it can tell Signoff's calls", hook)
+    if http.secret is not None and not _is_secret(http.secret):
+        raise Misfit("must be whsec_ and then at least 16 random bytes in base64", "secret")
+
+
+def _is_secret(secret: str) -> bool:
+    encoded = secret.removeprefix("whsec_").rstrip("=")
+    try:
+        return len(base64.b64decode(encoded + "=" * (-len(encoded) % 4), validate=True)) >= 16
+    except ValueError:
+        return False

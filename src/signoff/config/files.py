@@ -1,0 +1,83 @@
+"""Load the config file and the policy file."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from signoff.config.document import Document, read_file
+from signoff.config.settings import Settings
+from signoff.model.errors import SetupError
+from signoff.model.values import Json
+from signoff.policy.compiler import compile_policy
+from signoff.policy.expressions import Scope
+from signoff.policy.rules import Policy
+from signoff.policy.spec import Location, PolicySpec
+
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_CREDENTIALS = ("inspect", "execute", "lookup", "secret")
+
+
+@dataclass(frozen=True)
+class Config:
+    document: Document
+    settings: Settings
+    unset: Mapping[str, SetupError]  # by action: only the workers that run it need its hooks' variables
+
+    def path_of(self, relative: str) -> Path:
+        return self.document.path.parent / Path(relative).expanduser()
+
+    @property
+    def policy_path(self) -> Path:
+        return self.path_of(self.settings.policy)
+
+    @property
+    def temporal_binary(self) -> str | None:
+        name = self.settings.temporal.binary
+        return str(self.path_of(name).absolute()) if name and os.sep in name else name
+
+    def ledger_url(self, state: Path) -> str:
+        url = self.settings.ledger
+        if url is None:
+            return f"sqlite:///{state.resolve() / 'ledger.db'}"
+        return f"sqlite:///{self.path_of(url[10:]).resolve()}" if url.startswith("sqlite:///") else url
+
+
+def load_config(path: Path, data: bytes | None = None) -> Config:
+    document = Document(path, read_file(path) if data is None else data)
+    if not isinstance(document.value, dict):
+        raise document.error((), "must be a mapping, with at least `policy:`")
+    unset: dict[str, SetupError] = {}
+
+    def fill(value: Json, at: Location) -> Json:
+        if isinstance(value, dict):
+            return {key: fill(item, (*at, key)) for key, item in value.items()}
+        if isinstance(value, list):
+            return [fill(item, (*at, index)) for index, item in enumerate(value)]
+        return _VARIABLE.sub(lambda match: variable(match, at), value) if isinstance(value, str) else value
+
+    def variable(match: re.Match[str], at: Location) -> str:
+        if match[1]:
+            return match[0][1:]
+        if match[2] in os.environ:
+            return os.environ[match[2]]
+        error = document.error(at, f"the environment variable {match[2]} is not set")
+        if not (len(at) == 4 and (at[0], at[2]) == ("actions", "http") and at[3] in _CREDENTIALS):
+            raise error
+        unset.setdefault(str(at[1]), error)
+        return match[0]
+
+    with document.locating(Settings):
+        return Config(document, Settings.model_validate(fill(document.value, ())), unset)
+
+
+def load_policy(path: Path, data: bytes, scopes: Mapping[str, Scope], roles: Collection[str]) -> Policy:
+    document = Document(path, data)
+    if isinstance(document.value, list):
+        document.wrap("rules")
+    if not isinstance(document.value, dict):
+        raise document.error((), "must be a list of rules, or a mapping with `rules:`; [] denies everything")
+    with document.locating(PolicySpec):
+        PolicySpec.model_validate(document.value)
+        return compile_policy(document.value["rules"], scopes, roles)

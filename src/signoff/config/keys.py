@@ -1,0 +1,56 @@
+"""Private keys on disk, and the API's own key."""
+
+import os
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from signoff.config.document import read_file
+from signoff.config.files import Config
+from signoff.model.directory import Key
+from signoff.model.envelope import SigningKey
+from signoff.model.errors import SetupError
+
+
+def write_private(path: Path, data: bytes, *, replace: bool) -> None:
+    """Whole or not at all, for its owner's eyes only. Without `replace`, raises `FileExistsError`."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=not replace) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+        (os.replace if replace else os.link)(file.name, path)
+
+
+def read_key(path: Path) -> SigningKey:
+    try:
+        return SigningKey.from_pem(read_file(path))
+    except ValueError as error:
+        raise SetupError(f"{path}: {error}") from None
+
+
+def api_signing_key(config: Config, state: Path) -> SigningKey:
+    """The configured key, or else one in the state folder, beside which workers find its public half."""
+    settings = config.settings
+    if settings.signing_key is None:
+        with suppress(FileExistsError):
+            write_private(state / "api.key", SigningKey().pem(), replace=False)
+        key = read_key(state / "api.key")
+        write_private(state / "api.pub", key.public.public_key.encode(), replace=True)
+    else:
+        key = read_key(config.path_of(settings.signing_key))
+    listed = [known.status for known in settings.api_keys if known.id == key.public.id]
+    if listed != ["active"] and (listed or settings.signing_key):
+        problem = f"workers would refuse the API's key; list {key.public.public_key} in `api_keys`, as active"
+        raise config.document.error(("signing_key",), problem)
+    return key
+
+
+def state_public_key(state: Path) -> Key | None:
+    try:
+        return Key(public_key=(state / "api.pub").read_text().strip())
+    except FileNotFoundError:
+        return None
+    except (OSError, ValueError):
+        raise SetupError(
+            f"{state / 'api.pub'}: this is not a public key; `signoff api` writes it anew"
+        ) from None

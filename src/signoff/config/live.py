@@ -1,0 +1,135 @@
+"""The directory, policy and actions in force, following edits to the files."""
+
+from collections.abc import Collection
+from pathlib import Path
+
+import structlog
+
+from signoff.actions.definition import Definition
+from signoff.actions.http import Connections
+from signoff.config.catalog import load_actions
+from signoff.config.document import read_file
+from signoff.config.files import load_config, load_policy
+from signoff.config.keys import state_public_key
+from signoff.model.directory import Directory
+from signoff.model.errors import SetupError, SignoffError, suggest
+from signoff.policy.expressions import Scope
+
+log = structlog.get_logger()
+
+_FOLLOWED = {"people", "services", "roles", "api_keys", "policy"}
+
+
+class Live:
+    def __init__(self, path: Path, state: Path | None = None) -> None:
+        self._path, self._state = path, state
+        config_data = read_file(path)
+        self.config = self._latest = load_config(path, config_data)
+        self.settings = self.config.settings
+        self.connections = Connections()
+        self.actions = load_actions(self.config, self.connections)
+        self._scopes = {
+            name: Scope(found.args_schema, found.facts_schema) for name, found in self.actions.items()
+        }
+        try:
+            policy_data = read_file(self.config.policy_path)
+        except SetupError as error:
+            raise self.config.document.error(("policy",), str(error)) from None
+        self.policy = load_policy(
+            self.config.policy_path, policy_data, self._scopes, self.settings.known_roles
+        )
+        self._seen: tuple[object, object] = (config_data, policy_data)
+        self._applied: tuple[object, object] = self._seen
+        self._state_key = None if state is None else state_public_key(state)
+        self._directory = self._build_directory()
+        self.problems: list[str] = []
+
+    @property
+    def directory(self) -> Directory:
+        # A worker may start before the API has made its key.
+        expected = self._state_key is None and self.settings.signing_key is None
+        if expected and self._state and (key := state_public_key(self._state)):
+            self._state_key = key
+            self._directory = self._build_directory()
+        return self._directory
+
+    def action(self, name: str) -> Definition:
+        if name not in self.actions:
+            raise SignoffError(
+                "unknown_action", f"There is no action {name[:128]!r}{suggest(name, self.actions)}"
+            )
+        return self.actions[name]
+
+    def queue_of(self, action: str) -> str:
+        found = self.actions.get(action)
+        return (found and found.options.task_queue) or self.settings.temporal.task_queue
+
+    @property
+    def queues(self) -> list[str]:
+        return list(dict.fromkeys([self.settings.temporal.task_queue, *map(self.queue_of, self.actions)]))
+
+    def require_credentials(self, queues: Collection[str]) -> None:
+        for action, error in self.config.unset.items():
+            if self.queue_of(action) in queues:
+                raise error
+
+    def poll(self) -> bool:
+        """Take up an edit once two polls agree on it: half a policy may be a valid, looser one."""
+        seen = (_contents(self._path), _contents(self._latest.policy_path))
+        settled, self._seen = seen == self._seen, seen
+        if not settled or seen == self._applied:
+            return False
+        self._applied = seen
+        policy_path = self._latest.policy_path
+        # Each file stands alone, so that a role can be taken away whatever state the policy is in.
+        problems = [self._reload_directory(seen[0])]
+        if self._latest.policy_path == policy_path:
+            problems.append(self._reload_policy(seen[1]))
+        else:
+            self._applied = (seen[0], None)
+        self.problems = [problem for problem in problems if problem]
+        for problem in self.problems:
+            log.error("config.refused", problem=problem, kept="the last good version")
+        if not self.problems:
+            log.info("config.reloaded", policy_version=self.policy.version)
+        return True
+
+    def _reload_directory(self, data: bytes | str) -> str | None:
+        if isinstance(data, str):
+            return data
+        try:
+            self._latest = load_config(self._path, data)
+        except SetupError as error:
+            return str(error)
+        self._directory = self._build_directory()
+        edited = {name for name, value in self._latest.settings if getattr(self.settings, name) != value}
+        if edited - _FOLLOWED:
+            log.warning("config.needs_restart", settings=sorted(edited - _FOLLOWED))
+        return None
+
+    def _reload_policy(self, data: bytes | str) -> str | None:
+        if isinstance(data, str):
+            return data
+        roles = self._latest.settings.known_roles
+        if vacant := self.policy.roles - roles:
+            log.warning(
+                "config.vacant_roles", roles=sorted(vacant), advice="list them in `roles` before a restart"
+            )
+        try:
+            self.policy = load_policy(self._latest.policy_path, data, self._scopes, roles | vacant)
+        except SetupError as error:
+            return str(error)
+        return None
+
+    def _build_directory(self) -> Directory:
+        settings = self._latest.settings
+        own = [self._state_key] if self._state_key and settings.signing_key is None else []
+        return Directory(settings.people, settings.services, (*own, *settings.api_keys))
+
+
+def _contents(path: Path) -> bytes | str:
+    """The file's bytes, or why they can't be had."""
+    try:
+        return read_file(path)
+    except SetupError as error:
+        return str(error)

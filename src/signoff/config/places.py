@@ -1,0 +1,58 @@
+"""Where things are by default, and what a running `signoff dev` leaves for commands on the same machine."""
+
+import hmac
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import ClassVar, Self
+
+from signoff.model.errors import SetupError
+
+SHOP_CONFIG = Path(__file__).parent.parent / "shop" / "signoff.yaml"
+
+
+def config_or_shop(given: Path | None) -> Path:
+    here = Path("signoff.yaml")
+    return given or (here if here.exists() else SHOP_CONFIG)
+
+
+def make_state(state: Path) -> Path:
+    if not state.is_dir():
+        state.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (state / ".gitignore").write_text("*\n")  # it will hold a private key
+    return state
+
+
+@dataclass(frozen=True)
+class DevAccess:
+    """Lets whoever can read the state folder act as anyone, for as long as this one `signoff dev` runs."""
+
+    FILE: ClassVar[str] = "dev.json"
+
+    url: str
+    temporal: str
+    shop: str | None
+    secret: str
+
+    @classmethod
+    def load(cls, state: Path) -> Self:
+        try:
+            return cls(**json.loads((state / cls.FILE).read_bytes()))
+        except (OSError, ValueError, TypeError):
+            raise SetupError(
+                f"--as needs a running `signoff dev`, and none uses {state}; see --state."
+            ) from None
+
+    def dump(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    def token(self, name: str) -> str:
+        spelt = name.encode(errors="replace")
+        return f"dev.{spelt.hex()}.{hmac.digest(self.secret.encode(), spelt, 'sha256').hex()}"
+
+    def owner(self, token: str) -> str | None:
+        try:
+            name = bytes.fromhex(token.split(".")[1]).decode()
+        except (IndexError, ValueError):
+            return None
+        return name if hmac.compare_digest(token.encode(), self.token(name).encode()) else None

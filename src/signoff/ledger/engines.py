@@ -1,0 +1,72 @@
+"""What differs between SQLite and PostgreSQL: connecting, the writer's lock, the clock and snapshots."""
+
+import sqlite3
+import time
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+from signoff.model.errors import SetupError
+
+_LOCK_WAIT_SECONDS = 15
+_LOCK_AND_TELL_TIME = sa.text("SELECT clock_timestamp() FROM pg_advisory_xact_lock(1397311310)")
+
+
+def create_engine(address: str) -> sa.Engine:
+    try:
+        url = sa.make_url(address)
+    except (sa.exc.ArgumentError, ValueError):
+        raise SetupError("`ledger` is not a URL such as postgresql://user:password@host/database.") from None
+    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
+        options = {"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS, "check_same_thread": False}
+        engine = sa.create_engine(url, hide_parameters=True, connect_args=options)
+        sa.event.listen(engine, "connect", _make_durable)
+        return engine
+    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
+        return _postgresql(url.set(drivername="postgresql+psycopg"))
+    raise SetupError("`ledger` must be a postgresql:// URL, or sqlite:/// with a file's path.")
+
+
+def _postgresql(url: sa.URL) -> sa.Engine:
+    # A frozen process must not keep the writer's lock, and nobody waits for it without end.
+    limits = f"-c idle_in_transaction_session_timeout=10s -c lock_timeout={_LOCK_WAIT_SECONDS}s"
+    options = {"options": f"{limits} {url.query.get('options', '')}", "connect_timeout": 5}
+    try:
+        return sa.create_engine(
+            url,
+            hide_parameters=True,
+            pool_pre_ping=True,
+            isolation_level="READ COMMITTED",
+            connect_args=options,
+        )
+    except ImportError:
+        raise SetupError("PostgreSQL needs a driver: install Signoff with its `postgres` extra.") from None
+
+
+def _make_durable(connection: sqlite3.Connection, _: object) -> None:
+    connection.execute("PRAGMA synchronous=FULL")
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            return
+        except sqlite3.OperationalError as error:  # two first openers collide, and SQLite doesn't wait here
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.02)
+
+
+def begin_writing(connection: sa.Connection) -> datetime:
+    """Take the one lock, then read the clock. With PostgreSQL it is the database's, which hosts share."""
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        return datetime.now(UTC)
+    now: datetime = connection.execute(_LOCK_AND_TELL_TIME).scalar_one()
+    return now.astimezone(UTC)
+
+
+def begin_snapshot(connection: sa.Connection) -> None:
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("BEGIN")
+    else:
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")

@@ -1,0 +1,29 @@
+"""Bring a ledger up to today's tables, with Alembic."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from signoff.model.errors import SetupError
+
+_FOLDER = Path(__file__).parent
+REVISIONS = sorted(path.name[1:5] for path in (_FOLDER / "versions").glob("v[0-9]*.py"))
+
+
+def is_current(connection: sa.Connection) -> bool:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return False
+    found = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    if found not in REVISIONS:
+        raise SetupError(
+            f"The ledger has format {found}, from a newer Signoff; this one reads {REVISIONS[-1]}."
+        )
+    return bool(found == REVISIONS[-1])
+
+
+def upgrade(connection: sa.Connection) -> None:
+    from alembic import command, config  # slow to load, and seldom needed
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
+    command.upgrade(settings, "head")

@@ -1,0 +1,190 @@
+"""Every question that is put to the ledger."""
+
+import hashlib
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from signoff.ledger import tables as t
+from signoff.ledger.chain import Link
+from signoff.model.envelope import Envelope
+from signoff.model.errors import SignoffError
+from signoff.model.ruling import Charge
+from signoff.model.state import OPEN, State, Status
+from signoff.model.views import Pause
+
+LINKS = sa.select(t.events, t.event_details.c.details).outerjoin(
+    t.event_details, t.event_details.c.seq == t.events.c.seq
+)
+_STATE = sa.select(t.proposals.c.state).where(t.proposals.c.id == sa.bindparam("id"))
+_MESSAGE = sa.select(t.messages.c.envelope, t.messages.c.refusal).where(
+    t.messages.c.proposal_id == sa.bindparam("id"), t.messages.c.message_id == sa.bindparam("message_id")
+)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """What became of a message."""
+
+    envelope: Envelope | None
+    refusal: SignoffError | None
+
+
+@dataclass(frozen=True)
+class Backlog:
+    pending: int
+    oldest_pending: datetime | None
+    unknown: int
+
+
+def reader_keys(names: Collection[str], roles: Collection[str]) -> set[str]:
+    return {f"name:{name}" for name in names} | {f"role:{role}" for role in roles}
+
+
+def token_hash(token: str) -> str:
+    return hashlib.sha256(token.encode()).hexdigest()
+
+
+@dataclass
+class Reader:
+    connection: sa.Connection
+
+    def find(self, proposal_id: str) -> State | None:
+        if not proposal_id.isprintable():  # PostgreSQL would choke on a NUL
+            return None
+        stored = self.connection.scalar(_STATE, {"id": proposal_id})
+        return None if stored is None else State.model_validate_json(stored)
+
+    def get(self, proposal_id: str) -> State:
+        if state := self.find(proposal_id):
+            return state
+        raise not_found()
+
+    def page(
+        self,
+        *,
+        readable_by: Collection[str] | None,
+        statuses: Collection[Status],
+        action: str | None,
+        before: int | None,
+        size: int,
+    ) -> tuple[list[State], int | None]:
+        """Newest first, and where the next page starts. `readable_by=None` reads everything."""
+        p = t.proposals.c
+        query = sa.select(p.seq, p.state).order_by(p.seq.desc()).limit(size + 1)
+        if readable_by is not None:
+            query = query.where(
+                sa.exists().where(t.readers.c.seq == p.seq, t.readers.c.reader.in_(readable_by))
+            )
+        if statuses:
+            query = query.where(p.status.in_(statuses))
+        if action is not None:
+            query = query.where(p.action == action)
+        if before is not None:
+            query = query.where(p.seq < before)
+        rows = self.connection.execute(query).all()
+        states = [State.model_validate_json(row.state) for row in rows[:size]]
+        return states, rows[size - 1].seq if len(rows) > size else None
+
+    def open_ids(self) -> list[str]:
+        return list(
+            self.connection.scalars(sa.select(t.proposals.c.id).where(t.proposals.c.status.in_(OPEN)))
+        )
+
+    def backlog(self) -> Backlog:
+        p = t.proposals.c
+        query = sa.select(p.status, sa.func.count(), sa.func.min(p.received_at))
+        rows = self.connection.execute(
+            query.where(p.status.in_([Status.PENDING, Status.UNKNOWN])).group_by(p.status)
+        )
+        found = {status: (count, oldest) for status, count, oldest in rows}
+        return Backlog(*found.get(Status.PENDING, (0, None)), unknown=found.get(Status.UNKNOWN, (0, None))[0])
+
+    def links(self, chain: str) -> list[Link]:
+        rows = self.connection.execute(LINKS.where(t.events.c.chain == chain).order_by(t.events.c.seq))
+        return [Link.from_row(row) for row in rows.mappings()]
+
+    def verdict(self, proposal_id: str, message_id: str | None) -> Verdict | None:
+        row = self.connection.execute(_MESSAGE, {"id": proposal_id, "message_id": message_id}).first()
+        if row is None:
+            return None
+        envelope = row.envelope and Envelope.model_validate_json(row.envelope)
+        return Verdict(envelope, row.refusal and SignoffError(*json.loads(row.refusal)))
+
+    def origin(self, state: State) -> Envelope | None:
+        verdict = self.verdict(state.supersedes or state.id, state.origin.message_id)
+        return verdict.envelope if verdict else None
+
+    def unverified_count(self, proposal_id: str) -> int:
+        m = t.messages.c
+        return self._number(
+            sa.select(sa.func.count()).where(m.proposal_id == proposal_id, m.envelope.is_(None))
+        )
+
+    def used(self, state: State, charge: Charge, since: datetime, other_rules: Collection[str]) -> float:
+        """What others have used: if the proposal holds a share already, only those that came before it."""
+        c = t.charges.c
+        query = sa.select(sa.func.sum(c.amount)).where(
+            c.limit_id == charge.limit,
+            c.group_id == charge.group,
+            c.at > since,
+            c.live,
+            c.rule.not_in(other_rules),
+        )
+        if state.supersedes:  # its share is released by the transaction that admits this proposal
+            query = query.where(c.proposal_id != state.supersedes)
+        if own := self.charge_id(state.id, charge):
+            query = query.where(c.id < own)
+        return float(self.connection.scalar(query) or 0)
+
+    def charge_id(self, proposal_id: str, charge: Charge) -> int:
+        c = t.charges.c
+        mine = (c.proposal_id == proposal_id, c.limit_id == charge.limit, c.group_id == charge.group, c.live)
+        return self._number(sa.select(c.id).where(*mine))
+
+    def resource_turn(self, state: State) -> int | None:
+        """A number that changes with every claim on the proposal's resource; None while one is open."""
+        row = self.connection.execute(
+            sa.select(t.resources).where(t.resources.c.id == state.resource)
+        ).first()
+        return 0 if row is None else None if row.holder else int(row.turn)
+
+    def recovered_twin(self, state: State) -> str | None:
+        """An identical proposal whose unclear attempt proved a success only after this one was sent."""
+        p = t.proposals.c
+        query = sa.select(p.id).where(p.content == state.content, p.recovered_at >= state.received_at)
+        return self._text(query.limit(1))
+
+    def pauses(self) -> list[Pause]:
+        rows = self.connection.execute(sa.select(t.pauses).order_by(t.pauses.c.at))
+        return [
+            Pause(
+                action=r.action or None,
+                requester=r.requester or None,
+                reason=r.reason,
+                by=r.operator,
+                at=r.at,
+            )
+            for r in rows
+        ]
+
+    def token_owner(self, token: str) -> str | None:
+        return self._text(sa.select(t.tokens.c.name).where(t.tokens.c.hash == token_hash(token)))
+
+    def setting(self, name: str) -> str | None:
+        return self._text(sa.select(t.settings.c.value).where(t.settings.c.name == name))
+
+    def _text(self, query: sa.Select[Any]) -> str | None:
+        found: str | None = self.connection.scalar(query)
+        return found
+
+    def _number(self, query: sa.Select[Any]) -> int:
+        return int(self.connection.scalar(query) or 0)
+
+
+def not_found() -> SignoffError:
+    return SignoffError("not_found", "There is no such proposal, or you may not read it.")

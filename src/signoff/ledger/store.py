@@ -1,0 +1,114 @@
+"""The ledger's front: transactions, on threads of their own, and waiting for a change."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import TypeVar
+
+import sqlalchemy as sa
+
+from signoff.ledger import engines, migrations
+from signoff.ledger.reader import Reader
+from signoff.ledger.writer import Writer
+from signoff.model.errors import SetupError
+from signoff.model.state import Event, State
+
+T = TypeVar("T")
+Observer = Callable[[State | None, Event], None]
+
+_FIRST_POLL_SECONDS = 0.05
+_LONGEST_POLL_SECONDS = 0.5
+
+
+class LedgerDown(SetupError):
+    """The database did not answer. A change may or may not have been committed."""
+
+
+class Ledger:
+    """`observer` hears of each event once, after this process has committed it."""
+
+    def __init__(self, url: str, observer: Observer = lambda state, event: None) -> None:
+        self._engine = engines.create_engine(url)
+        self._observer = observer
+        self._writing = ThreadPoolExecutor(1, "ledger-writer")
+        self._reading = ThreadPoolExecutor(4, "ledger-reader")
+        self._waiters: dict[str, set[Callable[[], object]]] = defaultdict(set)
+
+    def prepare(self, deployment: str) -> None:
+        """Create or migrate the tables, and make sure that they are this deployment's."""
+        with self.writing() as writer:
+            if not migrations.is_current(writer.connection):
+                migrations.upgrade(writer.connection)
+            writer.set_once("deployment", deployment)
+            if (found := writer.setting("deployment")) != deployment:
+                raise SetupError(
+                    f"This ledger belongs to deployment {found!r}, not {deployment!r}. Proposal ids"
+                    " derive from that name, so under another one a repeated request would run again."
+                )
+
+    def close(self) -> None:
+        self._writing.shutdown()
+        self._reading.shutdown()
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        try:
+            with self._engine.connect() as connection:
+                yield Reader(connection)
+        except (sa.exc.IntegrityError, sa.exc.DataError):
+            raise  # a fault of ours, which waiting would not mend
+        except sa.exc.DBAPIError as error:
+            raise LedgerDown(
+                f"The ledger can't be used: {str(error.orig).strip().splitlines()[0]}"
+            ) from error
+
+    @contextmanager
+    def writing(self) -> Iterator[Writer]:
+        with self.reading() as reader, reader.connection.begin():
+            writer = Writer(reader.connection, engines.begin_writing(reader.connection))
+            yield writer
+        for state, event in writer.written:
+            self._observer(state, event)
+        for proposal_id in writer.answered:
+            for wake in tuple(self._waiters.get(proposal_id, ())):
+                wake()
+
+    async def read(self, question: Callable[[Reader], T]) -> T:
+        def run() -> T:
+            with self.reading() as reader:
+                return question(reader)
+
+        return await asyncio.get_running_loop().run_in_executor(self._reading, run)
+
+    async def write(self, change: Callable[[Writer], T]) -> T:
+        def run() -> T:
+            with self.writing() as writer:
+                return change(writer)
+
+        return await asyncio.get_running_loop().run_in_executor(self._writing, run)
+
+    async def watch(
+        self, proposal_id: str, question: Callable[[Reader], T], done: Callable[[T], object], seconds: float
+    ) -> T:
+        """Ask until the answer is `done` or time is up. Our own commits wake it; others' are polled."""
+        loop = asyncio.get_running_loop()
+        deadline, pause, changed = loop.time() + seconds, _FIRST_POLL_SECONDS, asyncio.Event()
+        wake = partial(loop.call_soon_threadsafe, changed.set)
+        self._waiters[proposal_id].add(wake)
+        try:
+            while True:
+                changed.clear()
+                answer = await self.read(question)
+                if done(answer) or loop.time() >= deadline:
+                    return answer
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(changed.wait(), min(pause, deadline - loop.time()))
+                pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
+        finally:
+            self._waiters[proposal_id].discard(wake)
+            if not self._waiters[proposal_id]:
+                del self._waiters[proposal_id]

@@ -1,0 +1,132 @@
+"""The ledger's tables as they are today. A change here needs a migration; a test compares the two."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """A time in UTC. SQLite keeps no zone, so none is stored in either database."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+settings = sa.Table(
+    "settings",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("value", sa.Text, nullable=False),
+)
+
+# `state` is the proposal. The other columns serve lookups, and `seq` is that of its first event.
+proposals = sa.Table(
+    "proposals",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("seq", sa.BigInteger, nullable=False),
+    sa.Column("status", sa.Text, nullable=False),
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("requester", sa.Text, nullable=False),
+    sa.Column("received_at", Moment, nullable=False),
+    sa.Column("expires_at", Moment, nullable=False),
+    sa.Column("content", sa.Text, nullable=False),
+    sa.Column("recovered_at", Moment),  # when an unclear attempt turned out to have succeeded
+    sa.Column("head", sa.Text, nullable=False),  # the hash of its last event
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Index("proposals_by_seq", "seq", unique=True),
+    sa.Index("proposals_by_status", "status", "seq"),
+    sa.Index("proposals_by_content", "content", "recovered_at"),
+)
+
+readers = sa.Table(
+    "readers",
+    metadata,
+    sa.Column("reader", sa.Text, primary_key=True),  # name:lead or role:support_lead
+    sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False),
+)
+
+# `seq` has no gaps and is the order of commit. `chain` is a proposal's id, or "gate".
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("chain", sa.Text, nullable=False),
+    sa.Column("type", sa.Text, nullable=False),
+    sa.Column("at", sa.Text, nullable=False),
+    sa.Column("actor", sa.Text, nullable=False),
+    sa.Column("door", sa.Text),
+    sa.Column("message_id", sa.Text),
+    sa.Column("data", sa.Text, nullable=False),
+    sa.Column("commitments", sa.Text, nullable=False),
+    sa.Column("hash", sa.Text, nullable=False),
+    sa.Index("events_by_chain", "chain", "seq"),
+)
+
+event_details = sa.Table(
+    "event_details",
+    metadata,
+    sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("details", sa.Text, nullable=False),
+)
+
+# Each message that a workflow has dealt with, so that it counts once. Unverified ones have no envelope.
+messages = sa.Table(
+    "messages",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("message_id", sa.Text, primary_key=True),
+    sa.Column("envelope", sa.Text),
+    sa.Column("refusal", sa.Text),
+)
+
+charges = sa.Table(
+    "charges",
+    metadata,
+    sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),
+    sa.Column("proposal_id", sa.Text, nullable=False),
+    sa.Column("limit_id", sa.Text, nullable=False),
+    sa.Column("rule", sa.Text, nullable=False),
+    sa.Column("group_id", sa.Text, nullable=False),
+    sa.Column("amount", sa.Double, nullable=False),
+    sa.Column("at", Moment, nullable=False),
+    sa.Column("live", sa.Boolean, nullable=False),
+    sa.Index("charges_by_group", "limit_id", "group_id", "at"),
+    sa.Index("charges_by_proposal", "proposal_id"),
+)
+
+# `turn` goes up whenever a resource is taken or given back.
+resources = sa.Table(
+    "resources",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("holder", sa.Text),
+    sa.Column("turn", sa.BigInteger, nullable=False),
+)
+
+# An empty `action` or `requester` stands for all.
+pauses = sa.Table(
+    "pauses",
+    metadata,
+    sa.Column("action", sa.Text, primary_key=True),
+    sa.Column("requester", sa.Text, primary_key=True),
+    sa.Column("reason", sa.Text),
+    sa.Column("operator", sa.Text, nullable=False),
+    sa.Column("at", Moment, nullable=False),
+)
+
+tokens = sa.Table(
+    "tokens",
+    metadata,
+    sa.Column("hash", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("created_at", Moment, nullable=False),
+)
