@@ -1,0 +1,124 @@
+"""Verify a start or a signal, and count it once."""
+
+import hashlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+import structlog
+
+from signoff.activities import errands
+from signoff.desk import Desk, intake
+from signoff.desk.reading import NEEDS_HOOKS, message_in
+from signoff.ledger.writer import Signed, Writer
+from signoff.lifecycle import messages as m
+from signoff.lifecycle.draft import Step, refused
+from signoff.model.envelope import TEMPORAL_DOOR, Envelope
+from signoff.model.errors import SignoffError
+from signoff.model.state import Sender, State
+
+log = structlog.get_logger()
+
+MAX_UNVERIFIED_EVENTS = 20  # for each proposal; anyone who can reach Temporal could otherwise fill the ledger
+
+
+@dataclass(frozen=True)
+class Taken:
+    state: State | None
+    refusal: SignoffError | None = None
+    is_errand: bool = False
+
+
+@dataclass(frozen=True)
+class Inbound:
+    desk: Desk
+    proposal_id: str
+    raw: bytes
+
+    async def take(self) -> Taken:
+        """Deal with the message, unless it needs the action's hooks."""
+        return await self._if_verified(self._take)
+
+    async def run_errand(self) -> Taken:
+        return await self._if_verified(self._run_errand)
+
+    async def abandon(self) -> Taken:
+        """No worker of the action's task queue came for the errand."""
+        return await self._if_verified(lambda signed: self._refuse(signed, errands.not_inspected()))
+
+    async def _if_verified(self, handle: Callable[[Signed], Awaitable[Taken]]) -> Taken:
+        try:
+            envelope = Envelope.read(self.raw)
+            key = envelope.verify(self.desk.live.directory, self.desk.deployment, self.proposal_id)
+            return await handle(Signed(envelope, key))
+        except SignoffError as refusal:
+            return await self._ignore(refusal)
+
+    async def _take(self, signed: Signed) -> Taken:
+        if signed.envelope.kind == "propose":
+            return await self._propose(signed)
+        if signed.envelope.kind in NEEDS_HOOKS:
+            return await self._once(signed, None)
+        return await self._once(signed, lambda writer, state: self._apply(writer, state, signed))
+
+    async def _run_errand(self, signed: Signed) -> Taken:
+        try:
+            change = await errands.prepare(self.desk, signed)
+        except SignoffError as refusal:
+            return await self._refuse(signed, refusal)
+        return await self._once(signed, change)
+
+    async def _propose(self, signed: Signed) -> Taken:
+        ledger, live, message_id = self.desk.ledger, self.desk.live, signed.envelope.message_id
+        if await ledger.read(lambda reader: reader.verdict(self.proposal_id, message_id)):
+            return await self._once(signed, None)  # the API records a proposal before it starts the workflow
+        arrival = intake.prepare(live, signed)
+
+        def record(writer: Writer) -> Taken:
+            if verdict := writer.verdict(self.proposal_id, message_id):
+                return Taken(writer.get(self.proposal_id), verdict.refusal)
+            step = intake.record(live, writer, arrival)
+            return Taken(step.state, step.refusal)
+
+        return await ledger.write(record)
+
+    async def _once(self, signed: Signed, change: errands.Change | None) -> Taken:
+        def run(writer: Writer) -> Taken:
+            state = writer.get(self.proposal_id)
+            verdict = writer.verdict(state.id, signed.envelope.message_id)
+            if verdict or change is None:
+                state = self.desk.apply(writer, state, m.Tick()).state
+                return Taken(state, verdict.refusal if verdict else None, is_errand=verdict is None)
+            step = change(writer, state)
+            return Taken(step.state, step.refusal)
+
+        return await self.desk.ledger.write(run)
+
+    def _apply(self, writer: Writer, state: State, signed: Signed) -> Step:
+        try:
+            message = message_in(self.desk.live, state, signed.envelope)
+        except SignoffError as refusal:
+            return writer.save_refusal(state, signed, refusal)
+        return self.desk.apply(writer, state, message, signed)
+
+    async def _refuse(self, signed: Signed, refusal: SignoffError) -> Taken:
+        return await self._once(signed, lambda writer, state: writer.save_refusal(state, signed, refusal))
+
+    async def _ignore(self, refusal: SignoffError) -> Taken:
+        """Leave the message's id unused: a forger must not be able to spend it."""
+        log.warning("message.ignored", code=refusal.code, detail=refusal.detail)
+        stand_in = "\x1f" + hashlib.sha256(self.raw).hexdigest()  # no real id holds a control character
+
+        def note(writer: Writer) -> Taken:
+            state = writer.find(self.proposal_id)
+            if state is None:
+                return Taken(None, refusal)
+            if (
+                not writer.verdict(state.id, stand_in)
+                and writer.unverified_count(state.id) < MAX_UNVERIFIED_EVENTS
+            ):
+                writer.save_unverified(
+                    state, stand_in, refused(Sender(door=TEMPORAL_DOOR), "message", refusal)
+                )
+            return Taken(self.desk.apply(writer, state, m.Tick()).state, refusal)
+
+        return await self.desk.ledger.write(note)

@@ -1,0 +1,34 @@
+"""How an activity shows that it is alive, and asks Temporal to run it again."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import timedelta
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+
+@asynccontextmanager
+async def heartbeating() -> AsyncIterator[None]:
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(1)
+            activity.heartbeat()
+
+    task = asyncio.create_task(beat())
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+def later(why: str, *, soon: bool = False) -> ApplicationError:
+    """Quickly at first, and less often after some minutes. `soon` is for waits that trouble no provider."""
+    attempt = activity.info().attempt
+    early, late = (2, 5) if soon else (5, 60)
+    longest = early if attempt < 40 else late
+    delay = timedelta(seconds=min(0.125 * 2 ** min(attempt, 10), longest))
+    return ApplicationError(
+        why, type="waiting", next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN
+    )

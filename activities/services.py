@@ -1,0 +1,72 @@
+"""Activities for no one workflow: the sweep, and the wait that other applications call."""
+
+import structlog
+from temporalio import activity
+from temporalio.exceptions import ApplicationError
+
+from signoff.activities.inbound import Inbound
+from signoff.activities.pacing import heartbeating, later
+from signoff.activities.standing import outcome_of
+from signoff.desk import Desk
+from signoff.ledger.reader import Reader
+from signoff.model.state import State, Status
+from signoff.workflows import wire
+
+log = structlog.get_logger()
+
+_ATTEMPTS_TO_APPEAR = 30
+
+
+class ServiceActivities:
+    def __init__(self, desk: Desk) -> None:
+        self._desk = desk
+
+    @activity.defn(name=wire.RESTART_LOST)
+    async def restart_lost(self) -> int:
+        courier, restarted = self._desk.courier, 0
+        async with heartbeating():
+            open_ids = await self._desk.ledger.read(Reader.open_ids)
+            running = await courier.running() if open_ids else set()
+            for proposal_id in open_ids:
+                lost = proposal_id not in running and not (await self._desk.get(proposal_id)).final
+                if lost and await courier.start(proposal_id):
+                    log.warning("workflow.restarted", proposal_id=proposal_id)
+                    restarted += 1
+        return restarted
+
+    @activity.defn(name=wire.AWAIT_OUTCOME)
+    async def await_outcome(self, proposal_id: str, start: bytes) -> wire.Outcome:
+        """Reads the ledger, so it works however the proposal's own workflow has fared."""
+        structlog.contextvars.bind_contextvars(proposal_id=proposal_id)
+        desk = self._desk
+        if start:
+            taken = await Inbound(desk, proposal_id, start).take()
+            # The key that signed it may be retired while we wait; that doesn't undo the proposal.
+            retired = (
+                taken.state
+                and activity.info().attempt > 1
+                and taken.refusal
+                and taken.refusal.code == "unverified"
+            )
+            if taken.refusal and not retired:
+                raise ApplicationError(taken.refusal.detail, type=taken.refusal.code, non_retryable=True)
+            if taken.state and taken.state.status is Status.RECEIVED:
+                await desk.courier.start(proposal_id)
+        patience = 2 if activity.info().attempt == 1 else 0
+        state = await desk.ledger.watch(
+            proposal_id, lambda reader: _latest(reader, proposal_id), _is_over, patience
+        )
+        if state and state.final:
+            return outcome_of(state)
+        if state is None and activity.info().attempt >= _ATTEMPTS_TO_APPEAR:
+            raise ApplicationError("There is no such proposal.", type="not_found", non_retryable=True)
+        raise later("not final yet", soon=True)
+
+
+def _latest(reader: Reader, proposal_id: str) -> State | None:
+    state = reader.find(proposal_id)
+    return _latest(reader, state.superseded_by) if state and state.superseded_by else state
+
+
+def _is_over(state: State | None) -> bool:
+    return state is not None and state.final

@@ -1,0 +1,39 @@
+"""What a proposal's state asks of its workflow.
+
+It derives from the state, never from a step, so a workflow that reruns a step or starts afresh gets the same.
+"""
+
+from datetime import UTC, datetime
+
+from signoff.config.live import Live
+from signoff.lifecycle.clock import wake_at
+from signoff.model.state import State, Status
+from signoff.workflows import wire
+
+
+def outcome_of(state: State) -> wire.Outcome:
+    shown = state.model_dump(
+        mode="json", include={"id", "status", "explanation", "digest", "result", "superseded_by"}
+    )
+    return wire.Outcome(**shown, final=state.final)
+
+
+def standing_of(live: Live, state: State) -> wire.Standing:
+    queue, work = live.queue_of(state.request.action), _work(live, state)
+    wake = wake_at(state, datetime.now(UTC))
+    job = wire.Job(state.id, work, queue) if work else None
+    return wire.Standing(outcome_of(state), state.version, queue, wake.timestamp() if wake else None, job)
+
+
+def _work(live: Live, state: State) -> str | None:
+    action = live.actions.get(state.request.action)
+    match state.status:
+        case Status.RECEIVED:
+            return "admit"
+        case Status.APPROVED if action is None or action.execute:
+            return "execute"
+        case Status.EXECUTING if state.claim and state.claim.permit is None:
+            return "execute"
+        case Status.UNKNOWN if action and action.lookup:
+            return "reconcile"
+    return None

@@ -1,0 +1,84 @@
+"""Starts and signals for a proposal's workflow, whose id is the proposal's."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.service import RPCError
+
+from signoff.model.envelope import Envelope
+from signoff.model.errors import SignoffError
+from signoff.workflows import wire
+
+_PATIENCE_SECONDS = 3  # our own, because the SDK keeps retrying well past an `rpc_timeout`
+_TASK_TIMEOUT = timedelta(seconds=5)
+
+
+@asynccontextmanager
+async def _in_time() -> AsyncIterator[None]:
+    try:
+        async with asyncio.timeout(_PATIENCE_SECONDS):
+            yield
+    except (TimeoutError, RPCError, RuntimeError) as error:  # RuntimeError: a lazy client's first connect
+        raise SignoffError("unavailable", "Temporal did not answer; repeat the request.") from error
+
+
+@dataclass(frozen=True)
+class Courier:
+    client: Client
+    task_queue: str
+    eager: bool = False  # only where a worker shares the client
+
+    async def start(self, proposal_id: str, envelope: Envelope | None = None) -> bool:
+        """False if it was running. With no envelope, the run takes up whatever the ledger has."""
+        try:
+            async with _in_time():
+                await self.client.start_workflow(
+                    wire.PROPOSAL,
+                    args=[envelope.model_dump_json().encode()] if envelope else [],
+                    id=proposal_id,
+                    task_queue=self.task_queue,
+                    task_timeout=_TASK_TIMEOUT,
+                    request_eager_start=self.eager,
+                )
+        except WorkflowAlreadyStartedError:
+            return False
+        return True
+
+    async def signal(self, envelope: Envelope) -> None:
+        """Starts a run if there is none, so that every message that Temporal accepts gets a verdict."""
+        async with _in_time():
+            await self.client.start_workflow(
+                wire.PROPOSAL,
+                id=envelope.proposal_id,
+                task_queue=self.task_queue,
+                task_timeout=_TASK_TIMEOUT,
+                start_signal=wire.MESSAGE,
+                start_signal_args=[envelope.model_dump_json().encode()],
+            )
+
+    async def launch(self, envelope: Envelope) -> None:
+        # A run that holds the id may be a stranger's, about to end because it found no proposal.
+        if not await self.start(envelope.proposal_id, envelope):
+            await self.signal(envelope)
+
+    async def running(self) -> set[str]:
+        """It may lag a little behind."""
+        query = f"WorkflowType = '{wire.PROPOSAL}' AND ExecutionStatus = 'Running'"
+        return {run.id async for run in self.client.list_workflows(query)}
+
+    async def has_workers(self) -> bool:
+        request = DescribeTaskQueueRequest(
+            namespace=self.client.namespace,
+            task_queue=TaskQueue(name=self.task_queue),
+            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        )
+        async with _in_time():
+            return bool((await self.client.workflow_service.describe_task_queue(request)).pollers)

@@ -1,0 +1,179 @@
+"""A door: for someone whom it has authenticated, it refuses what is plainly invalid, or signs and signals.
+
+It never changes a status. HTTP is one door; any other that authenticates people goes through here too.
+"""
+
+import asyncio
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from time import monotonic
+
+import structlog
+
+from signoff import lifecycle
+from signoff.desk import Desk, intake
+from signoff.desk.reading import message_in, repeats_revision
+from signoff.ledger.reader import not_found
+from signoff.ledger.writer import Signed
+from signoff.lifecycle.decisions import check_separation
+from signoff.lifecycle.draft import refused
+from signoff.model import bodies, views
+from signoff.model.envelope import Envelope, Kind, SigningKey
+from signoff.model.errors import SignoffError, check_key, invalid
+from signoff.model.state import Sender, State, Status, proposal_id
+from signoff.model.values import Json, JsonObject, fingerprint
+from signoff.policy.approvers import may_read
+
+log = structlog.get_logger()
+
+PATIENCE_SECONDS = 4  # for a worker's verdict; under the 5 s at which many HTTP clients give up
+_CLAIM_VALID_SECONDS = 10
+
+_BODIES: dict[Kind, type[bodies.Body]] = {
+    "decide": bodies.DecisionBody,
+    "revise": bodies.RevisionBody,
+    "withdraw": bodies.WithdrawalBody,
+    "settle": bodies.SettlementBody,
+    "report": bodies.ReportBody,
+    "claim": bodies.ClaimBody,
+}
+
+
+@dataclass(frozen=True)
+class Answer:
+    state: State
+    counted: bool = True
+    repeat: bool = False
+
+
+@dataclass(frozen=True)
+class Door:
+    desk: Desk
+    key: SigningKey
+    name: str
+
+    async def read(self, actor: str, proposal_id: str) -> State:
+        state = await self.desk.get(proposal_id)
+        if not may_read(state, actor, self.desk.live.directory):
+            raise not_found()
+        return state
+
+    async def propose(self, actor: str, key: str | None, body: Json) -> Answer:
+        desk, deadline = self.desk, monotonic() + PATIENCE_SECONDS
+        new_id = proposal_id(desk.deployment, actor, check_key(key))
+        structlog.contextvars.bind_contextvars(proposal_id=new_id)
+        bodies.ProposalBody.read(body)
+        envelope = self._seal("propose", actor, new_id, None, {**body, "idempotency_key": key})
+        arrival = await asyncio.to_thread(intake.prepare, desk.live, Signed(envelope, self.key.public))
+        step = await desk.ledger.write(lambda writer: intake.record(desk.live, writer, arrival))
+        if step.refusal:
+            raise step.refusal
+        state = step.state
+        if state.status is Status.RECEIVED and await self._launch(envelope, step.repeat):
+            state = await desk.ledger.watch(
+                new_id, lambda reader: reader.get(new_id), _is_judged, deadline - monotonic()
+            )
+        return Answer(state, state.status is not Status.RECEIVED, step.repeat)
+
+    async def send(
+        self, kind: Kind, actor: str, proposal_id: str, body: Json, patience_seconds: float = PATIENCE_SECONDS
+    ) -> Answer:
+        desk, deadline = self.desk, monotonic() + patience_seconds
+        state = await desk.get(proposal_id)
+        try:
+            envelope = await self._vet(kind, actor, state, body)
+        except SignoffError as refusal:
+            await self.audit(kind, actor, proposal_id, refusal)
+            raise
+        if envelope is None:
+            return Answer(state, repeat=True)
+        await desk.courier.signal(envelope)
+        verdict = await desk.ledger.watch(
+            proposal_id,
+            lambda reader: reader.verdict(proposal_id, envelope.message_id),
+            bool,
+            deadline - monotonic(),
+        )
+        if verdict and verdict.refusal:
+            raise verdict.refusal
+        return Answer(await desk.get(proposal_id), counted=verdict is not None)
+
+    async def claim(self, actor: str, proposal_id: str) -> views.Permit:
+        """The permit is made here and stored nowhere, so only the one reply can carry it."""
+        permit = secrets.token_urlsafe(24)
+        action = self.desk.live.actions.get((await self.desk.get(proposal_id)).request.action)
+        seconds = _CLAIM_VALID_SECONDS + (
+            min(action.timeout.total_seconds(), 15) if action and action.inspect else 0
+        )
+        valid_until = datetime.now(UTC) + timedelta(seconds=seconds)
+        body = {"permit_hash": fingerprint(permit), "valid_until": valid_until.isoformat()}
+        answer = await self.send("claim", actor, proposal_id, body, seconds + 1)
+        claim = answer.state.claim
+        if claim is None or claim.permit != body["permit_hash"]:
+            raise SignoffError("unavailable", "No worker counted the claim in time; claim again.")
+        return views.Permit(permit=permit, report_by=claim.report_by, **answer.state.call().model_dump())
+
+    async def set_pause(self, actor: str, pause: bodies.PauseBody, *, paused: bool) -> None:
+        live, by = self.desk.live, Sender(actor=actor, door=self.name)
+        if not live.directory.is_operator(actor):
+            refusal = SignoffError("not_eligible", "Only an operator may pause or resume.")
+            event = refused(by, "pause" if paused else "resume", refusal)
+            await self.desk.ledger.write(lambda writer: writer.announce(event))
+            raise refusal
+        action, requester = pause.action, pause.requester
+        if not paused:
+            return await self.desk.ledger.write(lambda writer: writer.resume(action, requester, by))
+        if action is not None:  # a misspelt pause would hold nothing, and look as if it did
+            live.action(action)
+        if requester is not None and requester not in live.directory:
+            raise invalid({"requester": "must name a person or a service in the directory"})
+        return await self.desk.ledger.write(lambda writer: writer.pause(action, requester, pause.reason, by))
+
+    async def audit(self, kind: Kind, actor: str, proposal_id: str, refusal: SignoffError) -> None:
+        event = refused(Sender(actor=actor, door=self.name), kind, refusal)
+        await self.desk.ledger.write(lambda writer: writer.note(writer.get(proposal_id), event))
+
+    async def _vet(self, kind: Kind, actor: str, state: State, body: Json) -> Envelope | None:
+        """Try the message on the lifecycle, storing nothing. None if the sender has said this already."""
+        live = self.desk.live
+        if kind in ("decide", "settle"):
+            check_separation(state, live.directory, actor, kind)
+        content = _BODIES[kind].read(body).model_dump()
+        envelope = self._seal(kind, actor, state.id, content.pop("digest", None), content)
+        message = message_in(live, state, envelope)
+        if state.superseded_by:
+            is_repeat = await self.desk.ledger.read(lambda r: repeats_revision(r, state, message, envelope))
+            if is_repeat:
+                return None
+        trial = lifecycle.step(state, message, live.directory, datetime.now(UTC))
+        if trial.refusal:
+            raise trial.refusal
+        return None if trial.repeat else envelope
+
+    async def _launch(self, envelope: Envelope, repeat: bool) -> bool:
+        courier = self.desk.courier
+        try:
+            await (courier.start(envelope.proposal_id) if repeat else courier.launch(envelope))
+        except SignoffError:
+            log.warning("workflow.not_started", cause="Temporal did not answer; the sweep will start it")
+            return False
+        return True
+
+    def _seal(
+        self, kind: Kind, actor: str, proposal_id: str, digest: str | None, body: JsonObject
+    ) -> Envelope:
+        return self.key.seal(
+            kind,
+            body,
+            deployment=self.desk.deployment,
+            proposal_id=proposal_id,
+            digest=digest,
+            actor=actor,
+            door=self.name,
+            now=datetime.now(UTC),
+        )
+
+
+def _is_judged(state: State) -> bool:
+    return state.status is not Status.RECEIVED

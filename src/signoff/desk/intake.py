@@ -1,0 +1,88 @@
+"""A new proposal: validate it, normalise it, and record it once under its key."""
+
+from dataclasses import dataclass
+
+from signoff.config.live import Live
+from signoff.ledger.writer import Signed, Writer
+from signoff.lifecycle.admission import receive
+from signoff.lifecycle.draft import Step
+from signoff.model.bodies import ProposalBody
+from signoff.model.envelope import Envelope, unverified
+from signoff.model.errors import SignoffError, check_key, invalid
+from signoff.model.state import Request, State, proposal_id
+from signoff.model.values import JsonObject, canonical, check_size
+
+
+@dataclass(frozen=True)
+class Arrival:
+    signed: Signed
+    sent: Request
+    normal: Request | SignoffError  # a refusal doesn't matter yet: a repeat is answered even if now invalid
+
+
+def as_sent(envelope: Envelope) -> Request:
+    given = {name: value for name, value in envelope.content.items() if name != "idempotency_key"}
+    check_size(given)
+    body = ProposalBody.read(given)
+    return Request.model_validate({**body.model_dump(), "evidence": body.evidence or ()})
+
+
+def normalise_args(live: Live, action: str, args: JsonObject) -> JsonObject:
+    normal = live.action(action).normalise_args(args)
+    check_size(normal)
+    return normal
+
+
+def prepare(live: Live, signed: Signed) -> Arrival:
+    """Apart from `record`: an action's validators are users' code, and must not hold the ledger's lock."""
+    envelope = signed.envelope
+    key = check_key(envelope.body.get("idempotency_key"))
+    if envelope.proposal_id != proposal_id(envelope.deployment, envelope.actor, key):
+        raise unverified("its proposal_id does not derive from its deployment, actor and idempotency_key")
+    sent = as_sent(envelope)
+    try:
+        args = normalise_args(live, sent.action, sent.args)
+        _check_on_behalf_of(live, envelope.actor, sent.on_behalf_of)
+    except SignoffError as refusal:
+        return Arrival(signed, sent, refusal)
+    return Arrival(signed, sent, sent.model_copy(update={"args": args}))
+
+
+def _check_on_behalf_of(live: Live, requester: str, person: str | None) -> None:
+    service = live.directory.services.get(requester)
+    if person is None and service and service.require_on_behalf_of:
+        raise invalid({"on_behalf_of": f"is required: {requester} always acts for a person"})
+    if person is not None and person not in live.directory.people:
+        raise invalid({"on_behalf_of": "must name a person in the directory"})
+
+
+def record(live: Live, writer: Writer, arrival: Arrival) -> Step:
+    envelope, normal = arrival.signed.envelope, arrival.normal
+    if known := writer.find(envelope.proposal_id):
+        return _again(writer, known, arrival)
+    if isinstance(normal, SignoffError):
+        raise normal
+    state = State(
+        id=envelope.proposal_id,
+        requester=envelope.actor,
+        request=normal,
+        origin=envelope.sender,
+        received_at=writer.now,
+        expires_at=writer.now + live.policy.longest_wait(normal.action),
+    )
+    step = receive(state)
+    writer.save(None, step, arrival.signed)
+    return step
+
+
+def _again(writer: Writer, known: State, arrival: Arrival) -> Step:
+    origin = writer.origin(known)
+    # As sent, too: a default may have changed since, or be made anew for each request.
+    if _same(arrival.normal, known.request) or (origin and _same(arrival.sent, as_sent(origin))):
+        return Step(known, repeat=True)
+    refusal = SignoffError("key_reused", f"This key was used for another request, {known.id}; use a new key.")
+    return writer.save_refusal(known, arrival.signed, refusal)
+
+
+def _same(one: Request | SignoffError, other: Request) -> bool:
+    return isinstance(one, Request) and canonical(one.model_dump()) == canonical(other.model_dump())

@@ -1,0 +1,99 @@
+"""The Temporal door: envelopes for the plain Temporal client, and a wait for other workflows."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+
+with workflow.unsafe.imports_passed_through():
+    from signoff.model.envelope import TEMPORAL_DOOR, Kind, SigningKey
+    from signoff.model.errors import check_key
+    from signoff.model.state import proposal_id as _proposal_id
+    from signoff.model.values import check_size, exact
+    from signoff.workflows import wire
+    from signoff.workflows.wire import Outcome
+
+__all__ = ["Outcome", "Signer", "await_outcome"]
+
+
+class Signer:
+    """Signs envelopes for one person or service, whose public key is in the directory.
+
+    Use it outside workflow code: it reads the clock and makes random ids.
+    """
+
+    def __init__(self, name: str, private_key: bytes, *, deployment: str = "default") -> None:
+        self._name, self._key, self._deployment = name, SigningKey.from_pem(private_key), deployment
+
+    def propose(
+        self,
+        action: str,
+        args: Mapping[str, Any],
+        *,
+        key: str,
+        reason: str,
+        evidence: Sequence[str | Mapping[str, Any]] = (),
+        on_behalf_of: str | None = None,
+        confidence: float | None = None,
+    ) -> dict[str, Any]:
+        """The start argument of `signoff.proposal`. Its `proposal_id` must be the workflow id."""
+        body = {"idempotency_key": check_key(key), "action": action, "args": dict(args), "reason": reason}
+        extras = {"evidence": evidence, "on_behalf_of": on_behalf_of, "confidence": confidence}
+        return self._seal("propose", _proposal_id(self._deployment, self._name, key), None, body | extras)
+
+    def approve(self, proposal_id: str, *, digest: str, comment: str | None = None) -> dict[str, Any]:
+        return self._seal("decide", proposal_id, digest, {"decision": "approve", "comment": comment})
+
+    def reject(self, proposal_id: str, *, digest: str, comment: str | None = None) -> dict[str, Any]:
+        return self._seal("decide", proposal_id, digest, {"decision": "reject", "comment": comment})
+
+    def revise(
+        self, proposal_id: str, args: Mapping[str, Any], *, digest: str | None, comment: str | None = None
+    ) -> dict[str, Any]:
+        return self._seal("revise", proposal_id, digest, {"args": dict(args), "comment": comment})
+
+    def withdraw(self, proposal_id: str, *, comment: str | None = None) -> dict[str, Any]:
+        return self._seal("withdraw", proposal_id, None, {"comment": comment})
+
+    def settle(self, proposal_id: str, *, applied: bool, comment: str) -> dict[str, Any]:
+        return self._seal("settle", proposal_id, None, {"applied": applied, "comment": comment})
+
+    def _seal(
+        self, kind: Kind, proposal_id: str, digest: str | None, body: Mapping[str, Any]
+    ) -> dict[str, Any]:
+        content = exact(body)
+        check_size(content)
+        return self._key.seal(
+            kind,
+            content,
+            deployment=self._deployment,
+            proposal_id=proposal_id,
+            digest=digest,
+            actor=self._name,
+            door=TEMPORAL_DOOR,
+            now=datetime.now(UTC),
+        ).model_dump()
+
+
+async def await_outcome(proposal: str | Mapping[str, Any], *, task_queue: str = "signoff") -> Outcome:
+    """In a workflow: wait until a proposal, or its last revision, is final.
+
+    `proposal` is an id, or an envelope from `Signer.propose`, which is then submitted first. A refused
+    envelope raises `ActivityError`, whose cause has the refusal's code as its `type`.
+    """
+    if isinstance(proposal, str):
+        args = [proposal, b""]
+    else:
+        args = [proposal["proposal_id"], json.dumps(dict(proposal)).encode()]
+    outcome: Outcome = await workflow.execute_activity(
+        wire.AWAIT_OUTCOME,
+        args=args,
+        result_type=Outcome,
+        task_queue=task_queue,
+        start_to_close_timeout=timedelta(seconds=20),
+        retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=5)),
+    )
+    return outcome

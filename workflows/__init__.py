@@ -1,0 +1,1 @@
+"""Temporal workflows: signals and timers around the lifecycle, and nothing else."""

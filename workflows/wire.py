@@ -1,0 +1,59 @@
+"""The names and payloads that Temporal's histories hold. Histories outlive releases: add, never change."""
+
+from dataclasses import dataclass
+from typing import Any
+
+PROPOSAL = "signoff.proposal"
+SWEEP = "signoff.sweep"
+MESSAGE = "message"
+STATUS = "status"
+
+RECEIVE = "signoff.receive"
+ERRAND = "signoff.errand"
+ABANDON = "signoff.abandon"
+ADVANCE = "signoff.advance"
+RESTART_LOST = "signoff.restart_lost"
+AWAIT_OUTCOME = "signoff.await_outcome"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a proposal stands. Only `status == "succeeded"` means that the effect happened."""
+
+    id: str
+    status: str
+    final: bool
+    explanation: str
+    digest: str | None = None
+    result: Any = None
+    superseded_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Job:
+    """Work for an ordinary activity: `admit`, `execute` or `reconcile`."""
+
+    proposal_id: str
+    work: str
+    task_queue: str
+
+
+@dataclass(frozen=True)
+class Standing:
+    """The ledger's state of a proposal, as far as its workflow needs it."""
+
+    outcome: Outcome
+    version: int
+    task_queue: str
+    wake_at: float | None = None
+    job: Job | None = None
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """What came of a message. An errand is a valid message that needs the action's hooks."""
+
+    standing: Standing | None
+    is_errand: bool = False
+    refusal: str | None = None
+    detail: str | None = None
