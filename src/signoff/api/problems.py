@@ -1,0 +1,85 @@
+"""Every error as an RFC 9457 document with a stable `code`."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+
+import structlog
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from signoff.api.requests import context
+from signoff.desk.presenting import present
+from signoff.ledger.store import LedgerDown
+from signoff.model import views
+from signoff.model.errors import HTTP_STATUS, SignoffError, field_path, invalid, invalid_key
+
+log = structlog.get_logger()
+
+_MEDIA_TYPE = "application/problem+json"
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+BAD_BODY = ("invalid_json", "too_large")
+
+
+def refuses(*codes: str) -> dict[int | str, dict[str, Any]]:
+    """The OpenAPI description of a route's errors."""
+    by_status = defaultdict(list)
+    for code in ("unauthenticated", "invalid_arguments", *codes, "unavailable"):
+        by_status[HTTP_STATUS[code]].append(f"`{code}`")
+    content = {_MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
+    described: dict[int | str, dict[str, Any]] = {
+        status: {"description": ", ".join(found), "content": content}
+        for status, found in sorted(by_status.items())
+    }
+    return described | {"default": {"description": "Any other error.", "model": views.Problem}}
+
+
+def _respond(
+    error: SignoffError, proposal: views.Proposal | None = None, headers: Mapping[str, str] | None = None
+) -> Response:
+    status = HTTP_STATUS[error.code]
+    problem = views.Problem(
+        title=HTTPStatus(status).phrase,
+        status=status,
+        code=error.code,
+        detail=error.detail,
+        errors=[views.FieldProblem(field=field, message=message) for field, message in error.errors.items()],
+        proposal=proposal,
+    )
+    body = problem.model_dump_json(exclude=None if proposal else {"proposal"})
+    return Response(body, status, headers or _HEADERS.get(status), _MEDIA_TYPE)
+
+
+def install(app: FastAPI) -> None:
+    @app.exception_handler(SignoffError)
+    async def refused(request: Request, error: SignoffError) -> Response:
+        if HTTP_STATUS[error.code] == HTTPStatus.CONFLICT:
+            with suppress(SignoffError, LedgerDown):  # whoever lost a race learns who won, if they may
+                state = await context(request).door.read(
+                    request.state.caller, request.path_params["proposal_id"]
+                )
+                return _respond(error, present(state))
+        return _respond(error)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
+        if any(found["loc"][-1] == "idempotency-key" for found in error.errors()):
+            return _respond(invalid_key())
+        return _respond(invalid({field_path(*found["loc"][1:]): found["msg"] for found in error.errors()}))
+
+    @app.exception_handler(HTTPException)
+    async def no_route(_: Request, error: HTTPException) -> Response:
+        code = "method_not_allowed" if error.status_code == HTTPStatus.METHOD_NOT_ALLOWED else "not_found"
+        return _respond(SignoffError(code, "No such route; /openapi.json lists them."), headers=error.headers)
+
+    @app.exception_handler(LedgerDown)
+    async def ledger_down(_: Request, error: LedgerDown) -> Response:
+        log.error("ledger.down", cause=str(error))
+        return _respond(SignoffError("unavailable", "The ledger did not answer; repeat the request."))
+
+    @app.exception_handler(Exception)
+    async def broken(_: Request, error: Exception) -> Response:
+        return _respond(SignoffError("internal", "Signoff failed; its log says why. Repeating is safe."))

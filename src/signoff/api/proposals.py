@@ -1,0 +1,204 @@
+"""The routes under /v1/proposals."""
+
+from time import monotonic
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Header, Query, Request, Response
+
+from signoff.api.problems import BAD_BODY, refuses
+from signoff.api.requests import Caller, JsonBody, TheDoor, takes
+from signoff.desk.door import Answer
+from signoff.desk.presenting import present
+from signoff.ledger.reader import reader_keys
+from signoff.model import bodies, views
+from signoff.model.errors import invalid, suggest
+from signoff.model.state import State, Status
+
+router = APIRouter(prefix="/v1/proposals", tags=["proposals"])
+
+MAX_WAIT_SECONDS = 3600
+MAX_PAGE = 500
+
+_UNCOUNTED: dict[int | str, dict[str, Any]] = {
+    202: {"model": views.Proposal, "description": "Durable, but no worker has dealt with it yet."}
+}
+_REPEAT: dict[int | str, dict[str, Any]] = {200: {"model": views.Proposal, "description": "A repeat."}}
+_MESSAGE = (*BAD_BODY, "not_found", "not_eligible", "already_decided")
+
+
+def _answered(answer: Answer, response: Response, first_time: int = 200) -> views.Proposal:
+    response.status_code = 202 if not answer.counted else 200 if answer.repeat else first_time
+    return present(answer.state)
+
+
+@router.post(
+    "",
+    status_code=201,
+    openapi_extra=takes(bodies.ProposalBody),
+    responses=_REPEAT | _UNCOUNTED | refuses(*BAD_BODY, "invalid_key", "unknown_action", "key_reused"),
+)
+async def propose(
+    door: TheDoor,
+    caller: Caller,
+    body: JsonBody,
+    response: Response,
+    idempotency_key: Annotated[str, Header(description="Names this request for ever; up to 255 characters.")],
+) -> views.Proposal:
+    """Propose an action. A denial is a proposal too: look at `status`."""
+    quoted = len(idempotency_key) > 1 and idempotency_key[0] == idempotency_key[-1] == '"'
+    answer = await door.propose(caller, idempotency_key[1:-1] if quoted else idempotency_key, body)
+    response.headers["Location"] = f"{router.prefix}/{answer.state.id}"
+    return _answered(answer, response, 201)
+
+
+@router.get("", responses=refuses())
+async def list_proposals(
+    door: TheDoor,
+    caller: Caller,
+    status: Annotated[list[str] | None, Query(description="One or more, repeated or with commas.")] = None,
+    action: Annotated[str, Query(pattern=r"^[!-~]{0,128}$")] = "",
+    cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="A page's `next_cursor`.")] = "",
+    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
+) -> views.ProposalPage:
+    """The proposals that you may read, newest first."""
+    directory, statuses = door.desk.live.directory, _statuses(status or [])
+    keys = None if directory.reads_everything(caller) else reader_keys([caller], directory.roles_of(caller))
+    states, last = await door.desk.ledger.read(
+        lambda reader: reader.page(
+            readable_by=keys,
+            statuses=statuses,
+            action=action or None,
+            before=int(cursor) if cursor else None,
+            size=limit,
+        )
+    )
+    return views.ProposalPage(
+        items=list(map(present, states)), next_cursor=None if last is None else str(last)
+    )
+
+
+def _statuses(given: list[str]) -> list[Status]:
+    words, known = (
+        [word.strip() for text in given for word in text.split(",") if word],
+        list(map(str, Status)),
+    )
+    for word in words:
+        if word not in known:
+            raise invalid({"status": f"{word[:40]!r} is not a status{suggest(word, known)}"})
+    return list(map(Status, words))
+
+
+@router.get("/{proposal_id}", responses=refuses("not_found"))
+async def get_proposal(
+    door: TheDoor,
+    caller: Caller,
+    proposal_id: str,
+    request: Request,
+    wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0,
+    until: Literal["final", "approved"] = "final",
+) -> views.Proposal:
+    """With `wait`, answer as soon as it is final or `unknown`; with `until=approved`, once it is cleared."""
+
+    def is_there(state: State) -> bool:
+        if until == "approved":
+            return state.status not in (Status.RECEIVED, Status.PENDING)
+        return state.final or state.status is Status.UNKNOWN
+
+    state, deadline = await door.read(caller, proposal_id), monotonic() + wait
+    while (
+        not is_there(state) and (left := deadline - monotonic()) > 0 and not await request.is_disconnected()
+    ):
+        state = await door.desk.ledger.watch(
+            proposal_id, lambda reader: reader.get(proposal_id), is_there, min(left, 5)
+        )
+    return present(state)
+
+
+@router.get("/{proposal_id}/events", responses=refuses("not_found"))
+async def list_events(door: TheDoor, caller: Caller, proposal_id: str) -> views.EventList:
+    """The audit trail, oldest first."""
+    await door.read(caller, proposal_id)
+    links = await door.desk.ledger.read(lambda reader: reader.links(proposal_id))
+    return views.EventList(items=[link.view() for link in links])
+
+
+@router.post(
+    "/{proposal_id}/decisions",
+    openapi_extra=takes(bodies.DecisionBody),
+    responses=_UNCOUNTED | refuses(*_MESSAGE, "self_approval", "digest_mismatch", "expired"),
+)
+async def decide(
+    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+) -> views.Proposal:
+    """Approve or reject exactly the proposal that has this digest."""
+    return _answered(await door.send("decide", caller, proposal_id, body), response)
+
+
+@router.post(
+    "/{proposal_id}/revisions",
+    status_code=201,
+    openapi_extra=takes(bodies.RevisionBody),
+    responses=_REPEAT | _UNCOUNTED | refuses(*_MESSAGE, "digest_mismatch", "revision_limit", "no_approver"),
+)
+async def revise(
+    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+) -> views.Proposal:
+    """Replace the proposal, and answer with the new one. A 202 still carries the old one."""
+    answer = await door.send("revise", caller, proposal_id, body)
+    if answer.counted and answer.state.superseded_by:
+        answer = Answer(await door.desk.get(answer.state.superseded_by), repeat=answer.repeat)
+    return _answered(answer, response, 201)
+
+
+@router.post(
+    "/{proposal_id}/withdrawal",
+    openapi_extra=takes(bodies.WithdrawalBody, required=False),
+    responses=_UNCOUNTED | refuses(*_MESSAGE),
+)
+async def withdraw(
+    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+) -> views.Proposal:
+    """After a 200 there will never be an effect."""
+    return _answered(await door.send("withdraw", caller, proposal_id, body), response)
+
+
+@router.post(
+    "/{proposal_id}/settlement",
+    openapi_extra=takes(bodies.SettlementBody),
+    responses=_UNCOUNTED | refuses(*_MESSAGE, "self_approval", "not_unknown"),
+)
+async def settle(
+    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+) -> views.Proposal:
+    """An operator ends an `unknown`, having asked the provider."""
+    return _answered(await door.send("settle", caller, proposal_id, body), response)
+
+
+@router.post(
+    "/{proposal_id}/claim",
+    responses=refuses(
+        "not_found",
+        "not_eligible",
+        "not_claimable",
+        "not_approved",
+        "already_claimed",
+        "held",
+        "stale",
+        "expired",
+    ),
+)
+async def claim(door: TheDoor, caller: Caller, proposal_id: str) -> views.Permit:
+    """The requester takes the one permit to run an approved action itself."""
+    return await door.claim(caller, proposal_id)
+
+
+@router.post(
+    "/{proposal_id}/report",
+    openapi_extra=takes(bodies.ReportBody),
+    responses=_UNCOUNTED | refuses(*_MESSAGE, "invalid_permit"),
+)
+async def report(
+    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+) -> views.Proposal:
+    """The permit's holder says how it went."""
+    return _answered(await door.send("report", caller, proposal_id, body), response)

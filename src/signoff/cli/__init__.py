@@ -1,0 +1,46 @@
+"""The `signoff` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+
+from typing import Any
+
+import click
+
+from signoff.cli import admin, proposals, serve
+from signoff.cli.text import visible
+from signoff.model.errors import SetupError, SignoffError
+
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Run the gate": [serve.demo, serve.dev, serve.api, serve.worker],
+    "Use it": [
+        *(proposals.propose, proposals.list_, proposals.show, proposals.approve, proposals.reject),
+        *(proposals.revise, proposals.withdraw, proposals.settle, proposals.pause, proposals.resume),
+    ],
+    "Look after it": [admin.policy, admin.token, admin.key, admin.audit],
+}
+
+
+class _Root(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in _SECTIONS.items():
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(str(command.name), command.get_short_help_str(70)) for command in commands]
+                )
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (SetupError, SignoffError) as error:
+            raise click.ClickException("\n".join(map(visible, str(error).split("\n")))) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(
+                f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            ) from None
+
+
+@click.group(cls=_Root, commands=[command for commands in _SECTIONS.values() for command in commands])
+@click.help_option("-h", "--help")
+@click.version_option(package_name="signoff", prog_name="signoff")
+def main() -> None:
+    """A durable human-approval gate. Start with `signoff demo`."""

@@ -1,0 +1,127 @@
+"""Commands that work on the files and the ledger, whether or not the gate is running."""
+
+import json
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from signoff.cli import options
+from signoff.cli.text import visible
+from signoff.model.errors import SetupError, suggest
+
+
+@click.group()
+def policy() -> None:
+    """Check the config and the policy."""
+
+
+@policy.command()
+@options.config
+@options.as_json
+def check(config: Path | None, as_json: bool) -> None:
+    """Load both as the gate would, and name the file and line of a mistake."""
+    from signoff.config.live import Live
+    from signoff.config.places import SHOP_CONFIG, config_or_shop
+
+    path = config_or_shop(config)
+    try:
+        live = Live(path)
+        live.require_credentials([] if path == SHOP_CONFIG else live.queues)
+    except SetupError as error:
+        if as_json:
+            click.echo(json.dumps({"ok": False, "problems": str(error).splitlines()}))
+        raise
+    rules, uncovered = len(live.policy.source), sorted(live.actions.keys() - live.policy.rules.keys())
+    if as_json:
+        click.echo(
+            json.dumps({"ok": True, "problems": [], "rules": rules, "policy_version": live.policy.version})
+        )
+        return
+    name = (
+        "No signoff.yaml here; the example shop's policy" if path == SHOP_CONFIG else live.config.policy_path
+    )
+    click.echo(f"{name}: OK. Rules: {rules}. Actions: {len(live.actions)}. Version: {live.policy.version}")
+    if uncovered:
+        click.echo(f"No rule names {', '.join(uncovered)}; every proposal for that is denied.")
+
+
+@click.group()
+def token() -> None:
+    """Make tokens for the HTTP API."""
+
+
+@token.command("create")
+@click.argument("name")
+@options.config
+@options.state
+def create_token(name: str, config: Path | None, state: Path) -> None:
+    """Print a new token for a person or a service. Only its hash is kept."""
+    from signoff.config.files import load_config
+    from signoff.config.places import SHOP_CONFIG, config_or_shop, make_state
+    from signoff.ledger.store import Ledger
+
+    path = config_or_shop(config)
+    loaded = load_config(path)
+    if name not in (names := [*loaded.settings.people, *loaded.settings.services]):
+        where = "the example shop (there is no signoff.yaml here)" if path == SHOP_CONFIG else path
+        raise SetupError(f"{name!r} is not a person or a service in {where}{suggest(name, names)}")
+    if loaded.settings.ledger is None:
+        make_state(state)
+    with closing(Ledger(loaded.ledger_url(state))) as ledger:
+        ledger.prepare(loaded.settings.deployment)
+        with ledger.writing() as writer:
+            created = writer.create_token(name)
+    click.echo(created)
+
+
+@click.group()
+def key() -> None:
+    """Make signing keys, for the Temporal door and the API."""
+
+
+@key.command("create")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def create_key(file: Path) -> None:
+    """Write a new Ed25519 private key to FILE, and print its public key for the config."""
+    from signoff.config.keys import write_private
+    from signoff.model.envelope import SigningKey
+
+    created = SigningKey()
+    try:
+        write_private(file, created.pem(), replace=False)
+    except OSError as error:
+        raise SetupError(f"{file}: {error.strerror}") from None
+    click.echo(created.public.public_key)
+
+
+@click.group()
+def audit() -> None:
+    """Check the ledger."""
+
+
+@audit.command()
+@options.config
+@options.state
+@options.as_json
+def verify(config: Path | None, state: Path, as_json: bool) -> None:
+    """Check every hash chain and signature, and each proposal against its events."""
+    from signoff.config.files import load_config
+    from signoff.config.places import config_or_shop
+    from signoff.ledger.store import Ledger
+    from signoff.ledger.verify import verify as verify_ledger
+
+    url = load_config(config_or_shop(config)).ledger_url(state)
+    if url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists():
+        raise SetupError(f"There is no ledger at {url.removeprefix('sqlite:///')}; see --state and --config.")
+    with closing(Ledger(url)) as ledger, ledger.reading() as reader:
+        found = verify_ledger(reader)
+    if as_json:
+        click.echo(json.dumps({"intact": not found.findings, **asdict(found)}))
+    else:
+        verdict = "is NOT intact" if found.findings else "is intact"
+        summary = f"The ledger {verdict}. Proposals: {found.proposals}. Events: {found.events}."
+        click.echo("\n".join([*map(visible, found.findings), summary]))
+    if found.findings:
+        raise SystemExit(1)

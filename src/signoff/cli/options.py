@@ -1,0 +1,67 @@
+"""Options that several commands share."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from signoff.model.errors import SignoffError
+
+config = click.option(
+    "--config",
+    type=click.Path(dir_okay=False, path_type=Path),
+    envvar="SIGNOFF_CONFIG",
+    help="The config file.  [default: signoff.yaml; env: SIGNOFF_CONFIG]",
+)
+state = click.option(
+    "--state",
+    type=click.Path(file_okay=False, path_type=Path),
+    default=".signoff",
+    envvar="SIGNOFF_STATE",
+    help="The folder for the ledger, keys and Temporal's file.  [default: .signoff; env: SIGNOFF_STATE]",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+def with_gate(command: Callable[..., None]) -> Callable[..., None]:
+    """Give the command a `Gate` for the chosen identity as its first argument, and `as_json`."""
+
+    @wraps(command)
+    def run(url: str | None, token: str | None, identity: str | None, state: Path, **given: Any) -> None:
+        from signoff.client import Gate
+        from signoff.config.places import DevAccess
+
+        if identity is not None:
+            access = DevAccess.load(state)
+            url, token = access.url, access.token(identity)
+        elif not token:
+            raise click.UsageError(
+                "Say who you are: --as NAME with `signoff dev`, or else --token or SIGNOFF_TOKEN."
+            )
+        try:
+            with Gate(url, token=token) as gate:
+                command(gate, **given)
+        except SignoffError as error:
+            if given["as_json"]:
+                errors = [{"field": field, "message": message} for field, message in error.errors.items()]
+                click.echo(json.dumps({"code": error.code, "detail": error.detail, "errors": errors}))
+            raise
+
+    shared = [
+        as_json,
+        click.option(
+            "--as", "identity", metavar="NAME", help="Act as NAME on the `signoff dev` that uses --state."
+        ),
+        state,
+        click.option(
+            "--url", envvar="SIGNOFF_URL", help="The API.  [default: http://127.0.0.1:8400; env: SIGNOFF_URL]"
+        ),
+        click.option("--token", envvar="SIGNOFF_TOKEN", help="Your token.  [env: SIGNOFF_TOKEN]"),
+    ]
+    decorated: Callable[..., None] = run
+    for option in reversed(shared):
+        decorated = option(decorated)
+    return decorated

@@ -1,0 +1,284 @@
+"""Commands that use a running gate."""
+
+from __future__ import annotations
+
+import json
+import secrets
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from signoff.cli.options import with_gate
+from signoff.model.errors import SignoffError
+
+if TYPE_CHECKING:
+    from signoff.client import Gate
+    from signoff.model.views import Acknowledged, Pause, Proposal
+
+ENDED_WITHOUT_EFFECT = 3
+STILL_OPEN = 4
+
+_proposal_id = click.argument("proposal_id", metavar="ID")
+_comment = click.option("--comment", "-m", help="Goes to the requester and into the audit trail.")
+_pairs = click.argument("pairs", nargs=-1, metavar="[NAME=VALUE]...")
+_args = click.option(
+    "--args", "whole", metavar="JSON", help="The arguments as one object; @FILE reads it, @- from input."
+)
+_yes = click.option("--yes", "-y", is_flag=True, help="Don't ask before sending.")
+_digest = click.option("--digest", help="Only if it has this digest; then nothing is asked.")
+
+
+def _arguments(whole: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
+    from signoff.model.values import parse
+
+    text: str | bytes = "{}" if whole is None else whole
+    if whole and whole.startswith("@"):
+        text = sys.stdin.buffer.read() if whole == "@-" else Path(whole[1:]).read_bytes()
+    args = parse(text)
+    if not isinstance(args, dict):
+        raise click.BadParameter("must be a JSON object", param_hint="--args")
+    named = set()
+    for pair in pairs:
+        name, equals, value = pair.partition("=")
+        if not equals or name in named:
+            raise click.UsageError(f"{pair!r}: give each argument once, as NAME=VALUE.")
+        named.add(name)
+        args[name] = _value(value)
+    return args
+
+
+def _value(text: str) -> Any:
+    from signoff.model.values import parse
+
+    try:
+        return parse(text)
+    except SignoffError:
+        if text.lstrip().startswith(("{", "[")):
+            raise
+        return text
+
+
+def _print(proposal: Proposal, as_json: bool) -> None:
+    from signoff.cli import render
+
+    if as_json:
+        click.echo(json.dumps(proposal.model_dump(mode="json")))
+    else:
+        render.console().print(render.line(proposal), soft_wrap=True)
+
+
+def _print_answer(answer: Acknowledged, as_json: bool) -> None:
+    _print(answer, as_json)
+    if not answer.counted:
+        click.echo(
+            "Your message is stored, but no worker has counted it yet, and it may still be refused.", err=True
+        )
+        raise SystemExit(STILL_OPEN)
+
+
+def _shown_digest(
+    gate: Gate, proposal_id: str, verb: str, digest: str | None, yes: bool, as_json: bool
+) -> str | None:
+    """The digest to bind to: the one that was given, or that of the very card on the screen."""
+    from signoff.cli import render
+
+    try:
+        proposal = gate.get(proposal_id)
+    except SignoffError as error:
+        if digest is None or error.code != "not_found":
+            raise
+        return digest  # the gate will say why not, and audit the attempt
+    render.console(stderr=as_json).print(render.card(proposal), "")
+    if proposal.digest is None and not proposal.final:
+        raise SignoffError(
+            "digest_mismatch", "Policy has not judged this proposal yet; there is nothing to decide."
+        )
+    if digest is None and not yes and proposal.status == "pending":
+        click.confirm(f"{verb} exactly this?", abort=True, err=True)
+    return (proposal.digest or "") if digest is None else digest
+
+
+@click.command()
+@with_gate
+@click.argument("action")
+@_pairs
+@_args
+@click.option("--reason", "-r", required=True, help="Why, for the approver.")
+@click.option("--key", help="The idempotency key: the same one never runs twice.  [default: a new one]")
+@click.option("--evidence", multiple=True, help="Text, or a JSON object. May be repeated.")
+@click.option("--on-behalf-of", metavar="NAME", help="The person that you act for.")
+@click.option("--confidence", type=float, help="From 0 to 1.")
+@click.option("--wait", is_flag=True, help="Wait for the outcome.")
+@click.option(
+    "--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Wait for the outcome, but only so long."
+)
+def propose(
+    gate: Gate,
+    action: str,
+    pairs: tuple[str, ...],
+    whole: str | None,
+    key: str | None,
+    evidence: tuple[str, ...],
+    wait: bool,
+    timeout: float | None,
+    as_json: bool,
+    **rest: Any,
+) -> None:
+    """Propose an action.
+
+    A VALUE is read as JSON where it can be, else as text: amount=4200 order=A-1 zip='"10001"'.
+
+    Exits with 3 if it has ended without effect; after waiting, with 4 if it is still open.
+    """
+    key, args = secrets.token_hex(12) if key is None else key, _arguments(whole, pairs)
+    claims = [_value(item) if item.lstrip().startswith("{") else item for item in evidence]
+    try:
+        proposal = gate.propose(action, args, key=key, evidence=claims, **rest)
+    except SignoffError as error:
+        if error.code == "unavailable":
+            raise SignoffError(error.code, f"{error.detail} To try again safely, add --key {key}") from None
+        raise
+    waits = wait or timeout is not None
+    if waits and (proposal.superseded_by or not proposal.final):
+        click.echo(f"Waiting for {proposal.id} ...", err=True)
+        proposal = gate.wait(proposal.id, timeout=timeout)
+    _print(proposal, as_json)
+    if proposal.status != "succeeded" and (proposal.final or waits):
+        raise SystemExit(ENDED_WITHOUT_EFFECT if proposal.final else STILL_OPEN)
+
+
+@click.command("list")
+@with_gate
+@click.option("--status", help="Such as pending; several with commas.")
+@click.option("--action", help="Only this action.")
+@click.option("--limit", type=int, default=50, show_default=True, help="Proposals on a page.")
+@click.option("--cursor", help="Where the last page ended.")
+def list_(gate: Gate, as_json: bool, **filters: Any) -> None:
+    """List the proposals that you may read, newest first."""
+    from signoff.cli import render
+
+    page = gate.list(**filters)
+    if as_json:
+        click.echo(json.dumps(page.model_dump(mode="json")))
+        return
+    render.console().print(render.proposals(page.items) if page.items else "No proposals.")
+    if page.next_cursor:
+        click.echo(f"There are more: add --cursor {page.next_cursor}")
+
+
+@click.command()
+@with_gate
+@_proposal_id
+def show(gate: Gate, proposal_id: str, as_json: bool) -> None:
+    """Show a proposal's card and its audit trail."""
+    from signoff.cli import render
+
+    proposal, trail = gate.get(proposal_id), gate.events(proposal_id)
+    if as_json:
+        click.echo(
+            json.dumps(
+                proposal.model_dump(mode="json") | {"events": [e.model_dump(mode="json") for e in trail]}
+            )
+        )
+    else:
+        render.console().print(render.card(proposal), "", render.events(trail))
+
+
+@click.command()
+@with_gate
+@_proposal_id
+@_comment
+@_yes
+@_digest
+def approve(
+    gate: Gate, proposal_id: str, comment: str | None, yes: bool, digest: str | None, as_json: bool
+) -> None:
+    """Show a proposal's card, and approve exactly what it shows."""
+    digest = _shown_digest(gate, proposal_id, "Approve", digest, yes, as_json)
+    _print_answer(gate.approve(proposal_id, digest=digest, comment=comment), as_json)
+
+
+@click.command()
+@with_gate
+@_proposal_id
+@_comment
+@_yes
+@_digest
+def reject(
+    gate: Gate, proposal_id: str, comment: str | None, yes: bool, digest: str | None, as_json: bool
+) -> None:
+    """Show a proposal's card, and reject it."""
+    digest = _shown_digest(gate, proposal_id, "Reject", digest, yes, as_json)
+    _print_answer(gate.reject(proposal_id, digest=digest, comment=comment), as_json)
+
+
+@click.command()
+@with_gate
+@_proposal_id
+@_pairs
+@_comment
+def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | None, as_json: bool) -> None:
+    """Change arguments, or propose a stale or expired one again.
+
+    Arguments that you don't name stay as they are. The new proposal starts with no votes.
+    """
+    old = gate.get(proposal_id)
+    args = old.args | _arguments(None, pairs)
+    _print_answer(gate.revise(proposal_id, args, digest=old.digest, comment=comment), as_json)
+
+
+@click.command()
+@with_gate
+@_proposal_id
+@_comment
+def withdraw(gate: Gate, proposal_id: str, comment: str | None, as_json: bool) -> None:
+    """Take back a proposal that has not started to run."""
+    _print_answer(gate.withdraw(proposal_id, comment=comment), as_json)
+
+
+@click.command()
+@with_gate
+@_proposal_id
+@click.option("--applied/--not-applied", default=None, help="Did the effect happen? One of them is required.")
+@click.option("--comment", "-m", required=True, help="How you know.")
+def settle(gate: Gate, proposal_id: str, applied: bool | None, comment: str, as_json: bool) -> None:
+    """End an unknown outcome, having asked the provider (operators)."""
+    if applied is None:
+        raise click.UsageError("Say --applied or --not-applied.")
+    _print_answer(gate.settle(proposal_id, applied=applied, comment=comment), as_json)
+
+
+def _print_pauses(pauses: list[Pause], as_json: bool) -> None:
+    from signoff.cli import render
+
+    if as_json:
+        click.echo(json.dumps({"items": [pause.model_dump(mode="json") for pause in pauses]}))
+    else:
+        render.console().print(
+            *(["Paused now:", render.pauses(pauses)] if pauses else ["Nothing is paused."])
+        )
+
+
+@click.command()
+@with_gate
+@click.option("--action", help="Only this action.")
+@click.option("--requester", metavar="NAME", help="Only this requester.")
+@click.option("--reason", "-r", help="Shown on the proposals that it holds.")
+@click.option("--list", "only_list", is_flag=True, help="Only show the pauses in force.")
+def pause(gate: Gate, only_list: bool, as_json: bool, **scope: Any) -> None:
+    """Hold effects, approved ones too (operators).
+
+    People can still decide. What is held past its deadline expires.
+    """
+    _print_pauses(gate.pauses() if only_list else gate.pause(**scope), as_json)
+
+
+@click.command()
+@with_gate
+@click.option("--action", help="As it was given to `pause`.")
+@click.option("--requester", metavar="NAME", help="As it was given to `pause`.")
+def resume(gate: Gate, as_json: bool, **scope: Any) -> None:
+    """Lift a pause, and show those that remain (operators)."""
+    _print_pauses(gate.resume(**scope), as_json)

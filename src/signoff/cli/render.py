@@ -1,0 +1,183 @@
+"""Tables and cards for people. Nothing is cut off, and nobody's text is read as markup."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import Any
+
+from rich import box
+from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.table import Column, Table
+from rich.text import Text
+
+from signoff.cli.text import as_json, visible
+from signoff.model.durations import spell_duration
+from signoff.model.views import Event, Pause, Proposal
+
+_COLOURS = {
+    "succeeded": "green",
+    "unknown": "bold magenta",
+    "failed": "red",
+    "denied": "red",
+    "rejected": "red",
+}
+_TOLD_ELSEWHERE = {"status", "rule_source", "inspection", "signature", "public_key", "expires_at", "by_all"}
+
+
+class _Trimmed:
+    """A table without the spaces that pad its lines."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for segments in console.render_lines(self._table, options, pad=False):
+            text = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            text.rstrip()
+            yield text
+
+
+def console(*, stderr: bool = False) -> Console:
+    on_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(
+        stderr=stderr, markup=False, highlight=False, emoji=False, width=None if on_terminal else 120
+    )
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], folding: int) -> RenderableType:
+    columns = [Column(name, no_wrap=index != folding, overflow="fold") for index, name in enumerate(headings)]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(visible(cell)) for cell in row))
+    return _Trimmed(table)
+
+
+def status(proposal: Proposal) -> Text:
+    return Text(proposal.status, _COLOURS.get(proposal.status, "dim" if proposal.final else "yellow"))
+
+
+def _time_left(proposal: Proposal) -> str:
+    if proposal.status not in ("received", "pending", "approved"):
+        return ""
+    left = proposal.expires_at - datetime.now(UTC)
+    return spell_duration(left) if left.total_seconds() > 0 else "overdue"
+
+
+def line(proposal: Proposal) -> Text:
+    return Text.assemble(proposal.id, "  ", status(proposal), "\n", visible(proposal.explanation))
+
+
+def proposals(items: Sequence[Proposal]) -> RenderableType:
+    def what(proposal: Proposal) -> str:
+        return (proposal.inspection or {}).get("summary") or f"{proposal.action} {as_json(proposal.args)}"
+
+    rows = ((p.id, status(p), p.requester, _time_left(p), _short(what(p))) for p in items)
+    return _table(["ID", "Status", "By", "Left", "What"], rows, folding=4)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= 120 else text[:120] + "… (see `show`)"
+
+
+def pauses(items: Sequence[Pause]) -> RenderableType:
+    rows = (
+        (p.action or "all", p.requester or "all", p.by, f"{p.at:%Y-%m-%d %H:%M}", p.reason or "")
+        for p in items
+    )
+    return _table(["Action", "Requester", "Paused by", "Since (UTC)", "Reason"], rows, folding=4)
+
+
+def events(items: Sequence[Event]) -> RenderableType:
+    def what(event: Event) -> str:
+        if "explanation" in event.data and "result" not in event.data:
+            return str(event.data["explanation"])
+        told = {
+            name: value
+            for name, value in event.data.items()
+            if name not in _TOLD_ELSEWHERE and value not in (None, [])
+        }
+        return " ".join(f"{name}={as_json(value)}" for name, value in told.items() if name != "explanation")
+
+    rows = (
+        (f"{e.at:%m-%d %H:%M:%S}", e.type, e.actor + (f" ({e.door})" if e.door else ""), what(e))
+        for e in items
+    )
+    return _table(["At (UTC)", "Event", "By", "Details"], rows, folding=3)
+
+
+def card(proposal: Proposal) -> RenderableType:
+    grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
+    grid.add_row("Proposal", Text.assemble(proposal.id, "  ", status(proposal)))
+    grid.add_row("", Text(visible(proposal.explanation)))
+    sections = {
+        "What will run": [("Action", proposal.action), *_pairs("Arguments", proposal.args)],
+        "Fetched by Signoff": list(_fetched(proposal.inspection or {}))
+        or [("", "nothing: the action has no inspect hook")],
+        "Claimed by the requester": _claimed(proposal),
+        "Decision": _decision(proposal),
+    }
+    for title, rows in sections.items():
+        grid.add_row()
+        grid.add_row("", Text(title, "bold underline"))
+        for label, value in rows:
+            grid.add_row(label, Text(visible(value)))
+    return _Trimmed(grid)
+
+
+def _listed(label: str, values: Iterable[str]) -> list[tuple[str, str]]:
+    return [("" if index else label, value) for index, value in enumerate(values)]
+
+
+def _pairs(label: str, values: dict[str, Any]) -> list[tuple[str, str]]:
+    return _listed(
+        label,
+        (
+            f"{name if name.isidentifier() else as_json(name)} = {as_json(value)}"
+            for name, value in values.items()
+        ),
+    )
+
+
+def _fetched(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    for name in ("refuse", "summary", "system", "resource", "version"):
+        if found.get(name) is not None:
+            yield "Refusal" if name == "refuse" else name.capitalize(), str(found[name])
+    diff = found.get("diff") or []
+    yield from _listed(
+        "Changes", (f"{c['field']}: {as_json(c['before'])} → {as_json(c['after'])}" for c in diff)
+    )
+    yield from _pairs("Facts", found.get("facts") or {})
+    if (records := found.get("records")) is not None:
+        yield from _listed("Records", map(as_json, records if isinstance(records, list) else [records]))
+    if found.get("reversible") is not None:
+        yield "Reversible", "yes" if found["reversible"] else "NO"
+
+
+def _claimed(proposal: Proposal) -> Iterator[tuple[str, str]]:
+    yield (
+        "Requester",
+        proposal.requester + (f", for {proposal.on_behalf_of}" if proposal.on_behalf_of else ""),
+    )
+    yield "Reason", proposal.reason
+    yield from _listed("Evidence", map(as_json, proposal.evidence))
+    if proposal.confidence is not None:
+        yield "Confidence", str(proposal.confidence)
+
+
+def _decision(proposal: Proposal) -> Iterator[tuple[str, str]]:
+    optional = {
+        "Rule": proposal.rule,
+        "Needs": proposal.quorum and f"{proposal.quorum} of {' or '.join(proposal.approver_roles)}",
+        "Edited by": ", ".join(proposal.editors),
+        "Replaces": proposal.supersedes,
+        "Replaced by": proposal.superseded_by,
+        "Time left": _time_left(proposal),
+        "Result": proposal.result is not None and as_json(proposal.result),
+    }
+    yield from ((label, str(value)) for label, value in optional.items() if value)
+    votes = (
+        f"{v.approver}: {v.decision}" + (f" {as_json(v.comment)}" if v.comment else "")
+        for v in proposal.votes
+    )
+    yield from _listed("Votes", votes)
+    yield "Digest", proposal.digest or "none yet"

@@ -1,0 +1,20 @@
+"""Other people's text on a terminal: it can't move the cursor, hide itself or forge a line."""
+
+import json
+import unicodedata
+
+_BLANK_LETTERS = "\u034f\u115f\u1160\u2800\u3164\uffa0"
+
+
+def visible(text: str) -> str:
+    return "".join(ascii(char)[1:-1] if _hides(char) else char for char in text)
+
+
+def _hides(char: str) -> bool:
+    return (
+        not char.isprintable() or char in _BLANK_LETTERS or "VARIATION SELECTOR" in unicodedata.name(char, "")
+    )
+
+
+def as_json(value: object) -> str:
+    return visible(json.dumps(value, ensure_ascii=False))

@@ -1,0 +1,211 @@
+"""Each call of the client, written once, with no I/O: it yields requests and pauses, and gets responses."""
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import Any, Literal, TypeAlias, TypeVar
+from urllib.parse import quote
+
+import httpx
+from pydantic import BaseModel, ValidationError
+
+from signoff.model import views
+from signoff.model.errors import SignoffError, check_key
+from signoff.model.values import Json, JsonObject, exact, tame_result
+
+T = TypeVar("T")
+V = TypeVar("V", bound=views.View)
+
+_RETRY_PAUSES_SECONDS = (0.25, 0.5, 1.0)
+_LONGEST_POLL_SECONDS = 20
+_GATEWAY_TROUBLE = (502, 503, 504)
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    body: Json = None
+    params: JsonObject = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    slow_seconds: float = 0  # on top of the client's timeout
+
+
+Plan: TypeAlias = Generator[Request | float, httpx.Response | SignoffError | None, T]
+Args: TypeAlias = Mapping[str, Any] | BaseModel
+
+
+def _send(request: Request) -> Plan[httpx.Response]:
+    """Every request is safe to repeat, so one that found Signoff unavailable is, a few times."""
+    for pause in (*_RETRY_PAUSES_SECONDS, None):
+        answer = yield request
+        if isinstance(answer, httpx.Response) and answer.is_success:
+            return answer
+        error = answer if isinstance(answer, SignoffError) else _error_in(answer)
+        if error.code != "unavailable" or pause is None:
+            break
+        yield pause
+    raise error
+
+
+def _error_in(response: httpx.Response | None) -> SignoffError:
+    try:
+        problem = views.Problem.model_validate_json(response.content if response else b"")
+    except ValidationError:
+        status = response.status_code if response else 0
+        code = "unavailable" if status in _GATEWAY_TROUBLE else "unexpected_response"
+        return SignoffError(code, f"The server answered {status}, and not as Signoff does.")
+    return SignoffError(
+        problem.code, problem.detail, {found.field: found.message for found in problem.errors}
+    )
+
+
+def _as(view: type[V], response: httpx.Response) -> V:
+    try:
+        return view.model_validate_json(response.content)
+    except ValidationError:
+        raise _error_in(response) from None
+
+
+def _ask(view: type[V], request: Request) -> Plan[V]:
+    return _as(view, (yield from _send(request)))
+
+
+def _path(proposal_id: str, tail: str = "") -> str:
+    if proposal_id.strip(".") == "":
+        raise SignoffError("not_found", f"{proposal_id!r} is not a proposal's id.")
+    return f"v1/proposals/{quote(proposal_id, safe='', errors='replace')}{tail}"
+
+
+def _tell(proposal_id: str, route: str, body: JsonObject) -> Plan[views.Acknowledged]:
+    response = yield from _send(Request("POST", _path(proposal_id, route), exact(body)))
+    return views.Acknowledged(**dict(_as(views.Proposal, response)), counted=response.status_code != 202)
+
+
+def _plain(args: Args) -> JsonObject:
+    return (
+        args.model_dump(mode="json", by_alias=True, round_trip=True)
+        if isinstance(args, BaseModel)
+        else dict(args)
+    )
+
+
+def _given(**values: object) -> JsonObject:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def propose(
+    action: str,
+    args: Args,
+    *,
+    key: str,
+    reason: str,
+    evidence: Sequence[str | Mapping[str, Any]] = (),
+    on_behalf_of: str | None = None,
+    confidence: float | None = None,
+) -> Plan[views.Proposal]:
+    """Propose an action. `key` names the request for ever: sent again, it gives the same proposal."""
+    extras = _given(evidence=evidence, on_behalf_of=on_behalf_of, confidence=confidence)
+    body = exact({"action": action, "args": _plain(args), "reason": reason, **extras})
+    return _ask(
+        views.Proposal,
+        Request("POST", "v1/proposals", body, headers={"Idempotency-Key": f'"{check_key(key)}"'}),
+    )
+
+
+def get(proposal_id: str) -> Plan[views.Proposal]:
+    """The proposal as it stands."""
+    return _ask(views.Proposal, Request("GET", _path(proposal_id)))
+
+
+def wait(
+    proposal_id: str, *, timeout: float | None = None, until: Literal["final", "approved"] = "final"
+) -> Plan[views.Proposal]:
+    """Wait until it is final or `unknown`, following revisions. After `timeout` seconds, return it as it is.
+
+    With `until="approved"`, stop as soon as it no longer waits for policy or people.
+    """
+    deadline = monotonic() + (float("inf") if timeout is None else timeout)
+    while True:
+        seconds = round(min(max(deadline - monotonic(), 0), _LONGEST_POLL_SECONDS), 3)
+        request = Request(
+            "GET", _path(proposal_id), params={"wait": seconds, "until": until}, slow_seconds=seconds
+        )
+        found = yield from _ask(views.Proposal, request)
+        cleared = until == "approved" and found.status not in ("received", "pending")
+        if found.superseded_by:
+            proposal_id = found.superseded_by
+        elif found.final or found.status == "unknown" or cleared or monotonic() >= deadline:
+            return found
+
+
+def list_proposals(
+    *, status: str | None = None, action: str | None = None, cursor: str | None = None, limit: int = 50
+) -> Plan[views.ProposalPage]:
+    """A page of the proposals that you may read, newest first. Pass its `next_cursor` for the next."""
+    params = _given(status=status, action=action, cursor=cursor, limit=limit)
+    return _ask(views.ProposalPage, Request("GET", "v1/proposals", params=params))
+
+
+def events(proposal_id: str) -> Plan[list[views.Event]]:
+    """The audit trail, oldest first."""
+    return (yield from _ask(views.EventList, Request("GET", _path(proposal_id, "/events")))).items
+
+
+def approve(proposal_id: str, *, digest: str | None, comment: str | None = None) -> Plan[views.Acknowledged]:
+    """Approve exactly what had this digest when you looked at it."""
+    return _tell(proposal_id, "/decisions", {"decision": "approve", "digest": digest, "comment": comment})
+
+
+def reject(proposal_id: str, *, digest: str | None, comment: str | None = None) -> Plan[views.Acknowledged]:
+    """Reject it. The requester gets the comment."""
+    return _tell(proposal_id, "/decisions", {"decision": "reject", "digest": digest, "comment": comment})
+
+
+def revise(
+    proposal_id: str, args: Args, *, digest: str | None, comment: str | None = None
+) -> Plan[views.Acknowledged]:
+    """Replace all its arguments. Once `counted`, the answer is the new proposal."""
+    return _tell(proposal_id, "/revisions", {"digest": digest, "args": _plain(args), "comment": comment})
+
+
+def withdraw(proposal_id: str, *, comment: str | None = None) -> Plan[views.Acknowledged]:
+    """Take it back. Once `counted`, there will never be an effect."""
+    return _tell(proposal_id, "/withdrawal", {"comment": comment})
+
+
+def settle(proposal_id: str, *, applied: bool, comment: str) -> Plan[views.Acknowledged]:
+    """As an operator, end an `unknown`, having asked the provider."""
+    return _tell(proposal_id, "/settlement", {"applied": applied, "comment": comment})
+
+
+def claim(proposal_id: str) -> Plan[views.Permit]:
+    """Take the one permit to run an approved action yourself. If this raises, don't run it."""
+    return _ask(views.Permit, Request("POST", _path(proposal_id, "/claim"), slow_seconds=30))
+
+
+def report(
+    permit: views.Permit, outcome: Literal["succeeded", "failed", "unknown"], *, result: Any = None
+) -> Plan[views.Acknowledged]:
+    """Say how the permitted run went. `failed` means that it certainly had no effect."""
+    body = {"permit": permit.permit, "outcome": outcome, "result": tame_result(result)}
+    return _tell(permit.proposal_id, "/report", body)
+
+
+def pauses() -> Plan[list[views.Pause]]:
+    """The pauses in force."""
+    return (yield from _ask(views.PauseList, Request("GET", "v1/pauses"))).items
+
+
+def pause(
+    *, action: str | None = None, requester: str | None = None, reason: str | None = None
+) -> Plan[list[views.Pause]]:
+    """As an operator, hold all effects, or those of an action or a requester. Returns the pauses in force."""
+    body = exact(_given(action=action, requester=requester, reason=reason))
+    return (yield from _ask(views.PauseList, Request("POST", "v1/pauses", body))).items
+
+
+def resume(*, action: str | None = None, requester: str | None = None) -> Plan[list[views.Pause]]:
+    """Lift the pause that has exactly this scope. Returns those that remain."""
+    request = Request("DELETE", "v1/pauses", params=_given(action=action, requester=requester))
+    return (yield from _ask(views.PauseList, request)).items

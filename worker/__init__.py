@@ -1,0 +1,1 @@
+"""The composition root: connections, processes, metrics, logs and shutdown."""

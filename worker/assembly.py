@@ -1,0 +1,96 @@
+"""Wire a desk to its ledger and to Temporal, and keep its config current."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import structlog
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
+
+from signoff.config.live import Live
+from signoff.config.settings import TemporalSettings
+from signoff.desk import Desk
+from signoff.desk.courier import Courier
+from signoff.ledger.store import Ledger, LedgerDown
+from signoff.model.state import Event, State
+from signoff.worker.logs import log_event
+from signoff.worker.metrics import Metrics
+
+log = structlog.get_logger()
+
+_CONFIG_POLL_SECONDS = 0.5
+
+
+@cache
+def runtime() -> Runtime:
+    forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"))
+    return Runtime(
+        telemetry=TelemetryConfig(logging=LoggingConfig(TelemetryFilter("ERROR", "ERROR"), forwarding))
+    )
+
+
+async def connect(settings: TemporalSettings, *, lazy: bool) -> Client:
+    """The config's address and namespace go before the SDK's own TEMPORAL_* variables and profiles."""
+    options: dict[str, Any] = dict(ClientConfig.load_client_connect_config())
+    options["target_host"] = settings.address or options.get("target_host") or "127.0.0.1:7233"
+    options["namespace"] = settings.namespace or options.get("namespace") or "default"
+    while True:
+        try:
+            return await Client.connect(**options, runtime=runtime(), lazy=lazy)
+        except RuntimeError as error:  # the SDK retries everything but the first connect
+            log.warning("temporal.unreachable", address=options["target_host"], cause=str(error))
+            await asyncio.sleep(2)
+
+
+@asynccontextmanager
+async def background(work: Coroutine[None, None, None]) -> AsyncIterator[asyncio.Task[None]]:
+    task = asyncio.create_task(work)
+    try:
+        yield task
+    finally:
+        task.cancel()
+        with suppress(asyncio.CancelledError):
+            await task
+
+
+@asynccontextmanager
+async def open_desk(
+    live: Live, state: Path, client: Client, *, eager: bool
+) -> AsyncIterator[tuple[Desk, Metrics]]:
+    metrics = Metrics(live)
+
+    def observe(proposal: State | None, event: Event) -> None:
+        log_event(proposal, event)
+        metrics.observe(proposal, event)
+
+    ledger = Ledger(live.config.ledger_url(state), observe)
+    try:
+        await asyncio.to_thread(ledger.prepare, live.settings.deployment)
+        metrics.watch(ledger)
+        desk = Desk(live, ledger, Courier(client, live.settings.temporal.task_queue, eager))
+        async with background(_follow_config(desk)):
+            yield desk, metrics
+    finally:
+        await live.connections.close()
+        await asyncio.to_thread(ledger.close)
+
+
+async def _follow_config(desk: Desk) -> None:
+    recorded = None
+    while True:
+        try:
+            await asyncio.to_thread(desk.live.poll)
+            if (policy := desk.live.policy).version != recorded:
+                await desk.ledger.write(lambda writer: writer.keep_policy(policy.version, policy.source))
+                recorded = policy.version
+        except LedgerDown as error:
+            log.error("ledger.down", cause=str(error))
+        except Exception:  # or revocations would stop taking effect, unnoticed
+            log.exception("config.poll_failed")
+        await asyncio.sleep(_CONFIG_POLL_SECONDS)

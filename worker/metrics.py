@@ -1,0 +1,89 @@
+"""Prometheus metrics.
+
+A counter moves in the one process that commits the event, so replays count nothing and replicas add up.
+Gauges are read from the ledger at each scrape, so every process reports the same.
+"""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from signoff.config.live import Live
+from signoff.ledger.store import Ledger, LedgerDown
+from signoff.model.state import OPEN, Event, State, Status
+
+_ENDINGS = [status.value for status in Status if status not in OPEN]
+_DECISION_BUCKETS_SECONDS = (1, 5, 15, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600)
+
+
+class Metrics:
+    def __init__(self, live: Live) -> None:
+        self._live = live
+        self.registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._endings = Counter(
+            "signoff_proposals", "Proposals that ended.", ["action", "status"], registry=registry
+        )
+        self._refusals = Counter(
+            "signoff_refusals", "Refused attempts, as audited.", ["code"], registry=registry
+        )
+        self._escalations = Counter("signoff_escalations", "Escalations to backups.", registry=registry)
+        self._late = Counter(
+            "signoff_late_successes", "Effects found after a closing without one.", registry=registry
+        )
+        self._decisions = Histogram(
+            "signoff_decision_seconds",
+            "From receipt until people approved or rejected.",
+            buckets=_DECISION_BUCKETS_SECONDS,
+            registry=registry,
+        )
+        for action in live.actions:  # a series that starts at 1 shows no increase
+            for status in _ENDINGS:
+                self._endings.labels(action, status)
+        for code in ("self_approval", "not_eligible", "digest_mismatch", "unverified"):
+            self._refusals.labels(code)
+
+    def watch(self, ledger: Ledger) -> None:
+        self.registry.register(_Gauges(self._live, ledger))
+
+    def render(self) -> bytes:
+        return generate_latest(self.registry)
+
+    def observe(self, state: State | None, event: Event) -> None:
+        if event.type == "refused":
+            self._refusals.labels(event.data["code"]).inc()
+        if state is None:
+            return
+        if event.data.get("status") in _ENDINGS:
+            self._endings.labels(state.request.action, event.data["status"]).inc()
+        if event.type in ("approved", "rejected"):
+            self._decisions.observe((state.votes[-1].at - state.received_at).total_seconds())
+        elif event.type == "escalated":
+            self._escalations.inc()
+        elif event.type == "late_success":
+            self._late.inc()
+
+
+class _Gauges(Collector):
+    def __init__(self, live: Live, ledger: Ledger) -> None:
+        self._live, self._ledger = live, ledger
+
+    def collect(self) -> Iterator[Metric]:
+        yield GaugeMetricFamily(
+            "signoff_config_ok", "0 while a broken edit is ignored.", not self._live.problems
+        )
+        try:
+            with self._ledger.reading() as reader:
+                backlog = reader.backlog()
+        except LedgerDown:
+            return  # no figure is better than a zero that looks like good news
+        now = datetime.now(UTC)
+        age = max((now - (backlog.oldest_pending or now)).total_seconds(), 0)
+        yield GaugeMetricFamily("signoff_pending_proposals", "Proposals waiting for people.", backlog.pending)
+        yield GaugeMetricFamily("signoff_oldest_pending_age_seconds", "Age of the oldest of them.", age)
+        yield GaugeMetricFamily(
+            "signoff_unknown_proposals", "Proposals whose outcome is unknown.", backlog.unknown
+        )

@@ -1,0 +1,147 @@
+"""What `signoff dev`, `signoff api` and `signoff worker` each run."""
+
+import asyncio
+import os
+import secrets
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from signoff.api import create_app, create_health_app
+from signoff.config.keys import api_signing_key, write_private
+from signoff.config.live import Live
+from signoff.config.places import SHOP_CONFIG, DevAccess, make_state
+from signoff.desk.door import Door
+from signoff.model.errors import SetupError, suggest
+from signoff.worker.assembly import connect, open_desk
+from signoff.worker.serving import listen, serving
+from signoff.worker.temporal_binary import find_temporal
+from signoff.worker.temporal_server import TemporalServer, state_lock
+from signoff.worker.workers import working
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Dev:
+    live: Live
+    access: DevAccess
+
+
+def run_until_stopped(parts: AbstractAsyncContextManager[T], announce: Callable[[T], None]) -> None:
+    """The first SIGINT or SIGTERM stops the parts in order; a second ends the process at once."""
+
+    async def run() -> None:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        stopping, started = asyncio.Event(), False
+
+        def stop() -> None:
+            if stopping.is_set():
+                os._exit(1)
+            stopping.set()
+            if task and not started:
+                task.cancel()
+
+        for number in (signal.SIGINT, signal.SIGTERM):
+            loop.add_signal_handler(number, stop)
+        try:
+            async with parts as running:
+                started = True
+                announce(running)
+                await stopping.wait()
+        except asyncio.CancelledError:
+            if not stopping.is_set():
+                raise
+
+    asyncio.run(run())
+
+
+@asynccontextmanager
+async def dev(
+    config: Path,
+    state: Path,
+    listener: socket.socket,
+    *,
+    temporal_port: int = 0,
+    ui_port: int | None = None,
+    shop: bool = False,
+) -> AsyncIterator[Dev]:
+    async with AsyncExitStack() as stack:
+        stack.enter_context(listener)
+        lock = await stack.enter_async_context(state_lock(make_state(state)))
+        shop_url = (
+            await stack.enter_async_context(_example_shop(state)) if shop or config == SHOP_CONFIG else None
+        )
+        live = Live(config, state)
+        live.require_credentials(live.queues)
+        key, settings = api_signing_key(live.config, state), live.settings.temporal
+        binary = await find_temporal(live.config.temporal_binary)
+        server = TemporalServer(binary, state, lock, temporal_port, ui_port, settings.namespace or "default")
+        client = await stack.enter_async_context(server.running())
+        desk, metrics = await stack.enter_async_context(open_desk(live, state, client, eager=True))
+        await stack.enter_async_context(working(desk, live.queues))
+
+        access = DevAccess(
+            f"http://127.0.0.1:{listener.getsockname()[1]}", server.address, shop_url, secrets.token_hex(32)
+        )
+        app = create_app(Door(desk, key, "api"), metrics.render, access.owner)
+        await stack.enter_async_context(serving(app, listener))
+        write_private(state / DevAccess.FILE, access.dump(), replace=True)
+        stack.callback((state / DevAccess.FILE).unlink, missing_ok=True)
+        yield Dev(live, access)
+
+
+@asynccontextmanager
+async def _example_shop(state: Path) -> AsyncIterator[str]:
+    from signoff.shop.server import create_shop
+    from signoff.shop.store import Store
+
+    secret = "whsec_" + secrets.token_hex(24)
+    with closing(Store(state / "shop.db")) as store:
+        async with serving(create_shop(store, secret), listen(0)) as url:
+            os.environ.update(SIGNOFF_SHOP_URL=url, SIGNOFF_SHOP_SECRET=secret)  # its config reads these
+            yield url
+
+
+@asynccontextmanager
+async def api(config: Path, state: Path, listener: socket.socket) -> AsyncIterator[str]:
+    """Starts without Temporal too: reads still work, and /readyz says what is missing."""
+    live = _live(config, state)
+    key = api_signing_key(live.config, state)
+    client = await connect(live.settings.temporal, lazy=True)
+    async with (
+        open_desk(live, state, client, eager=False) as (desk, metrics),
+        serving(create_app(Door(desk, key, "api"), metrics.render, lambda _: None), listener) as url,
+    ):
+        yield url
+
+
+@asynccontextmanager
+async def worker(
+    config: Path, state: Path, queues: Sequence[str], listener: socket.socket | None
+) -> AsyncIterator[list[str]]:
+    """Holds no private key: a worker can verify an approval, but can't make one."""
+    live = _live(config, state)
+    served = list(dict.fromkeys(queues or live.queues[:1]))
+    for queue in served:
+        if queue not in live.queues:
+            raise SetupError(f"No action names the task queue {queue!r}{suggest(queue, live.queues)}")
+    live.require_credentials(served)
+    client = await connect(live.settings.temporal, lazy=False)
+    async with AsyncExitStack() as stack:
+        desk, metrics = await stack.enter_async_context(open_desk(live, state, client, eager=False))
+        await stack.enter_async_context(working(desk, served))
+        if listener:
+            await stack.enter_async_context(serving(create_health_app(desk, metrics.render), listener))
+        yield served
+
+
+def _live(config: Path, state: Path) -> Live:
+    live = Live(config, state)
+    if live.settings.ledger is None or live.settings.signing_key is None:
+        make_state(state)
+    return live

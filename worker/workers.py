@@ -1,0 +1,95 @@
+"""The Temporal workers of a process, and the Schedule of the sweep."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import AsyncExitStack, asynccontextmanager
+from datetime import timedelta
+from typing import Any
+
+import structlog
+from temporalio import client as temporal
+from temporalio.service import RPCError
+from temporalio.worker import Worker
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
+
+from signoff.activities.proposal import ProposalActivities
+from signoff.activities.services import ServiceActivities
+from signoff.desk import Desk
+from signoff.worker.assembly import background
+from signoff.workflows import wire
+from signoff.workflows.proposal import ProposalWorkflow
+from signoff.workflows.sweep import SweepWorkflow
+
+log = structlog.get_logger()
+
+WORKFLOWS = [ProposalWorkflow, SweepWorkflow]
+_SHUTDOWN_GRACE = timedelta(seconds=10)
+
+
+def sandbox() -> SandboxedWorkflowRunner:
+    """Our modules hold no state, so they needn't be imported anew for every run."""
+    return SandboxedWorkflowRunner(SandboxRestrictions.default.with_passthrough_modules("signoff"))
+
+
+@asynccontextmanager
+async def working(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
+    """The main queue runs the workflows. Any other runs only the hooks of the actions that name it."""
+    steps, services = ProposalActivities(desk), ServiceActivities(desk)
+    everything: list[Callable[..., Any]] = [
+        steps.receive,
+        steps.abandon,
+        services.restart_lost,
+        services.await_outcome,
+    ]
+    workers = [
+        Worker(
+            desk.courier.client,
+            task_queue=queue,
+            workflows=WORKFLOWS if queue == desk.courier.task_queue else [],
+            activities=[
+                steps.advance,
+                steps.errand,
+                *(everything if queue == desk.courier.task_queue else []),
+            ],
+            workflow_runner=sandbox(),
+            sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+            max_concurrent_activities=500,
+            graceful_shutdown_timeout=_SHUTDOWN_GRACE,
+        )
+        for queue in queues
+    ]
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(steps.effects.drain, _SHUTDOWN_GRACE.total_seconds())
+        for worker in workers:
+            await stack.enter_async_context(worker)
+        if desk.courier.task_queue in queues:
+            await stack.enter_async_context(background(_keep_sweeping(desk)))
+        yield
+
+
+async def _keep_sweeping(desk: Desk) -> None:
+    """The Schedule lives in Temporal's database. Make it at the start, and again should that be lost."""
+    every, starting = desk.live.settings.sweep_every, True
+    while True:
+        try:
+            await _ensure_schedule(desk.courier.client, desk.courier.task_queue, every, starting)
+            starting = False
+        except RPCError as error:
+            log.warning("sweep.not_scheduled", cause=str(error))
+        await asyncio.sleep(2 if starting else max(every.total_seconds(), 10))
+
+
+async def _ensure_schedule(client: temporal.Client, queue: str, every: timedelta, starting: bool) -> None:
+    name = f"{wire.SWEEP}.{queue}"
+    schedule = temporal.Schedule(
+        temporal.ScheduleActionStartWorkflow(wire.SWEEP, id=name, task_queue=queue),
+        temporal.ScheduleSpec(intervals=[temporal.ScheduleIntervalSpec(every)]),
+        temporal.SchedulePolicy(catchup_window=timedelta(seconds=10)),
+    )
+    try:
+        await client.create_schedule(name, schedule, trigger_immediately=True)
+    except temporal.ScheduleAlreadyRunningError:
+        if starting:
+            handle = client.get_schedule_handle(name)
+            await handle.update(lambda _: temporal.ScheduleUpdate(schedule))
+            await handle.trigger()
