@@ -1,0 +1,3 @@
+- action: refund
+  effect: require_approval
+  approver_role: support_lead
