@@ -81,6 +81,7 @@ class Effects:
             done, _ = await asyncio.wait([sending], timeout=action.timeout.total_seconds() + 0.25)
             if done:
                 return sending.result()
+            self._detached(self._announce(sending))
             silence = Reply(ending=Ending.UNCLEAR, cause=f"no answer in {spell_duration(action.timeout)}")
             return await self._record(step.state.id, m.Attempted(step.attempt, silence))
 
@@ -105,6 +106,12 @@ class Effects:
                 "hook.failed", hook="execute", ending=reply.ending.value, cause=reply.cause, attempt=attempt
             )
         return await self._record(proposal_id, m.Attempted(attempt, reply))
+
+    async def _announce(self, late: Awaitable[State]) -> State:
+        """No activity is waiting for this reply any more, so none would tell the workflow of it."""
+        state = await late
+        await self._desk.courier.nudge(state.id)
+        return state
 
     async def _record(self, proposal_id: str, message: m.Attempted) -> State:
         # Temporal's retry would come back without the reply, which lives only in this process.

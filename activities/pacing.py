@@ -1,4 +1,4 @@
-"""How an activity shows that it is alive, and asks Temporal to run it again."""
+"""How an activity shows that it is alive, and tells Temporal whether to run it again."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -7,6 +7,8 @@ from datetime import timedelta
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+
+from signoff.model.errors import SignoffError
 
 
 @asynccontextmanager
@@ -21,6 +23,11 @@ async def heartbeating() -> AsyncIterator[None]:
         yield
     finally:
         task.cancel()
+
+
+def refusal(error: SignoffError) -> ApplicationError:
+    benign = ApplicationErrorCategory.BENIGN
+    return ApplicationError(error.detail, type=error.code, non_retryable=True, category=benign)
 
 
 def later(why: str, *, soon: bool = False) -> ApplicationError:

@@ -36,7 +36,10 @@ class ProposalActivities:
             Inbound(self._desk, proposal_id, message).take() if message else self._tick(proposal_id)
         )
         state = taken.state
-        if state and state.status is Status.RECEIVED and state.held is None and self._can_inspect(state):
+        is_new = (
+            state and state.status is Status.RECEIVED and not (state.held or taken.refusal or taken.is_errand)
+        )
+        if state and is_new and self._can_inspect(state):
             # Most inspections are quick, and doing one here saves a round trip. A slow one becomes a job.
             with suppress(TimeoutError):
                 state = await asyncio.wait_for(admit(self._desk, state), _QUICK_INSPECTION_SECONDS)

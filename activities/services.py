@@ -2,13 +2,12 @@
 
 import structlog
 from temporalio import activity
-from temporalio.exceptions import ApplicationError
 
 from signoff.activities.inbound import Inbound
-from signoff.activities.pacing import heartbeating, later
+from signoff.activities.pacing import heartbeating, later, refusal
 from signoff.activities.standing import outcome_of
 from signoff.desk import Desk
-from signoff.ledger.reader import Reader
+from signoff.ledger.reader import Reader, not_found
 from signoff.model.state import State, Status
 from signoff.workflows import wire
 
@@ -49,7 +48,7 @@ class ServiceActivities:
                 and taken.refusal.code == "unverified"
             )
             if taken.refusal and not retired:
-                raise ApplicationError(taken.refusal.detail, type=taken.refusal.code, non_retryable=True)
+                raise refusal(taken.refusal)
             if taken.state and taken.state.status is Status.RECEIVED:
                 await desk.courier.start(proposal_id)
         patience = 2 if activity.info().attempt == 1 else 0
@@ -59,7 +58,7 @@ class ServiceActivities:
         if state and state.final:
             return outcome_of(state)
         if state is None and activity.info().attempt >= _ATTEMPTS_TO_APPEAR:
-            raise ApplicationError("There is no such proposal.", type="not_found", non_retryable=True)
+            raise refusal(not_found())
         raise later("not final yet", soon=True)
 
 

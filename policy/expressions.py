@@ -138,7 +138,7 @@ class Scope:
             word, at = words[at], at + 1
             if out[-1:] == ["("] and out[-3:-2] == ["."] and out[-2] in _MACROS:
                 scopes[-1] = scopes[-1] | {word: items}
-            elif word in scopes[-1] and out[-1:] != ["."]:
+            elif word in scopes[-1] and out[-1:] != ["."] and words[at : at + 1] != ["("]:
                 shape, at = _follow(words, at, word, scopes[-1][word])
                 items = shape.item
                 word = f"_path{len(types)}"

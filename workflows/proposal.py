@@ -42,6 +42,8 @@ class ProposalWorkflow:
     def signal(self, name: str, args: Sequence[RawValue]) -> None:
         if name == wire.MESSAGE and len(args) == 1:
             self._accept(args)
+        elif name == wire.LOOK_AGAIN:
+            self._due = True
 
     @workflow.query(name=wire.STATUS)
     def status(self) -> wire.Outcome | None:

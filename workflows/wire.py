@@ -6,6 +6,7 @@ from typing import Any
 PROPOSAL = "signoff.proposal"
 SWEEP = "signoff.sweep"
 MESSAGE = "message"
+LOOK_AGAIN = "look_again"  # unsigned, since it says nothing: the workflow only reads the ledger anew
 STATUS = "status"
 
 RECEIVE = "signoff.receive"

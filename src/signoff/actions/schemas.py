@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 
 from jsonschema import Draft202012Validator, SchemaError, exceptions, validators
+from jsonschema.protocols import Validator
 from pydantic import BaseModel, ValidationError
 from referencing import Registry
 
-from signoff.model.errors import field_path, invalid, suggest
+from signoff.model.errors import SignoffError, field_path, invalid, suggest
 from signoff.model.values import Json, JsonObject, canonical, exact, field_errors, tame
 from signoff.policy.shapes import Shape
 from signoff.policy.spec import Location, Misfit
@@ -51,8 +52,11 @@ def by_schema(schema: JsonObject, root: str) -> Normaliser:
     shape = Shape.of(schema)
     if shape.type not in (None, "object"):
         raise Misfit("must describe an object", "type")
-    _check_keywords(schema, shape, {*dialect.VALIDATORS, *_ANNOTATIONS}, ())
     validator = dialect(schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
+    for at, part in _parts(schema, ()):
+        _check_keywords(part, shape, {*dialect.VALIDATORS, *_ANNOTATIONS}, at)
+    for at, part in _parts(schema, ()):
+        _check_default(validator.evolve(schema=part), part, Shape(part, schema), at)
 
     def normalise(value: JsonObject) -> JsonObject:
         filled: JsonObject = exact(shape.with_defaults(value), root)
@@ -64,24 +68,37 @@ def by_schema(schema: JsonObject, root: str) -> Normaliser:
     return normalise
 
 
-def _check_keywords(schema: Json, shape: Shape, known: set[str], at: Location) -> None:
-    """JSON Schema ignores a misspelt keyword, which here would drop a guard without a word."""
+def _parts(schema: Json, at: Location) -> Iterator[tuple[Location, JsonObject]]:
     if not isinstance(schema, dict):
         return
+    yield at, schema
+    for word in _ONE_SCHEMA:
+        yield from _parts(schema.get(word), (*at, word))
+    for word in (*_NAMED_SCHEMAS, *_LISTED_SCHEMAS):
+        held = schema.get(word, ())
+        for key, part in held.items() if isinstance(held, dict) else enumerate(held):
+            yield from _parts(part, (*at, word, key))
+
+
+def _check_keywords(schema: JsonObject, shape: Shape, known: set[str], at: Location) -> None:
+    """JSON Schema ignores a misspelt keyword, which here would drop a guard without a word."""
     for word in schema:
         if word not in known and not word.startswith("x-"):
-            raise Misfit(
-                f"is not a JSON Schema keyword (start your own with x-){suggest(word, known)}", *at, word
-            )
-    if "$ref" in schema and shape.target(schema["$ref"]) is None:
+            problem = f"is not a JSON Schema keyword (start your own with x-){suggest(word, known)}"
+            raise Misfit(problem, *at, word)
+    if "$dynamicRef" in schema or ("$id" in schema and at):
+        raise Misfit("$dynamicRef, and $id below the top, are not supported; use $ref", *at)
+    if "$ref" in schema and not isinstance(shape.target(schema["$ref"]), dict | bool):
         raise Misfit("must point to a part of this schema, such as #/$defs/item", *at, "$ref")
-    parts: list[tuple[Location, Json]] = [((word,), schema.get(word)) for word in _ONE_SCHEMA]
-    parts += [((word, name), part) for word in _NAMED_SCHEMAS for name, part in schema.get(word, {}).items()]
-    parts += [
-        ((word, index), part) for word in _LISTED_SCHEMAS for index, part in enumerate(schema.get(word, []))
-    ]
-    for path, part in parts:
-        _check_keywords(part, shape, known, (*at, *path))
+
+
+def _check_default(validator: Validator, schema: JsonObject, shape: Shape, at: Location) -> None:
+    try:
+        fits = not list(validator.iter_errors(shape.with_defaults(schema.get("default"))))
+    except RecursionError:
+        raise Misfit("its $ref leads back to itself", *at) from None
+    if "default" in schema and not fits:
+        raise Misfit("does not fit its own schema", *at, "default")
 
 
 def _problems(error: exceptions.ValidationError, root: str) -> Iterator[tuple[str, str]]:
@@ -120,7 +137,9 @@ def by_model(model: type[BaseModel], root: str) -> Normaliser:
             second = load(model, normal)
         except ValidationError as error:
             raise field_errors(error, root) from None
-        except (TypeError, LookupError, AttributeError, ArithmeticError) as error:  # in a user's validator
+        except SignoffError:
+            raise
+        except Exception as error:  # a user's validator, failing in any way
             raise invalid({root: tame(f"{model.__name__} failed on them: {error!r}")}) from None
         # Hooks get the model loaded from the stored form, which must therefore be the form that was shown.
         if changed := [name for name, value in first if getattr(second, name) != value]:

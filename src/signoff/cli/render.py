@@ -21,7 +21,16 @@ _COLOURS = {
     "denied": "red",
     "rejected": "red",
 }
-_TOLD_ELSEWHERE = {"status", "rule_source", "inspection", "signature", "public_key", "expires_at", "by_all"}
+_TOLD_ELSEWHERE = {
+    "status",
+    "rule_source",
+    "terms",
+    "inspection",
+    "signature",
+    "public_key",
+    "expires_at",
+    "by_all",
+}
 
 
 class _Trimmed:

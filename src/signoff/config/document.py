@@ -1,6 +1,7 @@
 """A YAML 1.2 file as plain values that remember their lines."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,7 @@ from signoff.policy.spec import Location, Misfit
 MAX_FILE_BYTES = 2 * 1024 * 1024
 _MAX_VALUES = 200_000
 _PLAIN = {f"tag:yaml.org,2002:{kind}" for kind in ("null", "bool", "int", "float")}
+_TAGGED = re.compile(r"(&\S+\s+)?!")
 _MERGE = "tag:yaml.org,2002:merge"
 _WORDING = {
     "missing": "is required",
@@ -119,7 +121,7 @@ class Document:
             raise self.error(
                 at[:3], f"has more than {MAX_DEPTH} levels or {_MAX_VALUES} values, aliases included"
             )
-        if self._text[node.start_mark.index : node.start_mark.index + 1] == "!":
+        if _TAGGED.match(self._text, node.start_mark.index):
             # YAML would take the `!` of `when: ! safe` as a tag and drop it, which turns the rule around.
             raise self.error(at, "YAML reads a leading ! as a tag; put the value in quotes, or write `not`")
         if isinstance(node, MappingNode):

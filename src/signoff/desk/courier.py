@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
@@ -68,6 +68,12 @@ class Courier:
         # A run that holds the id may be a stranger's, about to end because it found no proposal.
         if not await self.start(envelope.proposal_id, envelope):
             await self.signal(envelope)
+
+    async def nudge(self, proposal_id: str) -> None:
+        """The ledger has moved on without the workflow. Should this fail, its next timer finds out."""
+        with suppress(SignoffError):
+            async with _in_time():
+                await self.client.get_workflow_handle(proposal_id).signal(wire.LOOK_AGAIN)
 
     async def running(self) -> set[str]:
         """It may lag a little behind."""

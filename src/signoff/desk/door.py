@@ -72,7 +72,7 @@ class Door:
         state = step.state
         if state.status is Status.RECEIVED and await self._launch(envelope, step.repeat):
             state = await desk.ledger.watch(
-                new_id, lambda reader: reader.get(new_id), _is_judged, deadline - monotonic()
+                new_id, lambda reader: reader.get(new_id), _is_judged_or_held, deadline - monotonic()
             )
         return Answer(state, state.status is not Status.RECEIVED, step.repeat)
 
@@ -175,5 +175,5 @@ class Door:
         )
 
 
-def _is_judged(state: State) -> bool:
-    return state.status is not Status.RECEIVED
+def _is_judged_or_held(state: State) -> bool:
+    return state.status is not Status.RECEIVED or state.held is not None

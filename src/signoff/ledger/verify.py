@@ -13,6 +13,7 @@ from signoff.ledger.chain import GATE, Link, commit
 from signoff.ledger.reader import LINKS, Reader
 from signoff.ledger.writer import columns
 from signoff.model.errors import SetupError, SignoffError
+from signoff.model.ruling import Ruling
 from signoff.model.state import State
 from signoff.model.values import Json, canonical
 
@@ -114,6 +115,8 @@ def _check_state(row: Mapping[Any, Any], links: list[Link]) -> None:
     for name, value in _as_stored(state).items():
         if canonical(value) != canonical(told.get(name)):
             raise _Broken(f"its stored {name} disagrees with its events")
+    if state.ruling and state.ruling != Ruling.model_validate(state.ruling.model_dump() | told["terms"]):
+        raise _Broken("its stored ruling disagrees with its events")
     if state.digest not in (None, state.compute_digest()):
         raise _Broken("its content no longer matches its digest")
 
@@ -121,6 +124,7 @@ def _check_state(row: Mapping[Any, Any], links: list[Link]) -> None:
 def _as_told(links: list[Link]) -> dict[str, Json]:
     told: dict[str, Json] = {
         "args": {},
+        "editors": [],
         "votes": [],
         "received_at": datetime.fromisoformat(links[0].at).isoformat(),
     }
@@ -137,7 +141,7 @@ def _as_stored(state: State) -> dict[str, Json]:
     stored = {
         **state.request.model_dump(mode="json"),
         **state.model_dump(mode="json", include={"status", "requester", "digest", "inspection", "result"}),
-        **state.model_dump(include={"supersedes", "superseded_by"}),
+        **state.model_dump(include={"supersedes", "superseded_by", "editors"}),
         "received_at": state.received_at.isoformat(),
         "votes": [[vote.sender.actor, vote.sender.door, vote.decision, vote.comment] for vote in state.votes],
     }

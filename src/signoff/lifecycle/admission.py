@@ -10,9 +10,13 @@ from signoff.policy import approvers
 
 
 def receive(state: State) -> Step:
-    data = {"status": state.status.value, "action": state.request.action, "requester": state.requester}
+    data: JsonObject = {
+        "status": state.status.value,
+        "action": state.request.action,
+        "requester": state.requester,
+    }
     if state.supersedes:
-        data["supersedes"] = state.supersedes
+        data |= {"supersedes": state.supersedes, "editors": list(state.editors)}
     said = state.request.model_dump(mode="json", exclude={"action"})
     return Step(state, (Event("received", state.origin, data, said),))
 
@@ -30,6 +34,7 @@ def admit(draft: Draft, message: Admit) -> None:
         "digest": draft.state.digest,
         "rule": ruling.rule,
         "rule_source": ruling.source,
+        "terms": ruling.model_dump(mode="json", include={"effect", "stages", "expires_in", "charge"}),
         "policy_version": ruling.policy_version,
         "expires_at": draft.state.expires_at.isoformat(),
     }
