@@ -1,0 +1,81 @@
+import os
+from contextlib import contextmanager
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("support")
+
+from support.postgres import postgres_server  # noqa: E402
+from support.provider import Provider  # noqa: E402
+from support.stack import Stack  # noqa: E402
+
+from signoff import SignoffError  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("SIGNOFF_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"SIGNOFF_NO_SKIPS is set, but: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def provider():
+    with Provider() as running:
+        yield running
+
+
+@pytest.fixture
+def order(provider):
+    return provider.order()
+
+
+@pytest.fixture(scope="session")
+def new_database():
+    with postgres_server() as make:
+        yield make
+
+
+def _running(folder, provider, ledger):
+    stack = Stack(folder, provider, ledger)
+    with stack.dev:
+        yield stack
+    stack.check_clean_ending(stack.dev)
+
+
+@pytest.fixture(scope="session")
+def sqlite_stack(tmp_path_factory, provider):
+    yield from _running(tmp_path_factory.mktemp("sqlite"), provider, None)
+
+
+@pytest.fixture(scope="session")
+def postgres_stack(tmp_path_factory, provider, new_database):
+    yield from _running(tmp_path_factory.mktemp("postgres"), provider, new_database())
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def stack(request):
+    """`signoff dev`, once on each kind of ledger."""
+    return request.getfixturevalue(f"{request.param}_stack")
+
+
+@pytest.fixture
+def dev(sqlite_stack):
+    """`signoff dev`, where the kind of ledger can't matter."""
+    return sqlite_stack
+
+
+@pytest.fixture
+def refused():
+    @contextmanager
+    def expect(code):
+        with pytest.raises(SignoffError) as caught:
+            yield caught
+        assert caught.value.code == code, caught.value
+
+    return expect

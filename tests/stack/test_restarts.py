@@ -1,0 +1,195 @@
+"""Processes that die, and the API and workers as processes of their own."""
+
+import os
+import signal
+import socket
+import subprocess
+import uuid
+
+import pytest
+from support import until
+from support.provider import SECRET
+from support.stack import Process, Stack
+
+from signoff.worker.serving import free_port
+
+
+def listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def child_of(pid):
+    table = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True).split()
+    (child,) = (int(own) for own, parent in zip(table[::2], table[1::2], strict=True) if int(parent) == pid)
+    return child
+
+
+@pytest.mark.parametrize("ledger", ["sqlite", "postgres"])
+def test_after_kill_9_every_open_status_keeps_its_identity_and_finishes(tmp_path, provider, request, ledger):
+    stack = Stack(
+        tmp_path, provider, request.getfixturevalue("new_database")() if ledger == "postgres" else None
+    )
+    names = ("received", "pending", "approved", "executing", "executing blind", "unknown")
+    orders = {name: provider.order(deduplicates=False) for name in names}
+    orders["received"].always["inspect"] = (503, {})
+    orders["executing"].script["execute"] = ["hang"]
+    orders["executing blind"].script["execute"] = ["hang"]
+    orders["unknown"].script["execute"], orders["unknown"].always["lookup"] = ["drop"], (503, {})
+    with stack.dev:
+        stack.gate("operator").pause(action="credit")
+        made = {
+            "received": stack.propose(orders["received"], 100),
+            "pending": stack.propose(orders["pending"], plan="two"),
+            "approved": stack.propose(orders["approved"], 100, action="credit"),
+            "unknown": stack.propose(orders["unknown"], 100, action="looked_up"),
+            "executing": stack.propose(orders["executing"], 100, action="looked_up"),
+            "executing blind": stack.propose(orders["executing blind"], 100, action="blind"),
+        }
+        stack.approve(made["pending"])
+        before = {name: stack.reaches(proposal, name.split()[0]) for name, proposal in made.items()}
+        until(lambda: orders["executing"].paid and orders["executing blind"].paid)
+
+        stack.dev.kill()
+        until(lambda: not listening(stack.temporal_port), what="Temporal to die with its parent")
+        stack.dev.start()
+
+        for name, old in before.items():
+            new = stack.get(old)
+            assert (new.digest, new.expires_at, new.votes) == (old.digest, old.expires_at, old.votes), name
+        for order in orders.values():
+            order.always.clear()
+        stack.gate("operator").resume(action="credit")
+        stack.approve(made["pending"], "lead2")
+        stack.settle(stack.reaches(made["executing blind"], "unknown"), applied=True)
+        for proposal in made.values():
+            stack.reaches(proposal, "succeeded")
+    assert {name: len(order.paid) for name, order in orders.items()} == dict.fromkeys(names, 1)
+    assert stack.dev.popen.returncode == 0
+    assert not listening(stack.temporal_port)
+    stack.check_clean_ending(stack.dev)
+
+
+def test_the_sweep_restarts_a_terminated_workflow_from_the_ledger(dev, order):
+    proposal = dev.propose(order, plan="silence")
+    dev.temporal(lambda client: client.get_workflow_handle(proposal.id).terminate())
+    assert dev.reaches(proposal, "expired").expires_at == proposal.expires_at
+    assert proposal.id in [line["proposal_id"] for line in dev.dev.lines("workflow.restarted")]
+
+
+def test_a_cancelled_workflow_is_no_withdrawal(dev, order):
+    with dev.paused():
+        proposal = dev.held(dev.propose(order, 100), "paused")
+        dev.temporal(lambda client: client.get_workflow_handle(proposal.id).cancel())
+    dev.reaches(proposal, "succeeded")
+
+
+def test_dev_outlives_the_death_of_temporal_and_the_loss_of_its_database(tmp_path, provider, order):
+    stack = Stack(tmp_path, provider)
+    with stack.dev:
+        proposal = stack.propose(order, plan="two")
+        os.kill(child_of(child_of(stack.dev.popen.pid)), signal.SIGKILL)
+        until(lambda: stack.dev.lines("temporal.died"))
+        until(lambda: stack.http("GET", "/readyz").status_code == 200, 120)
+        stack.approve(proposal)
+        stack.gate("operator").pause()
+        stack.approve(proposal, "lead2")
+        second = stack.cli("dev", "--port", 0)
+        assert (second.returncode, "Another `signoff dev` is using" in second.stderr) == (1, True)
+    for path in stack.state.glob("temporal.db*"):
+        path.unlink()
+    with stack.dev:
+        stack.gate("operator").resume()
+        assert stack.reaches(proposal, "succeeded").digest == proposal.digest
+    assert order.paid == [48_700]
+
+
+@pytest.fixture
+def apart(tmp_path, provider, dev, new_database):
+    """`signoff api` on PostgreSQL, with no worker yet. It borrows the Temporal server of another stack."""
+    name = uuid.uuid4().hex
+    temporal = {"address": dev.temporal_address, "task_queue": name}
+    stack = Stack(tmp_path, provider, new_database(), deployment=name, temporal=temporal)
+    stack.settings["actions"]["own_queue"].update(task_queue=f"{name}-payments")
+    stack.settings["actions"]["own_queue"]["http"]["secret"] = "${PAYMENTS_SECRET}"
+    stack.temporal_address = dev.temporal_address
+    stack.save()
+    with Process(tmp_path, "api", "--port", stack.port) as api:
+        yield stack
+    stack.check_clean_ending(api)
+
+
+def test_with_no_worker_reads_answer_and_nothing_is_called_counted(apart, provider):
+    orders, port = [provider.order() for _ in range(3)], free_port()
+    assert apart.http("GET", "/readyz").json()["workers"] == "none"
+    with Process(apart.folder, "worker", "--port", port) as worker:
+        approved, withdrawn = apart.propose(orders[0]), apart.propose(orders[1])
+        worker.kill()
+        assert not apart.gate("lead").approve(approved.id, digest=approved.digest).counted
+        assert not apart.gate("lead").approve(withdrawn.id, digest=withdrawn.digest).counted
+        assert not apart.gate("agent").withdraw(withdrawn.id).counted
+        body = {"action": "refund", "args": apart.args(orders[2], 100), "reason": "Arrived broken"}
+        sent = apart.http("POST", "/v1/proposals", json=body, headers={"Idempotency-Key": "k"})
+        assert (sent.status_code, sent.json()["status"], sent.json()["digest"]) == (202, "received", None)
+        assert len(apart.gate("lead").list(status="pending").items) == 2
+
+        worker.start()
+        for proposal, status in (
+            (approved, "succeeded"),
+            (withdrawn, "withdrawn"),
+            (sent.json()["id"], "succeeded"),
+        ):
+            apart.reaches(proposal, status)
+        until(lambda: apart.metric("signoff_proposals_total", f"http://127.0.0.1:{port}") == 3)
+        assert apart.metric("signoff_proposals_total") == 0  # each ending is counted by one process only
+    assert [order.paid for order in orders] == [[48_700], [], [100]]
+
+
+def test_an_approval_that_is_counted_after_the_deadline_is_late_whenever_it_was_sent(apart, order):
+    apart.rules[2]["expires_in"] = "4s"
+    apart.save()
+    with Process(apart.folder, "worker") as worker:
+        proposal = apart.propose(order, plan="brief")
+        worker.kill()
+        apart.signal(proposal, apart.signer("lead").approve(proposal.id, digest=proposal.digest))
+        until(lambda: apart.metric("signoff_oldest_pending_age_seconds") > 4)
+        worker.start()
+        apart.reaches(proposal, "expired")
+        assert until(lambda: apart.refusals(proposal)) == [("lead", "expired")]
+    assert order.paid == []
+
+
+def test_only_the_workers_of_an_actions_queue_need_its_credentials(apart, order):
+    queue = apart.settings["actions"]["own_queue"]["task_queue"]
+    without = apart.cli("worker", "--task-queue", queue)
+    assert (without.returncode, "PAYMENTS_SECRET is not set" in without.stderr) == (1, True)
+    with Process(apart.folder, "worker"):
+        waiting = apart.gate("agent").propose(
+            "own_queue", apart.args(order, 100), key="k", reason="Arrived broken"
+        )
+        assert (waiting.status, order.calls) == ("received", {})
+        with Process(apart.folder, "worker", "--task-queue", queue, PAYMENTS_SECRET=SECRET):
+            apart.reaches(waiting, "succeeded")
+
+
+def test_with_temporal_down_a_proposal_is_kept_and_a_decision_is_a_503(tmp_path, provider):
+    stack, orders = Stack(tmp_path, provider), [provider.order(), provider.order()]
+    with stack.dev:
+        pending = stack.propose(orders[0])
+    with Process(tmp_path, "api", "--port", stack.port, TEMPORAL_ADDRESS=stack.temporal_address):
+        ready = stack.http("GET", "/readyz")
+        assert (ready.status_code, ready.json()["temporal"]) == (503, "unreachable")
+        body = {"decision": "approve", "digest": pending.digest}
+        answer = stack.http("POST", f"/v1/proposals/{pending.id}/decisions", "lead", json=body)
+        assert (answer.status_code, answer.json()["code"], answer.headers["Retry-After"]) == (
+            503,
+            "unavailable",
+            "1",
+        )
+        kept = stack.gate("agent").propose(
+            "refund", stack.args(orders[1], 100), key="k", reason="Arrived broken"
+        )
+        assert kept.status == "received"
+    with stack.dev:
+        stack.reaches(kept, "succeeded")
+        assert stack.get(pending).status == "pending"

@@ -1,0 +1,55 @@
+"""What importing Signoff costs, and that the docs say what the code does."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import signoff
+from signoff.cli import main
+from signoff.config.settings import ActionSettings, HttpSettings, Settings, TemporalSettings
+from signoff.lifecycle.transitions import diagram
+from signoff.model.errors import HTTP_STATUS
+from signoff.policy.spec import LimitSpec, RuleSpec
+
+ROOT = Path(__file__).parents[2]
+PAGES = [
+    ROOT / "README.md",
+    *ROOT.glob("docs/*.md"),
+    *ROOT.glob("deploy/*.md"),
+    *ROOT.glob("examples/*/*.md"),
+]
+
+
+@pytest.mark.parametrize(
+    ("statement", "unwanted"),
+    [
+        ("from signoff import *", {"temporalio", "sqlalchemy", "fastapi", "cel_expr_python"}),
+        ("import signoff.cli", {"temporalio", "sqlalchemy", "pydantic", "httpx", "rich"}),
+    ],
+)
+def test_importing_loads_nothing_heavy(statement, unwanted):
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", f"{statement}; import sys; print(*sys.modules)"], text=True
+    )
+    assert unwanted & set(loaded.split()) == set()
+
+
+def test_the_docs_diagram_is_the_transition_table():
+    assert diagram() in (ROOT / "docs" / "concepts.md").read_text()
+
+
+def test_the_docs_name_every_code_setting_command_and_public_name():
+    text = "\n".join(page.read_text() for page in PAGES)
+    models = (Settings, TemporalSettings, ActionSettings, HttpSettings, RuleSpec, LimitSpec)
+    words = [*HTTP_STATUS, *signoff.__all__, *(name for model in models for name in model.model_fields)]
+    assert [word for word in words if not re.search(rf"[`.@]{word}\b", text)] == []
+    assert [name for name in main.commands if f"signoff {name}" not in text] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
