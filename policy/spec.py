@@ -76,7 +76,7 @@ _BELONGS_TO = {
 
 
 class RuleSpec(Written):
-    name: Name | None = None
+    name: Annotated[str, Field(max_length=128)] | None = None
     action: Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
     when: Source | None = None
     effect: Effect

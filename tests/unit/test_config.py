@@ -106,6 +106,7 @@ def edit(path, old, new):
         ("per: 24h", "pre: 24h", 4, "did you mean 'per'"),
         ("  effect: allow", "\teffect: allow", 3, "not valid YAML"),
         ("effect: deny", "effect: deny\n---\n- action: refund", 17, "not valid YAML"),
+        ("- action: refund", "- action:\xa0refund", 2, "no-break space"),
         ("effect: deny", "effect: de\x07ny", 16, "control character"),
         ("quorum: 1", "quorum: .nan", 11, "finite number"),
         (POLICY, "", 1, "[] denies everything"),

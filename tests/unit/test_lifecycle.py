@@ -33,6 +33,7 @@ ROLES = {
 }
 NAMES = st.sampled_from(["lead", "lead2", "manager", "all", "agent", "other", "stranger"])
 OFTEN = st.sampled_from([True, True, True, False])
+CHANGES = st.sampled_from(["policy", "version", "pause", "role"])
 NO_EFFECT = {"failed", "denied", "rejected", "expired", "withdrawn", "superseded", "stale"}
 
 
@@ -237,7 +238,7 @@ class Gatekeeping(RuleBasedStateMachine):
             self.send(m.Tick())
 
     @rule(
-        change=st.sampled_from(["policy", "version", "pause", "role"]),
+        change=CHANGES,
         policy=RULINGS,
         name=st.sampled_from(list(ROLES)),
     )
@@ -247,6 +248,12 @@ class Gatekeeping(RuleBasedStateMachine):
         self.paused ^= change == "pause"
         if change == "role":
             self.roles[name] = () if self.roles[name] else ROLES[name]
+
+    @precondition(lambda self: self.state.status == "approved")
+    @rule(change=CHANGES, policy=RULINGS, name=st.sampled_from(list(ROLES)))
+    def it_changes_at_the_last_moment(self, change, policy, name):
+        self.the_world_changes(change, policy, name)
+        self.try_to_run()
 
     @invariant()
     def at_most_one_effect_and_no_guess(self):  # P5

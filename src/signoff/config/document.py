@@ -104,6 +104,8 @@ class Document:
             opened = error.context_mark
             context = f" ({error.context} from line {opened.line + 1})" if error.context and opened else ""
             hint = "; indent with spaces, not tabs" if "'\\t'" in str(error.problem) else ""
+            if "\xa0" in "".join(self._text.split("\n")[max(mark.line - 1, 0) : mark.line + 1]):
+                hint = "; there is a no-break space on this line or the one above"
             raise self._error_on(mark.line + 1, f"not valid YAML: {error.problem}{context}{hint}") from None
         except ReaderError as error:
             line = self._text[: error.position].count("\n") + 1
