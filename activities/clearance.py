@@ -22,7 +22,7 @@ from signoff.model.hooks import Inspection
 from signoff.model.state import State, Vote, successor_id
 from signoff.model.values import Json, canonical
 
-_RESOURCE_IS_BUSY = "another proposal on the same resource is still under way"
+_OVERTAKEN = "another proposal used the same resource during its last check"
 
 
 @dataclass(frozen=True)
@@ -37,10 +37,11 @@ class Look:
 
 async def look(desk: Desk, state: State) -> Look:
     def in_the_ledger(reader: Reader) -> Look:
-        turn = reader.resource_turn(state)
-        if hold := _pause(reader, state) or (_RESOURCE_IS_BUSY if turn is None else None):
+        resource = reader.resource(state)
+        busy = resource.holder and f"it waits for the outcome of {resource.holder}, on the same resource"
+        if hold := _pause(reader, state) or busy:
             return Look(hold=m.Hold(hold))
-        return Look(turn, flaw=_altered(desk, state, reader.origin(state)))
+        return Look(resource.turn, flaw=_altered(desk, state, reader.origin(state)))
 
     found = await desk.ledger.read(in_the_ledger)
     if found.hold or found.flaw:
@@ -60,7 +61,7 @@ def claim(
     signed: Signed | None = None,
 ) -> Step:
     check = recheck(desk, writer, state, seen.inspection)
-    overtaken = _RESOURCE_IS_BUSY if writer.resource_turn(state) != seen.turn else None
+    overtaken = _OVERTAKEN if writer.resource(state).turn != seen.turn else None
     twin = writer.recovered_twin(state)
     doubled = (
         twin and f"it repeats {twin}, whose outcome was still open when it was sent, and which took effect"

@@ -102,9 +102,10 @@ class Effects:
         except TimeoutError:
             reply = Reply(ending=Ending.UNCLEAR, cause="the hook never returned")
         if reply.ending is not Ending.SUCCEEDED:
-            log.warning(
-                "hook.failed", hook="execute", ending=reply.ending.value, cause=reply.cause, attempt=attempt
-            )
+            said = {"ending": reply.ending.value, "cause": reply.cause, "attempt": attempt}
+            if reply.traceback:
+                said["exception"] = reply.traceback
+            log.warning("hook.failed", hook="execute", **said)
         return await self._record(proposal_id, m.Attempted(attempt, reply))
 
     async def _announce(self, late: Awaitable[State]) -> State:

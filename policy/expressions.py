@@ -21,6 +21,7 @@ _RESERVED = {
     *("type", "int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "dyn"),
     *("args", "facts", "evidence", "requester", "now"),
 }
+_FROM_PYTHON = {"len": "size", "True": "true", "False": "false", "None": "null", "lower": "lowerAscii"}
 _MACROS = {"all", "exists", "exists_one", "filter", "map"}
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SCALARS = {
@@ -109,18 +110,25 @@ class Scope:
         return Expression(self._env.compile(" ".join(words), disable_check=True))
 
     def _check(self, env: cel.Env, words: list[str]) -> cel.Type:
+        source = " ".join(words)
         try:
-            return env.compile(" ".join(words)).return_type()
+            return env.compile(source).return_type()
         except RuntimeError as error:
-            problems = re.findall(r"ERROR: <input>:-?\d+:-?\d+: (.*)", str(error)) or [str(error)]
-        for problem in problems:
+            problems = re.findall(r"ERROR: <input>:-?\d+:(-?\d+): (.*)", str(error)) or [("1", str(error))]
+        for column, problem in problems:
             if not _HARMLESS.search(problem):
-                raise ExpressionError(self._explain(problem))
+                raise ExpressionError(self._explain(problem, source[max(int(column) - 1, 0) :]))
         return cel.Type.DYN
 
-    def _explain(self, problem: str) -> str:
+    def _explain(self, problem: str, rest: str) -> str:
+        if problem.startswith("Syntax error"):
+            hint = "; to compare, write ==" if rest.startswith("= ") else ""
+            return f"{problem}, at {repr(rest[:30]) if rest else 'the end'}{hint}"
         if match := re.match(r"undeclared reference to '([^'.]+)", problem):
-            return f"unknown name {match[1]!r}{suggest(match[1], self._variables)}"
+            ours = _FROM_PYTHON.get(match[1])
+            return f"unknown name {match[1]!r}" + (
+                f"; write {ours}" if ours else suggest(match[1], self._variables)
+            )
         if match := re.match(r"found no matching overload for '(.+)' applied to '\((.*)\)'", problem):
             mixed = match[2] in ("int, double", "double, int")
             hint = "; for arithmetic make both decimals, with 2.0 or double()" if mixed else ""

@@ -40,11 +40,17 @@ async def connect(settings: TemporalSettings, *, lazy: bool) -> Client:
     options: dict[str, Any] = dict(ClientConfig.load_client_connect_config())
     options["target_host"] = settings.address or options.get("target_host") or "127.0.0.1:7233"
     options["namespace"] = settings.namespace or options.get("namespace") or "default"
+    cause = None
     while True:
         try:
             return await Client.connect(**options, runtime=runtime(), lazy=lazy)
         except RuntimeError as error:  # the SDK retries everything but the first connect
-            log.warning("temporal.unreachable", address=options["target_host"], cause=str(error))
+            advice = "start it, or set temporal.address or TEMPORAL_ADDRESS; still trying"
+            if str(error) != cause:
+                log.warning(
+                    "temporal.unreachable", address=options["target_host"], advice=advice, cause=str(error)
+                )
+            cause = str(error)
             await asyncio.sleep(2)
 
 

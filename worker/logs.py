@@ -39,6 +39,7 @@ def configure_logs(default_level: str = "info") -> None:
         structlog.processors.add_log_level,
         structlog.processors.TimeStamper(fmt="iso"),
         _with_proposal_id,
+        *([_for_people] if form == "text" else []),
         structlog.processors.format_exc_info,  # plain: a richer traceback would show local values
     ]
     structlog.configure(
@@ -71,6 +72,10 @@ def _with_proposal_id(_: object, __: str, line: EventDict) -> EventDict:
     about = getattr(record, "temporal_workflow", None) or getattr(record, "temporal_activity", None) or {}
     line.setdefault("proposal_id", about.get("workflow_id"))
     return line
+
+
+def _for_people(_: object, __: str, line: EventDict) -> EventDict:
+    return {name: value for name, value in line.items() if value is not None and name != "policy_version"}
 
 
 def log_event(state: State | None, event: Event) -> None:

@@ -18,6 +18,7 @@ from temporalio.api.workflowservice.v1 import UpdateNamespaceRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from signoff.config.places import DevAccess
 from signoff.model.errors import SetupError
 from signoff.worker import tether
 from signoff.worker.assembly import background, runtime
@@ -43,7 +44,7 @@ _TUNING = (
 @asynccontextmanager
 async def state_lock(state: Path) -> AsyncIterator[int]:
     """Two servers would open one file without complaint, and runs would then stall."""
-    with (state / "dev.lock").open("w") as file:
+    with (state / DevAccess.LOCK).open("w") as file:
         deadline = monotonic() + _LOCK_SECONDS  # the server of a killed predecessor may need a moment to go
         while True:
             try:

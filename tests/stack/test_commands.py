@@ -44,13 +44,16 @@ def shop(tmp_path_factory):
 
 
 def test_the_commands_that_dev_prints_work(shop):
-    printed = re.findall(r"^  signoff (.*?)(?:  +#.*)?$", shop.process.output, re.MULTILINE)
+    printed = re.findall(
+        r"^  signoff (.*?)(?:  +#.*)?$", shop.process.output.replace("\\\n", ""), re.MULTILINE
+    )
     assert [line for line in printed if "list" in line] == [
         f"list --as {name}" for name in ("agent", "lead", "manager")
     ]
     proposal_id = shop.run(printed[3]).stdout.split()[0]
     assert re.search(
-        rf"{proposal_id} +pending +agent +\S+ +Refund 487.00 RUB on order-1001", shop.run(printed[1]).stdout
+        rf"{proposal_id} +pending +agent +\S+ +refund: Refund 487.00 RUB on order-1001",
+        shop.run(printed[1]).stdout,
     )
 
     declined = shop.run(printed[4].replace("ID", proposal_id), code=1, input="n\n")
@@ -106,12 +109,14 @@ def test_exit_codes_tell_scripts_the_outcome(shop):
     assert shop.json(f"settle {waiting['id']} --applied -m sure --as manager", 1)["code"] == "not_unknown"
     assert shop.json(f"withdraw {waiting['id']} --as agent")["status"] == "withdrawn"
     assert "--as NAME" in shop.run("list", 2).stderr
+    assert "did you mean 'lead'" in shop.run("list --as leed", 1).stderr
+    assert """order_id='"1001"'""" in shop.run("propose refund order_id=1001 -r broken --as agent", 1).stderr
 
 
 def test_pause_and_resume(shop):
     assert "an incident" in shop.run("pause --action refund -r 'an incident' --as manager").stdout
     assert shop.refund(1005, 100, "--key held --timeout 1", code=4)["status"] == "approved"
-    assert len(shop.json("resume --as manager")["items"]) == 1  # another scope: it still stands
+    assert "No pause has that scope" in shop.run("resume --as manager", 1).stderr
     assert "Nothing is paused" in shop.run("resume --action refund --as manager").stdout
     assert shop.refund(1005, 100, "--key held --wait")["status"] == "succeeded"
 

@@ -76,7 +76,7 @@ def test_a_broken_edit_is_reported_and_the_last_good_policy_stays(dev, provider,
         role_lost(stack)
 
     with dev.edited(breaks):
-        assert "policy.yaml:4: rules[0].effect: 'alow'" in dev.dev.lines("config.refused")[-1]["problem"]
+        assert "policy.yaml:4: rule 1, effect: 'alow'" in dev.dev.lines("config.refused")[-1]["problem"]
         assert dev.metric("signoff_config_ok") == 0
         dev.reaches(dev.propose(provider.order(), 100), "succeeded")
         with refused("not_eligible"):  # the directory's good edit is not held up by the policy's bad one

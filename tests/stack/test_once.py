@@ -128,7 +128,7 @@ def test_the_same_refund_under_a_new_key_waits_for_the_unclear_one_and_is_then_s
     order.script["execute"] = ["drop"]
     first = stack.reaches(stack.propose(order, 100, action=action), "unknown")
     second = stack.propose(order, 100, action=action)
-    stack.held(second, "same resource")
+    stack.held(second, f"{first.id}, on the same resource")
     stack.settle(first, applied=True)
     assert first.id in stack.reaches(second, "stale").explanation
     assert order.paid == [100]
@@ -196,6 +196,11 @@ class TestPythonActions:
     )
     def test_only_the_documented_exceptions_are_certain(self, dev, order, note, status):
         dev.reaches(dev.propose(order, 100, action="in_python", note=note), status)
+
+    def test_a_bug_in_the_function_is_logged_with_its_traceback(self, dev, order):
+        proposal = dev.reaches(dev.propose(order, 100, action="in_python", note="crash"), "unknown")
+        (line,) = (line for line in dev.dev.lines("hook.failed") if line["proposal_id"] == proposal.id)
+        assert "python_actions.py" in line["exception"]
 
     def test_unreachable_is_tried_again(self, dev, order):
         proposal = dev.propose(order, 100, action="in_python", note="unreachable")

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support import until
@@ -50,8 +51,12 @@ def test_after_kill_9_every_open_status_keeps_its_identity_and_finishes(tmp_path
         before = {name: stack.reaches(proposal, name.split()[0]) for name, proposal in made.items()}
         until(lambda: orders["executing"].paid and orders["executing blind"].paid)
 
+        waiting = ThreadPoolExecutor(1).submit(stack.gate("agent").wait, made["pending"].id, timeout=200)
+        assert stack.cli("list", "--as", "lead").returncode == 0
+
         stack.dev.kill()
         until(lambda: not listening(stack.temporal_port), what="Temporal to die with its parent")
+        until(lambda: "needs a running" in stack.cli("list", "--as", "lead").stderr)
         stack.dev.start()
 
         for name, old in before.items():
@@ -64,6 +69,7 @@ def test_after_kill_9_every_open_status_keeps_its_identity_and_finishes(tmp_path
         stack.settle(stack.reaches(made["executing blind"], "unknown"), applied=True)
         for proposal in made.values():
             stack.reaches(proposal, "succeeded")
+        assert waiting.result().status == "succeeded"
     assert {name: len(order.paid) for name, order in orders.items()} == dict.fromkeys(names, 1)
     assert stack.dev.popen.returncode == 0
     assert not listening(stack.temporal_port)

@@ -138,7 +138,7 @@ class Stack:
         )
         if proposal.status != "received":
             return proposal
-        return self.when(proposal, lambda now: now.status != "received" or ", but" in now.explanation)
+        return self.when(proposal, lambda now: now.status != "received" or "On hold" in now.explanation)
 
     def approve(self, proposal, by="lead", **options):
         return self._counted(lambda: self.gate(by).approve(proposal.id, digest=proposal.digest, **options))

@@ -182,6 +182,11 @@ def test_a_file_saved_another_way_reads_the_same(folder, encoding, newline):
     assert "policy.yaml:11: " in check().stderr
 
 
+def test_signoff_yml_is_found_rather_than_the_example_shop(folder):
+    (folder / "signoff.yaml").rename(folder / "signoff.yml")
+    assert check().stdout.startswith("policy.yaml: OK. Rules: 3.")
+
+
 def test_a_legacy_encoding_is_refused_not_guessed(folder):
     (folder / "policy.yaml").write_bytes(POLICY.encode("cp1251"))
     assert "policy.yaml:17: this is not UTF-8" in check().stderr

@@ -151,7 +151,7 @@ class Gatekeeping(RuleBasedStateMachine):
         self.shown = (self.policy, self.version, self.state.request)
         self.send(m.Admit(Inspection(version=self.version), self.policy))
 
-    @rule(name=NAMES, yes=OFTEN, right_digest=OFTEN)
+    @rule(name=NAMES, yes=OFTEN, right_digest=st.booleans())
     def decide(self, name, yes, right_digest):
         digest = self.state.digest if right_digest else self.old_digests[-1]
         if (

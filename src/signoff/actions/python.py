@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import inspect
 import threading
+import traceback
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from datetime import timedelta
@@ -171,5 +172,5 @@ async def _attempt(hook: Callable[[Call], Awaitable[Any]], call: Call) -> Reply:
         ending = Ending.NOT_SENT if isinstance(error, Unreachable) else certain
         return Reply(ending=ending, cause=tame(str(error)[:1000]) or type(error).__name__)
     except (Exception, SystemExit) as error:
-        return Reply(ending=Ending.UNCLEAR, cause=_describe(error))
+        return Reply(ending=Ending.UNCLEAR, cause=_describe(error), traceback=tame(traceback.format_exc()))
     return Reply(ending=Ending.SUCCEEDED, result=tame_result(_json(result)))

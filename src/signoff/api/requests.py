@@ -11,7 +11,7 @@ from starlette.requests import ClientDisconnect
 
 from signoff.desk.door import Door
 from signoff.model.bodies import Body
-from signoff.model.errors import SignoffError
+from signoff.model.errors import SignoffError, suggest
 from signoff.model.values import MAX_BYTES, Json, exact, parse, too_large
 
 _bearer = HTTPBearer(auto_error=False, description="From `signoff token create NAME`.")
@@ -38,11 +38,14 @@ async def _caller(
     if given is None:
         raise SignoffError("unauthenticated", "Send a token: Authorization: Bearer TOKEN.")
     desk, token = context(request).door.desk, given.credentials
-    name = context(request).other_tokens(token) or await desk.ledger.read(
-        lambda reader: reader.token_owner(token)
-    )
-    if name is None or name not in desk.live.directory:
-        raise SignoffError("unauthenticated", "The token is unknown, or its owner has left the directory.")
+    local = context(request).other_tokens(token)
+    name = local or await desk.ledger.read(lambda reader: reader.token_owner(token))
+    directory = desk.live.directory
+    if name is None:
+        raise SignoffError("unauthenticated", "The token is not one of this gate's.")
+    if name not in directory:
+        near = suggest(name, [*directory.people, *directory.services]) if local else "."
+        raise SignoffError("unauthenticated", f"{name[:128]!r} is not in the directory{near}")
     request.state.caller = name
     structlog.contextvars.bind_contextvars(proposal_id=request.path_params.get("proposal_id"))
     return name

@@ -39,8 +39,11 @@ class _Root(click.Group):
             ) from None
 
 
-@click.group(cls=_Root, commands=[command for commands in _SECTIONS.values() for command in commands])
-@click.help_option("-h", "--help")
+@click.group(
+    cls=_Root,
+    context_settings={"help_option_names": ["-h", "--help"]},
+    commands=[command for commands in _SECTIONS.values() for command in commands],
+)
 @click.version_option(package_name="signoff", prog_name="signoff")
 def main() -> None:
     """A durable human-approval gate. Start with `signoff demo`."""

@@ -1,6 +1,7 @@
 """Commands that work on the files and the ledger, whether or not the gate is running."""
 
 import json
+import sys
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -68,6 +69,8 @@ def create_token(name: str, config: Path | None, state: Path) -> None:
         where = "the example shop (there is no signoff.yaml here)" if path == SHOP_CONFIG else path
         raise SetupError(f"{name!r} is not a person or a service in {where}{suggest(name, names)}")
     if loaded.settings.ledger is None:
+        if not state.exists() and sys.stderr.isatty():
+            click.echo(f"Starting a new ledger in {state}; the token works only with that --state.", err=True)
         make_state(state)
     with closing(Ledger(loaded.ledger_url(state))) as ledger:
         ledger.prepare(loaded.settings.deployment)
@@ -94,6 +97,15 @@ def create_key(file: Path) -> None:
     except OSError as error:
         raise SetupError(f"{file}: {error.strerror}") from None
     click.echo(created.public.public_key)
+
+
+@key.command("show")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def show_key(file: Path) -> None:
+    """Print the public key of the private key in FILE."""
+    from signoff.config.keys import read_key
+
+    click.echo(read_key(file).public.public_key)
 
 
 @click.group()

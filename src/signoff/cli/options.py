@@ -61,7 +61,9 @@ def with_gate(command: Callable[..., None]) -> Callable[..., None]:
         ),
         click.option("--token", envvar="SIGNOFF_TOKEN", help="Your token.  [env: SIGNOFF_TOKEN]"),
     ]
+    own = vars(run).pop("__click_params__", [])
     decorated: Callable[..., None] = run
     for option in reversed(shared):
         decorated = option(decorated)
+    vars(run)["__click_params__"] += own  # click lists them last first; the command's own should lead
     return decorated

@@ -21,7 +21,7 @@ ENDED_WITHOUT_EFFECT = 3
 STILL_OPEN = 4
 
 _proposal_id = click.argument("proposal_id", metavar="ID")
-_comment = click.option("--comment", "-m", help="Goes to the requester and into the audit trail.")
+_comment = click.option("--comment", "-m", help="For the explanation and the audit trail.")
 _pairs = click.argument("pairs", nargs=-1, metavar="[NAME=VALUE]...")
 _args = click.option(
     "--args", "whole", metavar="JSON", help="The arguments as one object; @FILE reads it, @- from input."
@@ -58,6 +58,10 @@ def _value(text: str) -> Any:
         if text.lstrip().startswith(("{", "[")):
             raise
         return text
+
+
+def _was_meant_as_text(value: object, problem: str | None) -> bool:
+    return isinstance(value, int | float) and "string" in (problem or "")
 
 
 def _print(proposal: Proposal, as_json: bool) -> None:
@@ -139,6 +143,11 @@ def propose(
     except SignoffError as error:
         if error.code == "unavailable":
             raise SignoffError(error.code, f"{error.detail} To try again safely, add --key {key}") from None
+        if numeric := [
+            name for name in args if _was_meant_as_text(args[name], error.errors.get(f"args.{name}"))
+        ]:
+            hint = f"""; for text, write {numeric[0]}='"{json.dumps(args[numeric[0]])}"'"""
+            raise SignoffError(error.code, error.detail + hint, error.errors) from None
         raise
     waits = wait or timeout is not None
     if waits and (proposal.superseded_by or not proposal.final):
@@ -281,4 +290,10 @@ def pause(gate: Gate, only_list: bool, as_json: bool, **scope: Any) -> None:
 @click.option("--requester", metavar="NAME", help="As it was given to `pause`.")
 def resume(gate: Gate, as_json: bool, **scope: Any) -> None:
     """Lift a pause, and show those that remain (operators)."""
-    _print_pauses(gate.resume(**scope), as_json)
+    before = gate.pauses()
+    left = gate.resume(**scope)
+    _print_pauses(left, as_json)
+    if left and left == before:
+        raise click.ClickException(
+            "No pause has that scope. Give --action and --requester as they are listed."
+        )

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from rich import box
-from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -78,7 +78,7 @@ def line(proposal: Proposal) -> Text:
 
 def proposals(items: Sequence[Proposal]) -> RenderableType:
     def what(proposal: Proposal) -> str:
-        return (proposal.inspection or {}).get("summary") or f"{proposal.action} {as_json(proposal.args)}"
+        return f"{proposal.action}: {(proposal.inspection or {}).get('summary') or as_json(proposal.args)}"
 
     rows = ((p.id, status(p), p.requester, _time_left(p), _short(what(p))) for p in items)
     return _table(["ID", "Status", "By", "Left", "What"], rows, folding=4)
@@ -99,7 +99,8 @@ def pauses(items: Sequence[Pause]) -> RenderableType:
 def events(items: Sequence[Event]) -> RenderableType:
     def what(event: Event) -> str:
         if "explanation" in event.data and "result" not in event.data:
-            return str(event.data["explanation"])
+            cause = event.data.get("cause") if event.type in ("held", "not_sent") else None
+            return f"{event.data['explanation']} {cause or ''}"
         told = {
             name: value
             for name, value in event.data.items()
@@ -118,10 +119,14 @@ def card(proposal: Proposal) -> RenderableType:
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     grid.add_row("Proposal", Text.assemble(proposal.id, "  ", status(proposal)))
     grid.add_row("", Text(visible(proposal.explanation)))
+    uninspected = proposal.digest and proposal.inspection is None
     sections = {
-        "What will run": [("Action", proposal.action), *_pairs("Arguments", proposal.args)],
+        "What was proposed" if proposal.final else "What will run": [
+            ("Action", proposal.action),
+            *_pairs("Arguments", proposal.args),
+        ],
         "Fetched by Signoff": list(_fetched(proposal.inspection or {}))
-        or [("", "nothing: the action has no inspect hook")],
+        or [("", "nothing: the action has no inspect hook" if uninspected else "nothing so far")],
         "Claimed by the requester": _claimed(proposal),
         "Decision": _decision(proposal),
     }
@@ -130,7 +135,8 @@ def card(proposal: Proposal) -> RenderableType:
         grid.add_row("", Text(title, "bold underline"))
         for label, value in rows:
             grid.add_row(label, Text(visible(value)))
-    return _Trimmed(grid)
+    digest = Text.assemble(("Digest  ", "dim"), proposal.digest or "none yet")  # whole, in 80 columns
+    return Group(_Trimmed(grid), "", digest)
 
 
 def _listed(label: str, values: Iterable[str]) -> list[tuple[str, str]]:
@@ -175,7 +181,7 @@ def _claimed(proposal: Proposal) -> Iterator[tuple[str, str]]:
 
 def _decision(proposal: Proposal) -> Iterator[tuple[str, str]]:
     optional = {
-        "Rule": proposal.rule,
+        "Policy": proposal.rule,
         "Needs": proposal.quorum and f"{proposal.quorum} of {' or '.join(proposal.approver_roles)}",
         "Edited by": ", ".join(proposal.editors),
         "Replaces": proposal.supersedes,
@@ -189,4 +195,3 @@ def _decision(proposal: Proposal) -> Iterator[tuple[str, str]]:
         for v in proposal.votes
     )
     yield from _listed("Votes", votes)
-    yield "Digest", proposal.digest or "none yet"

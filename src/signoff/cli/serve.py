@@ -72,6 +72,7 @@ def _welcome(running: Dev, config: Path | None, state: Path) -> str:
     lines = [
         "",
         f"Signoff is ready at {access.url}",
+        f"  Config    {'none here, so the example shop' if access.shop else running.live.config.document.path}",
         f"  Temporal  {access.temporal}",
         f"  State     {state}",
         f"  Actions   {', '.join(running.live.actions) or 'none'}",
@@ -89,13 +90,18 @@ def _welcome(running: Dev, config: Path | None, state: Path) -> str:
         lines += [
             "",
             "Try:",
-            "  signoff propose refund order_id=order-1001 amount_minor=48700 currency=RUB"
-            f' --reason "Arrived broken" --as agent{where}',
+            "  signoff propose refund order_id=order-1001 amount_minor=48700 currency=RUB \\",
+            f'    --reason "Arrived broken" --as agent{where}',
             f"  signoff approve ID --as lead{where}",
         ]
     if names:
         token = f"$(signoff token create {shlex.quote(names[0])}{which}{where})"
-        lines += ["", "For code or curl:", f"  export SIGNOFF_URL={access.url} SIGNOFF_TOKEN={token}"]
+        lines += [
+            "",
+            "For code or curl:",
+            f"  export SIGNOFF_URL={access.url}",
+            f"  export SIGNOFF_TOKEN={token}",
+        ]
     return "\n".join([*lines, ""])
 
 
@@ -108,12 +114,13 @@ def api(config: Path | None, state: Path, host: str, port: int) -> None:
     """Run only the HTTP API, beside your own Temporal."""
     import structlog
 
+    from signoff.config.places import config_here
     from signoff.worker import processes
     from signoff.worker.logs import configure_logs
     from signoff.worker.serving import listen
 
     configure_logs()
-    parts = processes.api(config or Path("signoff.yaml"), state, listen(port, host))
+    parts = processes.api(config_here(config), state, listen(port, host))
     processes.run_until_stopped(parts, lambda url: structlog.get_logger(__name__).info("api.ready", url=url))
 
 
@@ -127,14 +134,13 @@ def worker(config: Path | None, state: Path, queues: tuple[str, ...], host: str,
     """Run only a worker, beside your own Temporal."""
     import structlog
 
+    from signoff.config.places import config_here
     from signoff.worker import processes
     from signoff.worker.logs import configure_logs
     from signoff.worker.serving import listen
 
     configure_logs()
-    parts = processes.worker(
-        config or Path("signoff.yaml"), state, queues, None if port is None else listen(port, host)
-    )
+    parts = processes.worker(config_here(config), state, queues, None if port is None else listen(port, host))
     processes.run_until_stopped(
         parts, lambda served: structlog.get_logger(__name__).info("worker.ready", queues=served)
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from time import monotonic
 from typing import Any, Literal, TypeAlias, TypeVar
 from urllib.parse import quote
@@ -55,8 +56,9 @@ def _error_in(response: httpx.Response | None) -> SignoffError:
         status = response.status_code if response else 0
         code = "unavailable" if status in _GATEWAY_TROUBLE else "unexpected_response"
         return SignoffError(code, f"The server answered {status}, and not as Signoff does.")
+    where = f" (Signoff at {response.url.netloc.decode()})" if response and problem.status == 401 else ""
     return SignoffError(
-        problem.code, problem.detail, {found.field: found.message for found in problem.errors}
+        problem.code, problem.detail + where, {found.field: found.message for found in problem.errors}
     )
 
 
@@ -72,6 +74,8 @@ def _ask(view: type[V], request: Request) -> Plan[V]:
 
 
 def _path(proposal_id: str, tail: str = "") -> str:
+    if not isinstance(proposal_id, str):
+        raise TypeError(f"Pass the proposal's id, not a {type(proposal_id).__name__}.")
     if proposal_id.strip(".") == "":
         raise SignoffError("not_found", f"{proposal_id!r} is not a proposal's id.")
     return f"v1/proposals/{quote(proposal_id, safe='', errors='replace')}{tail}"
@@ -119,24 +123,34 @@ def get(proposal_id: str) -> Plan[views.Proposal]:
 
 
 def wait(
-    proposal_id: str, *, timeout: float | None = None, until: Literal["final", "approved"] = "final"
+    proposal_id: str,
+    *,
+    timeout: float | timedelta | None = None,
+    until: Literal["final", "approved"] = "final",
 ) -> Plan[views.Proposal]:
     """Wait until it is final or `unknown`, following revisions. After `timeout` seconds, return it as it is.
 
-    With `until="approved"`, stop as soon as it no longer waits for policy or people.
+    With `until="approved"`, stop as soon as it no longer waits for policy or people. Once Signoff has
+    answered, the wait outlasts its restarts and outages.
     """
-    deadline = monotonic() + (float("inf") if timeout is None else timeout)
-    while True:
+    patience = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    deadline = monotonic() + (float("inf") if patience is None else patience)
+    found = yield from get(proposal_id)
+    while found.superseded_by or not (_is_there(found, until) or monotonic() >= deadline):
         seconds = round(min(max(deadline - monotonic(), 0), _LONGEST_POLL_SECONDS), 3)
-        request = Request(
-            "GET", _path(proposal_id), params={"wait": seconds, "until": until}, slow_seconds=seconds
-        )
-        found = yield from _ask(views.Proposal, request)
-        cleared = until == "approved" and found.status not in ("received", "pending")
-        if found.superseded_by:
-            proposal_id = found.superseded_by
-        elif found.final or found.status == "unknown" or cleared or monotonic() >= deadline:
-            return found
+        path, params = _path(found.superseded_by or found.id), {"wait": seconds, "until": until}
+        try:
+            found = yield from _ask(views.Proposal, Request("GET", path, params=params, slow_seconds=seconds))
+        except SignoffError as error:
+            if error.code != "unavailable" or monotonic() >= deadline:
+                raise
+    return found
+
+
+def _is_there(proposal: views.Proposal, until: str) -> bool:
+    if until == "approved":
+        return proposal.status not in ("received", "pending")
+    return proposal.final or proposal.status == "unknown"
 
 
 def list_proposals(

@@ -41,14 +41,16 @@ def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]
     if folder not in sys.path and not module.startswith("signoff."):
         sys.path.insert(0, folder)
     try:
-        members = vars(importlib.import_module(module)).values()
+        loaded = importlib.import_module(module)
+        members = vars(loaded).values()
         actions = [(member, member._definition()) for member in members if isinstance(member, Action)]
     except Exception as error:  # the user's own code, failing in any way
         theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" ({theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
         raise Misfit(f"can't load {module!r}: {type(error).__name__}: {error}{where}") from None
     if not actions:
-        raise Misfit(f"the module {module!r} defines no action; mark a function with @signoff.action")
+        advice = "mark a function with @signoff.action, or rename your module if that is not its file"
+        raise Misfit(f"{module!r} ({getattr(loaded, '__file__', 'built in')}) defines no action; {advice}")
     yield from actions
 
 

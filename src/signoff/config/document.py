@@ -60,7 +60,7 @@ class Document:
 
     def error(self, at: Location, problem: str) -> SetupError:
         known = next(at[:length] for length in range(len(at), -1, -1) if at[:length] in self._lines)
-        return self._error_on(self._lines[known], f"{field_path(*at)}: {problem}" if at else problem)
+        return self._error_on(self._lines[known], f"{_spell(at)}: {problem}" if at else problem)
 
     @contextmanager
     def locating(self, model: type[BaseModel], *prefix: str | int) -> Iterator[None]:
@@ -159,6 +159,14 @@ class Document:
                 self._lines[*at, key.value] = line
                 own[key.value] = self._read(value, (*at, key.value))
         return merged | own
+
+
+def _spell(at: Location) -> str:
+    """Rules are counted from 1, as on cards and in the audit trail."""
+    match at:
+        case ("rules", int(index), *rest):
+            return f"rule {index + 1}" + (f", {field_path(*rest)}" if rest else "")
+    return field_path(*at)
 
 
 def _keys_at(model: type[BaseModel], at: Location) -> list[str]:

@@ -1,7 +1,9 @@
 """Where things are by default, and what a running `signoff dev` leaves for commands on the same machine."""
 
+import fcntl
 import hmac
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import ClassVar, Self
@@ -11,9 +13,22 @@ from signoff.model.errors import SetupError
 SHOP_CONFIG = Path(__file__).parent.parent / "shop" / "signoff.yaml"
 
 
+def config_here(given: Path | None) -> Path:
+    names = [Path("signoff.yaml"), Path("signoff.yml")]
+    return given or next((name for name in names if name.exists()), names[0])
+
+
 def config_or_shop(given: Path | None) -> Path:
-    here = Path("signoff.yaml")
-    return given or (here if here.exists() else SHOP_CONFIG)
+    return config_here(given) if given or config_here(None).exists() else SHOP_CONFIG
+
+
+def _is_locked(path: Path) -> bool:
+    with path.open() as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+    return False
 
 
 def make_state(state: Path) -> Path:
@@ -28,6 +43,7 @@ class DevAccess:
     """Lets whoever can read the state folder act as anyone, for as long as this one `signoff dev` runs."""
 
     FILE: ClassVar[str] = "dev.json"
+    LOCK: ClassVar[str] = "dev.lock"
 
     url: str
     temporal: str
@@ -36,12 +52,10 @@ class DevAccess:
 
     @classmethod
     def load(cls, state: Path) -> Self:
-        try:
-            return cls(**json.loads((state / cls.FILE).read_bytes()))
-        except (OSError, ValueError, TypeError):
-            raise SetupError(
-                f"--as needs a running `signoff dev`, and none uses {state}; see --state."
-            ) from None
+        with suppress(OSError, ValueError, TypeError):
+            if _is_locked(state / cls.LOCK):  # a killed one leaves its file, and another may have its port
+                return cls(**json.loads((state / cls.FILE).read_bytes()))
+        raise SetupError(f"--as needs a running `signoff dev`, and none uses {state}; see --state.")
 
     def dump(self) -> bytes:
         return json.dumps(asdict(self)).encode()

@@ -35,6 +35,12 @@ class Verdict:
 
 
 @dataclass(frozen=True)
+class Resource:
+    holder: str | None
+    turn: int  # changes whenever it is taken or given back
+
+
+@dataclass(frozen=True)
 class Backlog:
     pending: int
     oldest_pending: datetime | None
@@ -146,12 +152,11 @@ class Reader:
         mine = (c.proposal_id == proposal_id, c.limit_id == charge.limit, c.group_id == charge.group, c.live)
         return self._number(sa.select(c.id).where(*mine))
 
-    def resource_turn(self, state: State) -> int | None:
-        """A number that changes with every claim on the proposal's resource; None while one is open."""
+    def resource(self, state: State) -> Resource:
         row = self.connection.execute(
             sa.select(t.resources).where(t.resources.c.id == state.resource)
         ).first()
-        return 0 if row is None else None if row.holder else int(row.turn)
+        return Resource(row.holder, row.turn) if row else Resource(None, 0)
 
     def recovered_twin(self, state: State) -> str | None:
         """An identical proposal whose unclear attempt proved a success only after this one was sent."""

@@ -79,4 +79,5 @@ def waiting_for(state: State, counted: int = 0) -> str:
 def give_up(draft: Draft, why: str) -> None:
     if draft.state.claim:
         draft.set(claim=draft.state.claim.model_copy(update={"unclear": True}))
-    draft.move("unknown", f"It is not known whether this took effect, so don't send it again: {why}")
+    advice = "so don't send it again until a lookup or an operator settles it"
+    draft.move("unknown", f"It is not known whether this took effect, {advice}: {why}")

@@ -61,9 +61,7 @@ class Draft:
     def hold(self, why: str, cause: str | None = None) -> None:
         """Say why an unclaimed proposal isn't moving; once, however often it is tried."""
         if self.state.status in (Status.RECEIVED, Status.APPROVED) and self.state.held != why:
-            self.set(
-                held=why, explanation=sentence(f"Nothing has run yet: it is {self.state.status}, but {why}")
-            )
+            self.set(held=why, explanation=sentence(f"On hold, and nothing has run yet: {why}"))
             self.note("held", details={"explanation": self.state.explanation, "cause": cause})
 
     def refuse(self, sender: Sender, attempted: str, refusal: SignoffError) -> None:
@@ -77,7 +75,7 @@ class Draft:
 
     def too_late(self) -> SignoffError:
         code = "expired" if self.state.status is Status.EXPIRED else "already_decided"
-        return SignoffError(code, f"Too late: the proposal is already {self.state.status}.")
+        return SignoffError(code, f"Too late: the proposal's status is already {self.state.status}.")
 
 
 def refused(sender: Sender, attempted: str, refusal: SignoffError) -> Event:

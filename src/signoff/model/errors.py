@@ -59,7 +59,7 @@ def invalid(errors: Mapping[str, str]) -> SignoffError:
 
 def invalid_key() -> SignoffError:
     return SignoffError(
-        "invalid_key", "An Idempotency-Key of 1 to 255 printable ASCII characters is required."
+        "invalid_key", "Give an Idempotency-Key: a string of 1 to 255 printable ASCII characters."
     )
 
 

@@ -63,4 +63,5 @@ class Reply(Frozen):
 
     ending: Ending
     cause: str = ""
+    traceback: str | None = None  # for the log only
     result: Any = None
