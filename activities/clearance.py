@@ -102,7 +102,7 @@ def _verifies(desk: Desk, envelope: Envelope, proposal_id: str) -> bool:
 
 
 def _is_signed(desk: Desk, reader: Reader, state: State, vote: Vote) -> bool:
-    verdict = reader.verdict(state.id, vote.sender.message_id)
+    verdict = reader.verdict(state.id, vote.sender)
     if verdict is None or (envelope := verdict.envelope) is None:
         return False
     says = (envelope.kind, envelope.actor, envelope.digest, envelope.body.get("decision"))

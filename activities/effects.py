@@ -81,7 +81,6 @@ class Effects:
             done, _ = await asyncio.wait([sending], timeout=action.timeout.total_seconds() + 0.25)
             if done:
                 return sending.result()
-            self._detached(self._announce(sending))
             silence = Reply(ending=Ending.UNCLEAR, cause=f"no answer in {spell_duration(action.timeout)}")
             return await self._record(step.state.id, m.Attempted(step.attempt, silence))
 
@@ -106,12 +105,11 @@ class Effects:
             if reply.traceback:
                 said["exception"] = reply.traceback
             log.warning("hook.failed", hook="execute", **said)
-        return await self._record(proposal_id, m.Attempted(attempt, reply))
-
-    async def _announce(self, late: Awaitable[State]) -> State:
-        """No activity is waiting for this reply any more, so none would tell the workflow of it."""
-        state = await late
-        await self._desk.courier.nudge(state.id)
+        state = await self._record(proposal_id, m.Attempted(attempt, reply))
+        if (
+            state.final and state.claim and state.claim.unclear
+        ):  # it was given up on, so no activity may be waiting
+            await self._desk.courier.nudge(proposal_id)
         return state
 
     async def _record(self, proposal_id: str, message: m.Attempted) -> State:

@@ -1,5 +1,6 @@
 """Revisions and claims: messages that need the action's hooks, and so run on the action's task queue."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -28,7 +29,7 @@ def not_inspected() -> SignoffError:
 async def prepare(desk: Desk, signed: Signed) -> Change:
     """Call the hooks, if the message deserves it, and return the change to make under the ledger's lock."""
     state = await desk.get(signed.envelope.proposal_id)
-    message = message_in(desk.live, state, signed.envelope)
+    message = await asyncio.to_thread(message_in, desk.live, state, signed.envelope)
     if await desk.ledger.read(lambda reader: repeats_revision(reader, state, message, signed.envelope)):
         return lambda writer, current: _repeat(writer, current, signed)
     if refusal := lifecycle.step(state, message, desk.live.directory, datetime.now(UTC)).refusal:

@@ -1,6 +1,6 @@
 """Verify a start or a signal, and count it once."""
 
-import hashlib
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -11,10 +11,10 @@ from signoff.desk import Desk, intake
 from signoff.desk.reading import NEEDS_HOOKS, message_in
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle import messages as m
-from signoff.lifecycle.draft import Step, refused
-from signoff.model.envelope import TEMPORAL_DOOR, Envelope
-from signoff.model.errors import SignoffError
-from signoff.model.state import Sender, State
+from signoff.lifecycle.draft import Step
+from signoff.model.envelope import Envelope, stand_in, unverified
+from signoff.model.errors import SignoffError, invalid
+from signoff.model.state import State
 
 log = structlog.get_logger()
 
@@ -37,6 +37,10 @@ class Inbound:
     async def take(self) -> Taken:
         """Deal with the message, unless it needs the action's hooks."""
         return await self._if_verified(self._take)
+
+    async def propose(self) -> Taken:
+        """From outside the proposal's workflow, where no other message may be counted."""
+        return await self._if_verified(self._propose)
 
     async def run_errand(self) -> Taken:
         return await self._if_verified(self._run_errand)
@@ -68,23 +72,22 @@ class Inbound:
         return await self._once(signed, change)
 
     async def _propose(self, signed: Signed) -> Taken:
-        ledger, live, message_id = self.desk.ledger, self.desk.live, signed.envelope.message_id
-        if await ledger.read(lambda reader: reader.verdict(self.proposal_id, message_id)):
-            return await self._once(signed, None)  # the API records a proposal before it starts the workflow
-        arrival = intake.prepare(live, signed)
-
-        def record(writer: Writer) -> Taken:
-            if verdict := writer.verdict(self.proposal_id, message_id):
-                return Taken(writer.get(self.proposal_id), verdict.refusal)
-            step = intake.record(live, writer, arrival)
-            return Taken(step.state, step.refusal)
-
-        return await ledger.write(record)
+        ledger, live, envelope = self.desk.ledger, self.desk.live, signed.envelope
+        if envelope.kind != "propose":
+            raise invalid({"kind": "only a proposal can be submitted here; signal its workflow instead"})
+        known = await ledger.read(lambda reader: reader.verdict(self.proposal_id, envelope.sender))
+        if known and known.envelope == envelope:  # the API records a proposal before it starts the workflow
+            return await self._once(signed, None)
+        arrival = await asyncio.to_thread(intake.prepare, live, signed)
+        step = await ledger.write(lambda writer: intake.record(live, writer, arrival))
+        return Taken(step.state, step.refusal)
 
     async def _once(self, signed: Signed, change: errands.Change | None) -> Taken:
         def run(writer: Writer) -> Taken:
             state = writer.get(self.proposal_id)
-            verdict = writer.verdict(state.id, signed.envelope.message_id)
+            verdict = writer.verdict(state.id, signed.envelope.sender)
+            if verdict and verdict.envelope and verdict.envelope.signature != signed.envelope.signature:
+                raise unverified("its actor has used its message_id for another message")
             if verdict or change is None:
                 state = self.desk.apply(writer, state, m.Tick()).state
                 return Taken(state, verdict.refusal if verdict else None, is_errand=verdict is None)
@@ -104,21 +107,18 @@ class Inbound:
         return await self._once(signed, lambda writer, state: writer.save_refusal(state, signed, refusal))
 
     async def _ignore(self, refusal: SignoffError) -> Taken:
-        """Leave the message's id unused: a forger must not be able to spend it."""
         log.warning("message.ignored", code=refusal.code, detail=refusal.detail)
-        stand_in = "\x1f" + hashlib.sha256(self.raw).hexdigest()  # no real id holds a control character
+        sender = stand_in(self.raw)
 
         def note(writer: Writer) -> Taken:
             state = writer.find(self.proposal_id)
             if state is None:
                 return Taken(None, refusal)
             if (
-                not writer.verdict(state.id, stand_in)
+                not writer.verdict(state.id, sender)
                 and writer.unverified_count(state.id) < MAX_UNVERIFIED_EVENTS
             ):
-                writer.save_unverified(
-                    state, stand_in, refused(Sender(door=TEMPORAL_DOOR), "message", refusal)
-                )
+                writer.save_ignored(state, sender, refusal)
             return Taken(self.desk.apply(writer, state, m.Tick()).state, refusal)
 
         return await self.desk.ledger.write(note)

@@ -40,8 +40,9 @@ class ProposalActivities:
             state and state.status is Status.RECEIVED and not (state.held or taken.refusal or taken.is_errand)
         )
         if state and is_new and self._can_inspect(state):
-            # Most inspections are quick, and doing one here saves a round trip. A slow one becomes a job.
-            with suppress(TimeoutError):
+            # Most inspections are quick, and doing one here saves a round trip. One that is slow, or
+            # fails in any way, is left to the job, where it can't hold up this proposal's messages.
+            with suppress(Exception):
                 state = await asyncio.wait_for(admit(self._desk, state), _QUICK_INSPECTION_SECONDS)
         return self._receipt(state, taken)
 

@@ -1,5 +1,6 @@
 """What a JSON Schema says about the values that a rule reads."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from signoff.model.values import Json, JsonObject
@@ -83,8 +84,24 @@ class Shape:
         if not isinstance(value, dict):
             return value
         filled = dict(value)
-        for name, declared in self.properties.items():
-            for schema in (declared, self.field(name).schema):
-                if isinstance(schema, dict) and "default" in schema:
-                    filled.setdefault(name, schema["default"])
+        for name in self.properties:
+            for default in self._defaults(name):
+                filled.setdefault(name, default)
         return {name: self.field(name).with_defaults(item, depth + 1) for name, item in filled.items()}
+
+    def generated(self, sent: Json, normal: Json, *path: str | int) -> Iterator[tuple[str | int, ...]]:
+        """Where `normal` has a value that was neither sent nor a fixed default, such as a fresh UUID."""
+        if isinstance(sent, list) and isinstance(normal, list) and len(sent) == len(normal):
+            for index, pair in enumerate(zip(sent, normal, strict=True)):
+                yield from self.item.generated(*pair, *path, index)
+        # If a sent name is gone, it was an alias, and what looks unsent may be that very value.
+        elif isinstance(sent, dict) and isinstance(normal, dict) and sent.keys() <= normal.keys():
+            for name, value in normal.items():
+                if name in sent:
+                    yield from self.field(name).generated(sent[name], value, *path, name)
+                elif value not in (*self._defaults(name), None, [], {}):
+                    yield (*path, name)
+
+    def _defaults(self, name: str) -> list[Json]:
+        schemas = (self.properties.get(name), self.field(name).schema)
+        return [schema["default"] for schema in schemas if isinstance(schema, dict) and "default" in schema]

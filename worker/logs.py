@@ -12,7 +12,12 @@ from signoff.model.state import Event, State
 
 log = structlog.get_logger()
 
-_LEVEL_OF_EVENT = {"unknown": logging.ERROR, "late_success": logging.ERROR, "refused": logging.WARNING}
+_LEVEL_OF_EVENT = {
+    "unknown": logging.ERROR,
+    "late_success": logging.ERROR,
+    "late_failure": logging.ERROR,
+    "refused": logging.WARNING,
+}
 _LOGGED_DATA = (
     "status",
     "code",

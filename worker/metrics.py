@@ -32,7 +32,7 @@ class Metrics:
         )
         self._escalations = Counter("signoff_escalations", "Escalations to backups.", registry=registry)
         self._late = Counter(
-            "signoff_late_successes", "Effects found after a closing without one.", registry=registry
+            "signoff_contradictions", "Late answers that contradict an ending.", registry=registry
         )
         self._decisions = Histogram(
             "signoff_decision_seconds",
@@ -63,7 +63,7 @@ class Metrics:
             self._decisions.observe((state.votes[-1].at - state.received_at).total_seconds())
         elif event.type == "escalated":
             self._escalations.inc()
-        elif event.type == "late_success":
+        elif event.type in ("late_success", "late_failure"):
             self._late.inc()
 
 

@@ -12,8 +12,9 @@ from temporalio.service import RPCError
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from signoff.activities.outcome import Outcomes
 from signoff.activities.proposal import ProposalActivities
-from signoff.activities.services import ServiceActivities
+from signoff.activities.sweep import Sweep
 from signoff.desk import Desk
 from signoff.worker.assembly import background
 from signoff.workflows import wire
@@ -34,12 +35,12 @@ def sandbox() -> SandboxedWorkflowRunner:
 @asynccontextmanager
 async def working(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
     """The main queue runs the workflows. Any other runs only the hooks of the actions that name it."""
-    steps, services = ProposalActivities(desk), ServiceActivities(desk)
+    steps = ProposalActivities(desk)
     everything: list[Callable[..., Any]] = [
         steps.receive,
         steps.abandon,
-        services.restart_lost,
-        services.await_outcome,
+        Sweep(desk).run,
+        Outcomes(desk).await_outcome,
     ]
     workers = [
         Worker(

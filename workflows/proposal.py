@@ -80,6 +80,7 @@ class ProposalWorkflow:
             asyncio.create_task(self._run_errand(message, receipt.standing.task_queue))  # noqa: RUF006
 
     async def _at_the_ledger(self, activity: str, message: bytes) -> wire.Receipt:
+        before = self._standing
         receipt: wire.Receipt = await workflow.execute_local_activity(
             activity,
             args=[self._id, message],
@@ -87,7 +88,10 @@ class ProposalWorkflow:
             start_to_close_timeout=_LEDGER_STEP,
             retry_policy=_RETRY,
         )
-        self._adopt(receipt.standing)
+        if self._standing is before:  # the ledger's latest word, even if a restore has set it back
+            self._standing = receipt.standing or before
+        elif receipt.standing:
+            self._adopt(receipt.standing)
         return receipt
 
     async def _run_errand(self, message: bytes, task_queue: str) -> None:
@@ -119,9 +123,11 @@ class ProposalWorkflow:
         )
         self._adopt(standing)
 
-    def _adopt(self, standing: wire.Standing | None) -> None:
-        if standing and (self._standing is None or standing.version >= self._standing.version):
+    def _adopt(self, standing: wire.Standing) -> None:
+        if self._standing is None or standing.version >= self._standing.version:
             self._standing = standing
+        else:  # overtaken by another answer, most likely; ask again to be sure
+            self._due = True
 
     def _follow_standing(self) -> None:
         job, wake_at = (self._standing.job, self._standing.wake_at) if self._standing else (None, None)

@@ -168,7 +168,7 @@ def test_each_reads_only_what_concerns_them(stack, order):
     denied = stack.propose(order, 500_000)
     decision = {"decision": "approve", "digest": denied.digest}
     conflict = stack.http("POST", f"/v1/proposals/{denied.id}/decisions", "lead", json=decision)
-    assert (conflict.status_code, "proposal" in conflict.json()) == (409, False)
+    assert (conflict.status_code, "denied" in conflict.text) == (409, False)
 
 
 def test_pages_neither_skip_nor_repeat_while_more_arrive(stack, order):

@@ -93,6 +93,12 @@ def test_the_last_holder_of_a_role_can_lose_it(dev, order, refused):
         dev.approve(proposal, "everything")
 
 
+def test_when_the_last_approver_loses_the_role_the_backup_is_called(dev, order):
+    proposal = dev.propose(order, plan="sole_with_backup")
+    with dev.edited(lambda stack: stack.settings["people"]["everything"].update(roles=[])):
+        assert until(lambda: dev.events(proposal, "escalated"))[0].data["to"] == ["manager"]
+
+
 def test_a_limit_keeps_its_usage_when_its_rule_moves_or_is_reworded(dev, order):
     def rewrites(stack):
         stack.rules.insert(0, stack.rules.pop(10) | {"when": 'plan == "limited" and amount_minor < 900'})

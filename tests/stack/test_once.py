@@ -95,6 +95,8 @@ def test_not_applied_means_not_yet_and_only_a_final_answer_fails_it(dev, order):
     proposal = dev.reaches(dev.propose(order, 100, action="looked_up"), "unknown")
     order.script["lookup"] = [(500, {}), (200, {"applied": "false", "final": True}), (200, {"final": True})]
     until(lambda: not order.script["lookup"])
+    answered = len(order.calls["lookup"])
+    until(lambda: len(order.calls["lookup"]) > answered or dev.get(proposal).final)
     assert dev.get(proposal).status == "unknown"
     order.always["lookup"] = (200, {"applied": False, "final": True})
     dev.reaches(proposal, "failed")
@@ -220,16 +222,42 @@ class TestPythonActions:
         dev.finished_history(proposal)
 
     def test_a_success_after_a_settlement_is_recorded_and_alerts(self, dev, order):
-        before = dev.metric("signoff_late_successes_total")
+        before = dev.metric("signoff_contradictions_total")
         proposal = dev.reaches(dev.propose(order, 100, action="overdue"), "unknown")
         dev.settle(proposal, applied=False)
         (dev.folder / f"{order.id}.go").touch()
         assert until(lambda: dev.events(proposal, "late_success"))[0].data["result"] == "late"
         assert "took effect after all" in dev.get(proposal).explanation
-        until(lambda: dev.metric("signoff_late_successes_total") == before + 1)
+        until(lambda: dev.metric("signoff_contradictions_total") == before + 1)
+
+    def test_a_refusal_after_a_settlement_is_recorded_too(self, dev, order):
+        proposal = dev.reaches(dev.propose(order, 100, action="overdue", note="declined"), "unknown")
+        dev.settle(proposal, applied=True)
+        (dev.folder / f"{order.id}.go").touch()
+        assert until(lambda: dev.events(proposal, "late_failure"))[0].data["cause"] == "the card was declined"
+        assert "was not done" in dev.get(proposal).explanation
+
+    def test_a_generated_default_does_not_hide_a_repeat_under_a_new_key(self, dev, order):
+        first = dev.reaches(dev.propose(order, 100, action="overdue"), "unknown")
+        second = dev.held(dev.propose(order, 100, action="overdue", plan="standard"), first.id)
+        assert first.args["reference"] != second.args["reference"]
+        (dev.folder / f"{order.id}.go").touch()
+        dev.reaches(second, "stale")
+        assert len(self.paid(dev, order)) == 1
+
+    def test_an_inspect_that_is_cancelled_within_is_an_outage(self, dev, order):
+        held = dev.held(dev.propose(order, 100, action="in_python", note="cancelled"), "can't be inspected")
+        assert dev.withdraw(held).status == "withdrawn"
 
 
 class TestRunByTheRequester:
+    def test_a_failure_and_then_a_success_with_no_result_leave_the_ledger_intact(self, dev, order):
+        permit = dev.gate("agent").claim(dev.propose(order, 100, action="self_run").id)
+        dev.gate("agent").report(permit, "failed", result={"error": "timeout"})
+        dev.gate("agent").report(permit, "succeeded")
+        until(lambda: dev.events(permit.proposal_id, "late_success"))
+        assert dev.cli("audit", "verify").returncode == 0
+
     def test_one_permit_then_a_report(self, stack, order, refused):
         agent, proposal = stack.gate("agent"), stack.propose(order, action="self_run")
         with refused("not_approved"):

@@ -3,9 +3,11 @@
 import os
 import signal
 import socket
+import sqlite3
 import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 from support import until
@@ -199,3 +201,79 @@ def test_with_temporal_down_a_proposal_is_kept_and_a_decision_is_a_503(tmp_path,
     with stack.dev:
         stack.reaches(kept, "succeeded")
         assert stack.get(pending).status == "pending"
+
+
+def test_a_reply_that_outlives_its_workflow_still_ends_the_next_one(dev, order):
+    order.script["execute"] = ["hang"]
+    proposal = dev.propose(order, 100, action="blind")
+    until(lambda: order.paid)
+    dev.temporal(lambda client: client.get_workflow_handle(proposal.id).terminate())
+    dev.reaches(proposal, "unknown")
+    order.release.set()
+    assert (
+        dev.temporal(lambda client: client.get_workflow_handle(proposal.id).result())["status"] == "succeeded"
+    )
+
+
+def test_a_run_on_a_queue_that_nobody_serves_is_brought_over_with_its_messages(dev, order):
+    start = dev.signer("agent").propose("refund", dev.args(order), key=order.id, reason="Arrived broken")
+
+    async def misdirect(client):
+        await client.start_workflow(
+            "signoff.proposal",
+            start,
+            id=start["proposal_id"],
+            task_queue="sigoff",
+            start_signal="message",
+            start_signal_args=[dev.signer("agent").withdraw(start["proposal_id"])],
+        )
+
+    dev.temporal(misdirect)
+    dev.reaches(dev.propose(order, key=order.id), "withdrawn")
+
+
+def test_a_proposal_expires_even_if_a_stranger_holds_its_workflow_id(tmp_path, provider, order):
+    stack = Stack(tmp_path, provider)
+    stack.rules = [{"action": "refund", "effect": "allow", "expires_in": "2s"}]
+    stack.save()
+    with stack.dev:
+        taken = stack.signer("agent").propose("refund", {}, key="k", reason="for its id")["proposal_id"]
+        stack.temporal(lambda client: client.start_workflow("other", id=taken, task_queue="other"))
+        stack.reaches(stack.propose(order, key="k"), "expired")
+
+
+def test_a_workflow_follows_a_ledger_that_was_set_back(tmp_path, provider, order):
+    stack = Stack(tmp_path, provider)
+    with stack.dev, closing(sqlite3.connect(stack.state / "ledger.db")) as ledger:
+        proposal = stack.propose(order)
+        stack.gate("operator").pause()
+        with closing(sqlite3.connect(":memory:")) as backup:
+            ledger.backup(backup)
+            stack.held(stack.approve(proposal), "paused")
+            backup.backup(ledger)
+
+        def status():
+            return stack.temporal(lambda client: client.get_workflow_handle(proposal.id).query("status"))[
+                "status"
+            ]
+
+        until(lambda: status() == "pending")
+        stack.withdraw(proposal)
+        assert len(stack.finished_history(proposal).events) < 60
+
+
+def test_an_api_whose_key_workers_would_refuse_acknowledges_nothing(dev, order):
+    proposal = dev.propose(order)
+    retired = [{"public_key": (dev.state / "api.pub").read_text(), "status": "retired"}]
+    with dev.edited(lambda stack: stack.settings.update(api_keys=retired)):
+        assert dev.http("POST", f"/v1/proposals/{proposal.id}/withdrawal").status_code == 503
+        assert dev.http("GET", "/readyz").json()["signing_key"] == "not active"
+    assert dev.withdraw(proposal).status == "withdrawn"
+
+
+def test_a_message_that_a_worker_ignores_is_not_answered_with_202(apart, order, tmp_path):
+    elsewhere = tmp_path / "elsewhere"  # so that this worker never learns the API's key
+    elsewhere.mkdir()
+    with Process(apart.folder, "worker", "--state", elsewhere):
+        proposal = apart.propose(order)
+        until(lambda: apart.http("POST", f"/v1/proposals/{proposal.id}/withdrawal").status_code == 503)

@@ -21,7 +21,7 @@ from temporalio.client import WorkflowFailureError
 from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.worker import Worker
 
-from signoff.model.envelope import SigningKey
+from signoff.model.envelope import Envelope, SigningKey
 from signoff.temporal import Signer
 
 UNDECODABLE = RawValue(Payload(metadata={"encoding": b"json/plain"}, data=b"\xff{"))
@@ -253,3 +253,28 @@ def test_the_example_runs(tmp_path):
         ran = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
     assert 'case closed: Done, as approved by lead ("Photos seen").' in ran.stdout, ran.stderr
     assert len((tmp_path / "refunds.log").read_text().splitlines()) == 1
+
+
+def test_message_ids_are_each_actors_own_and_a_reused_one_is_audited(dev, order):
+    proposal = dev.propose(order, plan="two")
+
+    def deciding(name, decision):
+        envelope = Envelope(
+            **sealed(dev, name, proposal, {"decision": decision}) | {"message_id": "decision"}
+        )
+        signature = load_pem_private_key(project.KEYS[name].pem(), None).sign(envelope.signed_bytes())
+        return envelope.model_dump() | {"signature": base64.b64encode(signature).decode()}
+
+    for name, decision in (("lead", "approve"), ("lead", "reject"), ("lead2", "reject")):
+        dev.signal(proposal, deciding(name, decision))
+    assert [vote.approver for vote in dev.reaches(proposal, "rejected").votes] == ["lead", "lead2"]
+    assert dev.refusals(proposal) == [("system", "unverified")]
+
+
+def test_the_wait_submits_nothing_but_a_proposal(dev, order):
+    proposal = dev.propose(order)
+    assert (
+        waited_for(dev, dev.signer("lead").approve(proposal.id, digest=proposal.digest))
+        == "invalid_arguments"
+    )
+    assert dev.get(proposal).votes == []

@@ -47,7 +47,9 @@ def in_python(args: Refund, call: Call):
 
 
 @in_python.inspect
-def _(args: Refund):
+async def _(args: Refund):
+    if args.note == "cancelled":
+        raise asyncio.CancelledError
     return Inspection(refuse="the order is closed") if args.note == "closed" else Inspection(version="v1")
 
 
@@ -67,6 +69,8 @@ async def _(args: Refund):
 def overdue(args: Refund):
     while not _signalled(args):
         time.sleep(0.05)
+    if args.note == "declined":
+        raise NotDone("the card was declined")
     _pay(args)
     return "late"
 

@@ -4,6 +4,7 @@ import asyncio
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Annotated
+from uuid import UUID, uuid4
 
 import pytest
 from hypothesis import given
@@ -14,6 +15,7 @@ from signoff import Action, Call, Inspection, action
 from signoff.actions.definition import Outage
 from signoff.actions.schemas import by_model, by_schema
 from signoff.model.values import canonical, exact, parse, tame
+from signoff.policy.shapes import Shape
 
 CALL = Call(
     proposal_id="p",
@@ -70,6 +72,35 @@ def test_defaults_are_filled_at_every_depth_and_errors_do_not_repeat_the_value(r
     with refused("invalid_arguments") as caught:
         normalise({"lines": [{}, {"card": "4111111111111111"}]})
     assert caught.value.detail == "args.lines[1].card: must have at most 4 characters"
+
+
+def test_unique_items_compares_values_as_json_does(refused):
+    normalise = by_schema({"properties": {"ids": {"uniqueItems": True}}}, "args")
+    assert normalise({"ids": [1, True, "1", {"a": 1}]})
+    with refused("invalid_arguments"):
+        normalise({"ids": [{"a": 1, "b": 2}, {"b": 2.0, "a": 1}]})
+
+
+def test_only_made_up_values_count_as_generated():
+    class Line(BaseModel):
+        id: UUID = Field(default_factory=uuid4)
+        tags: list[str] = Field(default_factory=list)
+        count: int = 1
+
+    class Cart(BaseModel):
+        lines: list[Line]
+        at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    sent = {"lines": [{}, {"id": str(uuid4())}]}
+    shape = Shape.of(Cart.model_json_schema(mode="serialization"))
+    assert list(shape.generated(sent, by_model(Cart, "args")(sent))) == [("lines", 0, "id"), ("at",)]
+
+
+def test_a_result_with_no_json_form_is_still_a_success():
+    def gives_an_odd_result(args: Nothing):
+        return {frozenset("a"): (1 / 0 for _ in "a")}
+
+    assert asyncio.run(action(gives_an_odd_result)._definition().execute(CALL)).ending == "succeeded"
 
 
 def inspected(answer, **options):

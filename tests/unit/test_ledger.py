@@ -193,5 +193,8 @@ def test_audit_verify_finds(ledger, url, tmp_path, statements):
 def test_the_chain_holds_no_ones_words(ledger):
     with ledger.writing() as writer:
         pay(writer, "p_1")
+        arrive(writer, "p_2")
+        share = Charge(limit="l", rule="r", group="a guessable hash", amount=1)
+        apply(writer, "p_2", m.Admit(None, Ruling(effect="allow", policy_version="v", charge=share)))
         chain = str(writer.connection.execute(sa.select(tables.events)).all())
-    assert not any(words in chain for words in ("Arrived broken", "Fine", "first"))
+    assert not any(words in chain for words in ("Arrived broken", "Fine", "first", "guessable"))

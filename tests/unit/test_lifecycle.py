@@ -158,6 +158,7 @@ class Gatekeeping(RuleBasedStateMachine):
             self.send(m.Decide(Sender(actor=name), "approve" if yes else "reject", digest)).refusal is None
             and yes
         ):
+            assert digest == self.state.digest  # P2
             self.yes[name] = digest
 
     @rule(name=st.sampled_from(["lead", "lead2"]), yes=st.booleans())

@@ -77,8 +77,13 @@ class Action:
 
         async def run(call: Call) -> Any:
             bound = partial(function, *(schemas.load(self._args, call.args), call)[:count])
-            answer = bound() if inspect.iscoroutinefunction(function) else await _on_a_thread(bound)
-            return await answer if inspect.isawaitable(answer) else answer
+            try:
+                answer = bound() if inspect.iscoroutinefunction(function) else await _on_a_thread(bound)
+                return await answer if inspect.isawaitable(answer) else answer
+            except (asyncio.CancelledError, SystemExit) as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
+                raise RuntimeError(repr(error)) from error  # the hook's own trouble, not a request to stop
 
         self._hooks[hook] = run
         return function
@@ -137,10 +142,9 @@ async def _on_a_thread(function: Callable[[], Any]) -> Any:
     def run() -> None:
         try:
             future.set_result(function())
-        except (SystemExit, StopIteration) as error:  # neither may pass through a future
-            future.set_exception(RuntimeError(repr(error)))
-        except Exception as error:
-            future.set_exception(error)
+        except BaseException as error:
+            passes = isinstance(error, Exception) and not isinstance(error, StopIteration)  # through a future
+            future.set_exception(error if passes else RuntimeError(repr(error)))
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
     return await asyncio.wrap_future(future)
@@ -149,8 +153,8 @@ async def _on_a_thread(function: Callable[[], Any]) -> Any:
 def _json(value: object) -> Json:
     try:
         return to_jsonable_python(value, fallback=repr, bytes_mode="base64")
-    except ValueError:  # a cycle, or text with no UTF-8 form
-        return repr(value)
+    except Exception as error:  # an effect that is known to have happened must not become unclear over this
+        return f"[a {type(value).__name__} that has no JSON form: {type(error).__name__}]"
 
 
 def _describe(error: BaseException) -> str:
@@ -160,7 +164,7 @@ def _describe(error: BaseException) -> str:
 async def _read(hook: Callable[[Call], Awaitable[Any]], call: Call) -> Json:
     try:
         return _json(await hook(call))
-    except (Exception, SystemExit) as error:
+    except Exception as error:
         raise Outage(_describe(error)) from error
 
 
@@ -171,6 +175,6 @@ async def _attempt(hook: Callable[[Call], Awaitable[Any]], call: Call) -> Reply:
         certain = Ending.STALE if isinstance(error, Stale) else Ending.FAILED
         ending = Ending.NOT_SENT if isinstance(error, Unreachable) else certain
         return Reply(ending=ending, cause=tame(str(error)[:1000]) or type(error).__name__)
-    except (Exception, SystemExit) as error:
+    except Exception as error:
         return Reply(ending=Ending.UNCLEAR, cause=_describe(error), traceback=tame(traceback.format_exc()))
     return Reply(ending=Ending.SUCCEEDED, result=tame_result(_json(result)))

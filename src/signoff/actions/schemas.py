@@ -29,6 +29,7 @@ _DEMANDS = {
     "maxLength": "must have at most {} characters",
     "minItems": "must have at least {} items",
     "maxItems": "must have at most {} items",
+    "uniqueItems": "must not repeat an item",
     "pattern": "must match {}",
     "format": "must have the format {}",
 }
@@ -52,7 +53,8 @@ def by_schema(schema: JsonObject, root: str) -> Normaliser:
     shape = Shape.of(schema)
     if shape.type not in (None, "object"):
         raise Misfit("must describe an object", "type")
-    validator = dialect(schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
+    checker = validators.extend(dialect, {"uniqueItems": _unique_items})  # type: ignore[no-untyped-call]
+    validator = checker(schema, registry=Registry(), format_checker=dialect.FORMAT_CHECKER)
     for at, part in _parts(schema, ()):
         _check_keywords(part, shape, {*dialect.VALIDATORS, *_ANNOTATIONS}, at)
     for at, part in _parts(schema, ()):
@@ -66,6 +68,12 @@ def by_schema(schema: JsonObject, root: str) -> Normaliser:
         return filled
 
     return normalise
+
+
+def _unique_items(_: Validator, wanted: bool, value: Json, __: Json) -> Iterator[exceptions.ValidationError]:
+    """jsonschema's own compares every pair of objects, which takes seconds within our size limit."""
+    if wanted and isinstance(value, list) and len(set(map(canonical, value))) < len(value):
+        yield exceptions.ValidationError("repeats an item")
 
 
 def _parts(schema: Json, at: Location) -> Iterator[tuple[Location, JsonObject]]:

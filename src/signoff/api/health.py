@@ -29,6 +29,8 @@ async def readyz(request: Request, response: Response) -> dict[str, str]:
         parts["workers"] = "ok" if await desk.courier.has_workers() else "none"
     except SignoffError:
         parts["temporal"] = "unreachable"
+    if context := getattr(request.app.state, "context", None):  # a worker has no key
+        parts["signing_key"] = "ok" if context.door.is_trusted else "not active"
     ready = set(parts.values()) == {"ok"}
     response.status_code = 200 if ready else 503
     config = "a broken edit is being ignored; see the log" if desk.live.problems else "ok"

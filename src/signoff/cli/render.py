@@ -25,6 +25,7 @@ _TOLD_ELSEWHERE = {
     "status",
     "rule_source",
     "terms",
+    "charge",
     "inspection",
     "signature",
     "public_key",

@@ -69,10 +69,11 @@ def _welcome(running: Dev, config: Path | None, state: Path) -> str:
     access, directory = running.access, running.live.directory
     where = "" if state == Path(".signoff") else f" --state {shlex.quote(str(state))}"
     which = f" --config {shlex.quote(str(config))}" if config else ""
+    source = "none here, so the example shop" if access.shop else running.live.config.document.path
     lines = [
         "",
         f"Signoff is ready at {access.url}",
-        f"  Config    {'none here, so the example shop' if access.shop else running.live.config.document.path}",
+        f"  Config    {source}",
         f"  Temporal  {access.temporal}",
         f"  State     {state}",
         f"  Actions   {', '.join(running.live.actions) or 'none'}",

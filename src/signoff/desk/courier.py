@@ -42,7 +42,7 @@ class Courier:
             async with _in_time():
                 await self.client.start_workflow(
                     wire.PROPOSAL,
-                    args=[envelope.model_dump_json().encode()] if envelope else [],
+                    args=[envelope.raw()] if envelope else [],
                     id=proposal_id,
                     task_queue=self.task_queue,
                     task_timeout=_TASK_TIMEOUT,
@@ -54,14 +54,17 @@ class Courier:
 
     async def signal(self, envelope: Envelope) -> None:
         """Starts a run if there is none, so that every message that Temporal accepts gets a verdict."""
+        await self._signal(envelope.proposal_id, envelope.raw())
+
+    async def _signal(self, proposal_id: str, message: bytes) -> None:
         async with _in_time():
             await self.client.start_workflow(
                 wire.PROPOSAL,
-                id=envelope.proposal_id,
+                id=proposal_id,
                 task_queue=self.task_queue,
                 task_timeout=_TASK_TIMEOUT,
                 start_signal=wire.MESSAGE,
-                start_signal_args=[envelope.model_dump_json().encode()],
+                start_signal_args=[message],
             )
 
     async def launch(self, envelope: Envelope) -> None:
@@ -75,10 +78,25 @@ class Courier:
             async with _in_time():
                 await self.client.get_workflow_handle(proposal_id).signal(wire.LOOK_AGAIN)
 
-    async def running(self) -> set[str]:
-        """It may lag a little behind."""
+    async def running(self) -> dict[str, str]:
+        """The task queue of each running workflow. It may lag a little behind."""
         query = f"WorkflowType = '{wire.PROPOSAL}' AND ExecutionStatus = 'Running'"
-        return {run.id async for run in self.client.list_workflows(query)}
+        return {run.id: run.task_queue async for run in self.client.list_workflows(query)}
+
+    async def bring_over(self, proposal_id: str) -> bool:
+        """Replace a run on a task queue that isn't ours, handing on the messages that it had accepted."""
+        found = await self.client.get_workflow_handle(proposal_id).describe()
+        if found.task_queue == self.task_queue or found.close_time:
+            return False
+        old = self.client.get_workflow_handle(proposal_id, run_id=found.run_id)
+        await old.terminate(reason=f"Signoff serves the task queue {self.task_queue}")
+        async for event in old.fetch_history_events():
+            signal = event.workflow_execution_signaled_event_attributes
+            signalled = signal.input.payloads if signal.signal_name == wire.MESSAGE else ()
+            for payload in (*event.workflow_execution_started_event_attributes.input.payloads, *signalled):
+                await self._signal(proposal_id, payload.data)
+        await self.start(proposal_id)
+        return True
 
     async def has_workers(self) -> bool:
         request = DescribeTaskQueueRequest(

@@ -19,7 +19,7 @@ from signoff.ledger.writer import Signed
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import refused
 from signoff.model import bodies, views
-from signoff.model.envelope import Envelope, Kind, SigningKey
+from signoff.model.envelope import Envelope, Kind, SigningKey, stand_in
 from signoff.model.errors import SignoffError, check_key, invalid
 from signoff.model.state import Sender, State, Status, proposal_id
 from signoff.model.values import Json, JsonObject, fingerprint
@@ -53,6 +53,11 @@ class Door:
     key: SigningKey
     name: str
 
+    @property
+    def is_trusted(self) -> bool:
+        key, owner = self.desk.live.directory.keys.get(self.key.public.id, (None, None))
+        return key is not None and key.status == "active" and owner is None
+
     async def read(self, actor: str, proposal_id: str) -> State:
         state = await self.desk.get(proposal_id)
         if not may_read(state, actor, self.desk.live.directory):
@@ -85,18 +90,21 @@ class Door:
             envelope = await self._vet(kind, actor, state, body)
         except SignoffError as refusal:
             await self.audit(kind, actor, proposal_id, refusal)
-            raise
+            if may_read(state, actor, desk.live.directory) or refusal.errors:
+                raise
+            raise SignoffError(refusal.code, f"{actor} may not {kind} this proposal.") from None
         if envelope is None:
             return Answer(state, repeat=True)
         await desk.courier.signal(envelope)
+        own, ignored = envelope.sender, stand_in(envelope.raw())
         verdict = await desk.ledger.watch(
             proposal_id,
-            lambda reader: reader.verdict(proposal_id, envelope.message_id),
+            lambda reader: reader.verdict(proposal_id, own) or reader.verdict(proposal_id, ignored),
             bool,
             deadline - monotonic(),
         )
         if verdict and verdict.refusal:
-            raise verdict.refusal
+            raise verdict.refusal if verdict.envelope else _not_trusted()
         return Answer(await desk.get(proposal_id), counted=verdict is not None)
 
     async def claim(self, actor: str, proposal_id: str) -> views.Permit:
@@ -141,7 +149,7 @@ class Door:
             check_separation(state, live.directory, actor, kind)
         content = _BODIES[kind].read(body).model_dump()
         envelope = self._seal(kind, actor, state.id, content.pop("digest", None), content)
-        message = message_in(live, state, envelope)
+        message = await asyncio.to_thread(message_in, live, state, envelope)
         if state.superseded_by:
             is_repeat = await self.desk.ledger.read(lambda r: repeats_revision(r, state, message, envelope))
             if is_repeat:
@@ -163,6 +171,8 @@ class Door:
     def _seal(
         self, kind: Kind, actor: str, proposal_id: str, digest: str | None, body: JsonObject
     ) -> Envelope:
+        if not self.is_trusted:  # or we would acknowledge messages that workers then ignore
+            raise _not_trusted()
         return self.key.seal(
             kind,
             body,
@@ -173,6 +183,11 @@ class Door:
             door=self.name,
             now=datetime.now(UTC),
         )
+
+
+def _not_trusted() -> SignoffError:
+    log.error("door.not_trusted", advice="list the API's key in `api_keys`, as active, for every process")
+    return SignoffError("unavailable", "Workers don't accept this API's signing key; nothing was changed.")
 
 
 def _is_judged_or_held(state: State) -> bool:

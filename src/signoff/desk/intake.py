@@ -11,6 +11,8 @@ from signoff.model.envelope import Envelope, unverified
 from signoff.model.errors import SignoffError, check_key, invalid
 from signoff.model.state import Request, State, proposal_id
 from signoff.model.values import JsonObject, canonical, check_size
+from signoff.policy.shapes import Shape
+from signoff.policy.spec import Location
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ def normalise_args(live: Live, action: str, args: JsonObject) -> JsonObject:
     normal = live.action(action).normalise_args(args)
     check_size(normal)
     return normal
+
+
+def generated_in(live: Live, action: str, sent: JsonObject, normal: JsonObject) -> tuple[Location, ...]:
+    return tuple(Shape.of(live.action(action).args_schema).generated(sent, normal))
 
 
 def prepare(live: Live, signed: Signed) -> Arrival:
@@ -66,6 +72,7 @@ def record(live: Live, writer: Writer, arrival: Arrival) -> Step:
         id=envelope.proposal_id,
         requester=envelope.actor,
         request=normal,
+        generated=generated_in(live, normal.action, arrival.sent.args, normal.args),
         origin=envelope.sender,
         received_at=writer.now,
         expires_at=writer.now + live.policy.longest_wait(normal.action),
@@ -81,6 +88,8 @@ def _again(writer: Writer, known: State, arrival: Arrival) -> Step:
     if _same(arrival.normal, known.request) or (origin and _same(arrival.sent, as_sent(origin))):
         return Step(known, repeat=True)
     refusal = SignoffError("key_reused", f"This key was used for another request, {known.id}; use a new key.")
+    if writer.verdict(known.id, arrival.signed.envelope.sender):  # its message id is taken too
+        return Step(known, refusal=refusal)
     return writer.save_refusal(known, arrival.signed, refusal)
 
 

@@ -1,11 +1,13 @@
 """Read an envelope as a message for the lifecycle. Every door's messages come through here."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 
+from signoff import lifecycle
 from signoff.config.live import Live
-from signoff.desk.intake import normalise_args
+from signoff.desk.intake import generated_in, normalise_args
 from signoff.ledger.reader import Reader
 from signoff.lifecycle import messages as m
+from signoff.lifecycle.revisions import check_reviser
 from signoff.model import bodies
 from signoff.model.envelope import Envelope
 from signoff.model.errors import invalid
@@ -32,8 +34,14 @@ def message_in(live: Live, state: State, envelope: Envelope) -> m.Message:
             return m.Report(sender, fingerprint(report.permit), report.outcome, tame_result(report.result))
         case "revise":
             revision = bodies.RevisionBody.read({**content, "digest": envelope.digest})
+            # Before validation, which can be costly. The clock may have called a backup by now.
+            now = lifecycle.step(state, m.Tick(), live.directory, datetime.now(UTC)).state
+            check_reviser(now, live.directory, sender.actor)
             args = normalise_args(live, state.request.action, revision.args)
-            return m.Revise(sender, revision.digest, args, live.settings.max_revisions, revision.comment)
+            generated = generated_in(live, state.request.action, revision.args, args)
+            return m.Revise(
+                sender, revision.digest, args, live.settings.max_revisions, revision.comment, generated
+            )
         case "claim":
             claim = bodies.ClaimBody.read(content)
             action = live.action(state.request.action)

@@ -14,7 +14,7 @@ from signoff.ledger.chain import Link
 from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
 from signoff.model.ruling import Charge
-from signoff.model.state import OPEN, State, Status
+from signoff.model.state import OPEN, UNCLAIMED, Sender, State, Status
 from signoff.model.views import Pause
 
 LINKS = sa.select(t.events, t.event_details.c.details).outerjoin(
@@ -22,7 +22,7 @@ LINKS = sa.select(t.events, t.event_details.c.details).outerjoin(
 )
 _STATE = sa.select(t.proposals.c.state).where(t.proposals.c.id == sa.bindparam("id"))
 _MESSAGE = sa.select(t.messages.c.envelope, t.messages.c.refusal).where(
-    t.messages.c.proposal_id == sa.bindparam("id"), t.messages.c.message_id == sa.bindparam("message_id")
+    *(column == sa.bindparam(column.name) for column in t.messages.primary_key)
 )
 
 
@@ -101,6 +101,12 @@ class Reader:
             self.connection.scalars(sa.select(t.proposals.c.id).where(t.proposals.c.status.in_(OPEN)))
         )
 
+    def ids_to_check(self, now: datetime, *, all_pending: bool) -> list[str]:
+        """Proposals on which the clock may have something to do that their workflow hasn't done."""
+        p, always = t.proposals.c, [Status.EXECUTING, *([Status.PENDING] if all_pending else [])]
+        overdue = p.status.in_(UNCLAIMED) & (p.expires_at <= now)
+        return list(self.connection.scalars(sa.select(p.id).where(overdue | p.status.in_(always))))
+
     def backlog(self) -> Backlog:
         p = t.proposals.c
         query = sa.select(p.status, sa.func.count(), sa.func.min(p.received_at))
@@ -114,15 +120,16 @@ class Reader:
         rows = self.connection.execute(LINKS.where(t.events.c.chain == chain).order_by(t.events.c.seq))
         return [Link.from_row(row) for row in rows.mappings()]
 
-    def verdict(self, proposal_id: str, message_id: str | None) -> Verdict | None:
-        row = self.connection.execute(_MESSAGE, {"id": proposal_id, "message_id": message_id}).first()
+    def verdict(self, proposal_id: str, sender: Sender) -> Verdict | None:
+        key = {"proposal_id": proposal_id, "actor": sender.actor, "message_id": sender.message_id}
+        row = self.connection.execute(_MESSAGE, key).first()
         if row is None:
             return None
         envelope = row.envelope and Envelope.model_validate_json(row.envelope)
         return Verdict(envelope, row.refusal and SignoffError(*json.loads(row.refusal)))
 
     def origin(self, state: State) -> Envelope | None:
-        verdict = self.verdict(state.supersedes or state.id, state.origin.message_id)
+        verdict = self.verdict(state.supersedes or state.id, state.origin)
         return verdict.envelope if verdict else None
 
     def unverified_count(self, proposal_id: str) -> int:

@@ -83,6 +83,7 @@ messages = sa.Table(
     "messages",
     metadata,
     sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("actor", sa.Text, primary_key=True),
     sa.Column("message_id", sa.Text, primary_key=True),
     sa.Column("envelope", sa.Text),
     sa.Column("refusal", sa.Text),

@@ -14,7 +14,7 @@ from signoff.ledger.reader import LINKS, Reader
 from signoff.ledger.writer import columns
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.ruling import Ruling
-from signoff.model.state import State
+from signoff.model.state import Sender, State
 from signoff.model.values import Json, canonical
 
 MAX_FINDINGS = 100
@@ -95,7 +95,7 @@ def _intact_links(reader: Reader, chain: str, head: str | None) -> list[Link]:
 
 def _check_signatures(reader: Reader, links: list[Link]) -> None:
     for link in (link for link in links if "signature" in link.data):
-        verdict = reader.verdict(link.chain, link.message_id)
+        verdict = reader.verdict(link.chain, Sender(actor=link.actor, message_id=link.message_id))
         envelope = verdict.envelope if verdict else None
         if not (
             envelope
@@ -115,7 +115,9 @@ def _check_state(row: Mapping[Any, Any], links: list[Link]) -> None:
     for name, value in _as_stored(state).items():
         if canonical(value) != canonical(told.get(name)):
             raise _Broken(f"its stored {name} disagrees with its events")
-    if state.ruling and state.ruling != Ruling.model_validate(state.ruling.model_dump() | told["terms"]):
+    if state.ruling and state.ruling != Ruling.model_validate(
+        {**state.ruling.model_dump(), **told["terms"], "charge": told.get("charge")}
+    ):
         raise _Broken("its stored ruling disagrees with its events")
     if state.digest not in (None, state.compute_digest()):
         raise _Broken("its content no longer matches its digest")
@@ -131,7 +133,10 @@ def _as_told(links: list[Link]) -> dict[str, Json]:
     for link in links:
         if link.type == "voted":
             told["votes"].append([link.actor, link.door, link.data["decision"], link.details.get("comment")])
-        elif link.type not in ("refused", "unclear", "not_sent"):
+        elif link.type == "late_failure":
+            told["explanation"] = link.details["explanation"]
+        elif link.type not in ("refused", "unclear", "not_sent", "late_reply"):
+            told["result"] = None if link.type == "late_success" else told.get("result")
             told |= link.data | link.details
     return told
 

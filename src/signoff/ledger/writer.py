@@ -60,7 +60,7 @@ class Writer(Reader):
         """Store a step with its events, its message's verdict and all that follows from them."""
         new = step.state
         if signed:
-            self._keep_message(new.id, signed.envelope.message_id, signed.envelope, step.refusal)
+            self._keep_message(new.id, signed.envelope.sender, signed.envelope, step.refusal)
         if not step.events:
             return
         first, head = self._append(new, _with_signature(step.events, signed))
@@ -82,9 +82,9 @@ class Writer(Reader):
         self.save(state, step, signed)
         return step
 
-    def save_unverified(self, state: State, message_id: str, refusal: Event) -> None:
-        self._keep_message(state.id, message_id, None, None)
-        self.note(state, refusal)
+    def save_ignored(self, state: State, stand_in: Sender, refusal: SignoffError) -> None:
+        self._keep_message(state.id, stand_in, None, refusal)
+        self.note(state, refused(stand_in, "message", refusal))
 
     def note(self, state: State, event: Event) -> None:
         """Add to a proposal's audit trail without changing the proposal."""
@@ -155,15 +155,14 @@ class Writer(Reader):
         return first, str(head)
 
     def _keep_message(
-        self, proposal_id: str, message_id: str, envelope: Envelope | None, refusal: SignoffError | None
+        self, proposal_id: str, sender: Sender, envelope: Envelope | None, refusal: SignoffError | None
     ) -> None:
         row = {
             "envelope": envelope and envelope.model_dump_json(),
             "refusal": refusal and dumps(refusal.args),
         }
-        self.connection.execute(
-            t.messages.insert(), {"proposal_id": proposal_id, "message_id": message_id, **row}
-        )
+        key = {"proposal_id": proposal_id, "actor": sender.actor, "message_id": sender.message_id}
+        self.connection.execute(t.messages.insert(), {**key, **row})
         self.answered.add(proposal_id)
 
     def _admit_readers(self, old: State | None, new: State) -> None:

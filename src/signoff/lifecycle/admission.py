@@ -34,11 +34,14 @@ def admit(draft: Draft, message: Admit) -> None:
         "digest": draft.state.digest,
         "rule": ruling.rule,
         "rule_source": ruling.source,
-        "terms": ruling.model_dump(mode="json", include={"effect", "stages", "expires_in", "charge"}),
+        "terms": ruling.model_dump(mode="json", include={"effect", "stages", "expires_in"}),
         "policy_version": ruling.policy_version,
         "expires_at": draft.state.expires_at.isoformat(),
     }
-    seen = {"inspection": message.inspection and message.inspection.model_dump(mode="json")}
+    seen: JsonObject = {"inspection": message.inspection and message.inspection.model_dump(mode="json")}
+    seen["charge"] = (
+        ruling.charge and ruling.charge.model_dump()
+    )  # made of arguments, so kept out of the chain
     if denial := _denial(draft, ruling):
         draft.move("denied", denial, details=seen, **proof)
     elif ruling.effect == "allow":

@@ -64,13 +64,17 @@ def _claim(
 
 def attempted(draft: Draft, message: m.Attempted) -> None:
     reply, claimed = message.reply, draft.state.claim
-    if reply.ending is Ending.SUCCEEDED:
-        _succeed(draft, reply.result, BY_SYSTEM, "execute")
-    if reply.ending is Ending.SUCCEEDED or claimed is None or draft.state.status not in CLAIMED:
+    said = {"cause": reply.cause or None, "result": reply.result}
+    if claimed is None:
         return
-    said = {"cause": reply.cause, "result": reply.result}
+    if reply.ending is Ending.SUCCEEDED and (
+        draft.state.status in CLAIMED or not draft.state.may_have_effect
+    ):
+        _succeed(draft, reply.result, BY_SYSTEM, "execute")
+    elif draft.state.final:
+        _keep_late_reply(draft, claimed, reply.ending, said)
     # After a second attempt no refusal is conclusive: the provider may be refusing a repeat of our effect.
-    if reply.ending is Ending.UNCLEAR or claimed.attempts > 1:
+    elif reply.ending is Ending.UNCLEAR or claimed.attempts > 1:
         draft.set(claim=claimed.model_copy(update={"unclear": True}))
         draft.note("unclear", details=said, attempt=message.attempt)
     elif reply.ending is Ending.NOT_SENT and draft.state.status is Status.EXECUTING:
@@ -84,6 +88,17 @@ def attempted(draft: Draft, message: m.Attempted) -> None:
         draft.move("stale", explanation, details={"result": reply.result}, cause="provider")
     else:
         _fail(draft, reply.cause, reply.result, BY_SYSTEM, "execute")
+
+
+def _keep_late_reply(draft: Draft, claimed: Claim, ending: Ending, said: JsonObject) -> None:
+    is_certain_no = ending not in (Ending.SUCCEEDED, Ending.UNCLEAR) and claimed.attempts == 1
+    if is_certain_no and draft.state.status is Status.SUCCEEDED:
+        draft.set(
+            explanation="It was closed as succeeded, but the provider has since said that it was not done."
+        )
+        draft.note("late_failure", details=said | {"explanation": draft.state.explanation})
+    else:
+        draft.note("late_reply", details=said, ending=ending.value)
 
 
 def reconcile(draft: Draft, message: m.Reconcile) -> None:

@@ -86,6 +86,7 @@ class Revise(Sent):
     args: JsonObject
     max_revisions: int
     comment: str | None = None
+    generated: tuple[tuple[str | int, ...], ...] = ()
     admit: Admit | None = None  # on the new arguments; without it, the message is only vetted
 
 

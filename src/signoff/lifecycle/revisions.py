@@ -7,6 +7,7 @@ from signoff.lifecycle import admission
 from signoff.lifecycle.decisions import check_digest
 from signoff.lifecycle.draft import Draft, saying
 from signoff.lifecycle.messages import Admit, Revise
+from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.model.state import UNCLAIMED, State, Status, successor_id
 from signoff.policy import approvers
@@ -35,12 +36,16 @@ def revise(draft: Draft, message: Revise) -> None:
         draft.move("superseded", explanation, message.sender, said, superseded_by=new.state.id)
 
 
-def _vet(draft: Draft, message: Revise) -> None:
-    old, actor = draft.state, message.sender.actor
-    if actor != old.requester and actor not in approvers.eligible_now(old, draft.directory):
+def check_reviser(old: State, directory: Directory, actor: str) -> None:
+    if actor != old.requester and actor not in approvers.eligible_now(old, directory):
         raise SignoffError(
             "not_eligible", "Only the requester or an eligible approver may revise a proposal."
         )
+
+
+def _vet(draft: Draft, message: Revise) -> None:
+    old = draft.state
+    check_reviser(old, draft.directory, message.sender.actor)
     if old.superseded_by:
         raise SignoffError(
             "already_decided", f"Too late: the proposal was replaced with {old.superseded_by}."
@@ -60,6 +65,7 @@ def successor(old: State, message: Revise, now: datetime) -> State:
         id=successor_id(old.id),
         requester=old.requester,
         request=old.request.model_copy(update={"args": message.args}),
+        generated=message.generated,
         origin=message.sender,
         received_at=now,
         expires_at=now + (old.expires_at - old.received_at),

@@ -1,9 +1,11 @@
 """The signed envelope of every start and signal. Temporal itself doesn't say who sent one."""
 
 import base64
+import hashlib
 import secrets
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Literal, Self
 
 from cryptography.exceptions import InvalidSignature
@@ -67,6 +69,9 @@ class Envelope(Frozen):
     def content(self) -> JsonObject:
         return {name: value for name, value in self.body.items() if name != "salt"}
 
+    def raw(self) -> bytes:
+        return self.model_dump_json().encode()
+
     def signed_bytes(self) -> bytes:
         # The body enters by its hash, so that the signature can outlive the erasure of personal data.
         return canonical({**self.model_dump(exclude={"signature", "body"}), "body": fingerprint(self.body)})
@@ -97,6 +102,11 @@ class Envelope(Frozen):
         return key
 
 
+def stand_in(raw: bytes) -> Sender:
+    """What an ignored message is filed under. Its own id stays unused: a forger must not spend it."""
+    return Sender(door=TEMPORAL_DOOR, message_id=hashlib.sha256(raw).hexdigest())
+
+
 def unverified(why: str) -> SignoffError:
     return SignoffError("unverified", f"The message was ignored: {why}.")
 
@@ -120,7 +130,7 @@ class SigningKey:
             serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
         )
 
-    @property
+    @cached_property
     def public(self) -> Key:
         return Key(public_key=_base64(self._key.public_key().public_bytes_raw()))
 

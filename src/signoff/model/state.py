@@ -1,5 +1,6 @@
 """Everything the ledger keeps about a proposal."""
 
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -95,6 +96,7 @@ class State(Frozen):
     explanation: str = "Received; policy has not judged it yet."
     requester: str
     request: Request
+    generated: tuple[tuple[str | int, ...], ...] = ()  # paths of arguments that were made up for this request
     origin: Sender  # the message that proposed it, or that revised its predecessor
     received_at: datetime
     expires_at: datetime
@@ -133,8 +135,14 @@ class State(Frozen):
 
     @property
     def content(self) -> str:
-        """Equal for proposals that ask for the same effect."""
-        return fingerprint([self.request.action, self.request.args])
+        """Equal for proposals that ask for the same effect, whatever reference or time each was given."""
+        args = deepcopy(self.request.args) if self.generated else self.request.args
+        for *parents, name in self.generated:
+            holder: Json = args
+            for part in parents:
+                holder = holder[part]
+            del holder[name]
+        return fingerprint([self.request.action, args])
 
     @property
     def resource(self) -> str:

@@ -48,7 +48,9 @@ def upgrade() -> None:
     )
     op.create_index("events_by_chain", "events", ["chain", "seq"])
     op.create_table("event_details", _seq_key(), *_required("details"))
-    op.create_table("messages", _key("proposal_id"), _key("message_id"), *_optional("envelope", "refusal"))
+    op.create_table(
+        "messages", _key("proposal_id"), _key("actor"), _key("message_id"), *_optional("envelope", "refusal")
+    )
     op.create_table(
         "charges",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True),

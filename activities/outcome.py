@@ -1,37 +1,22 @@
-"""Activities for no one workflow: the sweep, and the wait that other applications call."""
+"""The wait for an outcome that other applications' workflows call."""
 
 import structlog
 from temporalio import activity
 
 from signoff.activities.inbound import Inbound
-from signoff.activities.pacing import heartbeating, later, refusal
+from signoff.activities.pacing import later, refusal
 from signoff.activities.standing import outcome_of
 from signoff.desk import Desk
 from signoff.ledger.reader import Reader, not_found
 from signoff.model.state import State, Status
 from signoff.workflows import wire
 
-log = structlog.get_logger()
-
 _ATTEMPTS_TO_APPEAR = 30
 
 
-class ServiceActivities:
+class Outcomes:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-
-    @activity.defn(name=wire.RESTART_LOST)
-    async def restart_lost(self) -> int:
-        courier, restarted = self._desk.courier, 0
-        async with heartbeating():
-            open_ids = await self._desk.ledger.read(Reader.open_ids)
-            running = await courier.running() if open_ids else set()
-            for proposal_id in open_ids:
-                lost = proposal_id not in running and not (await self._desk.get(proposal_id)).final
-                if lost and await courier.start(proposal_id):
-                    log.warning("workflow.restarted", proposal_id=proposal_id)
-                    restarted += 1
-        return restarted
 
     @activity.defn(name=wire.AWAIT_OUTCOME)
     async def await_outcome(self, proposal_id: str, start: bytes) -> wire.Outcome:
@@ -39,7 +24,7 @@ class ServiceActivities:
         structlog.contextvars.bind_contextvars(proposal_id=proposal_id)
         desk = self._desk
         if start:
-            taken = await Inbound(desk, proposal_id, start).take()
+            taken = await Inbound(desk, proposal_id, start).propose()
             # The key that signed it may be retired while we wait; that doesn't undo the proposal.
             retired = (
                 taken.state
