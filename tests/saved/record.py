@@ -1,0 +1,87 @@
+"""Save a ledger, its config and Temporal's histories, with a proposal in every status.
+
+python tests/saved/record.py NAME
+"""
+
+import json
+import re
+import sqlite3
+import sys
+import tempfile
+from contextlib import closing
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from support import until
+from support.provider import Provider
+from support.stack import Stack
+
+
+def every_status(stack):
+    def propose(amount=48_700, always=None, **more):
+        order = stack.provider.order(always=always or {})
+        return stack.propose(order, amount, key=order.id, **more)
+
+    stack.gate("operator").pause(action="credit")
+    made = {
+        "received": propose(100, {"inspect": (503, {})}),
+        "pending": stack.approve(propose(plan="two")),
+        "approved": stack.approve(propose(action="credit")),
+        "executing": propose(100, {"execute": "hang"}, action="looked_up"),
+        "unknown": propose(100, {"execute": "drop", "lookup": (503, {})}, action="looked_up"),
+        "succeeded": propose(plan="escalating"),
+        "failed": propose(100, {"execute": (402, {"error": "declined"})}),
+        "denied": propose(500_000),
+        "rejected": stack.reject(propose(), comment="Уже возвращено"),
+        "expired": propose(plan="brief"),
+        "withdrawn": stack.withdraw(propose()),
+        "superseded": propose(),
+        "stale": propose(100, {"execute": (412, {})}, plan="limited"),
+    }
+    stack.reject(stack.revise(made["superseded"], "lead", amount_minor=40_000), "lead2")
+    until(lambda: stack.events(made["succeeded"], "escalated"))
+    stack.signal(made["succeeded"], "not an envelope")
+    stack.approve(made["succeeded"], "manager")
+    return {status: stack.reaches(proposal, status) for status, proposal in made.items()}
+
+
+def history(stack, proposal):
+    if proposal.final:
+        found = stack.finished_history(proposal)
+    else:
+        found = stack.temporal(lambda client: client.get_workflow_handle(proposal.id).fetch_history())
+    text = json.dumps(found.to_json_dict(), separators=(",", ":"))
+    text = re.sub(r'"stackTrace":"(?:\\.|[^"\\])*"', '"stackTrace":""', text)  # these name the machine
+    return re.sub(r'"\d+@[^"]*"', '"recorder"', text)
+
+
+def record(target):
+    with tempfile.TemporaryDirectory() as folder, Provider() as provider:
+        stack = Stack(Path(folder), provider)
+        for rule in stack.rules:
+            if rule["effect"] != "deny":
+                rule.setdefault("expires_in", "3650d")
+        stack.save()
+        with stack.dev:
+            made = every_status(stack)
+            histories = {status: history(stack, proposal) for status, proposal in made.items()}
+            stack.dev.kill()
+
+        (target / "histories").mkdir(parents=True)
+        for status, text in histories.items():
+            (target / "histories" / f"{status}.json").write_text(text + "\n")
+        with closing(sqlite3.connect(stack.state / "ledger.db")) as ledger:
+            (target / "ledger.sql").write_text("\n".join(ledger.iterdump()) + "\n", "utf-8")
+        api_keys = [{"public_key": (stack.state / "api.pub").read_text(), "status": "retired"}]
+        files = {
+            "signoff.yaml": stack.settings | {"api_keys": api_keys},
+            "policy.yaml": stack.rules,
+            "proposals.json": {status: proposal.model_dump(mode="json") for status, proposal in made.items()},
+        }
+        for name, content in files.items():
+            (target / name).write_text(json.dumps(content).replace(provider.url, "${PROVIDER_URL}") + "\n")
+
+
+if __name__ == "__main__":
+    record(Path(__file__).parent / sys.argv[1])
