@@ -1,5 +1,6 @@
 """Inspect a new proposal and have policy rule on it."""
 
+import traceback
 from functools import partial
 
 import structlog
@@ -23,8 +24,18 @@ async def inspect(live: Live, state: State) -> Inspection | None:
     try:
         return await action.inspection(state.call()) if action else None
     except Outage as outage:
-        log.warning("hook.failed", hook="inspect", cause=str(outage), exc_info=outage.__cause__)
+        log_outage(state, "inspect", outage)
         raise
+
+
+def log_outage(state: State, hook: str, outage: Outage) -> None:
+    trace = "".join(traceback.format_exception(outage.__cause__)) if outage.__cause__ else None
+    log_failure(state, hook, str(outage), trace)
+
+
+def log_failure(state: State, hook: str, cause: str, trace: str | None, **more: object) -> None:
+    said = state.masking.hide({"cause": cause} | ({"exception": trace} if trace else {}))
+    log.warning("hook.failed", hook=hook, **said, **more)
 
 
 def judge(live: Live, writer: Writer, state: State, inspection: Inspection | None) -> Ruling:

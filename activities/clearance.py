@@ -129,7 +129,7 @@ def _unsigned(desk: Desk, reader: Reader, state: State) -> str | None:
 
 
 def _altered(desk: Desk, state: State, origin: Envelope | None) -> str | None:
-    sent = origin.body.get("args", {}) if origin else {}
+    sent = state.masking.unmasked(origin.body.get("args", {}) if origin else {}, state.request.args)
     try:
         normal = normalise_args(desk.live, state.request.action, sent)
         again = normalise_args(desk.live, state.request.action, state.request.args)

@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from datetime import timedelta
 
-import structlog
-
 from signoff.actions.definition import Definition, Outage
 from signoff.activities import clearance
+from signoff.activities.admit import log_failure, log_outage
 from signoff.desk import Desk
 from signoff.ledger.store import LedgerDown
 from signoff.ledger.writer import Writer
@@ -16,8 +15,6 @@ from signoff.lifecycle.draft import Step
 from signoff.model.durations import spell_duration
 from signoff.model.hooks import Ending, Lookup, Reply
 from signoff.model.state import State, Status
-
-log = structlog.get_logger()
 
 _LATEST_REPLY = timedelta(hours=1)
 _KEEP_REPLY_SECONDS = 120
@@ -65,7 +62,7 @@ class Effects:
         try:
             return await action.finding(state.call()) if action else None
         except Outage as outage:
-            log.warning("hook.failed", hook="lookup", cause=str(outage), exc_info=outage.__cause__)
+            log_outage(state, "lookup", outage)
             return None
 
     async def _attempt_if_let(self, action: Definition | None, change: Callable[[Writer], Step]) -> State:
@@ -75,7 +72,7 @@ class Effects:
                 return step.state
             patience = action.timeout + _LATEST_REPLY
             sending = self._detached(
-                self._send(action.execute(step.state.call()), patience, step.state.id, step.attempt)
+                self._send(action.execute(step.state.call()), patience, step.state, step.attempt)
             )
             # A moment longer than the hook's own timeout, so that its more exact answer comes first.
             done, _ = await asyncio.wait([sending], timeout=action.timeout.total_seconds() + 0.25)
@@ -93,23 +90,18 @@ class Effects:
         task.add_done_callback(self._attempts.discard)
         return task
 
-    async def _send(
-        self, hook: Awaitable[Reply], patience: timedelta, proposal_id: str, attempt: int
-    ) -> State:
+    async def _send(self, hook: Awaitable[Reply], patience: timedelta, claimed: State, attempt: int) -> State:
         try:
             reply = await asyncio.wait_for(hook, patience.total_seconds())
         except TimeoutError:
             reply = Reply(ending=Ending.UNCLEAR, cause="the hook never returned")
         if reply.ending is not Ending.SUCCEEDED:
-            said = {"ending": reply.ending.value, "cause": reply.cause, "attempt": attempt}
-            if reply.traceback:
-                said["exception"] = reply.traceback
-            log.warning("hook.failed", hook="execute", **said)
-        state = await self._record(proposal_id, m.Attempted(attempt, reply))
-        if (
-            state.final and state.claim and state.claim.unclear
-        ):  # it was given up on, so no activity may be waiting
-            await self._desk.courier.nudge(proposal_id)
+            log_failure(
+                claimed, "execute", reply.cause, reply.traceback, ending=reply.ending, attempt=attempt
+            )
+        state = await self._record(claimed.id, m.Attempted(attempt, reply))
+        if state.final and state.claim and state.claim.unclear:  # given up on, so no activity may be waiting
+            await self._desk.courier.nudge(state.id)
         return state
 
     async def _record(self, proposal_id: str, message: m.Attempted) -> State:

@@ -15,6 +15,7 @@ def outcome_of(state: State) -> wire.Outcome:
     shown = state.model_dump(
         mode="json", include={"id", "status", "explanation", "digest", "result", "superseded_by"}
     )
+    shown |= {name: state.masking.hide(shown[name]) for name in ("explanation", "result")}
     return wire.Outcome(**shown, final=state.final)
 
 

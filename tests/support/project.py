@@ -93,6 +93,7 @@ def config(provider_url, ledger=None):
             "blind": declared("inspect", "execute"),
             "impatient": declared("execute", timeout="1s"),
             "credit": declared("execute"),
+            "discreet": declared("inspect", "execute", "lookup", sensitive=["note"]),
             "own_queue": declared("inspect", "execute", task_queue="payments"),
             "self_run": declared("inspect"),
             "self_run_briefly": declared(report_within="1s"),

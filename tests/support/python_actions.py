@@ -6,7 +6,7 @@ import uuid
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, Field, StringConstraints
+from pydantic import BaseModel, Field, StringConstraints, field_validator
 
 from signoff import Action, Call, Inspection, Lookup, NotDone, Stale, Unreachable, action
 
@@ -76,3 +76,20 @@ def overdue(args: Refund):
 
 
 by_requester = Action("by_requester", args=Refund)
+
+
+class Payout(Refund):
+    @field_validator("note")
+    @classmethod
+    def _is_valid(cls, account):
+        if account.endswith("?"):
+            raise ValueError(f"{account} is not an account")
+        return account
+
+
+@action(sensitive=["note"])
+def indiscreet(args: Payout):
+    raise KeyError(args.note)
+
+
+secret_by_requester = Action("secret_by_requester", args=Payout, sensitive=["note"])

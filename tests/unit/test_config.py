@@ -146,6 +146,7 @@ def test_a_mistake_in_the_policy_is_named_by_file_and_line(folder, old, new, lin
         ("minimum: 1", "$ref: 'http://127.0.0.1:9/schema'", 12, "must point to a part of this schema"),
         ("minimum: 1", "$ref: '#/properties/amount_minor'", 12, "leads back to itself"),
         ("default: NO", "default: DK", 13, "its own schema"),
+        ("idempotent: true", "sensitive: [contry]", 14, "did you mean 'country'"),
         ("type: object", "type: array", 10, "must describe an object"),
         ("execute: http://", "exeucte: http://", 16, "did you mean 'execute'"),
         ("execute: http://127.0.0.1:9000/execute", "execute:", 16, "has no value"),

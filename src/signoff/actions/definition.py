@@ -9,7 +9,7 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from signoff.model.durations import Duration, spell_duration
-from signoff.model.errors import SignoffError
+from signoff.model.errors import SignoffError, suggest
 from signoff.model.hooks import Call, Inspection, Lookup, Reply
 from signoff.model.values import (
     MAX_BYTES,
@@ -21,6 +21,8 @@ from signoff.model.values import (
     tame,
     tame_result,
 )
+from signoff.policy.shapes import Shape
+from signoff.policy.spec import Misfit
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -37,6 +39,7 @@ class Options(Frozen):
     idempotent: bool = False
     retry_for: Duration = timedelta(hours=1)
     report_within: Duration = timedelta(minutes=5)
+    sensitive: tuple[str, ...] = ()
     task_queue: Annotated[str, Field(min_length=1, max_length=200)] | None = None
 
 
@@ -54,6 +57,12 @@ class Definition:
     inspect: Callable[[Call], Awaitable[Json]] | None
     execute: Callable[[Call], Awaitable[Reply]] | None
     lookup: Callable[[Call], Awaitable[Json]] | None
+
+    def __post_init__(self) -> None:
+        known = Shape.of(self.args_schema).properties
+        for name in self.options.sensitive:
+            if name not in known:  # a misspelt name would mask nothing
+                raise Misfit(f"{self.name} has no argument {name!r}{suggest(name, known)}", "sensitive")
 
     @property
     def longest_run(self) -> timedelta:

@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import threading
 import traceback
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
 from datetime import timedelta
 from functools import partial
@@ -49,12 +49,15 @@ class Action:
         timeout: str | timedelta = "30s",
         retry_for: str | timedelta = "1h",
         report_within: str | timedelta = "5m",
+        sensitive: Sequence[str] = (),
         task_queue: str | None = None,
     ) -> None:
         given = {"idempotent": idempotent, "retry_for": retry_for, "report_within": report_within}
         try:
             self.name = TypeAdapter(ActionName).validate_python(name)
-            self._options = Options.model_validate({**given, "task_queue": task_queue})
+            self._options = Options.model_validate(
+                {**given, "sensitive": sensitive, "task_queue": task_queue}
+            )
         except ValidationError as error:
             raise ValueError(f"action {name!r}: {field_errors(error).detail}") from None
         self._args, self._facts, self._timeout = args, facts, parse_duration(timeout)
@@ -114,6 +117,7 @@ def action(
     idempotent: bool = ...,
     timeout: str | timedelta = ...,
     retry_for: str | timedelta = ...,
+    sensitive: Sequence[str] = ...,
     task_queue: str | None = ...,
 ) -> Callable[[Hook], Action]: ...
 def action(function: Hook | None = None, /, *, name: str | None = None, **options: Any) -> Any:

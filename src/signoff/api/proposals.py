@@ -8,8 +8,7 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from signoff.api.problems import BAD_BODY, refuses
 from signoff.api.requests import Caller, JsonBody, TheDoor, takes
 from signoff.desk.door import Answer
-from signoff.desk.presenting import present
-from signoff.ledger.reader import reader_keys
+from signoff.desk.presenting import present, present_event
 from signoff.model import bodies, views
 from signoff.model.errors import invalid, suggest
 from signoff.model.state import State, Status
@@ -61,8 +60,7 @@ async def list_proposals(
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
 ) -> views.ProposalPage:
     """The proposals that you may read, newest first."""
-    directory, statuses = door.desk.live.directory, _statuses(status or [])
-    keys = None if directory.reads_everything(caller) else reader_keys([caller], directory.roles_of(caller))
+    keys, statuses = door.reader_keys(caller), _statuses(status or [])
     states, last = await door.desk.ledger.read(
         lambda reader: reader.page(
             readable_by=keys,
@@ -117,9 +115,9 @@ async def get_proposal(
 @router.get("/{proposal_id}/events", responses=refuses("not_found"))
 async def list_events(door: TheDoor, caller: Caller, proposal_id: str) -> views.EventList:
     """The audit trail, oldest first."""
-    await door.read(caller, proposal_id)
+    state = await door.read(caller, proposal_id)
     links = await door.desk.ledger.read(lambda reader: reader.links(proposal_id))
-    return views.EventList(items=[link.view() for link in links])
+    return views.EventList(items=[present_event(link, state) for link in links])
 
 
 @router.post(

@@ -166,6 +166,12 @@ def events(proposal_id: str) -> Plan[list[views.Event]]:
     return (yield from _ask(views.EventList, Request("GET", _path(proposal_id, "/events")))).items
 
 
+def feed(*, cursor: str | None = None, limit: int = 100, wait: float = 0) -> Plan[views.EventPage]:
+    """The next events of all the proposals that you may read. Keep `next_cursor`, and pass it next time."""
+    params = _given(cursor=cursor, limit=limit, wait=wait)
+    return _ask(views.EventPage, Request("GET", "v1/events", params=params, slow_seconds=wait))
+
+
 def approve(proposal_id: str, *, digest: str | None, comment: str | None = None) -> Plan[views.Acknowledged]:
     """Approve exactly what had this digest when you looked at it."""
     return _tell(proposal_id, "/decisions", {"decision": "approve", "digest": digest, "comment": comment})

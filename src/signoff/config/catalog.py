@@ -64,18 +64,19 @@ def _declared(config: Config, name: str, given: ActionSettings, connections: Con
         with config.document.locating(Settings, "actions", name, "http"):
             _check_hooks(http)
     hooks = HttpHooks(connections, http.secret, http.timeout)
-    return Definition(
-        name=name,
-        options=Options.model_validate(given.model_dump(include=set(Options.model_fields))),
-        timeout=http.timeout,
-        args_schema=given.args,
-        facts_schema=given.facts,
-        normalise_args=normaliser("args", given.args),
-        normalise_facts=normaliser("facts", given.facts),
-        inspect=partial(hooks.inspect, http.inspect) if http.inspect else None,
-        execute=partial(hooks.execute, http.execute) if http.execute else None,
-        lookup=partial(hooks.lookup, http.lookup) if http.lookup else None,
-    )
+    with config.document.locating(Settings, "actions", name):
+        return Definition(
+            name=name,
+            options=Options.model_validate(given.model_dump(include=set(Options.model_fields))),
+            timeout=http.timeout,
+            args_schema=given.args,
+            facts_schema=given.facts,
+            normalise_args=normaliser("args", given.args),
+            normalise_facts=normaliser("facts", given.facts),
+            inspect=partial(hooks.inspect, http.inspect) if http.inspect else None,
+            execute=partial(hooks.execute, http.execute) if http.execute else None,
+            lookup=partial(hooks.lookup, http.lookup) if http.lookup else None,
+        )
 
 
 def _check_hooks(http: HttpSettings) -> None:

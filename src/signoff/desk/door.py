@@ -14,7 +14,7 @@ import structlog
 from signoff import lifecycle
 from signoff.desk import Desk, intake
 from signoff.desk.reading import message_in, repeats_revision
-from signoff.ledger.reader import not_found
+from signoff.ledger.reader import not_found, reader_keys
 from signoff.ledger.writer import Signed
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import refused
@@ -64,6 +64,11 @@ class Door:
             raise not_found()
         return state
 
+    def reader_keys(self, actor: str) -> set[str] | None:
+        """What the ledger's lists are filtered by; None for someone who reads everything."""
+        directory = self.desk.live.directory
+        return None if directory.reads_everything(actor) else reader_keys([actor], directory.roles_of(actor))
+
     async def propose(self, actor: str, key: str | None, body: Json) -> Answer:
         desk, deadline = self.desk, monotonic() + PATIENCE_SECONDS
         new_id = proposal_id(desk.deployment, actor, check_key(key))
@@ -91,7 +96,7 @@ class Door:
         except SignoffError as refusal:
             await self.audit(kind, actor, proposal_id, refusal)
             if may_read(state, actor, desk.live.directory) or refusal.errors:
-                raise
+                raise state.masking.error(refusal) from None
             raise SignoffError(refusal.code, f"{actor} may not {kind} this proposal.") from None
         if envelope is None:
             return Answer(state, repeat=True)
@@ -104,7 +109,7 @@ class Door:
             deadline - monotonic(),
         )
         if verdict and verdict.refusal:
-            raise verdict.refusal if verdict.envelope else _not_trusted()
+            raise state.masking.error(verdict.refusal) if verdict.envelope else _not_trusted()
         return Answer(await desk.get(proposal_id), counted=verdict is not None)
 
     async def claim(self, actor: str, proposal_id: str) -> views.Permit:

@@ -1,5 +1,6 @@
 """A new proposal: validate it, normalise it, and record it once under its key."""
 
+import secrets
 from dataclasses import dataclass
 
 from signoff.config.live import Live
@@ -9,6 +10,7 @@ from signoff.lifecycle.draft import Step
 from signoff.model.bodies import ProposalBody
 from signoff.model.envelope import Envelope, unverified
 from signoff.model.errors import SignoffError, check_key, invalid
+from signoff.model.masking import Masking
 from signoff.model.state import Request, State, proposal_id
 from signoff.model.values import JsonObject, canonical, check_size
 from signoff.policy.shapes import Shape
@@ -29,8 +31,15 @@ def as_sent(envelope: Envelope) -> Request:
     return Request.model_validate({**body.model_dump(), "evidence": body.evidence or ()})
 
 
+def masking_for(live: Live, action: str, inherited: Masking, *spellings: JsonObject) -> Masking:
+    return inherited.covering(live.action(action).options.sensitive, secrets.token_hex(16), *spellings)
+
+
 def normalise_args(live: Live, action: str, args: JsonObject) -> JsonObject:
-    normal = live.action(action).normalise_args(args)
+    try:
+        normal = live.action(action).normalise_args(args)
+    except SignoffError as error:  # a user's validator may quote the value
+        raise masking_for(live, action, Masking(), args).error(error) from None
     check_size(normal)
     return normal
 
@@ -73,6 +82,7 @@ def record(live: Live, writer: Writer, arrival: Arrival) -> Step:
         requester=envelope.actor,
         request=normal,
         generated=generated_in(live, normal.action, arrival.sent.args, normal.args),
+        masking=masking_for(live, normal.action, Masking(), arrival.sent.args, normal.args),
         origin=envelope.sender,
         received_at=writer.now,
         expires_at=writer.now + live.policy.longest_wait(normal.action),

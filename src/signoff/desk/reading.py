@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from signoff import lifecycle
 from signoff.config.live import Live
-from signoff.desk.intake import generated_in, normalise_args
+from signoff.desk.intake import generated_in, masking_for, normalise_args
 from signoff.ledger.reader import Reader
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.revisions import check_reviser
@@ -33,15 +33,7 @@ def message_in(live: Live, state: State, envelope: Envelope) -> m.Message:
             report = bodies.ReportBody.read(content)
             return m.Report(sender, fingerprint(report.permit), report.outcome, tame_result(report.result))
         case "revise":
-            revision = bodies.RevisionBody.read({**content, "digest": envelope.digest})
-            # Before validation, which can be costly. The clock may have called a backup by now.
-            now = lifecycle.step(state, m.Tick(), live.directory, datetime.now(UTC)).state
-            check_reviser(now, live.directory, sender.actor)
-            args = normalise_args(live, state.request.action, revision.args)
-            generated = generated_in(live, state.request.action, revision.args, args)
-            return m.Revise(
-                sender, revision.digest, args, live.settings.max_revisions, revision.comment, generated
-            )
+            return _revision(live, state, envelope)
         case "claim":
             claim = bodies.ClaimBody.read(content)
             action = live.action(state.request.action)
@@ -51,6 +43,24 @@ def message_in(live: Live, state: State, envelope: Envelope) -> m.Message:
             )
         case "propose":
             raise invalid({"kind": "a proposal is not a message about one"})
+
+
+def _revision(live: Live, state: State, envelope: Envelope) -> m.Revise:
+    body = bodies.RevisionBody.read({**envelope.content, "digest": envelope.digest})
+    # Before validation, which can be costly. The clock may have called a backup by now.
+    now = lifecycle.step(state, m.Tick(), live.directory, datetime.now(UTC)).state
+    check_reviser(now, live.directory, envelope.actor)
+    action, sent = state.request.action, state.masking.unmasked(body.args, state.request.args)
+    args = normalise_args(live, action, sent)
+    return m.Revise(
+        envelope.sender,
+        body.digest,
+        args,
+        live.settings.max_revisions,
+        body.comment,
+        generated_in(live, action, sent, args),
+        masking_for(live, action, state.masking, sent, args),
+    )
 
 
 def repeats_revision(reader: Reader, state: State, message: m.Message, envelope: Envelope) -> bool:

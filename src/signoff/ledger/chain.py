@@ -11,7 +11,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Self
 
-from signoff.model import views
 from signoff.model.state import Event
 from signoff.model.values import Json, JsonObject, fingerprint
 
@@ -72,17 +71,6 @@ class Link:
             else:
                 found[name] = value
         return found
-
-    def view(self) -> views.Event:
-        return views.Event(
-            id=f"e_{self.seq}",
-            proposal_id=None if self.chain == GATE else self.chain,
-            type=self.type,
-            at=datetime.fromisoformat(self.at),
-            actor=self.actor,
-            door=self.door,
-            data=self.data | self.details,
-        )
 
 
 def commit(salted: Mapping[str, list[Json]]) -> dict[str, str]:

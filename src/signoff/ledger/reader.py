@@ -51,6 +51,10 @@ def reader_keys(names: Collection[str], roles: Collection[str]) -> set[str]:
     return {f"name:{name}" for name in names} | {f"role:{role}" for role in roles}
 
 
+def _readable(keys: Collection[str]) -> sa.Exists:
+    return sa.exists().where(t.readers.c.seq == t.proposals.c.seq, t.readers.c.reader.in_(keys))
+
+
 def token_hash(token: str) -> str:
     return hashlib.sha256(token.encode()).hexdigest()
 
@@ -83,9 +87,7 @@ class Reader:
         p = t.proposals.c
         query = sa.select(p.seq, p.state).order_by(p.seq.desc()).limit(size + 1)
         if readable_by is not None:
-            query = query.where(
-                sa.exists().where(t.readers.c.seq == p.seq, t.readers.c.reader.in_(readable_by))
-            )
+            query = query.where(_readable(readable_by))
         if statuses:
             query = query.where(p.status.in_(statuses))
         if action is not None:
@@ -119,6 +121,20 @@ class Reader:
     def links(self, chain: str) -> list[Link]:
         rows = self.connection.execute(LINKS.where(t.events.c.chain == chain).order_by(t.events.c.seq))
         return [Link.from_row(row) for row in rows.mappings()]
+
+    def last_seq(self) -> int:
+        return self._number(sa.select(sa.func.max(t.events.c.seq)))
+
+    def feed(self, *, readable_by: Collection[str] | None, after: int, size: int) -> tuple[list[Link], int]:
+        """Proposals' events in commit order, and how far that has looked. Nothing can commit behind it."""
+        last, e = self.last_seq(), t.events.c
+        query = LINKS.join(t.proposals, t.proposals.c.id == e.chain).where(e.seq > after, e.seq <= last)
+        if readable_by is not None:
+            query = query.where(_readable(readable_by))
+        links = list(
+            map(Link.from_row, self.connection.execute(query.order_by(e.seq).limit(size)).mappings())
+        )
+        return links, links[-1].seq if len(links) == size else last
 
     def verdict(self, proposal_id: str, sender: Sender) -> Verdict | None:
         key = {"proposal_id": proposal_id, "actor": sender.actor, "message_id": sender.message_id}

@@ -19,7 +19,6 @@ from signoff.model.state import CLAIMED, Event, Sender, State, Status
 from signoff.model.values import JsonObject
 from signoff.policy import approvers
 
-_LAST_SEQ = sa.select(sa.func.max(t.events.c.seq))
 _HEAD = (
     sa.select(t.events.c.hash)
     .where(t.events.c.chain == sa.bindparam("chain"))
@@ -138,7 +137,7 @@ class Writer(Reader):
 
     def _append(self, state: State | None, events: Sequence[Event]) -> tuple[int, str]:
         chain = state.id if state else GATE
-        first = (self.connection.scalar(_LAST_SEQ) or 0) + 1
+        first = self.last_seq() + 1
         head = self.connection.scalar(_HEAD, {"chain": chain})
         rows, details = [], []
         for seq, event in enumerate(events, first):

@@ -1,10 +1,11 @@
 """Everything that can happen to a proposal. Whatever takes I/O to learn comes inside the message."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Literal
 
 from signoff.model.hooks import Inspection, Lookup, Reply
+from signoff.model.masking import Masking
 from signoff.model.ruling import Ruling
 from signoff.model.state import Sender
 from signoff.model.values import Json, JsonObject
@@ -87,6 +88,7 @@ class Revise(Sent):
     max_revisions: int
     comment: str | None = None
     generated: tuple[tuple[str | int, ...], ...] = ()
+    masking: Masking = field(default_factory=Masking)
     admit: Admit | None = None  # on the new arguments; without it, the message is only vetted
 
 

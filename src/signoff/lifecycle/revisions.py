@@ -66,6 +66,7 @@ def successor(old: State, message: Revise, now: datetime) -> State:
         requester=old.requester,
         request=old.request.model_copy(update={"args": message.args}),
         generated=message.generated,
+        masking=message.masking,
         origin=message.sender,
         received_at=now,
         expires_at=now + (old.expires_at - old.received_at),

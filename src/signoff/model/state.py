@@ -8,6 +8,7 @@ from typing import Literal
 
 from signoff.model.directory import SYSTEM
 from signoff.model.hooks import Call, Inspection
+from signoff.model.masking import Masking
 from signoff.model.ruling import Ruling, Stage
 from signoff.model.values import Frozen, Json, JsonObject, fingerprint
 
@@ -97,6 +98,7 @@ class State(Frozen):
     requester: str
     request: Request
     generated: tuple[tuple[str | int, ...], ...] = ()  # paths of arguments that were made up for this request
+    masking: Masking = Masking()
     origin: Sender  # the message that proposed it, or that revised its predecessor
     received_at: datetime
     expires_at: datetime
@@ -153,12 +155,15 @@ class State(Frozen):
     def may_have_effect(self) -> bool:
         return not self.final or self.status is Status.SUCCEEDED or self.late_success
 
+    def shown(self) -> JsonObject:
+        """The request and the inspection as an approver sees them."""
+        found = self.inspection.model_dump(include=_DIGESTED_INSPECTION) if self.inspection else None
+        asked, hide = self.request.model_dump(mode="json", include=_DIGESTED_REQUEST), self.masking.hide
+        masked = {"args": self.masking.args(asked["args"]), "inspection": hide(found)}
+        return asked | masked | {name: hide(asked[name]) for name in ("reason", "evidence")}
+
     def compute_digest(self) -> str:
-        shown = self.inspection.model_dump(include=_DIGESTED_INSPECTION) if self.inspection else None
-        asked = self.request.model_dump(mode="json", include=_DIGESTED_REQUEST)
-        return fingerprint(
-            {"proposal_id": self.id, "requester": self.requester, "inspection": shown, **asked}
-        )
+        return fingerprint({"proposal_id": self.id, "requester": self.requester, **self.shown()})
 
     def call(self) -> Call:
         return Call(

@@ -64,7 +64,7 @@ class ProposalPage(View):
 
 class Event(View):
     id: str
-    proposal_id: str | None
+    proposal_id: str
     type: str
     at: datetime
     actor: str
@@ -74,6 +74,11 @@ class Event(View):
 
 class EventList(View):
     items: list[Event]
+
+
+class EventPage(View):
+    items: list[Event]
+    next_cursor: str = Field(description="Never null: keep it, and ask again for what has happened since.")
 
 
 class Permit(View):

@@ -1,0 +1,66 @@
+"""Sensitive arguments: shown as salted hashes, and blanked wherever else they turn up."""
+
+from collections.abc import Collection, Iterator
+
+from signoff.model.errors import SignoffError
+from signoff.model.values import Frozen, Json, JsonObject, fingerprint
+
+BLANK = "[masked]"
+_SHORTEST_HIDDEN = 6  # a shorter value, such as a PIN, would also blank out parts of amounts and ids
+_MOST_HIDDEN = 200
+
+
+class Masking(Frozen):
+    """With no `names`, it changes nothing."""
+
+    names: tuple[str, ...] = ()
+    salt: str = ""
+    texts: tuple[str, ...] = ()
+
+    def covering(self, names: Collection[str], salt: str, *spellings: JsonObject) -> "Masking":
+        """Also hide these arguments. What was hidden stays so, since a revision inherits text."""
+        if not (every := sorted({*self.names, *names})):
+            return self
+        found = {text for args in spellings for name in every for text in _texts(args.get(name))}
+        texts = sorted({*self.texts, *found}, key=lambda text: (-len(text), text))
+        if len(texts) > _MOST_HIDDEN:
+            raise SignoffError(
+                "too_large", f"Sensitive arguments may hold at most {_MOST_HIDDEN} values in all."
+            )
+        return Masking(names=tuple(every), salt=self.salt or salt, texts=tuple(texts))
+
+    def args(self, real: JsonObject) -> JsonObject:
+        """Other arguments stay whole, so that no choice of secret can hide them from the approver."""
+        return {name: self._mask(value) if name in self.names else value for name, value in real.items()}
+
+    def unmasked(self, sent: JsonObject, real: JsonObject) -> JsonObject:
+        """A mask that is sent back stands for the value behind it."""
+        kept = (name for name in self.names if name in real and sent.get(name) == self._mask(real[name]))
+        return sent | {name: real[name] for name in kept}
+
+    def hide(self, value: Json) -> Json:
+        if not self.texts:
+            return value
+        if isinstance(value, dict):
+            return {key: self.hide(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.hide(item) for item in value]
+        if isinstance(value, str):
+            for text in self.texts:
+                value = value.replace(text, BLANK)
+            return value
+        return BLANK if type(value) in (int, float) and str(value) in self.texts else value
+
+    def error(self, error: SignoffError) -> SignoffError:
+        return SignoffError(error.code, self.hide(error.detail), self.hide(error.errors))
+
+    def _mask(self, value: Json) -> str:
+        return f"[masked:{fingerprint([self.salt, value])[-32:]}]"
+
+
+def _texts(value: Json) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    elif len(text := str(value)) >= _SHORTEST_HIDDEN and text not in BLANK:
+        yield from (text, repr(text)[1:-1])  # exceptions quote it the second way
