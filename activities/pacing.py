@@ -35,7 +35,10 @@ def later(why: str, *, soon: bool = False) -> ApplicationError:
     attempt = activity.info().attempt
     early, late = (2, 5) if soon else (5, 60)
     longest = early if attempt < 40 else late
-    delay = timedelta(seconds=min(0.125 * 2 ** min(attempt, 10), longest))
+    return again_in(timedelta(seconds=min(0.125 * 2 ** min(attempt, 10), longest)), why)
+
+
+def again_in(delay: timedelta, why: str) -> ApplicationError:
     return ApplicationError(
         why, type="waiting", next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN
     )

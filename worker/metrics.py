@@ -34,6 +34,13 @@ class Metrics:
         self._late = Counter(
             "signoff_contradictions", "Late answers that contradict an ending.", registry=registry
         )
+        self._undelivered = Counter(
+            "signoff_delivery_failures",
+            "Deliveries that began to fail, or were given up on.",
+            ["channel"],
+            registry=registry,
+        )
+        self._undelivered.labels("webhook")
         self._decisions = Histogram(
             "signoff_decision_seconds",
             "From receipt until people approved or rejected.",
@@ -61,6 +68,8 @@ class Metrics:
             self._endings.labels(state.request.action, event.data["status"]).inc()
         if event.type in ("approved", "rejected"):
             self._decisions.observe((state.votes[-1].at - state.received_at).total_seconds())
+        elif event.type == "delivery_failed":
+            self._undelivered.labels(event.data["channel"]).inc()
         elif event.type == "escalated":
             self._escalations.inc()
         elif event.type in ("late_success", "late_failure"):

@@ -12,12 +12,16 @@ from temporalio.service import RPCError
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from signoff.activities.deliveries import Deliveries
 from signoff.activities.outcome import Outcomes
 from signoff.activities.proposal import ProposalActivities
 from signoff.activities.sweep import Sweep
+from signoff.channels import Channel
+from signoff.channels.webhook import Webhooks
 from signoff.desk import Desk
 from signoff.worker.assembly import background
 from signoff.workflows import wire
+from signoff.workflows.delivery import DeliveryWorkflow
 from signoff.workflows.proposal import ProposalWorkflow
 from signoff.workflows.sweep import SweepWorkflow
 
@@ -65,6 +69,28 @@ async def working(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
             await stack.enter_async_context(worker)
         if desk.courier.task_queue in queues:
             await stack.enter_async_context(background(_keep_sweeping(desk)))
+            await stack.enter_async_context(_delivering(desk))
+        yield
+
+
+@asynccontextmanager
+async def _delivering(desk: Desk) -> AsyncIterator[None]:
+    settings, channels = desk.live.settings, dict[str, Channel]()
+    if settings.webhooks:
+        channels["webhook"] = Webhooks(settings.webhooks, desk.deployment, desk.live.connections)
+    deliveries = Deliveries(desk, channels)
+    await deliveries.begin()
+    async with AsyncExitStack() as stack:
+        if channels:
+            worker = Worker(
+                desk.courier.client,
+                task_queue=deliveries.task_queue,
+                workflows=[DeliveryWorkflow],
+                activities=[deliveries.deliver],
+                workflow_runner=sandbox(),
+            )
+            await stack.enter_async_context(worker)
+            await stack.enter_async_context(background(deliveries.relay()))
         yield
 
 

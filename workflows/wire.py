@@ -5,6 +5,7 @@ from typing import Any
 
 PROPOSAL = "signoff.proposal"
 SWEEP = "signoff.sweep"
+DELIVERY = "signoff.delivery"
 MESSAGE = "message"
 LOOK_AGAIN = "look_again"  # unsigned, since it says nothing: the workflow only reads the ledger anew
 STATUS = "status"
@@ -14,6 +15,7 @@ ERRAND = "signoff.errand"
 ABANDON = "signoff.abandon"
 ADVANCE = "signoff.advance"
 RESTART_LOST = "signoff.restart_lost"
+DELIVER = "signoff.deliver"
 AWAIT_OUTCOME = "signoff.await_outcome"
 
 
@@ -58,3 +60,13 @@ class Receipt:
     is_errand: bool = False
     refusal: str | None = None
     detail: str | None = None
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One event, by its number in the ledger, for one receiver on one channel."""
+
+    proposal_id: str
+    event: int
+    channel: str
+    to: str

@@ -60,7 +60,7 @@ class HttpHooks:
                 status, body = await self._post(self.connections.for_effects, url, call, call.proposal_id)
         except (httpx.HTTPError, TimeoutError) as error:
             ending = Ending.NOT_SENT if isinstance(error, _NEVER_SENT) else Ending.UNCLEAR
-            return Reply(ending=ending, cause=_describe(error))
+            return Reply(ending=ending, cause=describe(error))
         return Reply(
             ending=_ending(status), cause=f"the provider answered {status}", result=tame_result(body)
         )
@@ -70,21 +70,17 @@ class HttpHooks:
         try:
             return await self._post(self.connections.for_reads, url, call, message_id)
         except httpx.HTTPError as error:
-            raise Outage(f"{hook} failed: {_describe(error)}") from None
+            raise Outage(f"{hook} failed: {describe(error)}") from None
 
     async def _post(
         self, client: httpx.AsyncClient, url: str, call: Call, message_id: str
     ) -> tuple[int, Json]:
-        content, now = canonical(call.model_dump(mode="json")), datetime.now(UTC).replace(microsecond=0)
-        headers = {
+        content = canonical(call.model_dump(mode="json"))
+        headers = webhook_headers(message_id, content, self.secret) | {
             "Content-Type": "application/json",
             "Accept-Encoding": "identity",
             "Idempotency-Key": call.idempotency_key,
-            "webhook-id": message_id,
-            "webhook-timestamp": str(int(now.timestamp())),
         }
-        if self.secret:
-            headers["webhook-signature"] = Webhook(self.secret).sign(message_id, now, content)
         # Connecting gives up first, so that a provider that can't be reached is told from a silent one.
         timeout = httpx.Timeout(None, connect=min(self.timeout.total_seconds() / 3, 5))
         body = bytearray()
@@ -94,6 +90,12 @@ class HttpHooks:
                 if len(body) > _LONGEST_REPLY_BYTES:
                     break
         return response.status_code, _json_or_text(bytes(body))
+
+
+def webhook_headers(message_id: str, content: bytes, secret: str | None) -> dict[str, str]:
+    now = datetime.now(UTC).replace(microsecond=0)
+    headers = {"webhook-id": message_id, "webhook-timestamp": str(int(now.timestamp()))}
+    return headers | ({"webhook-signature": Webhook(secret).sign(message_id, now, content)} if secret else {})
 
 
 def _ending(status: int) -> Ending:
@@ -117,7 +119,7 @@ def _json_or_text(body: bytes) -> Json:
         return body.decode(errors="replace")
 
 
-def _describe(error: Exception) -> str:
+def describe(error: Exception) -> str:
     return (
         "no answer in time"
         if isinstance(error, TimeoutError)

@@ -5,8 +5,8 @@ from typing import Any
 import click
 
 from signoff.cli import admin, proposals, serve
-from signoff.cli.text import visible
 from signoff.model.errors import SetupError, SignoffError
+from signoff.model.text import visible
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Run the gate": [serve.demo, serve.dev, serve.api, serve.worker],

@@ -9,8 +9,8 @@ from pathlib import Path
 import click
 
 from signoff.cli import options
-from signoff.cli.text import visible
 from signoff.model.errors import SetupError, suggest
+from signoff.model.text import visible
 
 
 @click.group()

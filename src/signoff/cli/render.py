@@ -10,8 +10,8 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Column, Table
 from rich.text import Text
 
-from signoff.cli.text import as_json, visible
 from signoff.model.durations import spell_duration
+from signoff.model.text import as_json, visible
 from signoff.model.views import Event, Pause, Proposal
 
 _COLOURS = {

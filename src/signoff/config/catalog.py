@@ -4,7 +4,7 @@ import base64
 import importlib
 import sys
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 import httpx
@@ -13,8 +13,9 @@ from signoff.actions.definition import Definition, Options
 from signoff.actions.http import Connections, HttpHooks
 from signoff.actions.python import Action
 from signoff.actions.schemas import Normaliser, by_schema
-from signoff.config.files import Config
-from signoff.config.settings import ActionSettings, HttpSettings, Settings
+from signoff.config.files import CHANNELS, Config
+from signoff.config.settings import ActionSettings, Settings
+from signoff.model.errors import suggest
 from signoff.model.values import JsonObject
 from signoff.policy.spec import Misfit
 
@@ -62,7 +63,7 @@ def _declared(config: Config, name: str, given: ActionSettings, connections: Con
     http = given.http
     if name not in config.unset:
         with config.document.locating(Settings, "actions", name, "http"):
-            _check_hooks(http)
+            _check_targets(http.model_dump(exclude={"secret", "timeout"}, exclude_none=True), http.secret)
     hooks = HttpHooks(connections, http.secret, http.timeout)
     with config.document.locating(Settings, "actions", name):
         return Definition(
@@ -79,17 +80,28 @@ def _declared(config: Config, name: str, given: ActionSettings, connections: Con
         )
 
 
-def _check_hooks(http: HttpSettings) -> None:
-    for hook, address in http.model_dump(include={"inspect", "execute", "lookup"}, exclude_none=True).items():
+def check_webhooks(config: Config) -> None:
+    settings = config.settings
+    names = [*settings.people, *settings.services]
+    for name, endpoint in settings.webhooks.items():
+        with config.document.locating(Settings, "webhooks", name):
+            if endpoint.reads_as is not None and endpoint.reads_as not in names:
+                raise Misfit(f"is not in the directory{suggest(endpoint.reads_as, names)}", "reads_as")
+            if CHANNELS not in config.unset:
+                _check_targets({"url": endpoint.url}, endpoint.secret)
+
+
+def _check_targets(addresses: Mapping[str, str], secret: str | None) -> None:
+    for key, address in addresses.items():
         try:
             url = httpx.URL(address)
         except httpx.InvalidURL:
             url = httpx.URL()
         if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-            raise Misfit("must be an http:// or https:// URL", hook)
-        if http.secret is None and url.host not in _LOOPBACK:
-            raise Misfit("a hook on another host needs a `secret`, so that it can tell Signoff's calls", hook)
-    if http.secret is not None and not _is_secret(http.secret):
+            raise Misfit("must be an http:// or https:// URL", key)
+        if secret is None and url.host not in _LOOPBACK:
+            raise Misfit("another host needs a `secret`, so that it can tell Signoff's calls", key)
+    if secret is not None and not _is_secret(secret):
         raise Misfit("must be whsec_ and then at least 16 random bytes in base64", "secret")
 
 

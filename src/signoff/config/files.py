@@ -16,7 +16,7 @@ from signoff.policy.rules import Policy
 from signoff.policy.spec import Location, PolicySpec
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_CREDENTIALS = ("inspect", "execute", "lookup", "secret")
+CHANNELS = ""  # in `unset`; like any name that is no action's, it belongs to the main task queue
 
 
 @dataclass(frozen=True)
@@ -63,9 +63,13 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
         if match[2] in os.environ:
             return os.environ[match[2]]
         error = document.error(at, f"the environment variable {match[2]} is not set")
-        if not (len(at) == 4 and (at[0], at[2]) == ("actions", "http") and at[3] in _CREDENTIALS):
-            raise error
-        unset.setdefault(str(at[1]), error)
+        match at:
+            case ("actions", str(action), "http", "inspect" | "execute" | "lookup" | "secret"):
+                unset.setdefault(action, error)
+            case ("webhooks", _, "url" | "secret"):
+                unset.setdefault(CHANNELS, error)
+            case _:
+                raise error
         return match[0]
 
     with document.locating(Settings):

@@ -7,7 +7,7 @@ import structlog
 
 from signoff.actions.definition import Definition
 from signoff.actions.http import Connections
-from signoff.config.catalog import load_actions
+from signoff.config.catalog import check_webhooks, load_actions
 from signoff.config.document import read_file
 from signoff.config.files import load_config, load_policy
 from signoff.config.keys import state_public_key
@@ -28,6 +28,7 @@ class Live:
         self.settings = self.config.settings
         self.connections = Connections()
         self.actions = load_actions(self.config, self.connections)
+        check_webhooks(self.config)
         self._scopes = {
             name: Scope(found.args_schema, found.facts_schema) for name, found in self.actions.items()
         }

@@ -28,6 +28,12 @@ class ActionSettings(Options, Written):
     http: HttpSettings = HttpSettings()
 
 
+class WebhookSettings(Written):
+    url: str
+    secret: str | None = Field(None, repr=False)
+    reads_as: Name | None = None
+
+
 class TemporalSettings(Frozen):
     address: str | None = None
     namespace: str | None = None
@@ -47,6 +53,7 @@ class Settings(Frozen):
     roles: tuple[Name, ...] = ()
     actions_from: tuple[str, ...] = ()
     actions: Annotated[dict[ActionName, ActionSettings], _BlankIsEmpty] = Field(default_factory=dict)
+    webhooks: Annotated[dict[Name, WebhookSettings], _BlankIsEmpty] = Field(default_factory=dict)
     ledger: str | None = Field(None, repr=False)
     temporal: TemporalSettings = TemporalSettings()
     signing_key: str | None = None

@@ -122,6 +122,10 @@ class Reader:
         rows = self.connection.execute(LINKS.where(t.events.c.chain == chain).order_by(t.events.c.seq))
         return [Link.from_row(row) for row in rows.mappings()]
 
+    def link(self, seq: int) -> Link | None:
+        row = self.connection.execute(LINKS.where(t.events.c.seq == seq)).mappings().first()
+        return Link.from_row(row) if row else None
+
     def last_seq(self) -> int:
         return self._number(sa.select(sa.func.max(t.events.c.seq)))
 

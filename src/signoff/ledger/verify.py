@@ -14,7 +14,7 @@ from signoff.ledger.reader import LINKS, Reader
 from signoff.ledger.writer import columns
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.ruling import Ruling
-from signoff.model.state import Sender, State
+from signoff.model.state import DELIVERY_EVENTS, Sender, State
 from signoff.model.values import Json, canonical
 
 MAX_FINDINGS = 100
@@ -135,7 +135,7 @@ def _as_told(links: list[Link]) -> dict[str, Json]:
             told["votes"].append([link.actor, link.door, link.data["decision"], link.details.get("comment")])
         elif link.type == "late_failure":
             told["explanation"] = link.details["explanation"]
-        elif link.type not in ("refused", "unclear", "not_sent", "late_reply"):
+        elif link.type not in ("refused", "unclear", "not_sent", "late_reply", *DELIVERY_EVENTS):
             told["result"] = None if link.type == "late_success" else told.get("result")
             told |= link.data | link.details
     return told

@@ -125,6 +125,13 @@ class Writer(Reader):
         if self.set_once(f"policy {version}", self.now.isoformat()):
             self.announce(Event("policy_loaded", data={"policy_version": version, "rules": rules}))
 
+    def set(self, name: str, value: str) -> None:
+        self.unset(name)
+        self.set_once(name, value)
+
+    def unset(self, name: str) -> None:
+        self.connection.execute(t.settings.delete().where(t.settings.c.name == name))
+
     def set_once(self, name: str, value: str) -> bool:
         if is_new := self.setting(name) is None:
             self.connection.execute(t.settings.insert(), {"name": name, "value": value})
@@ -132,8 +139,7 @@ class Writer(Reader):
 
     def announce(self, event: Event) -> None:
         _, head = self._append(None, [event])
-        self.connection.execute(t.settings.delete().where(t.settings.c.name == GATE))
-        self.set_once(GATE, head)
+        self.set(GATE, head)
 
     def _append(self, state: State | None, events: Sequence[Event]) -> tuple[int, str]:
         chain = state.id if state else GATE

@@ -33,6 +33,8 @@ UNCLAIMED = frozenset({Status.RECEIVED, Status.PENDING, Status.APPROVED})
 CLAIMED = frozenset({Status.EXECUTING, Status.UNKNOWN})
 OPEN = UNCLAIMED | CLAIMED
 
+DELIVERY_EVENTS = ("delivery_failed", "delivered")
+
 # Spelt out, so that a field added to either model leaves the digests of stored proposals as they are.
 _DIGESTED_REQUEST = {"action", "args", "on_behalf_of", "reason", "evidence"}
 _DIGESTED_INSPECTION = {

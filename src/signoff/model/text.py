@@ -1,4 +1,4 @@
-"""Other people's text on a terminal: it can't move the cursor, hide itself or forge a line."""
+"""Other people's text, shown so that it can't move a cursor, hide itself or forge a line."""
 
 import json
 import unicodedata

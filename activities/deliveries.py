@@ -1,0 +1,140 @@
+"""Hand each committed event to its channels.
+
+The ledger's events are the outbox: a relay follows them and starts one workflow for each delivery. Every
+worker runs a relay, and the workflow's id makes them agree.
+"""
+
+import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from datetime import timedelta
+
+import structlog
+from temporalio import activity
+from temporalio.common import WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
+
+from signoff.activities.pacing import again_in, heartbeating
+from signoff.channels import Channel, Notice, Undelivered
+from signoff.desk import Desk
+from signoff.desk.presenting import present, present_event
+from signoff.ledger.chain import Link
+from signoff.ledger.reader import Reader
+from signoff.ledger.writer import Writer
+from signoff.model.state import DELIVERY_EVENTS, Event, State
+from signoff.model.values import JsonObject
+from signoff.policy.approvers import may_read
+from signoff.workflows import wire
+
+log = structlog.get_logger()
+
+MOST_ATTEMPTS = 30
+_LONGEST_PAUSE = timedelta(hours=1)
+_RELAYED = "relayed"
+_BATCH = 100
+
+
+class Deliveries:
+    def __init__(self, desk: Desk, channels: Mapping[str, Channel]) -> None:
+        self._desk, self._channels = desk, channels
+        self.task_queue = f"{desk.courier.task_queue}.deliveries"  # so that a hung receiver starves no effect
+
+    async def begin(self) -> None:
+        """A gate that gets its first channel starts with the events from then on."""
+
+        def mark(writer: Writer) -> None:
+            if self._channels:
+                writer.set_once(_RELAYED, str(writer.last_seq()))
+            else:
+                writer.unset(_RELAYED)
+
+        await self._desk.ledger.write(mark)
+
+    async def relay(self) -> None:
+        while True:
+            try:
+                await self._relay_a_batch()
+            except Exception as error:  # the cursor stays, so nothing is skipped
+                log.warning("relay.waiting", cause=str(error) or type(error).__name__)
+                await asyncio.sleep(2)
+
+    async def _relay_a_batch(self) -> None:
+        def unrelayed(reader: Reader) -> tuple[list[wire.Delivery], int] | None:
+            after = int(reader.setting(_RELAYED) or reader.last_seq())
+            links, last = reader.feed(readable_by=None, after=after, size=_BATCH)
+            states = {chain: reader.get(chain) for chain in {link.chain for link in links}}
+            due = [delivery for link in links for delivery in self._due(link, states[link.chain])]
+            return (due, last) if links else None
+
+        def advance(writer: Writer, last: int) -> None:
+            if last > int(writer.setting(_RELAYED) or 0):
+                writer.set(_RELAYED, str(last))
+
+        if batch := await self._desk.ledger.watch("", unrelayed, bool, 60):
+            for delivery in batch[0]:
+                await self._start(delivery)
+            await self._desk.ledger.write(lambda writer: advance(writer, batch[1]))
+        else:
+            await self.begin()  # in case a worker with an older config has cleared the mark
+
+    def _due(self, link: Link, state: State) -> Iterator[wire.Delivery]:
+        live = self._desk.live
+        for name, endpoint in live.settings.webhooks.items():
+            reader = endpoint.reads_as
+            if reader is None or (reader in live.directory and may_read(state, reader, live.directory)):
+                yield wire.Delivery(state.id, link.seq, "webhook", name)
+
+    async def _start(self, delivery: wire.Delivery) -> None:
+        with suppress(WorkflowAlreadyStartedError):
+            await self._desk.courier.client.start_workflow(
+                wire.DELIVERY,
+                delivery,
+                id=f"{delivery.proposal_id}/{delivery.event}/{delivery.channel}/{delivery.to}",
+                task_queue=self.task_queue,
+                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
+            )
+
+    @activity.defn(name=wire.DELIVER)
+    async def deliver(self, delivery: wire.Delivery) -> bool:
+        """A failure goes on the timeline when it first happens, and again if it is mended or given up on."""
+        structlog.contextvars.bind_contextvars(proposal_id=delivery.proposal_id)
+        attempt = activity.info().attempt
+        notice = await self._desk.ledger.read(lambda reader: _notice(reader, delivery))
+        channel = self._channels.get(delivery.channel)
+        if notice is None or channel is None:
+            return False
+        try:
+            async with heartbeating():
+                await channel.send(delivery.to, notice)
+        except Undelivered as failure:
+            gave_up = failure.permanent or attempt >= MOST_ATTEMPTS
+            log.warning("delivery.failed", channel=delivery.channel, to=delivery.to, cause=str(failure))
+            if attempt == 1 or gave_up:
+                await self._note(
+                    delivery, notice, "delivery_failed", {"cause": str(failure)}, gave_up=gave_up
+                )
+            if gave_up:
+                return False
+            backoff = timedelta(seconds=2 ** (attempt - 1))
+            raise again_in(
+                min(max(backoff, failure.retry_after or backoff), _LONGEST_PAUSE), "undelivered"
+            ) from None
+        if attempt > 1:
+            await self._note(delivery, notice, "delivered", {})
+        return True
+
+    async def _note(
+        self, delivery: wire.Delivery, notice: Notice, kind: str, details: JsonObject, **more: bool
+    ) -> None:
+        if notice.event.type in DELIVERY_EVENTS:  # or a dead receiver would breed events without end
+            return
+        data = {"channel": delivery.channel, "to": delivery.to, "event": notice.event.id, **more}
+        event = Event(kind, data=data, details=details)
+        await self._desk.ledger.write(lambda writer: writer.note(writer.get(delivery.proposal_id), event))
+
+
+def _notice(reader: Reader, delivery: wire.Delivery) -> Notice | None:
+    state, link = reader.find(delivery.proposal_id), reader.link(delivery.event)
+    if state is None or link is None or link.chain != state.id:
+        return None
+    return Notice(present_event(link, state), present(state))

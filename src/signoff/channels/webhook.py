@@ -1,0 +1,67 @@
+"""Outbound webhooks: CloudEvents bodies, signed as Standard Webhooks say."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from urllib.parse import quote
+
+import httpx
+
+from signoff.actions.http import Connections, describe, webhook_headers
+from signoff.channels import Notice, Undelivered
+from signoff.config.settings import WebhookSettings
+from signoff.model.values import canonical
+
+_TIMEOUT_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Webhooks:
+    endpoints: Mapping[str, WebhookSettings]
+    deployment: str
+    connections: Connections
+
+    async def send(self, to: str, notice: Notice) -> None:
+        if (endpoint := self.endpoints.get(to)) is None:
+            raise Undelivered("it is no longer in the config", permanent=True)
+        body = self._body(notice)
+        headers = webhook_headers(notice.event.id, body, endpoint.secret)
+        headers["Content-Type"] = "application/cloudevents+json"
+        post = self.connections.for_reads.stream(
+            "POST", endpoint.url, content=body, headers=headers, timeout=None
+        )
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS), post as response:
+                pass  # the status is all that we need
+        except (httpx.HTTPError, TimeoutError) as error:
+            raise Undelivered(describe(error)) from None
+        if not response.is_success:
+            gone = response.status_code == httpx.codes.GONE
+            wait = retry_after(response.headers.get("Retry-After", ""), datetime.now(UTC))
+            raise Undelivered(f"it answered {response.status_code}", permanent=gone, retry_after=wait)
+
+    def _body(self, notice: Notice) -> bytes:
+        """Of the event alone, so that every try has the same bytes."""
+        event = notice.event.model_dump(mode="json")
+        return canonical(
+            {
+                "specversion": "1.0",
+                "id": event["id"],
+                "source": f"urn:signoff:{quote(self.deployment, safe='')}",
+                "type": f"signoff.proposal.{event['type']}",
+                "subject": event["proposal_id"],
+                "time": event["at"],
+                "datacontenttype": "application/json",
+                "data": event,
+            }
+        )
+
+
+def retry_after(header: str, now: datetime) -> timedelta | None:
+    """Seconds, or an HTTP date."""
+    try:
+        return timedelta(seconds=int(header)) if header.isdecimal() else parsedate_to_datetime(header) - now
+    except (ValueError, TypeError, OverflowError):
+        return None
