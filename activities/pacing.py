@@ -21,6 +21,11 @@ async def heartbeating() -> AsyncIterator[None]:
     task = asyncio.create_task(beat())
     try:
         yield
+    except asyncio.CancelledError:
+        # Its workflow has ended, or has given the work to another attempt. That is no fault to be logged.
+        if (why := activity.cancellation_details()) and (why.not_found or why.timed_out):
+            raise later("no longer awaited") from None
+        raise
     finally:
         task.cancel()
 

@@ -54,5 +54,5 @@ async def serving(app: FastAPI, listener: socket.socket) -> AsyncIterator[str]:
     try:
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     finally:
-        server.should_exit = True
+        app.state.closing = server.should_exit = True
         await task

@@ -277,3 +277,16 @@ def test_a_message_that_a_worker_ignores_is_not_answered_with_202(apart, order, 
     with Process(apart.folder, "worker", "--state", elsewhere):
         proposal = apart.propose(order)
         until(lambda: apart.http("POST", f"/v1/proposals/{proposal.id}/withdrawal").status_code == 503)
+
+
+def test_a_wait_outlasts_an_orderly_restart(tmp_path, provider, order):
+    stack = Stack(tmp_path, provider)
+    with ThreadPoolExecutor() as pool, stack.dev:
+        proposal = stack.propose(order)
+        waiting = pool.submit(stack.gate("agent").wait, proposal.id, timeout=200)
+        assert stack.cli("list", "--as", "lead").returncode == 0  # by now, the wait is under way
+        stack.dev.stop()
+        stack.dev.start()
+        stack.approve(proposal)
+        assert waiting.result().status == "succeeded"
+    stack.check_clean_ending(stack.dev)

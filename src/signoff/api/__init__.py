@@ -22,6 +22,7 @@ def create_health_app(desk: Desk, metrics: Callable[[], bytes]) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.desk, app.state.metrics = desk, metrics
+    app.state.closing = False  # set at shutdown, so that long polls answer instead of being cut off
     problems.install(app)
     app.include_router(health.router)
     return app

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 
 from signoff.api.problems import refuses
 from signoff.api.proposals import MAX_PAGE
@@ -21,6 +21,7 @@ MAX_WAIT_SECONDS = 60
 async def feed(
     door: TheDoor,
     caller: Caller,
+    request: Request,
     cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="The last `next_cursor`.")] = "",
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100,
     wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="If there is nothing yet.")] = 0,
@@ -39,4 +40,6 @@ async def feed(
         items = [present_event(link, states[link.chain]) for link in links]
         return views.EventPage(items=items, next_cursor=str(looked_to))
 
-    return await door.desk.ledger.watch("", page, lambda found: found.items, wait)
+    return await door.desk.ledger.watch(
+        "", page, lambda found: found.items or request.app.state.closing, wait
+    )

@@ -98,6 +98,8 @@ async def get_proposal(
     """With `wait`, answer as soon as it is final or `unknown`; with `until=approved`, once it is cleared."""
 
     def is_there(state: State) -> bool:
+        if request.app.state.closing:
+            return True
         if until == "approved":
             return state.status not in (Status.RECEIVED, Status.PENDING)
         return state.final or state.status is Status.UNKNOWN
