@@ -23,7 +23,7 @@ from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.model.state import DELIVERY_EVENTS, Event, State
 from signoff.model.values import JsonObject
-from signoff.policy.approvers import may_read
+from signoff.policy.approvers import audience, may_read
 from signoff.workflows import wire
 
 log = structlog.get_logger()
@@ -83,6 +83,9 @@ class Deliveries:
             reader = endpoint.reads_as
             if reader is None or (reader in live.directory and may_read(state, reader, live.directory)):
                 yield wire.Delivery(state.id, link.seq, "webhook", name)
+        for name in sorted(audience(link.type, link.data, state, live.directory)):
+            for channel in sorted(live.settings.channels_of(live.directory.people[name])):
+                yield wire.Delivery(state.id, link.seq, channel, name)
 
     async def _start(self, delivery: wire.Delivery) -> None:
         with suppress(WorkflowAlreadyStartedError):

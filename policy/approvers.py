@@ -2,9 +2,10 @@
 
 from datetime import timedelta
 
-from signoff.model.directory import Directory
+from signoff.model.directory import OPERATOR, Directory
 from signoff.model.ruling import Stage
-from signoff.model.state import State
+from signoff.model.state import UNCLAIMED, State, Status
+from signoff.model.values import JsonObject
 
 
 def barred(state: State) -> frozenset[str]:
@@ -42,3 +43,13 @@ def readers(state: State) -> tuple[frozenset[str], frozenset[str]]:
 def may_read(state: State, name: str, directory: Directory) -> bool:
     names, roles = readers(state)
     return name in names or bool(roles & directory.roles_of(name)) or directory.reads_everything(name)
+
+
+def audience(event: str, data: JsonObject, state: State, directory: Directory) -> frozenset[str]:
+    """The people to tell of an event: those it asks, those whose outcome it is, and who can settle it."""
+    told = set(data["to"]) if event in ("asked", "reminded", "escalated") else set()
+    if "status" in data and data["status"] not in (*UNCLAIMED, Status.EXECUTING):
+        told = {state.requester, state.request.on_behalf_of}
+    if event == "unknown":
+        told |= directory.holders([OPERATOR])
+    return frozenset(name for name in directory.people if name in told)

@@ -40,7 +40,8 @@ class Metrics:
             ["channel"],
             registry=registry,
         )
-        self._undelivered.labels("webhook")
+        for channel in ("webhook", "mail"):
+            self._undelivered.labels(channel)
         self._decisions = Histogram(
             "signoff_decision_seconds",
             "From receipt until people approved or rejected.",

@@ -8,16 +8,23 @@ import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
+from ipaddress import ip_address
 from pathlib import Path
 from typing import TypeVar
+
+from fastapi import FastAPI
 
 from signoff.api import create_app, create_health_app
 from signoff.config.keys import api_signing_key, write_private
 from signoff.config.live import Live
 from signoff.config.places import SHOP_CONFIG, DevAccess, make_state
+from signoff.desk import Desk
 from signoff.desk.door import Door
+from signoff.inbox import add_inbox
+from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError, suggest
 from signoff.worker.assembly import connect, open_desk
+from signoff.worker.metrics import Metrics
 from signoff.worker.serving import listen, serving
 from signoff.worker.temporal_binary import find_temporal
 from signoff.worker.temporal_server import TemporalServer, state_lock
@@ -77,7 +84,7 @@ async def dev(
             await stack.enter_async_context(_example_shop(state)) if shop or config == SHOP_CONFIG else None
         )
         live = Live(config, state)
-        live.require_credentials(live.queues)
+        live.require_credentials(live.queues, inbox=True)
         key, settings = api_signing_key(live.config, state), live.settings.temporal
         binary = await find_temporal(live.config.temporal_binary)
         server = TemporalServer(binary, state, lock, temporal_port, ui_port, settings.namespace or "default")
@@ -88,7 +95,7 @@ async def dev(
         access = DevAccess(
             f"http://127.0.0.1:{listener.getsockname()[1]}", server.address, shop_url, secrets.token_hex(32)
         )
-        app = create_app(Door(desk, key, "api"), metrics.render, access.owner)
+        app = _doors(desk, key, metrics, listener, access.owner)
         await stack.enter_async_context(serving(app, listener))
         write_private(state / DevAccess.FILE, access.dump(), replace=True)
         stack.callback((state / DevAccess.FILE).unlink, missing_ok=True)
@@ -111,11 +118,12 @@ async def _example_shop(state: Path) -> AsyncIterator[str]:
 async def api(config: Path, state: Path, listener: socket.socket) -> AsyncIterator[str]:
     """Starts without Temporal too: reads still work, and /readyz says what is missing."""
     live = _live(config, state)
+    live.require_credentials([], inbox=True)
     key = api_signing_key(live.config, state)
     client = await connect(live.settings.temporal, lazy=True)
     async with (
         open_desk(live, state, client, eager=False) as (desk, metrics),
-        serving(create_app(Door(desk, key, "api"), metrics.render, lambda _: None), listener) as url,
+        serving(_doors(desk, key, metrics, listener, lambda _: None), listener) as url,
     ):
         yield url
 
@@ -138,6 +146,23 @@ async def worker(
         if listener:
             await stack.enter_async_context(serving(create_health_app(desk, metrics.render), listener))
         yield served
+
+
+def _doors(
+    desk: Desk,
+    key: SigningKey,
+    metrics: Metrics,
+    listener: socket.socket,
+    local_tokens: Callable[[str], str | None],
+) -> FastAPI:
+    app, public_url = (
+        create_app(Door(desk, key, "api"), metrics.render, local_tokens),
+        desk.live.settings.public_url,
+    )
+    on_loopback = ip_address(listener.getsockname()[0]).is_loopback
+    https = public_url.startswith("https:") if public_url else not on_loopback
+    add_inbox(app, Door(desk, key, "inbox"), local_tokens, https=https)
+    return app
 
 
 def _live(config: Path, state: Path) -> Live:

@@ -52,7 +52,7 @@ def test_the_commands_that_dev_prints_work(shop):
     ]
     proposal_id = shop.run(printed[3]).stdout.split()[0]
     assert re.search(
-        rf"{proposal_id} +pending +agent +\S+ +refund: Refund 487.00 RUB on order-1001",
+        rf"{proposal_id} +pending +agent +\d+m( \d+s)? +refund: Refund 487.00 RUB on order-1001",
         shop.run(printed[1]).stdout,
     )
 

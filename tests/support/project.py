@@ -81,12 +81,17 @@ def config(provider_url, ledger=None):
 
     settings = {
         "policy": "policy.yaml",
-        "people": {name: {"roles": roles, **keys(name)} for name, roles in PEOPLE.items()},
+        "people": {
+            name: {"roles": roles, "email": f"{name}@example.com", **keys(name)}
+            for name, roles in PEOPLE.items()
+        },
         "services": {name: service | keys(name) for name, service in SERVICES.items()},
         "sweep_every": "2s",
         "actions_from": ["python_actions"],
         "actions": {
-            "refund": declared("inspect", "execute", "lookup", idempotent=True),
+            "refund": declared(
+                "inspect", "execute", "lookup", idempotent=True, money={"amount_minor": "currency"}
+            ),
             "retried": declared("inspect", "execute", idempotent=True),
             "briefly_retried": declared("inspect", "execute", idempotent=True, retry_for="2s"),
             "looked_up": declared("inspect", "execute", "lookup"),

@@ -15,7 +15,7 @@ from temporalio.client import Client
 
 from signoff import Gate
 from signoff.config.files import load_config
-from signoff.config.places import make_state
+from signoff.config.places import DevAccess, make_state
 from signoff.ledger.store import Ledger
 from signoff.temporal import Signer
 from signoff.worker.serving import free_port
@@ -222,6 +222,9 @@ class Stack:
         before = reloads()
         self.save()
         until(lambda: reloads() > before, what="the reload")
+
+    def dev_link(self, name):
+        return f"{self.url}/signin?dev={DevAccess.load(self.state).token(name)}"
 
     def signer(self, name):
         return Signer(name, project.KEYS[name].pem(), deployment=self.settings.get("deployment", "default"))

@@ -211,9 +211,9 @@ def test_a_mapping_with_rules_and_merge_keys_mean_the_same(folder):
 
 def test_an_environment_variable_is_text_and_never_yaml(folder, monkeypatch):
     monkeypatch.setenv("MAIL", "x}\nservices: {intruder: ${HOME}")
-    edit(folder / "signoff.yaml", "lead@example.com", '"${MAIL} $${MAIL}"')
+    edit(folder / "signoff.yaml", "email: lead@example.com", 'oidc_subject: "${MAIL} $${MAIL}"')
     assert (
-        Live(folder / "signoff.yaml").directory.people["lead"].email
+        Live(folder / "signoff.yaml").directory.people["lead"].oidc_subject
         == "x}\nservices: {intruder: ${HOME} ${MAIL}"
     )
 

@@ -9,7 +9,15 @@ import pytest
 
 import signoff
 from signoff.cli import main
-from signoff.config.settings import ActionSettings, HttpSettings, Settings, TemporalSettings, WebhookSettings
+from signoff.config.settings import (
+    ActionSettings,
+    HttpSettings,
+    MailSettings,
+    OidcSettings,
+    Settings,
+    TemporalSettings,
+    WebhookSettings,
+)
 from signoff.lifecycle.transitions import diagram
 from signoff.model.errors import HTTP_STATUS
 from signoff.policy.spec import LimitSpec, RuleSpec
@@ -43,9 +51,19 @@ def test_the_docs_diagram_is_the_transition_table():
 
 def test_the_docs_name_every_code_setting_command_and_public_name():
     text = "\n".join(page.read_text() for page in PAGES)
-    models = (Settings, TemporalSettings, ActionSettings, HttpSettings, WebhookSettings, RuleSpec, LimitSpec)
+    models = (
+        Settings,
+        TemporalSettings,
+        ActionSettings,
+        HttpSettings,
+        WebhookSettings,
+        MailSettings,
+        OidcSettings,
+        RuleSpec,
+        LimitSpec,
+    )
     words = [*HTTP_STATUS, *signoff.__all__, *(name for model in models for name in model.model_fields)]
-    assert [word for word in words if not re.search(rf"[`.@]{word}\b", text)] == []
+    assert [word for word in words if not re.search(rf"[`.@]{word}\b|  {word}: ", text)] == []
     assert [name for name in main.commands if f"signoff {name}" not in text] == []
 
 

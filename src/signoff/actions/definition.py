@@ -1,6 +1,7 @@
 """An action as the gate sees it, however it was declared."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import timedelta
@@ -39,6 +40,7 @@ class Options(Frozen):
     idempotent: bool = False
     retry_for: Duration = timedelta(hours=1)
     report_within: Duration = timedelta(minutes=5)
+    money: dict[str, str] = Field(default_factory=dict)
     sensitive: tuple[str, ...] = ()
     task_queue: Annotated[str, Field(min_length=1, max_length=200)] | None = None
 
@@ -63,6 +65,11 @@ class Definition:
         for name in self.options.sensitive:
             if name not in known:  # a misspelt name would mask nothing
                 raise Misfit(f"{self.name} has no argument {name!r}{suggest(name, known)}", "sensitive")
+        for field, currency in self.options.money.items():
+            if currency not in known and not re.fullmatch("[A-Z]{3}", currency):
+                raise Misfit(
+                    f"must be a currency's code, or an argument of {self.name} that holds one", "money", field
+                )
 
     @property
     def longest_run(self) -> timedelta:

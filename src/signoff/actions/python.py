@@ -5,7 +5,7 @@ import contextvars
 import inspect
 import threading
 import traceback
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from concurrent.futures import Future
 from datetime import timedelta
 from functools import partial
@@ -49,6 +49,7 @@ class Action:
         timeout: str | timedelta = "30s",
         retry_for: str | timedelta = "1h",
         report_within: str | timedelta = "5m",
+        money: Mapping[str, str] | None = None,
         sensitive: Sequence[str] = (),
         task_queue: str | None = None,
     ) -> None:
@@ -56,7 +57,7 @@ class Action:
         try:
             self.name = TypeAdapter(ActionName).validate_python(name)
             self._options = Options.model_validate(
-                {**given, "sensitive": sensitive, "task_queue": task_queue}
+                {**given, "money": money or {}, "sensitive": sensitive, "task_queue": task_queue}
             )
         except ValidationError as error:
             raise ValueError(f"action {name!r}: {field_errors(error).detail}") from None
@@ -117,6 +118,7 @@ def action(
     idempotent: bool = ...,
     timeout: str | timedelta = ...,
     retry_for: str | timedelta = ...,
+    money: Mapping[str, str] | None = ...,
     sensitive: Sequence[str] = ...,
     task_queue: str | None = ...,
 ) -> Callable[[Hook], Action]: ...

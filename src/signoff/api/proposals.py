@@ -9,6 +9,7 @@ from signoff.api.problems import BAD_BODY, refuses
 from signoff.api.requests import Caller, JsonBody, TheDoor, takes
 from signoff.desk.door import Answer
 from signoff.desk.presenting import present, present_event
+from signoff.ledger import listing
 from signoff.model import bodies, views
 from signoff.model.errors import invalid, suggest
 from signoff.model.state import State, Status
@@ -60,16 +61,9 @@ async def list_proposals(
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
 ) -> views.ProposalPage:
     """The proposals that you may read, newest first."""
-    keys, statuses = door.reader_keys(caller), _statuses(status or [])
-    states, last = await door.desk.ledger.read(
-        lambda reader: reader.page(
-            readable_by=keys,
-            statuses=statuses,
-            action=action or None,
-            before=int(cursor) if cursor else None,
-            size=limit,
-        )
-    )
+    wanted = listing.Listing(door.reader_keys(caller), _statuses(status or []), action=action or None)
+    before = int(cursor) if cursor else None
+    states, last = await door.desk.ledger.read(lambda r: listing.page(r, wanted, before=before, size=limit))
     return views.ProposalPage(
         items=list(map(present, states)), next_cursor=None if last is None else str(last)
     )

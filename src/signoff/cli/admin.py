@@ -29,7 +29,7 @@ def check(config: Path | None, as_json: bool) -> None:
     path = config_or_shop(config)
     try:
         live = Live(path)
-        live.require_credentials([] if path == SHOP_CONFIG else live.queues)
+        live.require_credentials([] if path == SHOP_CONFIG else live.queues, inbox=True)
     except SetupError as error:
         if as_json:
             click.echo(json.dumps({"ok": False, "problems": str(error).splitlines()}))

@@ -43,7 +43,7 @@ def demo() -> None:
 def dev(
     config: Path | None, state: Path, port: int | None, temporal_port: int, temporal_ui_port: int | None
 ) -> None:
-    """Run Temporal, the ledger, a worker and the API on this machine.
+    """Run Temporal, the ledger, a worker, the API and the inbox on this machine.
 
     With no config it gates an example shop.
     """
@@ -80,6 +80,11 @@ def _welcome(running: Dev, config: Path | None, state: Path) -> str:
     ]
     if access.shop:
         lines.append(f"  Shop      {access.shop}/orders  (also /payments, /tickets, /mail)")
+    if directory.people:
+        lines += ["", "Open the inbox as:"]
+        lines += [
+            f"  {name:8} {access.url}/signin?dev={access.token(name)}" for name in list(directory.people)[:20]
+        ]
     lines += ["", "In another terminal, in this folder, act as:"]
     names = [*directory.services, *directory.people]
     for name in names[:20]:
@@ -112,7 +117,7 @@ def _welcome(running: Dev, config: Path | None, state: Path) -> str:
 @_host
 @click.option("--port", type=_PORT, default=DEFAULT_PORT, show_default=True, help="The port to listen on.")
 def api(config: Path | None, state: Path, host: str, port: int) -> None:
-    """Run only the HTTP API, beside your own Temporal."""
+    """Run only the HTTP API and the inbox, beside your own Temporal."""
     import structlog
 
     from signoff.config.places import config_here

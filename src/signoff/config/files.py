@@ -16,6 +16,7 @@ from signoff.policy.rules import Policy
 from signoff.policy.spec import Location, PolicySpec
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+INBOX = " "  # in `unset`: only the API needs it
 CHANNELS = ""  # in `unset`; like any name that is no action's, it belongs to the main task queue
 
 
@@ -66,8 +67,10 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
         match at:
             case ("actions", str(action), "http", "inspect" | "execute" | "lookup" | "secret"):
                 unset.setdefault(action, error)
-            case ("webhooks", _, "url" | "secret"):
+            case ("webhooks", _, "url" | "secret") | ("mail", "username" | "password"):
                 unset.setdefault(CHANNELS, error)
+            case ("oidc", "client_secret"):
+                unset.setdefault(INBOX, error)
             case _:
                 raise error
         return match[0]

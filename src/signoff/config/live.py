@@ -9,7 +9,7 @@ from signoff.actions.definition import Definition
 from signoff.actions.http import Connections
 from signoff.config.catalog import check_webhooks, load_actions
 from signoff.config.document import read_file
-from signoff.config.files import load_config, load_policy
+from signoff.config.files import INBOX, load_config, load_policy
 from signoff.config.keys import state_public_key
 from signoff.model.directory import Directory
 from signoff.model.errors import SetupError, SignoffError, suggest
@@ -69,9 +69,9 @@ class Live:
     def queues(self) -> list[str]:
         return list(dict.fromkeys([self.settings.temporal.task_queue, *map(self.queue_of, self.actions)]))
 
-    def require_credentials(self, queues: Collection[str]) -> None:
+    def require_credentials(self, queues: Collection[str], *, inbox: bool = False) -> None:
         for action, error in self.config.unset.items():
-            if self.queue_of(action) in queues:
+            if inbox if action == INBOX else self.queue_of(action) in queues:
                 raise error
 
     def poll(self) -> bool:

@@ -62,7 +62,7 @@ class DevAccess:
 
     def token(self, name: str) -> str:
         spelt = name.encode(errors="replace")
-        return f"dev.{spelt.hex()}.{hmac.digest(self.secret.encode(), spelt, 'sha256').hex()}"
+        return f"dev.{spelt.hex()}.{hmac.digest(self.secret.encode(), spelt, 'sha256').hex()[:24]}"
 
     def owner(self, token: str) -> str | None:
         try:

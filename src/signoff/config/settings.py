@@ -1,17 +1,41 @@
 """The keys of `signoff.yaml`."""
 
+import re
 from datetime import timedelta
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from signoff.actions.definition import ActionName, Options
-from signoff.model.directory import AUDITOR, OPERATOR, SYSTEM, Key, Name, Person, Service
+from signoff.model.directory import (
+    AUDITOR,
+    OPERATOR,
+    SYSTEM,
+    Address,
+    ChannelName,
+    Key,
+    Name,
+    Person,
+    Service,
+)
 from signoff.model.durations import Duration
+from signoff.model.errors import suggest
 from signoff.model.values import Frozen, JsonObject
 from signoff.policy.spec import Location, Misfit, Written
 
 _BlankIsEmpty = BeforeValidator(lambda given: {} if given is None else given)
+
+
+def _is_safe_url(url: str) -> str:
+    if not re.fullmatch(r"(https://[^/\s?#@]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/[^\s?#]*)?", url):
+        raise ValueError("must be an https:// URL, or http:// on loopback")
+    return url
+
+
+def _is_origin(url: str) -> str:
+    if not re.fullmatch(r"https?://[^/\s?#@]+/?", url):
+        raise ValueError("must be a URL with no path, such as https://signoff.example.com")
+    return url.rstrip("/")
 
 
 class HttpSettings(Written):
@@ -34,6 +58,21 @@ class WebhookSettings(Written):
     reads_as: Name | None = None
 
 
+class MailSettings(Written):
+    host: str
+    port: Annotated[int, Field(ge=1, le=65535)] = 587
+    sender: Address
+    security: Literal["starttls", "tls", "none"] = "starttls"
+    username: str | None = None
+    password: str | None = Field(None, repr=False)
+
+
+class OidcSettings(Written):
+    issuer: Annotated[str, AfterValidator(_is_safe_url)]
+    client_id: str
+    client_secret: str | None = Field(None, repr=False)
+
+
 class TemporalSettings(Frozen):
     address: str | None = None
     namespace: str | None = None
@@ -54,6 +93,10 @@ class Settings(Frozen):
     actions_from: tuple[str, ...] = ()
     actions: Annotated[dict[ActionName, ActionSettings], _BlankIsEmpty] = Field(default_factory=dict)
     webhooks: Annotated[dict[Name, WebhookSettings], _BlankIsEmpty] = Field(default_factory=dict)
+    public_url: Annotated[str, AfterValidator(_is_origin)] | None = None
+    oidc: OidcSettings | None = None
+    mail: MailSettings | None = None
+    notify: dict[Name, tuple[ChannelName, ...]] = Field(default_factory=dict)
     ledger: str | None = Field(None, repr=False)
     temporal: TemporalSettings = TemporalSettings()
     signing_key: str | None = None
@@ -78,6 +121,23 @@ class Settings(Frozen):
                     raise Misfit("this key is listed twice; each identity needs its own", *at, index)
                 seen.add(key.id)
         return self
+
+    @model_validator(mode="after")
+    def _people_can_be_reached(self) -> Self:
+        for key in ("mail", "oidc"):
+            if getattr(self, key) and self.public_url is None:
+                raise Misfit("needs `public_url`, the address at which people reach the inbox", key)
+        for role in self.notify.keys() - self.known_roles:
+            raise Misfit(f"unknown role{suggest(role, self.known_roles)}", "notify", role)
+        return self
+
+    def channels_of(self, person: Person) -> set[str]:
+        """Their own choice, else those of their roles, else every channel that can reach them."""
+        by_role = [self.notify[role] for role in person.roles if role in self.notify]
+        usable = {"mail"} if self.mail and person.email else set()
+        if person.notify is None and not by_role:
+            return usable
+        return usable & (set(person.notify) if person.notify is not None else set[str]().union(*by_role))
 
     @property
     def known_roles(self) -> frozenset[str]:

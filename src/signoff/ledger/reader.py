@@ -9,6 +9,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from signoff.ledger import engines
 from signoff.ledger import tables as t
 from signoff.ledger.chain import Link
 from signoff.model.envelope import Envelope
@@ -51,7 +52,7 @@ def reader_keys(names: Collection[str], roles: Collection[str]) -> set[str]:
     return {f"name:{name}" for name in names} | {f"role:{role}" for role in roles}
 
 
-def _readable(keys: Collection[str]) -> sa.Exists:
+def readable(keys: Collection[str]) -> sa.Exists:
     return sa.exists().where(t.readers.c.seq == t.proposals.c.seq, t.readers.c.reader.in_(keys))
 
 
@@ -74,29 +75,9 @@ class Reader:
             return state
         raise not_found()
 
-    def page(
-        self,
-        *,
-        readable_by: Collection[str] | None,
-        statuses: Collection[Status],
-        action: str | None,
-        before: int | None,
-        size: int,
-    ) -> tuple[list[State], int | None]:
-        """Newest first, and where the next page starts. `readable_by=None` reads everything."""
-        p = t.proposals.c
-        query = sa.select(p.seq, p.state).order_by(p.seq.desc()).limit(size + 1)
-        if readable_by is not None:
-            query = query.where(_readable(readable_by))
-        if statuses:
-            query = query.where(p.status.in_(statuses))
-        if action is not None:
-            query = query.where(p.action == action)
-        if before is not None:
-            query = query.where(p.seq < before)
-        rows = self.connection.execute(query).all()
-        states = [State.model_validate_json(row.state) for row in rows[:size]]
-        return states, rows[size - 1].seq if len(rows) > size else None
+    def hold_still(self) -> None:
+        """Answer all further questions from one moment. It must come before the first."""
+        engines.begin_snapshot(self.connection)
 
     def open_ids(self) -> list[str]:
         return list(
@@ -134,7 +115,7 @@ class Reader:
         last, e = self.last_seq(), t.events.c
         query = LINKS.join(t.proposals, t.proposals.c.id == e.chain).where(e.seq > after, e.seq <= last)
         if readable_by is not None:
-            query = query.where(_readable(readable_by))
+            query = query.where(readable(readable_by))
         links = list(
             map(Link.from_row, self.connection.execute(query.order_by(e.seq).limit(size)).mappings())
         )

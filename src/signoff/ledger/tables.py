@@ -41,9 +41,12 @@ proposals = sa.Table(
     sa.Column("content", sa.Text, nullable=False),
     sa.Column("recovered_at", Moment),  # when an unclear attempt turned out to have succeeded
     sa.Column("head", sa.Text, nullable=False),  # the hash of its last event
+    sa.Column("search", sa.Text, nullable=False),  # some of what its readers see, case-folded
     sa.Column("state", sa.Text, nullable=False),
     sa.Index("proposals_by_seq", "seq", unique=True),
     sa.Index("proposals_by_status", "status", "seq"),
+    sa.Index("proposals_by_deadline", "status", "expires_at", "seq"),
+    sa.Index("proposals_by_requester", "requester", "seq"),
     sa.Index("proposals_by_content", "content", "recovered_at"),
 )
 

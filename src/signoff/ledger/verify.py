@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from signoff.ledger import engines, migrations
+from signoff.ledger import migrations
 from signoff.ledger import tables as t
 from signoff.ledger.chain import GATE, Link, commit
 from signoff.ledger.reader import LINKS, Reader
@@ -33,7 +33,7 @@ class _Broken(Exception):
 
 
 def verify(reader: Reader) -> Audit:
-    engines.begin_snapshot(reader.connection)
+    reader.hold_still()
     if not migrations.is_current(reader.connection):
         raise SetupError(
             "This is not a ledger in today's format; starting the gate on it once would make it one."

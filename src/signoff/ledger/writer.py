@@ -16,9 +16,11 @@ from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
 from signoff.model.ruling import Charge
 from signoff.model.state import CLAIMED, Event, Sender, State, Status
+from signoff.model.text import searchable
 from signoff.model.values import JsonObject
 from signoff.policy import approvers
 
+_SEARCHED_CHARS = 1000
 _HEAD = (
     sa.select(t.events.c.hash)
     .where(t.events.c.chain == sa.bindparam("chain"))
@@ -49,6 +51,13 @@ def columns(state: State) -> JsonObject:
     }
 
 
+def search_text(state: State) -> str:
+    shown = state.shown()
+    summary = (shown["inspection"] or {}).get("summary") or ""
+    parts = [state.id, shown["action"], state.requester, summary, dumps(shown["args"]), shown["reason"]]
+    return searchable(" ".join(part[:_SEARCHED_CHARS] for part in parts))
+
+
 @dataclass
 class Writer(Reader):
     now: datetime
@@ -66,6 +75,8 @@ class Writer(Reader):
         values = {"head": head}
         if old is None or new.version != old.version:
             values |= {**columns(new), "state": new.model_dump_json()}
+        if old is None or new.digest != old.digest:
+            values["search"] = search_text(new)
         if old is None:
             self.connection.execute(t.proposals.insert(), {"id": new.id, "seq": first, **values})
         else:

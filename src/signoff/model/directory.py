@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +26,16 @@ def _name(text: str) -> str:
 Name = Annotated[str, AfterValidator(_name)]
 
 
+def _address(text: str) -> str:
+    if not re.fullmatch(r"[^\s@<>,;:()\"\\]+@[^\s@<>,;:()\"\\]+", text):
+        raise ValueError("must be one e-mail address, such as lead@example.com")
+    return text
+
+
+Address = Annotated[str, AfterValidator(_address)]
+ChannelName = Literal["mail"]
+
+
 class Key(Frozen):
     public_key: str
     status: Literal["active", "retired", "revoked"] = "active"
@@ -46,7 +57,9 @@ class Key(Frozen):
 
 class Person(Frozen):
     roles: tuple[Name, ...] = ()
-    email: str | None = None
+    email: Address | None = None
+    oidc_subject: str | None = None
+    notify: tuple[ChannelName, ...] | None = None
     keys: tuple[Key, ...] = ()
 
 

@@ -23,14 +23,14 @@ def parse_duration(text: object) -> timedelta:
 
 
 def spell_duration(length: timedelta) -> str:
-    """The two largest units, such as `1h30m`."""
+    """The largest unit and the next, such as `1h 30m`."""
     left = round(length.total_seconds())
     parts = []
     for unit in "dhms":
         count, left = divmod(left, int(_UNIT_SECONDS[unit]))
-        if count:
-            parts.append(f"{count}{unit}")
-    return "".join(parts[:2]) or "0s"
+        if count or parts:
+            parts.append(f"{count}{unit}" if count else "")
+    return " ".join(parts[:2]).strip() or "0s"
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]

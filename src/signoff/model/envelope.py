@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import hmac
 import secrets
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -133,6 +134,9 @@ class SigningKey:
     @cached_property
     def public(self) -> Key:
         return Key(public_key=_base64(self._key.public_key().public_bytes_raw()))
+
+    def secret_for(self, purpose: str) -> str:
+        return hmac.digest(self._key.private_bytes_raw(), purpose.encode(), "sha256").hex()
 
     def seal(
         self,

@@ -7,13 +7,17 @@ _BLANK_LETTERS = "\u034f\u115f\u1160\u2800\u3164\uffa0"
 
 
 def visible(text: str) -> str:
-    return "".join(ascii(char)[1:-1] if _hides(char) else char for char in text)
+    return "".join(ascii(char)[1:-1] if hides(char) else char for char in text)
 
 
-def _hides(char: str) -> bool:
+def hides(char: str) -> bool:
     return (
         not char.isprintable() or char in _BLANK_LETTERS or "VARIATION SELECTOR" in unicodedata.name(char, "")
     )
+
+
+def searchable(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def as_json(value: object) -> str:

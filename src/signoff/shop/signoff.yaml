@@ -25,6 +25,7 @@ actions:
       properties:
         refundable_minor: {type: integer}
         refunds: {type: integer}
+    money: {amount_minor: currency, paid_minor: currency, refunded_minor: currency, refundable_minor: currency}
     idempotent: true
     http:
       inspect: ${SIGNOFF_SHOP_URL}/hooks/refund/inspect

@@ -33,10 +33,12 @@ def upgrade() -> None:
         sa.Column("received_at", sa.DateTime, nullable=False),
         sa.Column("expires_at", sa.DateTime, nullable=False),
         sa.Column("recovered_at", sa.DateTime),
-        *_required("content", "head", "state"),
+        *_required("content", "head", "search", "state"),
     )
     op.create_index("proposals_by_seq", "proposals", ["seq"], unique=True)
     op.create_index("proposals_by_status", "proposals", ["status", "seq"])
+    op.create_index("proposals_by_deadline", "proposals", ["status", "expires_at", "seq"])
+    op.create_index("proposals_by_requester", "proposals", ["requester", "seq"])
     op.create_index("proposals_by_content", "proposals", ["content", "recovered_at"])
     op.create_table("readers", _key("reader"), _seq_key())
     op.create_table(

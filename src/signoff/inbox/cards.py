@@ -1,0 +1,165 @@
+"""A proposal's card, and all that a person can do from it. It all goes through the door, as in the API."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from fastapi import Query, Response
+from starlette.datastructures import FormData
+
+from signoff import lifecycle
+from signoff.desk.door import Answer
+from signoff.desk.presenting import present_event
+from signoff.inbox import forms
+from signoff.inbox.display import Facts
+from signoff.inbox.lists import facts_of
+from signoff.inbox.web import Form, Me, Visit, go, is_poll, pages, text
+from signoff.lifecycle import messages as m
+from signoff.model.errors import HTTP_STATUS, SignoffError, invalid
+from signoff.model.state import Sender, State, Status
+from signoff.model.values import JsonObject
+from signoff.policy.approvers import eligible_now
+
+router = pages()
+
+MAX_BATCH = 50
+_UNCOUNTED = "Stored, but not counted yet. It may still be refused; the card will show it."
+
+
+@dataclass(frozen=True)
+class Card:
+    facts: Facts
+    waiting_for: list[str]
+    why_not: str | None  # why the viewer can't decide
+    can: set[str]
+
+
+def _card(me: Visit, state: State) -> Card:
+    """What is offered is what the lifecycle would accept now, so the page can't disagree with the rules."""
+    live, by, now = me.door.desk.live, Sender(actor=me.name), datetime.now(UTC)
+    tries: dict[str, m.Message] = {
+        "decide": m.Decide(by, "approve", state.digest),
+        "revise": m.Revise(by, state.digest, {}, live.settings.max_revisions),
+        "withdraw": m.Withdraw(by),
+        "settle": m.Settle(by, True, ""),
+    }
+    steps = {name: lifecycle.step(state, message, live.directory, now) for name, message in tries.items()}
+    can = {name for name, step in steps.items() if not (step.refusal or step.repeat)}
+    asked = steps["settle" if state.status is Status.UNKNOWN else "decide"]
+    why_not = asked.refusal.detail if asked.refusal else "You have approved it." if asked.repeat else None
+    waiting = eligible_now(state, live.directory) - state.approvers if state.status is Status.PENDING else ()
+    shows_why = state.status in (Status.PENDING, Status.UNKNOWN)
+    return Card(facts_of(me, state), sorted(waiting), why_not if shows_why else None, can)
+
+
+@router.api_route("/proposals/{proposal_id}", methods=["GET", "HEAD"])
+async def show_card(me: Me, proposal_id: str, seen: str = "") -> Response:
+    # The events first: a card that is newer than its timeline is shown again, but an older one would stay.
+    await me.door.read(me.name, proposal_id)
+    links = await me.door.desk.ledger.read(lambda reader: reader.links(proposal_id))
+    if is_poll(me.request) and seen == str(len(links)):
+        return Response(status_code=204)
+    state = await me.door.read(me.name, proposal_id)
+    return me.page("card.html", card=_card(me, state), events=[present_event(link, state) for link in links])
+
+
+def _decision(form: FormData, digest: str) -> JsonObject:
+    decision, comment = text(form, "decision"), text(form, "comment").strip()
+    if decision == "reject" and not comment:
+        raise invalid({"comment": "give a reason for the rejection; the requester will read it"})
+    return {"decision": decision, "digest": digest, "comment": comment or None}
+
+
+@router.post("/proposals/{proposal_id}/{kind}")
+async def act(
+    me: Me, form: Form, proposal_id: str, kind: Literal["decide", "withdraw", "settle"]
+) -> Response:
+    comment = text(form, "comment").strip()
+    try:
+        if kind == "decide":
+            body, done = _decision(form, text(form, "digest")), "Your decision is counted."
+        elif kind == "settle":
+            applied = {"yes": True, "no": False}.get(text(form, "applied"))
+            body, done = {"applied": applied, "comment": comment}, "Settled."
+        else:
+            body, done = {"comment": comment or None}, "Withdrawn. Nothing will run."
+        answer = await me.door.send(kind, me.name, proposal_id, body)
+    except SignoffError as refusal:
+        await me.door.read(me.name, proposal_id)
+        me.say(refusal.detail, "bad")
+    else:
+        me.say(*((done, "good") if answer.counted else (_UNCOUNTED, "warn")))
+    return go(f"/proposals/{proposal_id}")
+
+
+async def _revision_page(
+    me: Visit, proposal_id: str, form: FormData | None, error: SignoffError | None
+) -> Response:
+    state = await me.door.read(me.name, proposal_id)
+    fields = forms.fields(me.door.desk.live.action(state.request.action).args_schema, state)
+    status = HTTP_STATUS[error.code] if error else 200
+    return me.page("revise.html", status, card=_card(me, state), fields=fields, typed=form or {}, error=error)
+
+
+@router.api_route("/revise/{proposal_id}", methods=["GET", "HEAD"])
+async def show_revision(me: Me, proposal_id: str) -> Response:
+    return await _revision_page(me, proposal_id, None, None)
+
+
+@router.post("/revise/{proposal_id}")
+async def revise(me: Me, form: Form, proposal_id: str) -> Response:
+    state = await me.door.read(me.name, proposal_id)
+    try:
+        args = forms.read(me.door.desk.live.action(state.request.action).args_schema, state, form)
+        body = {
+            "digest": text(form, "digest") or None,
+            "args": args,
+            "comment": text(form, "comment") or None,
+        }
+        answer = await me.door.send("revise", me.name, proposal_id, body)
+    except SignoffError as refusal:
+        return await _revision_page(me, proposal_id, form, refusal)
+    me.say(
+        *(
+            ("This is the new proposal. It starts with no votes.", "good")
+            if answer.counted
+            else (_UNCOUNTED, "warn")
+        )
+    )
+    return go(f"/proposals/{answer.state.superseded_by or proposal_id}")
+
+
+@router.api_route("/batch", methods=["GET", "HEAD"])
+async def show_batch(
+    me: Me, ids: Annotated[list[str] | None, Query(alias="id", max_length=MAX_BATCH)] = None
+) -> Response:
+    if not ids:
+        me.say("Select the proposals to review first.", "warn")
+        return go("/")
+    return me.page(
+        "batch.html", cards=[_card(me, await me.door.read(me.name, each)) for each in dict.fromkeys(ids)]
+    )
+
+
+@router.post("/batch")
+async def decide_batch(me: Me, form: Form) -> Response:
+    """Each item is a decision of its own, bound to the digest that its card showed."""
+    items = dict(str(item).partition(" ")[::2] for item in form.getlist("item"))
+    if not 0 < len(items) <= MAX_BATCH:
+        raise invalid({"item": f"select between 1 and {MAX_BATCH} proposals"})
+    bodies = {proposal_id: _decision(form, digest) for proposal_id, digest in items.items()}
+
+    async def decide(proposal_id: str) -> tuple[str, Facts | None, Answer | SignoffError]:
+        try:
+            outcome: Answer | SignoffError = await me.door.send(
+                "decide", me.name, proposal_id, bodies[proposal_id]
+            )
+        except SignoffError as refusal:
+            outcome = refusal
+        try:
+            return proposal_id, facts_of(me, await me.door.read(me.name, proposal_id)), outcome
+        except SignoffError:
+            return proposal_id, None, outcome
+
+    return me.page("results.html", results=await asyncio.gather(*map(decide, items)))

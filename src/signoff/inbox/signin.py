@@ -1,0 +1,123 @@
+"""Signing in, by OpenID Connect or by token. Either proves only who it is; the directory gives roles."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import structlog
+from fastapi import Request, Response
+
+from signoff.config.settings import OidcSettings
+from signoff.inbox.web import Form, go, inbox, page, pages, sign_in, text
+from signoff.model.directory import Directory
+from signoff.model.errors import SignoffError
+
+router = pages()
+log = structlog.get_logger()
+
+
+def oidc_client(settings: OidcSettings | None) -> Any:
+    if settings is None:
+        return None
+    from authlib.integrations.starlette_client import OAuth  # slow to load
+
+    return OAuth().register(
+        "oidc",
+        client_id=settings.client_id,
+        client_secret=settings.client_secret,
+        server_metadata_url=f"{settings.issuer.rstrip('/')}/.well-known/openid-configuration",
+        client_kwargs={"scope": "openid email", "code_challenge_method": "S256", "timeout": 10},
+    )
+
+
+def _local(path: str) -> str:
+    """Only our own pages, so that a sign-in link can't lead elsewhere."""
+    return path if re.fullmatch(r"(/[A-Za-z0-9_]+)+", path) else "/"
+
+
+def _form_page(request: Request, back: str, problem: str | None = None) -> Response:
+    values = {"back": _local(back), "oidc": inbox(request).oidc is not None, "problem": problem}
+    return page(request, "signin.html", 401 if problem else 200, **values)
+
+
+def _admit(request: Request, name: str | None, back: str, otherwise: str) -> Response:
+    if name is None or name not in inbox(request).door.desk.live.directory.people:
+        log.warning("signin.refused", name=name)
+        return _form_page(request, back, otherwise)
+    sign_in(request, name)
+    return go(_local(back))
+
+
+@router.api_route("/signin", methods=["GET", "HEAD"])
+async def show_signin(request: Request, next: str = "/", dev: str = "") -> Response:
+    if dev:  # a link from `signoff dev`; a real token never belongs in a URL
+        return _admit(
+            request, inbox(request).local_tokens(dev), next, "That link is from an earlier `signoff dev`."
+        )
+    return _form_page(request, next)
+
+
+@router.post("/signin")
+async def by_token(request: Request, form: Form) -> Response:
+    token = text(form, "token").strip()
+    name = await inbox(request).door.desk.ledger.read(lambda reader: reader.token_owner(token))
+    return _admit(request, name, text(form, "next"), "That is not the token of a person in the directory.")
+
+
+@router.post("/signout")
+async def sign_out(request: Request, _: Form) -> Response:
+    request.session.clear()
+    return go("/signin")
+
+
+def _provider(request: Request) -> Any:
+    if inbox(request).oidc is None:
+        raise SignoffError("not_found", "Single sign-on is not set up here.")
+    return inbox(request).oidc
+
+
+@router.get("/signin/oidc")
+async def to_provider(request: Request, next: str = "/") -> Response:
+    provider, callback = (
+        _provider(request),
+        f"{inbox(request).door.desk.live.settings.public_url}/signin/callback",
+    )
+    request.session.clear()  # abandoned attempts would otherwise pile up in the cookie
+    request.session["next"] = _local(next)
+    try:
+        response: Response = await provider.authorize_redirect(request, callback)
+    except Exception as error:  # Authlib lets its HTTP client's and its parser's errors through
+        return _provider_failed(request, error)
+    return response
+
+
+@router.get("/signin/callback")
+async def from_provider(request: Request) -> Response:
+    provider = _provider(request)
+    try:
+        claims = (await provider.authorize_access_token(request))["userinfo"]
+    except Exception as error:
+        return _provider_failed(request, error)
+    name = person_with(claims, inbox(request).door.desk.live.directory)
+    problem = "Your account is not in the directory, or its e-mail address is not verified."
+    return _admit(request, name, request.session.get("next", "/"), problem)
+
+
+def _provider_failed(request: Request, error: Exception) -> Response:
+    log.warning("signin.provider_failed", cause=f"{type(error).__name__}: {error}")
+    return _form_page(request, "/", "Single sign-on did not complete. Try again.")
+
+
+def person_with(claims: Mapping[str, Any], directory: Directory) -> str | None:
+    """By subject where the directory gives one, else by verified e-mail. A doubt matches nobody."""
+    email = str(claims.get("email", "")).lower() if claims.get("email_verified") is True else ""
+    found = [
+        name
+        for name, person in directory.people.items()
+        if (
+            person.oidc_subject == claims.get("sub")
+            if person.oidc_subject
+            else email and email == (person.email or "").lower()
+        )
+    ]
+    return found[0] if len(found) == 1 else None

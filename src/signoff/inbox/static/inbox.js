@@ -1,0 +1,57 @@
+// Keys, countdowns and a warning when updates stop. Every page also works without this file.
+"use strict";
+
+const find = (selector) => document.querySelector(selector);
+
+function move(step) {
+  const rows = [...document.querySelectorAll("a.row")];
+  const at = rows.findIndex((row) => row.parentElement.contains(document.activeElement));
+  rows[Math.max(0, Math.min(rows.length - 1, at + step))]?.focus();
+}
+
+// No key decides anything: `a` only moves the focus to the button.
+document.addEventListener("keydown", (event) => {
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (event.target.matches("textarea, select, input:not([type=checkbox])")) {
+    if (event.key === "Escape") event.target.blur();
+    return;
+  }
+  const key = CSS.escape(event.key);
+  const toFocus = find(`[data-focus="${key}"]`);
+  if (event.key === "j" || event.key === "k") move(event.key === "j" ? 1 : -1);
+  else if (event.key === "x") event.target.closest("li")?.querySelector("[type=checkbox]")?.click();
+  else if (toFocus) toFocus.focus();
+  else if (find(`[data-key="${key}"]`)) find(`[data-key="${key}"]`).click();
+  else return;
+  event.preventDefault();
+});
+
+// Rejecting needs a reason, and approving doesn't.
+document.addEventListener("click", (event) => {
+  const button = event.target.closest("button[name=decision]");
+  if (button) button.form.elements.comment.required = "needs" in button.dataset;
+});
+
+function spell(seconds) {
+  const parts = [];
+  for (const [unit, size] of [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]]) {
+    if (seconds >= size || parts.length) parts.push(seconds >= size ? Math.floor(seconds / size) + unit : "");
+    seconds %= size;
+  }
+  return parts.slice(0, 2).join(" ").trim();
+}
+
+function tick() {
+  for (const clock of document.querySelectorAll("[data-deadline]")) {
+    const seconds = Math.floor((Date.parse(clock.dateTime) - Date.now()) / 1000);
+    clock.textContent = seconds > 0 ? `${spell(seconds)} left` : "time is up";
+    clock.classList.toggle("urgent", seconds < 300);
+  }
+}
+tick();
+setInterval(tick, 1000);
+
+document.addEventListener("htmx:afterRequest", (event) => {
+  find("#offline").hidden = event.detail.successful;
+});
+document.addEventListener("htmx:afterSettle", tick);

@@ -1,0 +1,178 @@
+"""The inbox as a plain HTTP client meets it: sessions, forged forms, counts, and mail that links to it."""
+
+import email.policy
+import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from email import message_from_bytes
+
+import httpx
+import pytest
+from aiosmtpd.controller import Controller
+from support import until
+from support.stack import Process, Stack
+
+from signoff.inbox.display import Facts
+from signoff.model.views import Proposal
+from signoff.worker.serving import free_port
+
+
+@contextmanager
+def signed_in(stack, name):
+    with httpx.Client(base_url=stack.url, trust_env=False, timeout=90) as client:
+        client.get(stack.dev_link(name))
+        client.csrf = re.search(r'name="csrf" value="(.+?)"', client.get("/").text)[1]
+        yield client
+
+
+def test_a_form_from_elsewhere_decides_nothing(dev, order):
+    proposal = dev.propose(order)
+    path, vote = f"/proposals/{proposal.id}/decide", {"decision": "approve", "digest": proposal.digest}
+    with signed_in(dev, "lead") as lead, signed_in(dev, "lead2") as other:
+        for csrf in ({}, {"csrf": ""}, {"csrf": "é"}, {"csrf": other.csrf}):
+            assert lead.post(path, data=vote | csrf).status_code == 403
+        assert lead.get(path, params=vote | {"csrf": lead.csrf}).status_code == 405
+        assert lead.post(f"/v1{path[:-6]}decisions", json=vote).status_code == 401  # a cookie is no token
+        lead.post(path, data=vote | {"csrf": lead.csrf, "decision": "reject"})
+        assert "give a reason" in lead.get(f"/proposals/{proposal.id}").text
+    assert dev.get(proposal).status == "pending"
+
+
+def test_pages_carry_a_strict_policy_and_show_only_what_one_may_read(dev, order):
+    proposal = dev.propose(order)
+    with signed_in(dev, "outsider") as outsider:
+        for path in (f"/proposals/{proposal.id}", f"/revise/{proposal.id}", f"/batch?id={proposal.id}"):
+            answer = outsider.get(path)
+            assert (answer.status_code, order.id in answer.text) == (404, False)
+        answer = outsider.get("/", params={"view": "history", "q": proposal.id})
+        assert order.id not in answer.text
+        policy = answer.headers["Content-Security-Policy"]
+        assert ("default-src 'none'" in policy, "frame-ancestors 'none'" in policy, "unsafe" in policy) == (
+            True,
+            True,
+            False,
+        )
+        assert outsider.get("/", params={"q": "\x00"}).status_code == 422
+        with dev.edited(lambda stack: stack.settings["people"].pop("outsider")):
+            assert outsider.get("/").headers["Location"].startswith("/signin")
+
+
+@pytest.mark.parametrize("elsewhere", ["https://example.org", "//example.org", "/\\example.org"])
+def test_a_sign_in_link_leads_only_to_our_own_pages(dev, elsewhere):
+    assert httpx.get(f"{dev.dev_link('lead')}&next={elsewhere}", trust_env=False).headers["Location"] == "/"
+
+
+def test_behind_https_the_cookie_is_secure(tmp_path, provider):
+    stack = Stack(tmp_path, provider, public_url="https://signoff.example.com")
+    with Process(tmp_path, "api", "--port", stack.port, TEMPORAL_ADDRESS=stack.temporal_address):
+        cookie = stack.http("GET", "/signin", None).headers["Set-Cookie"].lower()
+    assert all(part in cookie for part in ("__host-signoff=", "; secure", "; httponly", "samesite=lax"))
+
+
+def test_among_250_in_mixed_states_the_badge_equals_the_paged_list(tmp_path, provider, new_database):
+    stack, order = Stack(tmp_path, provider, new_database()), provider.order()
+
+    def make(number):
+        kind = number % 10
+        by, plan = "lead" if kind == 0 else "agent", {1: "two", 2: "sole"}.get(kind, "standard")
+        proposal = stack.propose(
+            order, 500_000 if kind == 3 else 6_000 + number, action="credit", by=by, plan=plan
+        )
+        if act := {1: stack.approve, 4: stack.reject, 5: stack.withdraw}.get(kind):
+            act(proposal)
+        return proposal if kind > 5 else None
+
+    with stack.dev:
+        with ThreadPoolExecutor(8) as pool:
+            waiting = sorted(
+                filter(None, pool.map(make, range(250))), key=lambda proposal: proposal.expires_at
+            )
+        with signed_in(stack, "lead") as lead:
+            pages = [lead.get("/", params={"page": page}).text for page in (1, 2, 3)]
+            found = [lead.get("/", params={"q": words}).text for words in ("6249 ARRIVED", "%", "6_49")]
+    assert [each for page in pages for each in re.findall(r'id="open-(\w+)"', page)] == [
+        p.id for p in waiting
+    ]
+    assert {re.search(r'id="queue-count">(\d+)', page)[1] for page in pages} == {"100"}
+    assert [len(re.findall(r'id="open-', page)) for page in found] == [1, 0, 0]
+
+
+@pytest.mark.parametrize(
+    ("currency", "shown"),
+    [("RUB", "12,345.67 RUB"), ("jpy", "1,234,567 JPY"), ("KWD", "1,234.567 KWD"), ("ZZZ", None)],
+)
+def test_money_has_its_currencys_own_exponent(currency, shown):
+    facts = Facts(Proposal.model_construct(args={"currency": currency}), {"amount": "currency"})
+    assert (facts.money("amount", 1_234_567), facts.money("other", 1)) == (shown, None)
+
+
+class Mailbox:
+    def __init__(self):
+        self.mail, self.refusals = [], []
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.refusals:
+            return self.refusals.pop(0)
+        self.mail.append(message_from_bytes(envelope.content, policy=email.policy.default))
+        return "250 OK"
+
+    def about(self, proposal):
+        mine = [mail for mail in self.mail if proposal.id in mail["Subject"]]
+        return sorted((mail["Subject"].split(":")[0], mail["To"].split("@")[0]) for mail in mine)
+
+
+@pytest.fixture(scope="module")
+def mailing(tmp_path_factory, provider):
+    server = Controller(Mailbox(), hostname="127.0.0.1", port=free_port(), ready_timeout=60)
+    server.start()
+    stack = Stack(tmp_path_factory.mktemp("mail"), provider)
+    mail = {"host": "127.0.0.1", "port": server.port, "sender": "signoff@example.com", "security": "none"}
+    stack.settings |= {"public_url": stack.url, "mail": mail, "notify": {"sole_approver": []}}
+    stack.settings["people"]["lead2"]["notify"] = []
+    stack.save()
+    stack.mailbox = server.handler
+    with stack.dev:
+        yield stack
+    server.stop()
+    stack.check_clean_ending(stack.dev)
+
+
+def test_each_mail_reaches_the_right_person_once_and_its_link_decides_nothing(mailing, order):
+    proposal = mailing.propose(
+        order, plan="escalating", on_behalf_of="outsider", note="https://example.org/lure"
+    )
+    asked = [("Approval needed", "lead"), ("Escalated to you", "manager"), ("Reminder", "lead")]
+    until(lambda: len(mailing.mailbox.about(proposal)) == 3)
+    links = {link for mail in mailing.mailbox.mail for link in re.findall(r"http\S+", mail.get_content())}
+    assert f"{mailing.url}/proposals/{proposal.id}" in links
+    assert all(link.startswith(mailing.url) for link in links)
+    with signed_in(mailing, "lead") as lead, httpx.Client(trust_env=False) as previewer:
+        for client in (lead, previewer):
+            for method in ("GET", "HEAD"):
+                assert {
+                    client.request(method, link, follow_redirects=True).status_code for link in links
+                } == {200}
+    assert [event.type for event in mailing.events(proposal)] == [
+        "received",
+        "asked",
+        "reminded",
+        "escalated",
+    ]
+    mailing.approve(proposal, "manager")
+    until(lambda: len(mailing.mailbox.about(proposal)) == 4)
+    assert mailing.mailbox.about(proposal) == sorted([*asked, ("Now succeeded", "outsider")])
+
+
+@pytest.mark.parametrize(("answer", "gave_up"), [("451 Try later", False), ("554 Never", True)])
+def test_a_refused_mail_shows_on_the_timeline_and_is_retried_unless_that_is_hopeless(
+    mailing, order, answer, gave_up
+):
+    mailing.mailbox.refusals.append(answer)
+    proposal = mailing.propose(order)
+    (failed,) = until(lambda: mailing.events(proposal, "delivery_failed"))
+    assert (failed.data["channel"], failed.data["to"], failed.data["gave_up"]) == ("mail", "lead", gave_up)
+    until(lambda: gave_up or mailing.events(proposal, "delivered"))
+    assert (len(mailing.mailbox.about(proposal)), mailing.get(proposal).status) == (
+        0 if gave_up else 1,
+        "pending",
+    )

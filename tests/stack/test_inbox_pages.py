@@ -1,0 +1,271 @@
+"""The inbox in a real browser."""
+
+import re
+
+import pytest
+from authlib.integrations.flask_oauth2.requests import FlaskOAuth2Request
+from axe_playwright_python.sync_playwright import Axe
+from oidc_provider_mock import run_server_in_thread
+from playwright.sync_api import expect
+from support import until
+from support.browser import chromium
+from support.stack import Stack
+
+
+@pytest.fixture(scope="module")
+def gate(tmp_path_factory, provider):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # for the mock provider, which speaks plain HTTP
+        # The mock reads `redirect_uri` and the like from the request, where older Authlibs had them.
+        patch.setattr(
+            FlaskOAuth2Request, "__getattr__", lambda own, name: getattr(own.payload, name), raising=False
+        )
+        with run_server_in_thread() as identity:
+            stack = Stack(tmp_path_factory.mktemp("inbox"), provider)
+            stack.issuer = f"http://localhost:{identity.server_port}"
+            oidc = {"issuer": stack.issuer, "client_id": "signoff", "client_secret": "for-the-mock"}
+            stack.settings |= {"public_url": stack.url, "oidc": oidc}
+            stack.save()
+            with stack.dev:
+                yield stack
+    stack.check_clean_ending(stack.dev)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as running:
+        yield running
+
+
+@pytest.fixture
+def visit(browser, gate):
+    """Opens a page as someone. The test fails if the page's scripts or its CSP complained."""
+    contexts, complaints = [], []
+
+    def open_as(name, path="/", **options):
+        contexts.append(browser.new_context(base_url=gate.url, **options))
+        page = contexts[-1].new_page()
+        page.set_default_timeout(60_000)
+        page.on("pageerror", lambda error: complaints.append(str(error)))
+        page.on("dialog", lambda dialog: complaints.append(dialog.message))
+        page.on("console", lambda line: "Content Security" in line.text and complaints.append(line.text))
+        if name:
+            page.goto(gate.dev_link(name))
+        page.goto(path)
+        return page
+
+    yield open_as
+    for context in contexts:
+        context.close()
+    assert complaints == []
+
+
+def click(page, name):
+    page.get_by_role("button", name=name).or_(page.get_by_role("link", name=name, exact=True)).click()
+
+
+def card(proposal):
+    return f"/proposals/{proposal.id}"
+
+
+def test_signing_in_by_token_leads_back_to_the_card_and_signing_out_ends_it(gate, visit, order):
+    proposal = gate.propose(order)
+    page = visit(None, card(proposal))
+    for token in ("sgn_made_up", gate.tokens["agent"]):
+        page.get_by_label("Token").fill(token)
+        click(page, "Sign in with a token")
+        expect(page.get_by_role("alert")).to_contain_text("not the token of a person")
+    page.get_by_label("Token").fill(gate.tokens["lead"])
+    click(page, "Sign in with a token")
+    expect(page.locator("h1")).to_have_text(f"Refund on {order.id}")
+    click(page, "Sign out")
+    page.goto(card(proposal))
+    expect(page.locator("h1")).to_have_text("Sign in")
+
+
+@pytest.mark.parametrize(
+    ("email", "verified", "outcome"),
+    [
+        ("Lead@example.com", True, ".who"),
+        ("lead@example.com", False, ".bad"),
+        ("x@example.com", True, ".bad"),
+    ],
+)
+def test_single_sign_on_proves_who_and_the_directory_gives_the_roles(gate, visit, email, verified, outcome):
+    page = visit(None)
+    page.request.put(
+        f"{gate.issuer}/users/someone",
+        data={"email": email, "email_verified": verified, "roles": ["operator"]},
+    )
+    to_provider = page.request.get("/signin/oidc", max_redirects=0).headers["location"]
+    assert re.search(r"code_challenge=[\w-]{43}&code_challenge_method=S256", to_provider)
+    # The mock's own form loads its styles from a CDN, so it is answered without being shown.
+    back = page.request.post(to_provider, form={"sub": "someone"}, max_redirects=0).headers["location"]
+    page.goto(back)
+    expect(page.locator(outcome)).to_have_text(
+        "lead support_lead" if outcome == ".who" else re.compile("not in the directory")
+    )
+    stranger = visit(None, back)  # the same answer in another browser
+    expect(stranger.get_by_role("alert")).to_contain_text("did not complete")
+
+
+def test_a_proposal_appears_by_itself_and_is_approved_with_the_keyboard_alone(gate, visit, order):
+    page = visit("lead", f"/?q={order.id.upper()}")
+    expect(page.locator(".empty")).to_be_visible()
+    before = int(page.locator("#queue-count").inner_text())
+    proposal = gate.propose(order)
+    expect(page.locator("a.row")).to_contain_text("487.00 RUB")
+    expect(page.locator("#queue-count")).to_have_text(str(before + 1))
+    page.keyboard.press("j")
+    page.keyboard.press("Enter")
+    page.wait_for_url(f"**{card(proposal)}")
+    page.keyboard.press("a")
+    expect(page.locator("#approve")).to_be_focused()
+    assert gate.get(proposal).votes == []
+    page.keyboard.press("Enter")
+    expect(page.locator(".tags .pill")).to_have_text("succeeded")
+    assert ([(vote.approver, vote.door) for vote in gate.get(proposal).votes], order.paid) == (
+        [("lead", "inbox")],
+        [48_700],
+    )
+
+
+def test_a_rejection_needs_a_reason_which_an_update_does_not_wipe(gate, visit, order):
+    proposal = gate.propose(order, plan="two")
+    page = visit("lead", card(proposal))
+    click(page, "Reject")
+    expect(page.locator("#comment:invalid")).to_be_visible()
+    page.locator("#comment").fill("Уже возвращено")
+    gate.approve(proposal, "lead2")
+    expect(page.locator("#explanation")).to_contain_text("1 of 2")
+    click(page, "Reject")
+    assert "Уже возвращено" in gate.reaches(proposal, "rejected").explanation
+
+
+def test_a_revision_changes_only_what_was_typed_and_bars_its_editor(gate, visit, order):
+    proposal = gate.propose(order, note={"lines": "a\r\nb", "n": 0.1}, plan="a\r\nb")
+    page = visit("lead", card(proposal))
+    click(page, "Revise")
+    for typed, problem in (("400,00", "must be a number"), ("-5", "must be at least 1")):
+        page.get_by_label("amount_minor").fill(typed)
+        click(page, "Make the new proposal")
+        expect(page.locator(".clash")).to_contain_text(problem)
+    page.get_by_label("amount_minor").fill("40000")
+    click(page, "Make the new proposal")
+    successor = gate.get(gate.reaches(proposal, "superseded").superseded_by)
+    assert successor.args == proposal.args | {"amount_minor": 40_000}
+    page.goto(card(successor))
+    expect(page.locator("#why-not")).to_contain_text("may not decide")
+    expect(page.locator("#approve")).to_have_count(0)
+
+
+def test_a_stale_one_is_proposed_again_and_its_secret_is_kept_unseen(gate, visit, order):
+    proposal = gate.propose(order, action="discreet", note="a-secret-account")
+    order.version = 8
+    gate.reaches(gate.approve(proposal), "stale")
+    page = visit("lead", card(proposal))
+    shown = page.content()
+    click(page, "Propose again")
+    expect(page.get_by_label("note")).to_have_value("")
+    assert "a-secret-account" not in shown + page.content()
+    click(page, "Make the new proposal")
+    gate.reaches(
+        gate.approve(gate.get(until(lambda: gate.get(proposal).superseded_by)), "lead2"), "succeeded"
+    )
+    assert order.payments[0]["args"]["note"] == "a-secret-account"
+
+
+def test_a_requester_is_told_why_not_and_a_made_up_form_is_refused_and_audited(gate, visit, order):
+    proposal = gate.propose(order, by="everything")
+    page = visit("everything", card(proposal))
+    expect(page.locator("#why-not")).to_contain_text("that they requested")
+    form = {
+        "csrf": page.locator("[name=csrf]").first.input_value(),
+        "decision": "approve",
+        "digest": proposal.digest,
+    }
+    assert "may not decide" in page.request.post(f"{card(proposal)}/decide", form=form).text()
+    assert (gate.refusals(proposal), gate.get(proposal).status) == (
+        [("everything", "self_approval")],
+        "pending",
+    )
+    page.goto("/?view=mine")
+    page.locator(f"#open-{proposal.id}").click()
+    click(page, "Withdraw")
+    gate.reaches(proposal, "withdrawn")
+
+
+def test_of_a_batch_of_twenty_seventeen_run_and_three_give_their_own_errors(gate, visit, provider):
+    orders, mark = [provider.order() for _ in range(21)], provider.order().id
+    plain = [gate.propose(order, note=mark) for order in orders[:18]]
+    own, expiring = gate.propose(orders[18], by="lead"), gate.propose(orders[19], plan="brief")
+    page = visit("lead", f"/?q={mark}")
+    for box in page.get_by_role("checkbox").all():
+        box.check()
+    click(page, "Review selected")
+    expect(page.locator("h1")).to_have_text("Review 18 together")
+    page.goto(f"{page.url}&id={own.id}&id={expiring.id}")
+
+    gate.reaches(expiring, "expired")
+    successor, later = gate.revise(plain[0], amount_minor=84_700), gate.propose(orders[20], note=mark)
+    click(page, "Approve the ticked")
+    expect(page.locator("[data-result]")).to_have_count(20)
+    results = [row.get_attribute("data-result") for row in page.locator("[data-result]").all()]
+    assert sorted(code for code in results if code not in ("counted", "stored")) == [
+        "already_decided",
+        "expired",
+        "self_approval",
+    ]
+    for proposal in plain[1:]:
+        gate.reaches(proposal, "succeeded")
+    assert ([gate.get(p).status for p in (successor, later, own)], sum(len(o.paid) for o in orders)) == (
+        ["pending"] * 3,
+        17,
+    )
+
+
+def test_an_operator_settles_and_pauses(gate, visit, provider):
+    unknown = gate.reaches(
+        gate.propose(provider.order(always={"execute": "drop"}), 100, action="blind"), "unknown"
+    )
+    page = visit("operator", "/?view=unknown")
+    page.locator(f"#open-{unknown.id}").click()
+    page.locator("#finding").fill("It is on the statement")
+    click(page, "It took effect")
+    gate.reaches(unknown, "succeeded")
+    page.goto("/pauses")
+    page.get_by_label("Action").select_option("credit")
+    click(page, "Pause")
+    expect(page.get_by_role("button", name="Resume")).to_be_visible()
+    held = gate.held(gate.propose(provider.order(), 100, action="credit"), "paused")
+    click(page, "Resume")
+    gate.reaches(held, "succeeded")
+
+
+def test_a_long_argument_with_markup_and_invisible_characters_is_all_there_as_text(gate, visit, order):
+    markup = '<img src=x onerror=alert(1)><b hx-get="/" hx-trigger="load">'
+    proposal = gate.propose(order, note=f"{markup}\u202e\u200b{'x' * 10_000} pay to THE-END")
+    page = visit("lead", card(proposal), viewport={"width": 375, "height": 700})
+    value = page.locator("dd", has_text="THE-END")
+    expect(value).to_have_text(f"{markup}U+202EU+200B{'x' * 10_000} pay to THE-END")
+    assert value.evaluate("e => e.scrollHeight <= e.clientHeight && e.scrollWidth <= e.clientWidth")
+    assert page.evaluate("() => document.documentElement.scrollWidth") == 375
+    expect(page.locator("main img, main b")).to_have_count(0)
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_no_page_has_a_serious_accessibility_finding(gate, visit, order, scheme):
+    evidence = [{"paid_minor": 1, "observed_at": "2020-01-01T00:00:00Z"}, "a photo"]
+    sent = gate.gate("agent").propose(
+        "refund", gate.args(order), key=order.id, reason="Broken\u200b", evidence=evidence
+    )
+    proposal = gate.reaches(sent, "pending")
+    page = visit("everything", card(proposal), color_scheme=scheme)
+    expect(page.locator(".conflict")).to_contain_text("Signoff fetched 0")
+    paths = ["/", "/?view=history", card(proposal), f"/revise/{proposal.id}", f"/batch?id={proposal.id}"]
+    for path in [*paths, "/pauses", "/signin", "/proposals/none"]:
+        page.goto(path)
+        found = Axe().run(page).response["violations"]
+        assert [
+            (v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")
+        ] == [], path
