@@ -15,14 +15,15 @@ from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 
 from signoff.activities.pacing import again_in, heartbeating
-from signoff.channels import Channel, Notice, Undelivered
+from signoff.channels import Channel, Chat, Notice, Undelivered
 from signoff.desk import Desk
 from signoff.desk.presenting import present, present_event
 from signoff.ledger.chain import Link
-from signoff.ledger.reader import Reader
+from signoff.ledger.reader import PostedCard, Reader
 from signoff.ledger.writer import Writer
 from signoff.model.state import DELIVERY_EVENTS, Event, State
 from signoff.model.values import JsonObject
+from signoff.model.views import Proposal
 from signoff.policy.approvers import audience, may_read
 from signoff.workflows import wire
 
@@ -62,8 +63,10 @@ class Deliveries:
         def unrelayed(reader: Reader) -> tuple[list[wire.Delivery], int] | None:
             after = int(reader.setting(_RELAYED) or reader.last_seq())
             links, last = reader.feed(readable_by=None, after=after, size=_BATCH)
-            states = {chain: reader.get(chain) for chain in {link.chain for link in links}}
-            due = [delivery for link in links for delivery in self._due(link, states[link.chain])]
+            known = {
+                chain: (reader.get(chain), reader.cards(chain)) for chain in {link.chain for link in links}
+            }
+            due = [delivery for link in links for delivery in self._due(link, *known[link.chain])]
             return (due, last) if links else None
 
         def advance(writer: Writer, last: int) -> None:
@@ -77,15 +80,27 @@ class Deliveries:
         else:
             await self.begin()  # in case a worker with an older config has cleared the mark
 
-    def _due(self, link: Link, state: State) -> Iterator[wire.Delivery]:
+    def _due(self, link: Link, state: State, cards: list[PostedCard]) -> Iterator[wire.Delivery]:
         live = self._desk.live
         for name, endpoint in live.settings.webhooks.items():
             reader = endpoint.reads_as
             if reader is None or (reader in live.directory and may_read(state, reader, live.directory)):
                 yield wire.Delivery(state.id, link.seq, "webhook", name)
-        for name in sorted(audience(link.type, link.data, state, live.directory)):
-            for channel in sorted(live.settings.channels_of(live.directory.people[name])):
-                yield wire.Delivery(state.id, link.seq, channel, name)
+        people = live.directory.people
+        told = {
+            (channel, name)
+            for name in audience(link.type, link.data, state, live.directory)
+            for channel in live.settings.channels_of(people[name])
+        }
+        changes_cards = "status" in link.data or link.type in (
+            "voted",
+            "escalated",
+            "late_success",
+            "late_failure",
+        )
+        holders = {(card.channel, card.person) for card in cards if changes_cards and card.person in people}
+        for channel, name in sorted(told | holders):
+            yield wire.Delivery(state.id, link.seq, channel, name, only_updates=(channel, name) not in told)
 
     async def _start(self, delivery: wire.Delivery) -> None:
         with suppress(WorkflowAlreadyStartedError):
@@ -102,13 +117,17 @@ class Deliveries:
         """A failure goes on the timeline when it first happens, and again if it is mended or given up on."""
         structlog.contextvars.bind_contextvars(proposal_id=delivery.proposal_id)
         attempt = activity.info().attempt
-        notice = await self._desk.ledger.read(lambda reader: _notice(reader, delivery))
+        notice = await self._desk.ledger.read(lambda reader: self._notice(reader, delivery))
         channel = self._channels.get(delivery.channel)
         if notice is None or channel is None:
             return False
         try:
             async with heartbeating():
-                await channel.send(delivery.to, notice)
+                await (
+                    self._chat(channel, delivery, notice)
+                    if isinstance(channel, Chat)
+                    else channel.send(delivery.to, notice)
+                )
         except Undelivered as failure:
             gave_up = failure.permanent or attempt >= MOST_ATTEMPTS
             log.warning("delivery.failed", channel=delivery.channel, to=delivery.to, cause=str(failure))
@@ -135,9 +154,28 @@ class Deliveries:
         event = Event(kind, data=data, details=details)
         await self._desk.ledger.write(lambda writer: writer.note(writer.get(delivery.proposal_id), event))
 
+    async def _chat(self, chat: Chat, delivery: wire.Delivery, notice: Notice) -> None:
+        """Post a card if one is due, then update the person's cards until they show what the ledger has."""
+        ledger, key = self._desk.ledger, (delivery.proposal_id, delivery.channel, delivery.to)
+        cards = await ledger.read(lambda reader: reader.cards(delivery.proposal_id))
+        own = {card.event: card.card for card in cards if (card.channel, card.person) == key[1:]}
+        shows: dict[str, Proposal] = {}
+        is_overtaken = "to" in notice.event.data and notice.proposal.status != "pending"
+        is_due = not (delivery.only_updates or delivery.event in own or is_overtaken)
+        if is_due and (posted := await chat.send(delivery.to, notice)):
+            await ledger.write(lambda writer: writer.keep_card(PostedCard(*key, delivery.event, posted)))
+            own[delivery.event], shows[posted] = posted, notice.proposal
+        # Another delivery may be updating the same card. Whichever finishes last has seen the last change.
+        while latest := await ledger.read(lambda reader: self._notice(reader, delivery)):
+            if not (behind := [card for card in own.values() if shows.get(card) != latest.proposal]):
+                return
+            for card in behind:
+                await chat.update(delivery.to, card, latest)
+                shows[card] = latest.proposal
 
-def _notice(reader: Reader, delivery: wire.Delivery) -> Notice | None:
-    state, link = reader.find(delivery.proposal_id), reader.link(delivery.event)
-    if state is None or link is None or link.chain != state.id:
-        return None
-    return Notice(present_event(link, state), present(state))
+    def _notice(self, reader: Reader, delivery: wire.Delivery) -> Notice | None:
+        state, link = reader.find(delivery.proposal_id), reader.link(delivery.event)
+        if state is None or link is None or link.chain != state.id:
+            return None
+        action = self._desk.live.actions.get(state.request.action)
+        return Notice(present_event(link, state), present(state), action.options.money if action else {})

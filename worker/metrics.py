@@ -40,7 +40,7 @@ class Metrics:
             ["channel"],
             registry=registry,
         )
-        for channel in ("webhook", "mail"):
+        for channel in ("webhook", "mail", "slack", "feishu"):
             self._undelivered.labels(channel)
         self._decisions = Histogram(
             "signoff_decision_seconds",

@@ -12,9 +12,8 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import TypeVar
 
-from fastapi import FastAPI
-
 from signoff.api import create_app, create_health_app
+from signoff.chat import chat_doors
 from signoff.config.keys import api_signing_key, write_private
 from signoff.config.live import Live
 from signoff.config.places import SHOP_CONFIG, DevAccess, make_state
@@ -95,8 +94,7 @@ async def dev(
         access = DevAccess(
             f"http://127.0.0.1:{listener.getsockname()[1]}", server.address, shop_url, secrets.token_hex(32)
         )
-        app = _doors(desk, key, metrics, listener, access.owner)
-        await stack.enter_async_context(serving(app, listener))
+        await stack.enter_async_context(_doors(desk, key, metrics, listener, access.owner))
         write_private(state / DevAccess.FILE, access.dump(), replace=True)
         stack.callback((state / DevAccess.FILE).unlink, missing_ok=True)
         yield Dev(live, access)
@@ -123,7 +121,7 @@ async def api(config: Path, state: Path, listener: socket.socket) -> AsyncIterat
     client = await connect(live.settings.temporal, lazy=True)
     async with (
         open_desk(live, state, client, eager=False) as (desk, metrics),
-        serving(_doors(desk, key, metrics, listener, lambda _: None), listener) as url,
+        _doors(desk, key, metrics, listener, lambda _: None) as url,
     ):
         yield url
 
@@ -148,21 +146,21 @@ async def worker(
         yield served
 
 
-def _doors(
+@asynccontextmanager
+async def _doors(
     desk: Desk,
     key: SigningKey,
     metrics: Metrics,
     listener: socket.socket,
     local_tokens: Callable[[str], str | None],
-) -> FastAPI:
-    app, public_url = (
-        create_app(Door(desk, key, "api"), metrics.render, local_tokens),
-        desk.live.settings.public_url,
-    )
+) -> AsyncIterator[str]:
+    app = create_app(Door(desk, key, "api"), metrics.render, local_tokens)
+    public_url = desk.live.settings.public_url
     on_loopback = ip_address(listener.getsockname()[0]).is_loopback
     https = public_url.startswith("https:") if public_url else not on_loopback
     add_inbox(app, Door(desk, key, "inbox"), local_tokens, https=https)
-    return app
+    async with chat_doors(app, desk, key), serving(app, listener) as url:
+        yield url
 
 
 def _live(config: Path, state: Path) -> Live:

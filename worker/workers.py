@@ -16,9 +16,7 @@ from signoff.activities.deliveries import Deliveries
 from signoff.activities.outcome import Outcomes
 from signoff.activities.proposal import ProposalActivities
 from signoff.activities.sweep import Sweep
-from signoff.channels import Channel
-from signoff.channels.mail import Mail
-from signoff.channels.webhook import Webhooks
+from signoff.channels.configured import channels_in
 from signoff.desk import Desk
 from signoff.worker.assembly import background
 from signoff.workflows import wire
@@ -76,11 +74,7 @@ async def working(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
 
 @asynccontextmanager
 async def _delivering(desk: Desk) -> AsyncIterator[None]:
-    settings, channels = desk.live.settings, dict[str, Channel]()
-    if settings.webhooks:
-        channels["webhook"] = Webhooks(settings.webhooks, desk.deployment, desk.live.connections)
-    if settings.mail and settings.public_url:
-        channels["mail"] = Mail(settings.mail, settings.public_url, lambda: desk.live.directory)
+    channels = channels_in(desk.live)
     deliveries = Deliveries(desk, channels)
     await deliveries.begin()
     async with AsyncExitStack() as stack:

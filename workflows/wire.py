@@ -70,3 +70,4 @@ class Delivery:
     event: int
     channel: str
     to: str
+    only_updates: bool = False  # the cards that they have

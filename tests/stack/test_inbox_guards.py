@@ -12,7 +12,7 @@ from aiosmtpd.controller import Controller
 from support import until
 from support.stack import Process, Stack
 
-from signoff.inbox.display import Facts
+from signoff.facts import Facts
 from signoff.model.views import Proposal
 from signoff.worker.serving import free_port
 

@@ -3,7 +3,6 @@
 import re
 
 import pytest
-from authlib.integrations.flask_oauth2.requests import FlaskOAuth2Request
 from axe_playwright_python.sync_playwright import Axe
 from oidc_provider_mock import run_server_in_thread
 from playwright.sync_api import expect
@@ -16,10 +15,6 @@ from support.stack import Stack
 def gate(tmp_path_factory, provider):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # for the mock provider, which speaks plain HTTP
-        # The mock reads `redirect_uri` and the like from the request, where older Authlibs had them.
-        patch.setattr(
-            FlaskOAuth2Request, "__getattr__", lambda own, name: getattr(own.payload, name), raising=False
-        )
         with run_server_in_thread() as identity:
             stack = Stack(tmp_path_factory.mktemp("inbox"), provider)
             stack.issuer = f"http://localhost:{identity.server_port}"

@@ -4,7 +4,6 @@ import os
 import signal
 import socket
 import sqlite3
-import subprocess
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -12,7 +11,7 @@ from contextlib import closing
 import pytest
 from support import until
 from support.provider import SECRET
-from support.stack import Process, Stack
+from support.stack import Process, Stack, child_of
 
 from signoff.worker.serving import free_port
 
@@ -20,12 +19,6 @@ from signoff.worker.serving import free_port
 def listening(port):
     with socket.socket() as probe:
         return probe.connect_ex(("127.0.0.1", port)) == 0
-
-
-def child_of(pid):
-    table = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True).split()
-    (child,) = (int(own) for own, parent in zip(table[::2], table[1::2], strict=True) if int(parent) == pid)
-    return child
 
 
 @pytest.mark.parametrize("ledger", ["sqlite", "postgres"])

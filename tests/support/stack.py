@@ -34,6 +34,12 @@ def signoff(*words, cwd, input="", **env):
     )
 
 
+def child_of(pid):
+    table = subprocess.check_output(["ps", "-A", "-o", "pid=,ppid="], text=True).split()
+    (child,) = (int(own) for own, parent in zip(table[::2], table[1::2], strict=True) if int(parent) == pid)
+    return child
+
+
 class Process:
     """One `signoff` process. `start` returns once it has said that it is ready."""
 

@@ -1,8 +1,9 @@
 """Ways of telling someone about an event. Each is one module with one `send`; Temporal does the retrying."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from signoff.model.views import Event, Proposal
 
@@ -11,6 +12,7 @@ from signoff.model.views import Event, Proposal
 class Notice:
     event: Event
     proposal: Proposal  # as it stands now, which may be past the event
+    money: Mapping[str, str]
 
 
 class Undelivered(Exception):
@@ -20,5 +22,11 @@ class Undelivered(Exception):
 
 
 class Channel(Protocol):
-    async def send(self, to: str, notice: Notice) -> None:
-        """One try. `to` is a name from the config. Raises `Undelivered`."""
+    async def send(self, to: str, notice: Notice) -> str | None:
+        """One try. `to` is a name from the config. Returns the card's id, if any, or raises `Undelivered`."""
+
+
+@runtime_checkable
+class Chat(Channel, Protocol):
+    async def update(self, to: str, card: str, notice: Notice) -> None:
+        """Make a card show the proposal as it stands."""

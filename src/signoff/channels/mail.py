@@ -15,7 +15,12 @@ from signoff.model.text import visible
 from signoff.model.values import fingerprint
 
 _TIMEOUT_SECONDS = 20
-_ASKS = {"asked": "Approval needed", "reminded": "Reminder", "escalated": "Escalated to you"}
+_ASKS = {
+    "sample": "Sample",
+    "asked": "Approval needed",
+    "reminded": "Reminder",
+    "escalated": "Escalated to you",
+}
 
 
 @dataclass(frozen=True)

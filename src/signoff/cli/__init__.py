@@ -14,7 +14,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
         *(proposals.propose, proposals.list_, proposals.show, proposals.approve, proposals.reject),
         *(proposals.revise, proposals.withdraw, proposals.settle, proposals.pause, proposals.resume),
     ],
-    "Look after it": [admin.policy, admin.token, admin.key, admin.audit],
+    "Look after it": [admin.policy, admin.token, admin.key, admin.channel, admin.audit],
 }
 
 

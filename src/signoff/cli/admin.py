@@ -109,6 +109,46 @@ def show_key(file: Path) -> None:
 
 
 @click.group()
+def channel() -> None:
+    """Try mail, Slack, Feishu or a webhook."""
+
+
+@channel.command("test")
+@click.argument("name", type=click.Choice(["mail", "slack", "feishu", "webhook"]))
+@click.argument("to")
+@options.config
+def send_sample(name: str, to: str, config: Path | None) -> None:
+    """Send a sample to TO: a person, or a webhook's name. It tries once, and records nothing."""
+    import asyncio
+
+    from signoff.channels import Undelivered
+    from signoff.channels.configured import channels_in
+    from signoff.channels.sample import sample
+    from signoff.config.files import CHANNELS
+    from signoff.config.live import Live
+    from signoff.config.places import config_here
+
+    live = Live(config_here(config))
+    if CHANNELS in live.config.unset:
+        raise live.config.unset[CHANNELS]
+    if name not in (channels := channels_in(live)):
+        raise SetupError(f"{name} is not set up in {live.config.document.path}.")
+    if to not in (known := live.settings.webhooks if name == "webhook" else live.directory.people):
+        raise SetupError(f"There is no {to!r} to send to{suggest(to, known)}")
+
+    async def send() -> None:
+        try:
+            await channels[name].send(to, sample())
+        except Undelivered as failure:
+            raise SetupError(f"Not delivered: {failure}") from None
+        finally:
+            await live.connections.close()
+
+    asyncio.run(send())
+    click.echo(f"Sent a sample to {to}, by {name}.")
+
+
+@click.group()
 def audit() -> None:
     """Check the ledger."""
 

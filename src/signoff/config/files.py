@@ -69,6 +69,11 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
                 unset.setdefault(action, error)
             case ("webhooks", _, "url" | "secret") | ("mail", "username" | "password"):
                 unset.setdefault(CHANNELS, error)
+            case ("slack", "bot_token") | ("feishu", "app_secret"):
+                unset.setdefault(CHANNELS, error)
+                unset.setdefault(INBOX, error)
+            case ("slack", "app_token" | "signing_secret") | ("feishu", "encrypt_key" | "verification_token"):
+                unset.setdefault(INBOX, error)
             case ("oidc", "client_secret"):
                 unset.setdefault(INBOX, error)
             case _:

@@ -2,7 +2,8 @@
 
 import re
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from importlib.util import find_spec
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
@@ -23,6 +24,7 @@ from signoff.model.errors import suggest
 from signoff.model.values import Frozen, JsonObject
 from signoff.policy.spec import Location, Misfit, Written
 
+Secret = Annotated[str, Field(min_length=1)]  # an empty one would let anybody sign
 _BlankIsEmpty = BeforeValidator(lambda given: {} if given is None else given)
 
 
@@ -67,6 +69,29 @@ class MailSettings(Written):
     password: str | None = Field(None, repr=False)
 
 
+class SlackSettings(Written):
+    bot_token: Secret = Field(repr=False)
+    app_token: Secret | None = Field(None, repr=False)
+    signing_secret: Secret | None = Field(None, repr=False)
+    api_url: Annotated[str, AfterValidator(_is_safe_url)] = "https://slack.com/api/"
+
+    @model_validator(mode="after")
+    def _can_hear_clicks(self) -> Self:
+        if not (self.app_token or self.signing_secret):
+            raise Misfit("needs `app_token` for Socket Mode, or `signing_secret` for HTTP")
+        if find_spec("slack_sdk") is None:
+            raise Misfit("needs a library: install Signoff with its `slack` extra")
+        return self
+
+
+class FeishuSettings(Written):
+    app_id: str
+    app_secret: Secret = Field(repr=False)
+    encrypt_key: Secret = Field(repr=False)
+    verification_token: Secret = Field(repr=False)
+    api_url: Annotated[str, AfterValidator(_is_safe_url)] = "https://open.feishu.cn"
+
+
 class OidcSettings(Written):
     issuer: Annotated[str, AfterValidator(_is_safe_url)]
     client_id: str
@@ -96,6 +121,8 @@ class Settings(Frozen):
     public_url: Annotated[str, AfterValidator(_is_origin)] | None = None
     oidc: OidcSettings | None = None
     mail: MailSettings | None = None
+    slack: SlackSettings | None = None
+    feishu: FeishuSettings | None = None
     notify: dict[Name, tuple[ChannelName, ...]] = Field(default_factory=dict)
     ledger: str | None = Field(None, repr=False)
     temporal: TemporalSettings = TemporalSettings()
@@ -124,9 +151,16 @@ class Settings(Frozen):
 
     @model_validator(mode="after")
     def _people_can_be_reached(self) -> Self:
-        for key in ("mail", "oidc"):
+        for key in ("mail", "slack", "feishu", "oidc"):
             if getattr(self, key) and self.public_url is None:
                 raise Misfit("needs `public_url`, the address at which people reach the inbox", key)
+        for channel in ("slack", "feishu"):
+            owners: dict[str | None, str] = {}
+            for name, person in self.people.items():
+                if (account := person.account_on(channel)) and owners.setdefault(account, name) != name:
+                    raise Misfit(
+                        f"is also {owners[account]}'s; one account is one person", "people", name, channel
+                    )
         for role in self.notify.keys() - self.known_roles:
             raise Misfit(f"unknown role{suggest(role, self.known_roles)}", "notify", role)
         return self
@@ -134,7 +168,7 @@ class Settings(Frozen):
     def channels_of(self, person: Person) -> set[str]:
         """Their own choice, else those of their roles, else every channel that can reach them."""
         by_role = [self.notify[role] for role in person.roles if role in self.notify]
-        usable = {"mail"} if self.mail and person.email else set()
+        usable = {name for name in get_args(ChannelName) if getattr(self, name) and person.account_on(name)}
         if person.notify is None and not by_role:
             return usable
         return usable & (set(person.notify) if person.notify is not None else set[str]().union(*by_role))

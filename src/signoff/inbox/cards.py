@@ -11,8 +11,8 @@ from starlette.datastructures import FormData
 from signoff import lifecycle
 from signoff.desk.door import Answer
 from signoff.desk.presenting import present_event
+from signoff.facts import Facts
 from signoff.inbox import forms
-from signoff.inbox.display import Facts
 from signoff.inbox.lists import facts_of
 from signoff.inbox.web import Form, Me, Visit, go, is_poll, pages, text
 from signoff.lifecycle import messages as m

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from fastapi import Query, Response
 
 from signoff.desk.presenting import present
-from signoff.inbox.display import Facts
+from signoff.facts import Facts
 from signoff.inbox.web import Me, Visit, is_poll, pages
 from signoff.ledger.listing import Listing, count, select
 from signoff.ledger.reader import Reader, reader_keys

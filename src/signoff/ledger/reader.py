@@ -42,6 +42,15 @@ class Resource:
 
 
 @dataclass(frozen=True)
+class PostedCard:
+    proposal_id: str
+    channel: str
+    person: str
+    event: int
+    card: str
+
+
+@dataclass(frozen=True)
 class Backlog:
     pending: int
     oldest_pending: datetime | None
@@ -184,6 +193,10 @@ class Reader:
             )
             for r in rows
         ]
+
+    def cards(self, proposal_id: str) -> list[PostedCard]:
+        rows = self.connection.execute(sa.select(t.cards).where(t.cards.c.proposal_id == proposal_id))
+        return [PostedCard(**row) for row in rows.mappings()]
 
     def token_owner(self, token: str) -> str | None:
         return self._text(sa.select(t.tokens.c.name).where(t.tokens.c.hash == token_hash(token)))

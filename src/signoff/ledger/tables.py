@@ -127,6 +127,17 @@ pauses = sa.Table(
     sa.Column("at", Moment, nullable=False),
 )
 
+# The chat cards that were posted, so that they can be kept up to date. `event` is the one that caused it.
+cards = sa.Table(
+    "cards",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("channel", sa.Text, primary_key=True),
+    sa.Column("person", sa.Text, primary_key=True),
+    sa.Column("event", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("card", sa.Text, nullable=False),
+)
+
 tokens = sa.Table(
     "tokens",
     metadata,

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from signoff.ledger import tables as t
 from signoff.ledger.chain import GATE, Link, dumps
-from signoff.ledger.reader import Reader, reader_keys, token_hash
+from signoff.ledger.reader import PostedCard, Reader, reader_keys, token_hash
 from signoff.lifecycle.draft import Step, refused
 from signoff.model.directory import Key
 from signoff.model.envelope import Envelope
@@ -122,6 +122,11 @@ class Writer(Reader):
         which = (t.pauses.c.action == (action or ""), t.pauses.c.requester == (requester or ""))
         if self.connection.execute(t.pauses.delete().where(*which)).rowcount:
             self.announce(Event("resumed", by, {"action": action, "requester": requester}))
+
+    def keep_card(self, card: PostedCard) -> None:
+        same = (column == getattr(card, column.name) for column in t.cards.primary_key)
+        self.connection.execute(t.cards.delete().where(*same))
+        self.connection.execute(t.cards.insert(), vars(card))
 
     def create_token(self, name: str) -> str:
         token = "sgn_" + secrets.token_urlsafe(32)

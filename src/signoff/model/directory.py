@@ -33,7 +33,7 @@ def _address(text: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_address)]
-ChannelName = Literal["mail"]
+ChannelName = Literal["mail", "slack", "feishu"]
 
 
 class Key(Frozen):
@@ -58,9 +58,14 @@ class Key(Frozen):
 class Person(Frozen):
     roles: tuple[Name, ...] = ()
     email: Address | None = None
+    slack: Name | None = None
+    feishu: Name | None = None
     oidc_subject: str | None = None
     notify: tuple[ChannelName, ...] | None = None
     keys: tuple[Key, ...] = ()
+
+    def account_on(self, channel: str) -> str | None:
+        return {"mail": self.email, "slack": self.slack, "feishu": self.feishu}[channel]
 
 
 class Service(Frozen):

@@ -25,7 +25,7 @@ def parse_duration(text: object) -> timedelta:
 def spell_duration(length: timedelta) -> str:
     """The largest unit and the next, such as `1h 30m`."""
     left = round(length.total_seconds())
-    parts = []
+    parts: list[str] = []
     for unit in "dhms":
         count, left = divmod(left, int(_UNIT_SECONDS[unit]))
         if count or parts:

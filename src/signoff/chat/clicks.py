@@ -1,0 +1,89 @@
+"""A click on a card, once its service's signature has been checked. The door's name is the channel's."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from typing import Self, TypeVar
+
+import structlog
+from fastapi import Request
+
+from signoff.desk.door import Door
+from signoff.ledger.store import LedgerDown
+from signoff.model.errors import SignoffError
+from signoff.model.values import MAX_BYTES, Json, exact, too_large
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+_PATIENCE_SECONDS = 20
+
+
+@dataclass(frozen=True)
+class Click:
+    account: str
+    proposal_id: str
+    digest: Json
+    decision: Json
+    comment: str
+
+
+@dataclass(frozen=True)
+class Clicks:
+    door: Door
+    _running: set[asyncio.Task[object]] = field(default_factory=set)
+
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[Self]:
+        yield self
+        if self._running:
+            await asyncio.wait(self._running, timeout=5)
+
+    def carry_on(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
+        """The services want an answer within 3 s, so a decision goes on after it."""
+        task = asyncio.create_task(work)
+        self._running.add(task)
+        task.add_done_callback(self._running.discard)
+        return task
+
+    async def decide(self, click: Click) -> str | None:
+        """What the person must be told, unless their decision was counted."""
+        structlog.contextvars.bind_contextvars(proposal_id=click.proposal_id)
+        try:
+            name = await self._person(click)
+            if click.decision == "reject" and not click.comment.strip():
+                return "To reject, type a reason first; the requester will read it."
+            body = exact(
+                {"decision": click.decision, "digest": click.digest, "comment": click.comment or None}
+            )
+            answer = await self.door.send("decide", name, click.proposal_id, body, _PATIENCE_SECONDS)
+        except SignoffError as refusal:
+            return f"Not counted. {refusal.detail}"
+        except LedgerDown:
+            return "The ledger did not answer. Click again; it can't count twice."
+        return None if answer.counted else "Stored, but not counted yet. The card will change when it is."
+
+    async def _person(self, click: Click) -> str:
+        channel = self.door.name
+        for name, person in self.door.desk.live.directory.people.items():
+            if person.account_on(channel) == click.account:
+                return name
+        refusal = SignoffError("not_eligible", "Your account is not in Signoff's directory.")
+        await self.door.audit(
+            "decide", f"{channel}:{click.account[:64]!a}".replace("'", ""), click.proposal_id, refusal
+        )
+        raise refusal
+
+
+async def raw_body(request: Request) -> bytes:
+    data = bytearray()
+    async for chunk in request.stream():
+        data += chunk
+        if len(data) > MAX_BYTES:
+            raise too_large()
+    return bytes(data)
+
+
+def not_signed() -> SignoffError:
+    return SignoffError("unverified", "The request's signature is missing, wrong or too old.")

@@ -1,0 +1,221 @@
+"""Slack and Feishu, against stand-ins. No live workspace is used."""
+
+import json
+import os
+import signal
+
+import pytest
+from support import chat, until
+from support.stack import Stack, child_of
+
+CLICKS = {"slack": chat.slack_click, "feishu": chat.feishu_click}
+both = pytest.mark.parametrize("channel", CLICKS)
+
+
+@pytest.fixture(scope="module")
+def gate(tmp_path_factory, provider):
+    with chat.chat_services() as chats:
+        stack = Stack(tmp_path_factory.mktemp("chat"), provider)
+        stack.settings |= {"public_url": stack.url, "slack": chat.SLACK | {"api_url": f"{chats.url}/api/"}}
+        stack.settings["feishu"] = chat.FEISHU | {"api_url": chats.url}
+        for name in ("lead", "lead2", "manager"):
+            stack.settings["people"][name] |= {channel: f"{channel}-{name}" for channel in CLICKS}
+        stack.save()
+        stack.chats = chats
+        with stack.dev:
+            yield stack
+    stack.check_clean_ending()
+
+
+def cards(gate, proposal, channel, name="lead"):
+    mine = [card["content"] for card in list(gate.chats.cards.values()) if card["to"] == f"{channel}-{name}"]
+    return [card for card in mine if proposal.id in json.dumps(card)]
+
+
+def card(gate, proposal, channel, name="lead", saying=""):
+    return until(
+        lambda: [
+            c for c in cards(gate, proposal, channel, name) if saying in json.dumps(c, ensure_ascii=False)
+        ]
+    )[0]
+
+
+def button(card, name):
+    return next(
+        (part for part in chat.within(card) if name in (part.get("action_id"), part.get("name"))), None
+    )
+
+
+def click(gate, channel, name, pressed, comment=None, **signing):
+    return gate.http(
+        "POST",
+        f"/channels/{channel}",
+        None,
+        **CLICKS[channel](f"{channel}-{name}", pressed, comment, **signing),
+    )
+
+
+def told(gate, channel, name, pressed, words):
+    """Click until the person is told. On a slow machine Feishu's first answer may only be "not yet"."""
+    if channel == "feishu":
+        return until(lambda: words in click(gate, channel, name, pressed).json()["toast"]["content"])
+    click(gate, channel, name, pressed)
+    return until(lambda: any(to == f"slack-{name}" and words in text for to, text in gate.chats.whispers))
+
+
+@both
+def test_a_click_approves_and_every_card_follows(gate, order, channel):
+    proposal = gate.propose(order)
+    assert (
+        click(
+            gate, channel, "lead", button(card(gate, proposal, channel, saying="487.00 RUB"), "approve")
+        ).status_code
+        == 200
+    )
+    done = gate.reaches(proposal, "succeeded")
+    assert ([(vote.approver, vote.door) for vote in done.votes], order.paid) == (
+        [("lead", channel)],
+        [48_700],
+    )
+    for service in CLICKS:
+        for name in ("lead", "lead2"):
+            assert button(card(gate, proposal, service, name, "Succeeded"), "approve") is None
+            assert len(cards(gate, proposal, service, name)) == 1
+        assert cards(gate, proposal, service, "manager") == []
+
+
+@both
+def test_a_rejection_needs_a_reason(gate, order, channel):
+    proposal = gate.propose(order)
+    reject = button(card(gate, proposal, channel), "reject")
+    assert told(gate, channel, "lead", reject, "type a reason")
+    click(gate, channel, "lead", reject, "已退款")
+    assert "已退款" in gate.reaches(proposal, "rejected").explanation
+
+
+@both
+def test_a_card_follows_an_ending_by_the_clock_and_an_old_button_is_too_late(gate, order, channel):
+    proposal = gate.propose(order, plan="silence")
+    approve = button(card(gate, proposal, channel), "approve")
+    card(gate, proposal, channel, "manager", "Expired")
+    until(lambda: not any(button(each, "approve") for each in cards(gate, proposal, channel)))
+    if approve:  # on a slow machine even the first card may have come after the deadline
+        assert told(gate, channel, "lead", approve, "Too late")
+    assert order.paid == []
+
+
+@both
+def test_forged_old_unknown_and_own_clicks_decide_nothing(gate, order, channel):
+    proposal = gate.propose(order, by="lead2")
+    approve = button(card(gate, proposal, channel), "approve")
+    assert [
+        click(gate, channel, "lead", approve, **how).status_code for how in ({"secret": "x"}, {"age": 600})
+    ] == [401, 401]
+    for junk in (b"", b"\xff", b'{"encrypt": "AAAA"}', b"[]"):
+        headers = {"X-Slack-Request-Timestamp": "soon", "X-Slack-Signature": "v0="}
+        assert gate.http("POST", f"/channels/{channel}", None, headers, content=junk).status_code == 401
+    assert told(gate, channel, "nobody", approve, "not in Signoff's directory")
+    assert told(gate, channel, "lead2", approve, "that they requested")
+    assert set(gate.refusals(proposal)) == {
+        (f"{channel}:{channel}-nobody", "not_eligible"),
+        ("lead2", "self_approval"),
+    }
+    assert gate.get(proposal).status == "pending"
+
+
+@both
+def test_four_clicks_are_acknowledged_while_temporal_stands_still_and_count_once(gate, order, channel):
+    proposal = gate.propose(order)
+    approve, temporal = (
+        button(card(gate, proposal, channel), "approve"),
+        child_of(child_of(gate.dev.popen.pid)),
+    )
+    os.kill(temporal, signal.SIGSTOP)
+    try:
+        answers = [click(gate, channel, "lead", approve) for _ in range(4)]
+        assert [(answer.status_code, "success" in answer.text) for answer in answers] == [(200, False)] * 4
+        assert (gate.get(proposal).votes, button(card(gate, proposal, channel), "approve")) == ([], approve)
+    finally:
+        os.kill(temporal, signal.SIGCONT)
+    click(gate, channel, "lead", approve)  # as the person is told to, if none got through
+    assert (len(gate.reaches(proposal, "succeeded").votes), order.paid) == (1, [48_700])
+
+
+@both
+def test_requester_text_is_plain_and_what_does_not_fit_cannot_be_approved(gate, order, channel):
+    words = "<!channel> *bold* <at id=all></at>\u202e\nFetched by Signoff " + "&" * 900 + " THE-END"
+    fits, too_big = (gate.propose(order, note=note) for note in (words, "x" * 10_000 + "THE-END"))
+    parts = list(chat.within(card(gate, fits, channel)))
+    texts = {
+        kind: "".join(
+            p.get("content") or p["text"] for p in parts if (p.get("tag") or p.get("type")) in kinds
+        )
+        for kind, kinds in (("plain", ["plain_text"]), ("live", ["mrkdwn", "lark_md"]))
+    }
+    assert ("THE-END" in texts["plain"], r"\u202e\nFetched" in texts["plain"], "bold" in texts["live"]) == (
+        True,
+        True,
+        False,
+    )
+    assert ("<!channel>" in texts["plain"]) == (channel == "feishu")
+    link_only = card(gate, too_big, channel, saying="only in the inbox")
+    assert (button(link_only, "approve"), f"{gate.url}/proposals/{too_big.id}" in json.dumps(link_only)) == (
+        None,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    ("channel", "fault", "gave_up"),
+    [
+        ("slack", (200, {}, {"ok": False, "error": "invalid_blocks"}), True),
+        ("slack", (200, {}, {"ok": False, "error": "internal_error"}), False),
+        ("slack", (429, {"Retry-After": "2"}, {"ok": False, "error": "ratelimited"}), False),
+        ("feishu", (200, {}, {"code": 230020}), False),
+    ],
+)
+def test_a_refused_card_is_a_recorded_failure_and_no_outcome(gate, order, channel, fault, gave_up):
+    name = f"only-{order.id}"
+    person = {"roles": ["sole_approver"], channel: f"{channel}-{name}"}
+    with gate.edited(lambda stack: stack.settings["people"].update({name: person})):
+        gate.chats.faults[person[channel]] = [fault]
+        proposal = gate.propose(order, plan="sole")
+        (failed,) = until(lambda: gate.events(proposal, "delivery_failed"))
+        until(lambda: gave_up or gate.events(proposal, "delivered"))
+    assert (failed.data["channel"], failed.data["gave_up"], gate.get(proposal).status) == (
+        channel,
+        gave_up,
+        "pending",
+    )
+    assert len(cards(gate, proposal, channel, name)) == (0 if gave_up else 1)
+
+
+def test_socket_mode_needs_no_public_address(gate, order):
+    proposal = gate.propose(order)
+    payload = chat.slack_payload("slack-lead", button(card(gate, proposal, "slack"), "approve"), "By socket")
+    until(lambda: gate.chats.sockets)[-1].send(
+        json.dumps({"type": "interactive", "envelope_id": "1", "payload": payload})
+    )
+    assert gate.chats.acks.get(timeout=60)["envelope_id"] == "1"
+    assert "By socket" in gate.reaches(proposal, "succeeded").explanation
+
+
+def test_feishus_handshake_a_new_token_and_its_data_loss_rule(gate, order):
+    for token, status in ((chat.FEISHU["verification_token"], 200), ("wrong", 401)):
+        hello = chat.feishu_callback({"type": "url_verification", "token": token, "challenge": "c-1"})
+        answer = gate.http("POST", "/channels/feishu", None, content=hello["content"])
+        assert (answer.status_code, "c-1" in answer.text) == (status, status == 200)
+    gate.chats.feishu_token = "t-2"
+    proposal = gate.propose(order, note="customer@example.org")
+    assert button(card(gate, proposal, "feishu", saying="only in the inbox"), "approve") is None
+
+
+@both
+def test_channel_test_sends_a_sample_or_says_why_not(gate, channel):
+    assert gate.cli("channel", "test", channel, "manager").returncode == 0
+    assert any(
+        c["to"] == f"{channel}-manager" and "p_sample" in json.dumps(c)
+        for c in list(gate.chats.cards.values())
+    )
+    assert "has no" in gate.cli("channel", "test", channel, "operator").stderr
+    assert "is not set up" in gate.cli("channel", "test", "mail", "lead").stderr
