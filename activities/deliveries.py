@@ -20,8 +20,9 @@ from signoff.desk import Desk
 from signoff.desk.presenting import present, present_event
 from signoff.ledger.chain import Link
 from signoff.ledger.reader import PostedCard, Reader
+from signoff.ledger.store import LedgerDown
 from signoff.ledger.writer import Writer
-from signoff.model.state import DELIVERY_EVENTS, Event, State
+from signoff.model.state import ASKING_EVENTS, DELIVERY_EVENTS, Event, State
 from signoff.model.values import JsonObject
 from signoff.model.views import Proposal
 from signoff.policy.approvers import audience, may_read
@@ -38,6 +39,7 @@ _BATCH = 100
 class Deliveries:
     def __init__(self, desk: Desk, channels: Mapping[str, Channel]) -> None:
         self._desk, self._channels = desk, channels
+        self._cursor = 0  # in case a worker whose config has no channel clears the shared one
         self.task_queue = f"{desk.courier.task_queue}.deliveries"  # so that a hung receiver starves no effect
 
     async def begin(self) -> None:
@@ -46,6 +48,7 @@ class Deliveries:
         def mark(writer: Writer) -> None:
             if self._channels:
                 writer.set_once(_RELAYED, str(writer.last_seq()))
+                self._cursor = int(writer.setting(_RELAYED) or 0)
             else:
                 writer.unset(_RELAYED)
 
@@ -61,7 +64,7 @@ class Deliveries:
 
     async def _relay_a_batch(self) -> None:
         def unrelayed(reader: Reader) -> tuple[list[wire.Delivery], int] | None:
-            after = int(reader.setting(_RELAYED) or reader.last_seq())
+            after = int(reader.setting(_RELAYED) or self._cursor)
             links, last = reader.feed(readable_by=None, after=after, size=_BATCH)
             known = {
                 chain: (reader.get(chain), reader.cards(chain)) for chain in {link.chain for link in links}
@@ -77,8 +80,7 @@ class Deliveries:
             for delivery in batch[0]:
                 await self._start(delivery)
             await self._desk.ledger.write(lambda writer: advance(writer, batch[1]))
-        else:
-            await self.begin()  # in case a worker with an older config has cleared the mark
+            self._cursor = batch[1]
 
     def _due(self, link: Link, state: State, cards: list[PostedCard]) -> Iterator[wire.Delivery]:
         live = self._desk.live
@@ -93,6 +95,7 @@ class Deliveries:
             for channel in live.settings.channels_of(people[name])
         }
         changes_cards = "status" in link.data or link.type in (
+            "held",
             "voted",
             "escalated",
             "late_success",
@@ -118,32 +121,48 @@ class Deliveries:
         structlog.contextvars.bind_contextvars(proposal_id=delivery.proposal_id)
         attempt = activity.info().attempt
         notice = await self._desk.ledger.read(lambda reader: self._notice(reader, delivery))
-        channel = self._channels.get(delivery.channel)
-        if notice is None or channel is None:
+        if notice is None:
             return False
         try:
             async with heartbeating():
-                await (
-                    self._chat(channel, delivery, notice)
-                    if isinstance(channel, Chat)
-                    else channel.send(delivery.to, notice)
-                )
+                sent = await self._try(delivery, notice)
         except Undelivered as failure:
             gave_up = failure.permanent or attempt >= MOST_ATTEMPTS
             log.warning("delivery.failed", channel=delivery.channel, to=delivery.to, cause=str(failure))
-            if attempt == 1 or gave_up:
+            if gave_up or not await self._has_failed(delivery, notice):
                 await self._note(
                     delivery, notice, "delivery_failed", {"cause": str(failure)}, gave_up=gave_up
                 )
             if gave_up:
                 return False
             backoff = timedelta(seconds=2 ** (attempt - 1))
-            raise again_in(
-                min(max(backoff, failure.retry_after or backoff), _LONGEST_PAUSE), "undelivered"
-            ) from None
-        if attempt > 1:
+            pause = min(max(backoff, failure.retry_after or backoff), _LONGEST_PAUSE)
+            raise again_in(pause, "undelivered") from None
+        if sent and attempt > 1 and await self._has_failed(delivery, notice):
             await self._note(delivery, notice, "delivered", {})
-        return True
+        return sent
+
+    async def _try(self, delivery: wire.Delivery, notice: Notice) -> bool:
+        """False if it is no longer needed: nobody is asked to decide what has been decided."""
+        if (channel := self._channels.get(delivery.channel)) is None:
+            raise Undelivered("this worker's config lacks the channel")
+        asks = delivery.channel != "webhook" and notice.event.type in ASKING_EVENTS
+        is_due = not (delivery.only_updates or (asks and notice.proposal.status != "pending"))
+        try:
+            if isinstance(channel, Chat):
+                await self._chat(channel, delivery, notice, post=is_due)
+            elif is_due:
+                await channel.send(delivery.to, notice)
+        except (Undelivered, LedgerDown):
+            raise
+        except Exception as error:  # only its kind: its text might hold a credential
+            raise Undelivered(type(error).__name__) from None
+        return is_due or delivery.only_updates
+
+    async def _has_failed(self, delivery: wire.Delivery, notice: Notice) -> bool:
+        links = await self._desk.ledger.read(lambda reader: reader.links(delivery.proposal_id))
+        ours = {"channel": delivery.channel, "to": delivery.to, "event": notice.event.id}
+        return any(link.type == "delivery_failed" and ours.items() <= link.data.items() for link in links)
 
     async def _note(
         self, delivery: wire.Delivery, notice: Notice, kind: str, details: JsonObject, **more: bool
@@ -154,24 +173,31 @@ class Deliveries:
         event = Event(kind, data=data, details=details)
         await self._desk.ledger.write(lambda writer: writer.note(writer.get(delivery.proposal_id), event))
 
-    async def _chat(self, chat: Chat, delivery: wire.Delivery, notice: Notice) -> None:
+    async def _chat(self, chat: Chat, delivery: wire.Delivery, notice: Notice, *, post: bool) -> None:
         """Post a card if one is due, then update the person's cards until they show what the ledger has."""
         ledger, key = self._desk.ledger, (delivery.proposal_id, delivery.channel, delivery.to)
         cards = await ledger.read(lambda reader: reader.cards(delivery.proposal_id))
         own = {card.event: card.card for card in cards if (card.channel, card.person) == key[1:]}
         shows: dict[str, Proposal] = {}
-        is_overtaken = "to" in notice.event.data and notice.proposal.status != "pending"
-        is_due = not (delivery.only_updates or delivery.event in own or is_overtaken)
-        if is_due and (posted := await chat.send(delivery.to, notice)):
+        # An earlier try may have posted it and lost the reply. Only posting again tells us which card it is.
+        is_retry = activity.info().attempt > 1 and not delivery.only_updates
+        if (post or (is_retry and chat.deduplicates)) and delivery.event not in own:
+            own[delivery.event] = posted = str(await chat.send(delivery.to, notice))
             await ledger.write(lambda writer: writer.keep_card(PostedCard(*key, delivery.event, posted)))
-            own[delivery.event], shows[posted] = posted, notice.proposal
+            shows |= {} if is_retry else {posted: notice.proposal}
         # Another delivery may be updating the same card. Whichever finishes last has seen the last change.
+        failures: list[Undelivered] = []
         while latest := await ledger.read(lambda reader: self._notice(reader, delivery)):
             if not (behind := [card for card in own.values() if shows.get(card) != latest.proposal]):
-                return
+                break
             for card in behind:
-                await chat.update(delivery.to, card, latest)
                 shows[card] = latest.proposal
+                try:
+                    await chat.update(delivery.to, card, latest)
+                except Undelivered as failure:  # a deleted card must not keep the others out of date
+                    failures.append(failure)
+        if failures:
+            raise min(failures, key=lambda failure: failure.permanent)
 
     def _notice(self, reader: Reader, delivery: wire.Delivery) -> Notice | None:
         state, link = reader.find(delivery.proposal_id), reader.link(delivery.event)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from signoff.model.directory import OPERATOR, Directory
 from signoff.model.ruling import Stage
-from signoff.model.state import UNCLAIMED, State, Status
+from signoff.model.state import ASKING_EVENTS, UNCLAIMED, State, Status
 from signoff.model.values import JsonObject
 
 
@@ -47,7 +47,7 @@ def may_read(state: State, name: str, directory: Directory) -> bool:
 
 def audience(event: str, data: JsonObject, state: State, directory: Directory) -> frozenset[str]:
     """The people to tell of an event: those it asks, those whose outcome it is, and who can settle it."""
-    told = set(data["to"]) if event in ("asked", "reminded", "escalated") else set()
+    told = set(data["to"]) if event in ASKING_EVENTS else set()
     if "status" in data and data["status"] not in (*UNCLAIMED, Status.EXECUTING):
         told = {state.requester, state.request.on_behalf_of}
     if event == "unknown":

@@ -24,7 +24,7 @@ def gate(tmp_path_factory, provider):
         stack.chats = chats
         with stack.dev:
             yield stack
-    stack.check_clean_ending()
+    stack.check_clean_ending()  # without its log: Temporal is frozen on purpose, and the sweep says so
 
 
 def cards(gate, proposal, channel, name="lead"):
@@ -97,7 +97,7 @@ def test_a_rejection_needs_a_reason(gate, order, channel):
 def test_a_card_follows_an_ending_by_the_clock_and_an_old_button_is_too_late(gate, order, channel):
     proposal = gate.propose(order, plan="silence")
     approve = button(card(gate, proposal, channel), "approve")
-    card(gate, proposal, channel, "manager", "Expired")
+    gate.reaches(proposal, "expired")
     until(lambda: not any(button(each, "approve") for each in cards(gate, proposal, channel)))
     if approve:  # on a slow machine even the first card may have come after the deadline
         assert told(gate, channel, "lead", approve, "Too late")
@@ -211,11 +211,52 @@ def test_feishus_handshake_a_new_token_and_its_data_loss_rule(gate, order):
 
 
 @both
+def test_a_card_names_the_editor_and_a_link_only_one_keeps_the_outcome(gate, order, channel):
+    revised = gate.revise(gate.propose(order), "lead2", amount_minor=9_000)
+    assert card(gate, revised, channel, saying="edited by lead2")
+    big = gate.propose(order, note="x" * 10_000)
+    card(gate, big, channel)
+    gate.reject(big, comment="Too long to read")
+    assert card(gate, big, channel, saying="Too long to read")
+
+
+def test_a_deleted_card_does_not_keep_the_reminder_out_of_date(gate, order):
+    proposal = gate.propose(order, plan="escalating")
+    until(lambda: len(cards(gate, proposal, "slack")) == 2)
+    key = next(
+        k
+        for k, c in list(gate.chats.cards.items())
+        if c["to"] == "slack-lead" and proposal.id in json.dumps(c)
+    )
+    del gate.chats.cards[key]
+    gate.reject(proposal, "lead2", comment="No")
+    assert button(card(gate, proposal, "slack", saying="Rejected"), "approve") is None
+
+
+def test_a_feishu_card_whose_reply_was_lost_is_found_again_and_updated(gate, order):
+    gate.chats.unanswered.add("feishu-lead")
+    try:
+        proposal = gate.propose(order)
+        card(gate, proposal, "feishu")
+        gate.reject(proposal, "lead2", comment="No")
+    finally:
+        gate.chats.unanswered.clear()
+    assert cards(gate, proposal, "feishu")[1:] == []
+    assert button(card(gate, proposal, "feishu", saying="Rejected"), "approve") is None
+
+
+@both
 def test_channel_test_sends_a_sample_or_says_why_not(gate, channel):
     assert gate.cli("channel", "test", channel, "manager").returncode == 0
     assert any(
         c["to"] == f"{channel}-manager" and "p_sample" in json.dumps(c)
         for c in list(gate.chats.cards.values())
     )
+    sample = [
+        c["content"]
+        for c in list(gate.chats.cards.values())
+        if "p_sample" in json.dumps(c) and c["to"] == f"{channel}-manager"
+    ]
+    assert told(gate, channel, "manager", button(sample[0], "approve"), "you are manager")
     assert "has no" in gate.cli("channel", "test", channel, "operator").stderr
     assert "is not set up" in gate.cli("channel", "test", "mail", "lead").stderr

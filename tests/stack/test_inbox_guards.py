@@ -13,6 +13,7 @@ from support import until
 from support.stack import Process, Stack
 
 from signoff.facts import Facts
+from signoff.model.masking import Masking
 from signoff.model.views import Proposal
 from signoff.worker.serving import free_port
 
@@ -106,6 +107,17 @@ def test_money_has_its_currencys_own_exponent(currency, shown):
     assert (facts.money("amount", 1_234_567), facts.money("other", 1)) == (shown, None)
 
 
+def test_a_record_keeps_its_own_currency_and_masking_does_not_hide_a_conflict():
+    hide = Masking().covering(["accounts"], "salt", {"accounts": ["IBAN-ONE", "IBAN-TWO"]}).hide
+    records = [{"amount": 48_700, "currency": "JPY", "fee": 5, "account": "IBAN-ONE"}]
+    shown = {"inspection": hide({"records": records}), "evidence": hide([{"account": "IBAN-TWO"}])}
+    facts = Facts(
+        Proposal.model_construct(args={"currency": "RUB"}, **shown), {"amount": "currency", "fee": "EUR"}
+    )
+    assert [row.money for row in facts.records[0]] == ["48,700 JPY", None, None, None]
+    assert (len(facts.evidence[0].rows[0].fetched), facts.has_masked_facts) == (1, True)
+
+
 class Mailbox:
     def __init__(self):
         self.mail, self.refusals = [], []
@@ -176,3 +188,14 @@ def test_a_refused_mail_shows_on_the_timeline_and_is_retried_unless_that_is_hope
         0 if gave_up else 1,
         "pending",
     )
+
+
+def test_a_mail_that_was_overtaken_is_not_called_delivered(mailing, order):
+    mailing.mailbox.refusals += ["451 Try later"] * 30
+    proposal = mailing.propose(order)
+    (failed,) = until(lambda: mailing.events(proposal, "delivery_failed"))
+    mailing.approve(proposal)
+    run = f"{proposal.id}/{failed.data['event'].removeprefix('e_')}/mail/lead"
+    assert mailing.temporal(lambda client: client.get_workflow_handle(run).result()) is False
+    mailing.mailbox.refusals.clear()
+    assert mailing.events(proposal, "delivered") == []

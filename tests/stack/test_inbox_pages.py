@@ -264,3 +264,48 @@ def test_no_page_has_a_serious_accessibility_finding(gate, visit, order, scheme)
         assert [
             (v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")
         ] == [], path
+
+
+def test_stray_keys_decide_nothing(gate, visit, order):
+    proposal = gate.propose(order)
+    page = visit("lead", card(proposal))
+    posts = []
+    page.on("request", lambda request: request.method == "POST" and posts.append(request.url))
+    page.keyboard.type("bad a ")
+    page.keyboard.press("Enter")
+    page.goto(f"/batch?id={proposal.id}&id=p_none")
+    expect(page.get_by_role("alert")).to_contain_text("p_none")
+    page.get_by_role("checkbox").press("Enter")
+    page.locator("#comment").fill(" ")
+    click(page, "Reject the ticked")
+    expect(page.get_by_role("alert")).to_contain_text("give a reason")
+    assert (len(posts), gate.get(proposal).votes) == (1, [])
+
+
+def test_a_new_secret_is_asked_for_again_after_an_error_and_the_card_shows_the_edit(gate, visit, order):
+    proposal = gate.propose(order, action="discreet", note="the-old-account")
+    page = visit("lead", f"/revise/{proposal.id}")
+    page.get_by_label("note").fill('"the-new-account"')
+    page.get_by_label("amount_minor").fill("40 000")
+    click(page, "Make the new proposal")
+    expect(page.locator("main")).to_contain_text("Type it again")
+    page.get_by_label("amount_minor").fill("40000")
+    page.get_by_label("note").fill('"the-new-account"')
+    click(page, "Make the new proposal")
+    successor = gate.get(gate.reaches(proposal, "superseded").superseded_by)
+    assert successor.args["note"] != proposal.args["note"]
+    batch = visit("lead2", f"/batch?id={successor.id}").locator("article")
+    for words in ("Edited by lead", "What the revision replaced", "48700", "1 of support_lead"):
+        expect(batch).to_contain_text(words)
+
+
+def test_a_list_stays_put_while_a_row_is_ticked(gate, visit, order):
+    first, second = gate.propose(order), gate.propose(order)
+    page = visit("lead", f"/?q={order.id}")
+    page.locator(f"#pick-{second.id}").check()
+    gate.withdraw(first)
+    expect(page.locator("#changed")).to_be_visible()
+    expect(page.locator("a.row")).to_have_count(2)
+    page.locator(f"#pick-{second.id}").uncheck()
+    page.mouse.move(0, 0)
+    expect(page.locator("a.row")).to_have_count(1)

@@ -1,6 +1,7 @@
 """A sensitive argument reaches policy and the provider, and no reader."""
 
 import hashlib
+import re
 import uuid
 
 import pytest
@@ -28,17 +29,17 @@ def test_it_is_masked_wherever_it_is_repeated_and_the_provider_gets_it(stack, or
     order.note = f"pay to {secret}"
     args = stack.args(order, note={"account": secret})
     sent = stack.gate("agent").propose(
-        "discreet", args, key=order.id, reason=f"Wants it on {secret}", evidence=[{"said": secret}]
+        "discreet", args, key=order.id, reason=f"Wants it on {secret}", evidence=[{"said": secret, secret: 1}]
     )
     proposal = stack.reaches(sent, "pending")
-    assert (proposal.args["note"][:8], proposal.reason) == ("[masked:", "Wants it on [masked]")
+    assert (proposal.args["note"][:8], proposal.reason[:-6]) == ("[masked:", "Wants it on [masked ")
     stack.approve(proposal, comment=f"{secret} is theirs")
     stack.reaches(proposal, "succeeded")
     assert order.payments[0]["args"]["note"] == {"account": secret}
 
     outcome = stack.temporal(lambda client: client.get_workflow_handle(proposal.id).result())
     readable = everything_readable(stack, proposal) + str(outcome)
-    assert (secret in readable, "pay to [masked]" in readable) == (False, True)
+    assert (secret in readable, f"pay to {proposal.reason[-14:]}" in readable) == (False, True)
     fields = ("action", "args", "requester", "on_behalf_of", "reason", "evidence", "inspection")
     covered = {"proposal_id": proposal.id} | {name: getattr(proposal, name) for name in fields}
     assert proposal.digest == "sha256:" + hashlib.sha256(rfc8785.dumps(covered)).hexdigest()
@@ -55,7 +56,9 @@ def test_the_mask_follows_the_value_but_cannot_be_looked_up(dev, order, secret, 
 def test_a_revision_keeps_what_is_behind_the_mask_and_hides_what_it_replaced(stack, order, secret):
     order.note, replacement = secret, secret.replace("IBAN", "NEW")
     first = stack.propose(order, action="discreet", note=secret)
-    second = stack.revise(first, note=replacement)
+    args = first.args | {"note": replacement}
+    stack.gate("agent").revise(first.id, args, digest=first.digest, comment=f"use {replacement}")
+    second = stack.get(stack.reaches(first, "superseded").superseded_by)
     third = stack.revise(second, "lead", amount_minor=40_000)
     assert third.args["note"] == second.args["note"]
     stack.approve(third, "lead2")
@@ -67,9 +70,9 @@ def test_a_revision_keeps_what_is_behind_the_mask_and_hides_what_it_replaced(sta
 def test_errors_and_tracebacks_do_not_repeat_it(dev, order, secret, refused):
     with refused("invalid_arguments") as caught:
         dev.propose(order, action="indiscreet", note=f"{secret}?")
-    assert caught.value.errors == {"args.note": "Value error, [masked] is not an account"}
+    assert re.fullmatch(r"Value error, \[masked \w{5}] is not an account", caught.value.errors["args.note"])
     proposal = dev.reaches(dev.propose(order, 100, action="indiscreet", note=f"{secret}\n'\""), "unknown")
-    until(lambda: "KeyError: '[masked]'" in dev.dev.output)
+    until(lambda: "KeyError: '[masked " in dev.dev.output)
     assert secret not in everything_readable(dev, proposal)
 
 

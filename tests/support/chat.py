@@ -40,6 +40,7 @@ class Chats(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.cards, self.whispers, self.faults, self.feishu_token = {}, [], {}, "t-1"
+        self.unanswered = set()  # accounts whose Feishu posts land, but are answered with an error
         self.sockets, self.acks, self.socket_url = [], queue.Queue(), None
 
     def slack(self, method, token, body):
@@ -80,7 +81,10 @@ class Chats(ThreadingHTTPServer):
         if "@example.org" in body["content"]:
             return {"code": 230028}
         key = body["uuid"] if method == "POST" else path.rsplit("/", 1)[1]
-        self.cards[key] = {"to": body.get("receive_id") or self.cards[key]["to"], "content": card}
+        if method == "PATCH" or key not in self.cards:
+            self.cards[key] = {"to": body.get("receive_id") or self.cards[key]["to"], "content": card}
+        if method == "POST" and self.cards[key]["to"] in self.unanswered:
+            return {"code": 2200}
         return {"code": 0, "data": {"message_id": key}}
 
     def listen_to(self, socket):

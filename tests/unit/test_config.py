@@ -191,6 +191,15 @@ def test_signoff_yml_is_found_rather_than_the_example_shop(folder):
     assert check().stdout.startswith("policy.yaml: OK. Rules: 3.")
 
 
+def test_a_token_from_a_file_loses_its_newline_and_a_bad_one_is_not_repeated(folder, monkeypatch):
+    slack = "public_url: http://127.0.0.1:1\nslack: {bot_token: b, app_token: '${APP_TOKEN}'}\nservices:"
+    edit(folder / "signoff.yaml", "services:", slack)
+    monkeypatch.setenv("APP_TOKEN", "xapp-1\n")
+    assert Live(folder / "signoff.yaml").settings.slack.app_token == "xapp-1"
+    monkeypatch.setenv("APP_TOKEN", "xapp-1\nxapp-2")
+    assert (check().exit_code, "xapp" in check().output) == (1, False)
+
+
 def test_a_legacy_encoding_is_refused_not_guessed(folder):
     (folder / "policy.yaml").write_bytes(POLICY.encode("cp1251"))
     assert "policy.yaml:17: this is not UTF-8" in check().stderr

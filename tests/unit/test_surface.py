@@ -11,10 +11,12 @@ import signoff
 from signoff.cli import main
 from signoff.config.settings import (
     ActionSettings,
+    FeishuSettings,
     HttpSettings,
     MailSettings,
     OidcSettings,
     Settings,
+    SlackSettings,
     TemporalSettings,
     WebhookSettings,
 )
@@ -59,6 +61,8 @@ def test_the_docs_name_every_code_setting_command_and_public_name():
         WebhookSettings,
         MailSettings,
         OidcSettings,
+        SlackSettings,
+        FeishuSettings,
         RuleSpec,
         LimitSpec,
     )

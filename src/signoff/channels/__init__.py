@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Protocol, runtime_checkable
+from typing import ClassVar, Protocol, runtime_checkable
 
 from signoff.model.views import Event, Proposal
 
@@ -28,5 +28,7 @@ class Channel(Protocol):
 
 @runtime_checkable
 class Chat(Channel, Protocol):
+    deduplicates: ClassVar[bool]  # sending the same notice again gives the same card
+
     async def update(self, to: str, card: str, notice: Notice) -> None:
         """Make a card show the proposal as it stands."""

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from signoff.channels import Notice
 from signoff.facts import Facts, Row
 from signoff.model.text import as_json, visible
+from signoff.model.views import Proposal
 
 _MOST_CHARS = 5_000
 _MOST_BYTES = 12_000  # within both services' limits, even once escaped
-_TOO_BIG = "This proposal does not fit on a chat card, so it can be decided only in the inbox."
 
 
 @dataclass(frozen=True)
@@ -20,9 +20,11 @@ class ChatCard:
     link: str
     vote: dict[str, str] | None  # what its buttons send back; None where it has none
 
-    def as_link(self) -> "ChatCard":
+    def as_link(self, why: str, *, with_state: bool) -> "ChatCard":
         """What isn't shown whole can't be approved."""
-        return replace(self, state=f"{self.title}. {_TOO_BIG}", sections=[], vote=None)
+        where = "it can be decided only in the inbox" if self.vote else "see the inbox for the rest"
+        state = f"{self.state if with_state else self.title + '.'} {why}, so {where}."
+        return replace(self, state=state, sections=[], vote=None)
 
 
 def chat_card(notice: Notice, viewer: str, public_url: str) -> ChatCard:
@@ -35,6 +37,7 @@ def chat_card(notice: Notice, viewer: str, public_url: str) -> ChatCard:
         "What was proposed" if proposal.final else "What will run": _lines(facts.rows(proposal.args)),
         "Fetched by Signoff": list(_fetched(facts)) or ["Nothing."],
         "Claimed by the requester, not verified": list(_claimed(facts)),
+        "Decision": list(_standing(proposal)),
     }
     card = ChatCard(
         title=f"{'Approval needed' if is_open else proposal.status.capitalize()}: {proposal.action}",
@@ -47,12 +50,22 @@ def chat_card(notice: Notice, viewer: str, public_url: str) -> ChatCard:
     )
     whole = "\n".join([card.state, *(line for _, lines in card.sections for line in lines)])
     escaped = as_json(as_json(whole.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")))
-    return card if len(whole) <= _MOST_CHARS and len(escaped.encode()) <= _MOST_BYTES else card.as_link()
+    if len(whole) <= _MOST_CHARS and len(escaped.encode()) <= _MOST_BYTES:
+        return card
+    return card.as_link("This proposal does not fit on a chat card", with_state=len(card.state) <= 1000)
+
+
+def _standing(proposal: Proposal) -> Iterator[str]:
+    yield f"Policy: {proposal.rule or 'no rule'}"
+    if proposal.supersedes:
+        yield f"This is a revision, edited by {', '.join(proposal.editors) or proposal.requester}."
+    yield from (f"{vote.approver}: {vote.decision}" for vote in proposal.votes)
 
 
 def _lines(rows: Iterable[Row], prefix: str = "") -> list[str]:
     def line(row: Row) -> str:
-        clash = f"  ⚠ CONFLICT: Signoff fetched {', '.join(row.fetched[:3])}" if row.fetched else ""
+        fetched = ", ".join(row.fetched[:3]) + " and others" * (len(row.fetched) > 3)
+        clash = f"  ⚠ CONFLICT: Signoff fetched {fetched}" if row.fetched else ""
         return f"{f'{prefix}{row.path}'.strip()}: {row.money or as_json(row.value)}{clash}"
 
     return list(map(line, rows))

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from time import monotonic
+from typing import ClassVar
 from urllib.parse import quote
 
 import httpx
@@ -15,9 +16,10 @@ from signoff.channels.cards import ChatCard, chat_card
 from signoff.channels.webhook import retry_after
 from signoff.config.settings import FeishuSettings
 from signoff.model.directory import Directory
-from signoff.model.values import JsonObject, fingerprint
+from signoff.model.values import JsonObject, fingerprint, tame
 
 _INVALID_TOKEN = 99991663
+_HOPELESS = (230011, 230013)  # the message was recalled; the person is out of the app's reach
 _DATA_LOSS_RULE = 230028  # the workspace refuses, say, an e-mail address in a message
 
 
@@ -27,6 +29,8 @@ class _Refused(Undelivered):
 
 @dataclass
 class Feishu:
+    deduplicates: ClassVar[bool] = True
+
     settings: FeishuSettings
     public_url: str
     directory: Callable[[], Directory]
@@ -56,7 +60,9 @@ class Feishu:
         except _Refused as refusal:
             if refusal.code != _DATA_LOSS_RULE:
                 raise
-        return await put(_content(card.as_link()))
+        return await put(
+            _content(card.as_link("This workspace does not allow its details in chat", with_state=False))
+        )
 
     async def _call(self, method: str, path: str, body: JsonObject) -> JsonObject:
         if self._token[1] < monotonic():
@@ -81,10 +87,11 @@ class Feishu:
             return reply
         if reply.get("code") == _INVALID_TOKEN:
             self._token = ("", 0)
-        wait = retry_after(response.headers.get("Retry-After", ""), datetime.now(UTC))
-        refusal = _Refused(
-            f"Feishu answered {response.status_code}, code {reply.get('code')}", retry_after=wait
-        )
+        asked = response.headers.get("x-ogw-ratelimit-reset") or response.headers.get("Retry-After", "")
+        words = tame(str(reply.get("msg"))[:200])
+        said = f"Feishu answered {response.status_code}, code {reply.get('code')}: {words}"
+        wait = retry_after(asked, datetime.now(UTC))
+        refusal = _Refused(said, permanent=reply.get("code") in _HOPELESS, retry_after=wait)
         refusal.code = reply.get("code")
         raise refusal
 

@@ -33,8 +33,6 @@ class Mail:
         person = self.directory().people.get(to)
         if person is None or person.email is None:
             raise Undelivered(f"{to} has no e-mail address in the directory", permanent=True)
-        if notice.event.type in _ASKS and notice.proposal.status != "pending":
-            return  # it was decided before the mail could go
         try:
             await asyncio.to_thread(self._submit, self._message(person.email, notice))
         except smtplib.SMTPRecipientsRefused as error:

@@ -6,9 +6,11 @@ from datetime import UTC, datetime, timedelta
 from signoff.channels import Notice
 from signoff.model.views import Event, Proposal
 
+SAMPLE = "p_sample_"
+
 
 def sample() -> Notice:
-    now, proposal_id = datetime.now(UTC), f"p_sample_{secrets.token_hex(4)}"
+    now, proposal_id = datetime.now(UTC), f"{SAMPLE}{secrets.token_hex(4)}"
     absent = ("on_behalf_of", "confidence", "inspection", "rule", "policy_version", "ended_at", "result")
     proposal = Proposal.model_validate(
         dict.fromkeys((*absent, "supersedes", "superseded_by"))

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from html import escape
+from http.client import HTTPException
+from typing import ClassVar
 
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
@@ -24,6 +26,8 @@ _HOPELESS = {"channel_not_found", "user_not_found", "user_disabled", "message_no
 
 @dataclass(frozen=True)
 class Slack:
+    deduplicates: ClassVar[bool] = False
+
     settings: SlackSettings
     public_url: str
     directory: Callable[[], Directory]
@@ -70,7 +74,7 @@ class Slack:
             raise Undelivered(
                 f"Slack refused {method}: {code}", permanent=code in _HOPELESS, retry_after=wait
             ) from None
-        except (SlackClientError, OSError) as error:
+        except (SlackClientError, HTTPException, OSError) as error:
             raise Undelivered(f"{type(error).__name__}: {error}") from None
         return {"channel": reply.get("channel"), "ts": reply.get("ts")}
 

@@ -25,7 +25,7 @@ class Webhooks:
 
     async def send(self, to: str, notice: Notice) -> None:
         if (endpoint := self.endpoints.get(to)) is None:
-            raise Undelivered("it is no longer in the config", permanent=True)
+            raise Undelivered("this worker's config lacks it")
         body = self._body(notice)
         headers = webhook_headers(notice.event.id, body, endpoint.secret)
         headers["Content-Type"] = "application/cloudevents+json"

@@ -2,16 +2,18 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
 import structlog
 from fastapi import Request
 
+from signoff.channels.sample import SAMPLE
 from signoff.desk.door import Door
 from signoff.ledger.store import LedgerDown
 from signoff.model.errors import SignoffError
+from signoff.model.text import visible
 from signoff.model.values import MAX_BYTES, Json, exact, too_large
 
 T = TypeVar("T")
@@ -52,6 +54,8 @@ class Clicks:
         structlog.contextvars.bind_contextvars(proposal_id=click.proposal_id)
         try:
             name = await self._person(click)
+            if click.proposal_id.startswith(SAMPLE):
+                return f"Clicks work, and you are {name}. This was only a sample."
             if click.decision == "reject" and not click.comment.strip():
                 return "To reject, type a reason first; the requester will read it."
             body = exact(
@@ -70,9 +74,10 @@ class Clicks:
             if person.account_on(channel) == click.account:
                 return name
         refusal = SignoffError("not_eligible", "Your account is not in Signoff's directory.")
-        await self.door.audit(
-            "decide", f"{channel}:{click.account[:64]!a}".replace("'", ""), click.proposal_id, refusal
-        )
+        with suppress(SignoffError):  # there is no such proposal to audit it on
+            await self.door.audit(
+                "decide", visible(f"{channel}:{click.account[:64]}"), click.proposal_id, refusal
+            )
         raise refusal
 
 

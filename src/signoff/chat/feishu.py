@@ -8,6 +8,7 @@ import json
 import time
 from collections.abc import Mapping
 
+import structlog
 from cryptography.hazmat.primitives import padding
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from fastapi import APIRouter, Request
@@ -15,6 +16,8 @@ from fastapi import APIRouter, Request
 from signoff.chat.clicks import Click, Clicks, not_signed, raw_body
 from signoff.config.settings import FeishuSettings
 from signoff.model.values import JsonObject
+
+log = structlog.get_logger()
 
 _ANSWER_SECONDS = 1.5
 _FRESH_SECONDS = 300
@@ -29,7 +32,8 @@ def router(settings: FeishuSettings, clicks: Clicks) -> APIRouter:
         if message.get("type") == "url_verification":
             return {"challenge": message.get("challenge")}
         if (click := _click_in(message)) is None:
-            return {}
+            log.warning("click.unreadable", channel="feishu")
+            return _toast("warning", "Not counted: that click named no proposal. Decide in the inbox.")
         deciding = clicks.carry_on(clicks.decide(click))
         await asyncio.wait([deciding], timeout=_ANSWER_SECONDS)
         if not deciding.done():

@@ -67,9 +67,13 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
         match at:
             case ("actions", str(action), "http", "inspect" | "execute" | "lookup" | "secret"):
                 unset.setdefault(action, error)
-            case ("webhooks", _, "url" | "secret") | ("mail", "username" | "password"):
+            case (
+                ("webhooks", _, "url" | "secret")
+                | ("mail", "username" | "password")
+                | ("feishu", "app_secret")
+            ):
                 unset.setdefault(CHANNELS, error)
-            case ("slack", "bot_token") | ("feishu", "app_secret"):
+            case ("slack", "bot_token"):
                 unset.setdefault(CHANNELS, error)
                 unset.setdefault(INBOX, error)
             case ("slack", "app_token" | "signing_secret") | ("feishu", "encrypt_key" | "verification_token"):

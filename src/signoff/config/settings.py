@@ -24,7 +24,15 @@ from signoff.model.errors import suggest
 from signoff.model.values import Frozen, JsonObject
 from signoff.policy.spec import Location, Misfit, Written
 
-Secret = Annotated[str, Field(min_length=1)]  # an empty one would let anybody sign
+
+def _secret(text: str) -> str:
+    """An empty one would let anybody sign, and a library would quote one that can't go into a header."""
+    if not re.fullmatch(r"[!-~]+", text.strip()):
+        raise ValueError("must be one word of printable ASCII")
+    return text.strip()
+
+
+Secret = Annotated[str, AfterValidator(_secret)]
 _BlankIsEmpty = BeforeValidator(lambda given: {} if given is None else given)
 
 

@@ -11,14 +11,14 @@ from starlette.datastructures import FormData
 from signoff import lifecycle
 from signoff.desk.door import Answer
 from signoff.desk.presenting import present_event
-from signoff.facts import Facts
+from signoff.facts import Facts, Row
 from signoff.inbox import forms
 from signoff.inbox.lists import facts_of
 from signoff.inbox.web import Form, Me, Visit, go, is_poll, pages, text
 from signoff.lifecycle import messages as m
 from signoff.model.errors import HTTP_STATUS, SignoffError, invalid
 from signoff.model.state import Sender, State, Status
-from signoff.model.values import JsonObject
+from signoff.model.values import JsonObject, canonical
 from signoff.policy.approvers import eligible_now
 
 router = pages()
@@ -33,9 +33,10 @@ class Card:
     waiting_for: list[str]
     why_not: str | None  # why the viewer can't decide
     can: set[str]
+    replaced: list[Row]  # the arguments that a revision changed, as they were
 
 
-def _card(me: Visit, state: State) -> Card:
+async def _card(me: Visit, state: State) -> Card:
     """What is offered is what the lifecycle would accept now, so the page can't disagree with the rules."""
     live, by, now = me.door.desk.live, Sender(actor=me.name), datetime.now(UTC)
     tries: dict[str, m.Message] = {
@@ -50,7 +51,17 @@ def _card(me: Visit, state: State) -> Card:
     why_not = asked.refusal.detail if asked.refusal else "You have approved it." if asked.repeat else None
     waiting = eligible_now(state, live.directory) - state.approvers if state.status is Status.PENDING else ()
     shows_why = state.status in (Status.PENDING, Status.UNKNOWN)
-    return Card(facts_of(me, state), sorted(waiting), why_not if shows_why else None, can)
+    return Card(
+        facts_of(me, state), sorted(waiting), why_not if shows_why else None, can, await _replaced(me, state)
+    )
+
+
+async def _replaced(me: Visit, state: State) -> list[Row]:
+    if state.supersedes is None:
+        return []
+    old, new = facts_of(me, await me.door.desk.get(state.supersedes)), facts_of(me, state)
+    kept = {(row.path, canonical(row.value)) for row in new.rows(new.proposal.args)}
+    return [row for row in old.rows(old.proposal.args) if (row.path, canonical(row.value)) not in kept]
 
 
 @router.api_route("/proposals/{proposal_id}", methods=["GET", "HEAD"])
@@ -61,7 +72,9 @@ async def show_card(me: Me, proposal_id: str, seen: str = "") -> Response:
     if is_poll(me.request) and seen == str(len(links)):
         return Response(status_code=204)
     state = await me.door.read(me.name, proposal_id)
-    return me.page("card.html", card=_card(me, state), events=[present_event(link, state) for link in links])
+    return me.page(
+        "card.html", card=await _card(me, state), events=[present_event(link, state) for link in links]
+    )
 
 
 def _decision(form: FormData, digest: str) -> JsonObject:
@@ -99,7 +112,9 @@ async def _revision_page(
     state = await me.door.read(me.name, proposal_id)
     fields = forms.fields(me.door.desk.live.action(state.request.action).args_schema, state)
     status = HTTP_STATUS[error.code] if error else 200
-    return me.page("revise.html", status, card=_card(me, state), fields=fields, typed=form or {}, error=error)
+    return me.page(
+        "revise.html", status, card=await _card(me, state), fields=fields, typed=form or {}, error=error
+    )
 
 
 @router.api_route("/revise/{proposal_id}", methods=["GET", "HEAD"])
@@ -137,9 +152,18 @@ async def show_batch(
     if not ids:
         me.say("Select the proposals to review first.", "warn")
         return go("/")
-    return me.page(
-        "batch.html", cards=[_card(me, await me.door.read(me.name, each)) for each in dict.fromkeys(ids)]
-    )
+    return await _batch_page(me, ids)
+
+
+async def _batch_page(me: Visit, ids: list[str], error: SignoffError | None = None) -> Response:
+    cards, problems = [], [error.detail] if error else []
+    for proposal_id in dict.fromkeys(ids):
+        try:
+            cards.append(await _card(me, await me.door.read(me.name, proposal_id)))
+        except SignoffError as missing:
+            problems.append(f"{proposal_id[:40]}: {missing.detail}")
+    status = 404 if not cards else HTTP_STATUS[error.code] if error else 200
+    return me.page("batch.html", status, cards=cards, problems=problems)
 
 
 @router.post("/batch")
@@ -148,7 +172,10 @@ async def decide_batch(me: Me, form: Form) -> Response:
     items = dict(str(item).partition(" ")[::2] for item in form.getlist("item"))
     if not 0 < len(items) <= MAX_BATCH:
         raise invalid({"item": f"select between 1 and {MAX_BATCH} proposals"})
-    bodies = {proposal_id: _decision(form, digest) for proposal_id, digest in items.items()}
+    try:
+        bodies = {proposal_id: _decision(form, digest) for proposal_id, digest in items.items()}
+    except SignoffError as error:
+        return await _batch_page(me, list(items), error)
 
     async def decide(proposal_id: str) -> tuple[str, Facts | None, Answer | SignoffError]:
         try:

@@ -69,6 +69,10 @@ def read(schema: JsonObject, state: State, form: FormData) -> JsonObject:
     args = state.masking.args(state.request.args)
     for field in fields(schema, state):
         typed = str(form.get(field.key, field.value))
+        if not typed and form.get(
+            f"retype.{field.key}"
+        ):  # or the value that they meant to replace would stay
+            raise invalid({field.key: "type it again"})
         if typed == field.value:
             continue
         if typed == "" and not (field.required and field.control == "text"):

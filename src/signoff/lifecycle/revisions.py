@@ -28,11 +28,12 @@ def revise(draft: Draft, message: Revise) -> None:
 
     draft.successor = new.finish()
     draft.set(superseded_by=new.state.id)
-    said = {"comment": message.comment}
+    comment = message.masking.hide(message.comment)  # the old proposal's masking doesn't know a new secret
+    said = {"comment": comment}
     if old.final:
         draft.note("proposed_again", message.sender, said, superseded_by=new.state.id)
     else:
-        explanation = f"Nothing ran: {actor} replaced it with {new.state.id}{saying(message.comment)}"
+        explanation = f"Nothing ran: {actor} replaced it with {new.state.id}{saying(comment)}"
         draft.move("superseded", explanation, message.sender, said, superseded_by=new.state.id)
 
 

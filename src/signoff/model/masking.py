@@ -1,11 +1,13 @@
 """Sensitive arguments: shown as salted hashes, and blanked wherever else they turn up."""
 
+import re
 from collections.abc import Collection, Iterator
 
 from signoff.model.errors import SignoffError
 from signoff.model.values import Frozen, Json, JsonObject, fingerprint
 
-BLANK = "[masked]"
+BLANK = "[masked "
+_FIELD = re.compile("[a-z_]*")
 _SHORTEST_HIDDEN = 6  # a shorter value, such as a PIN, would also blank out parts of amounts and ids
 _MOST_HIDDEN = 200
 
@@ -42,17 +44,23 @@ class Masking(Frozen):
         if not self.texts:
             return value
         if isinstance(value, dict):
-            return {key: self.hide(item) for key, item in value.items()}
+            # A plain lower-case key is a field's name, and a secret must not be able to rename `summary`.
+            return {k if _FIELD.fullmatch(k) else self.hide(k): self.hide(item) for k, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.hide(item) for item in value]
         if isinstance(value, str):
             for text in self.texts:
-                value = value.replace(text, BLANK)
+                if text in value:
+                    value = value.replace(text, self._blank(text))
             return value
-        return BLANK if type(value) in (int, float) and str(value) in self.texts else value
+        return self._blank(str(value)) if type(value) in (int, float) and str(value) in self.texts else value
 
     def error(self, error: SignoffError) -> SignoffError:
         return SignoffError(error.code, self.hide(error.detail), self.hide(error.errors))
+
+    def _blank(self, text: str) -> str:
+        """Different secrets read differently, or a claim could agree with a record that contradicts it."""
+        return f"{BLANK}{fingerprint([self.salt, text])[-5:]}]"
 
     def _mask(self, value: Json) -> str:
         return f"[masked:{fingerprint([self.salt, value])[-32:]}]"

@@ -33,6 +33,7 @@ UNCLAIMED = frozenset({Status.RECEIVED, Status.PENDING, Status.APPROVED})
 CLAIMED = frozenset({Status.EXECUTING, Status.UNKNOWN})
 OPEN = UNCLAIMED | CLAIMED
 
+ASKING_EVENTS = ("asked", "reminded", "escalated")
 DELIVERY_EVENTS = ("delivery_failed", "delivered")
 
 # Spelt out, so that a field added to either model leaves the digests of stored proposals as they are.

@@ -9,13 +9,20 @@ function move(step) {
   rows[Math.max(0, Math.min(rows.length - 1, at + step))]?.focus();
 }
 
-// No key decides anything: `a` only moves the focus to the button.
+// No one key decides anything: `a` only moves the focus to the button, for Enter to press.
+let armed = null;
 document.addEventListener("keydown", (event) => {
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.target.matches("textarea, select, input:not([type=checkbox])")) {
     if (event.key === "Escape") event.target.blur();
     return;
   }
+  // Someone who types "bad amount" outside the comment box has pressed `a` and then Space.
+  if (armed && event.target.id === armed.id && !["Enter", "Tab", "Shift"].includes(event.key)) {
+    event.target.blur();
+    if (event.key === " ") event.preventDefault();
+  }
+  armed = event.key === "a" ? find("#approve") : null;
   const key = CSS.escape(event.key);
   const toFocus = find(`[data-focus="${key}"]`);
   if (event.key === "j" || event.key === "k") move(event.key === "j" ? 1 : -1);
@@ -54,4 +61,16 @@ setInterval(tick, 1000);
 document.addEventListener("htmx:afterRequest", (event) => {
   find("#offline").hidden = event.detail.successful;
 });
-document.addEventListener("htmx:afterSettle", tick);
+
+// Rows must not move under the pointer, nor take a tick with them to another page.
+let focusedRow = -1;
+document.addEventListener("htmx:beforeSwap", (event) => {
+  if (!event.detail.shouldSwap) return;
+  event.detail.shouldSwap = !find(".rows:hover, .rows :checked");
+  find("#changed").hidden = event.detail.shouldSwap;
+  focusedRow = [...document.querySelectorAll(".rows li")].findIndex((row) => row.contains(document.activeElement));
+});
+document.addEventListener("htmx:afterSettle", () => {
+  tick();
+  if (focusedRow >= 0 && document.activeElement === document.body) move(focusedRow + 1);
+});
