@@ -1,18 +1,24 @@
 """Inspect a new proposal and have policy rule on it."""
 
 import traceback
+from datetime import datetime
 from functools import partial
 
 import structlog
 
 from signoff.actions.definition import Outage
+from signoff.activities.cooling import cooling
 from signoff.config.live import Live
 from signoff.desk import Desk
 from signoff.ledger.writer import Writer
 from signoff.lifecycle import messages as m
+from signoff.lifecycle.admission import generated_at, request_at
 from signoff.model.hooks import Inspection
 from signoff.model.ruling import Ruling
 from signoff.model.state import State
+from signoff.model.values import MAX_BYTES, canonical
+from signoff.policy.plans import judge_plan
+from signoff.policy.rules import Policy, Usage
 
 log = structlog.get_logger()
 
@@ -20,12 +26,31 @@ INSPECT_IS_DOWN = "its system can't be inspected"
 
 
 async def inspect(live: Live, state: State) -> Inspection | None:
+    if state.kind == "plan":
+        return _of_plan([await inspect(live, step) for step in _steps(state)])
     action = live.actions.get(state.request.action)
     try:
         return await action.inspection(state.call()) if action else None
     except Outage as outage:
         log_outage(state, "inspect", outage)
         raise
+
+
+def _steps(plan: State) -> list[State]:
+    """Each as if it were proposed alone, under the plan's id."""
+    positions = range(len(plan.request.args["steps"]))
+    own = ({"request": request_at(plan, n), "generated": generated_at(plan, n)} for n in positions)
+    return [plan.model_copy(update={"inspection": None, **changes}) for changes in own]
+
+
+def _of_plan(found: list[Inspection | None]) -> Inspection:
+    """The steps' inspections are its records, so that the digest covers them."""
+    records = [one and one.model_dump(mode="json") for one in found]
+    if len(canonical(records)) > MAX_BYTES:
+        return Inspection(refuse=f"its inspections are larger than {MAX_BYTES // 1024} KiB, too much to show")
+    undoable = {one.reversible if one else None for one in found}
+    reversible = False if False in undoable else None if None in undoable else True
+    return Inspection(records=records, reversible=reversible)
 
 
 def log_outage(state: State, hook: str, outage: Outage) -> None:
@@ -40,11 +65,38 @@ def log_failure(state: State, hook: str, cause: str, trace: str | None, **more: 
 
 def judge(live: Live, writer: Writer, state: State, inspection: Inspection | None) -> Ruling:
     """Under the writer's lock, so that two proposals can't both take a limit's last share."""
-    policy = live.policy
+    return _judge(live.policy, writer.now, state, inspection, partial(writer.used, state))
+
+
+def _judge(
+    policy: Policy, now: datetime, state: State, inspection: Inspection | None, usage: Usage
+) -> Ruling:
     if inspection and inspection.refuse is not None:
         return policy.deny(inspection.refuse)
-    facts = inspection.facts if inspection else {}
-    return policy.judge(state.request, state.requester, facts, writer.now, partial(writer.used, state))
+    if inspection and state.kind == "plan":
+        found = (record and Inspection.model_validate(record) for record in inspection.records)
+        steps = [partial(_judge, policy, now, *pair) for pair in zip(_steps(state), found, strict=True)]
+        return judge_plan(policy, steps, usage)
+    return policy.judge(state.request, state.requester, inspection.facts if inspection else {}, now, usage)
+
+
+def admission(live: Live, writer: Writer, state: State, inspection: Inspection | None) -> m.Admit:
+    ruling, action = judge(live, writer, state, inspection), live.actions.get(state.request.action)
+    if ruling.effect != "deny" and (why := _cooling(live, writer, state)):
+        ruling = live.policy.deny(why)
+    plan = writer.get(state.plan_id) if state.plan_id else None
+    return m.Admit(inspection, ruling, plan, "requester" if action and not action.execute else "signoff")
+
+
+def _cooling(live: Live, writer: Writer, state: State) -> str | None:
+    """A plan is no way round it. A plan's own steps were looked at when the plan was."""
+    if state.plan_id:
+        return None
+    parts = [("", state)]
+    if state.kind == "plan":
+        parts += [(f"step {number} can't run: ", step) for number, step in enumerate(_steps(state), 1)]
+    found = ((label, cooling(writer, part, writer.now, live.settings.cool_down)) for label, part in parts)
+    return next((label + why for label, why in found if why), None)
 
 
 async def admit(desk: Desk, state: State) -> State:
@@ -55,8 +107,6 @@ async def admit(desk: Desk, state: State) -> State:
 
     def rule(writer: Writer) -> State:
         current = writer.get(state.id)
-        return desk.apply(
-            writer, current, m.Admit(inspection, judge(desk.live, writer, current, inspection))
-        ).state
+        return desk.apply(writer, current, admission(desk.live, writer, current, inspection)).state
 
     return await desk.ledger.write(rule)

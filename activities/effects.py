@@ -12,12 +12,17 @@ from signoff.ledger.store import LedgerDown
 from signoff.ledger.writer import Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import Step
+from signoff.lifecycle.effect import FAILED_BY_TEST, TEST_FAILED
 from signoff.model.durations import spell_duration
 from signoff.model.hooks import Ending, Lookup, Reply
 from signoff.model.state import State, Status
 
 _LATEST_REPLY = timedelta(hours=1)
 _KEEP_REPLY_SECONDS = 120
+_BY_TEST = {
+    "failed": {"ending": Ending.FAILED, "cause": FAILED_BY_TEST},
+    "unknown": {"ending": Ending.UNCLEAR, "cause": TEST_FAILED},
+}
 
 
 class Effects:
@@ -95,6 +100,9 @@ class Effects:
             reply = await asyncio.wait_for(hook, patience.total_seconds())
         except TimeoutError:
             reply = Reply(ending=Ending.UNCLEAR, cause="the hook never returned")
+        if reply.ending is Ending.SUCCEEDED:
+            tested = self._desk.live.outcome(claimed.request.action, "succeeded", reply.result)
+            reply = reply.model_copy(update=_BY_TEST.get(tested, {}))
         if reply.ending is not Ending.SUCCEEDED:
             log_failure(
                 claimed, "execute", reply.cause, reply.traceback, ending=reply.ending, attempt=attempt

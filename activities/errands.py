@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from signoff import lifecycle
 from signoff.actions.definition import Outage
@@ -29,10 +28,10 @@ def not_inspected() -> SignoffError:
 async def prepare(desk: Desk, signed: Signed) -> Change:
     """Call the hooks, if the message deserves it, and return the change to make under the ledger's lock."""
     state = await desk.get(signed.envelope.proposal_id)
-    message = await asyncio.to_thread(message_in, desk.live, state, signed.envelope)
+    message = await asyncio.to_thread(message_in, desk.live, state, signed.envelope, desk.ledger.now())
     if await desk.ledger.read(lambda reader: repeats_revision(reader, state, message, signed.envelope)):
         return lambda writer, current: _repeat(writer, current, signed)
-    if refusal := lifecycle.step(state, message, desk.live.directory, datetime.now(UTC)).refusal:
+    if refusal := lifecycle.step(state, message, desk.live.directory, desk.ledger.now()).refusal:
         raise refusal
     if isinstance(message, m.Claim):
         return await _claim(desk, state, message, signed)
@@ -50,15 +49,15 @@ async def _claim(desk: Desk, state: State, message: m.Claim, signed: Signed) -> 
 
 async def _revise(desk: Desk, state: State, message: m.Revise, signed: Signed) -> Change:
     try:
-        inspection = await admit.inspect(desk.live, successor(state, message, datetime.now(UTC)))
+        inspection = await admit.inspect(desk.live, successor(state, message, desk.ledger.now()))
     except Outage:
         raise not_inspected() from None
 
     def revise(writer: Writer, current: State) -> Step:
         if repeats_revision(writer, current, message, signed.envelope):
             return _repeat(writer, current, signed)
-        ruling = admit.judge(desk.live, writer, successor(current, message, writer.now), inspection)
-        return desk.apply(writer, current, replace(message, admit=m.Admit(inspection, ruling)), signed)
+        ruled = admit.admission(desk.live, writer, successor(current, message, writer.now), inspection)
+        return desk.apply(writer, current, replace(message, admit=ruled), signed)
 
     return revise
 

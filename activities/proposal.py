@@ -96,11 +96,12 @@ class ProposalActivities:
         return Taken(state)
 
     def _serves(self, state: State) -> bool:
-        return self._desk.live.queue_of(state.request.action) == activity.info().task_queue
+        return self._desk.live.queue_for(state) == activity.info().task_queue
 
     def _can_inspect(self, state: State) -> bool:
         action = self._desk.live.actions.get(state.request.action)
-        return action is None or action.inspect is None or self._serves(state)
+        has_hooks = state.kind == "plan" or (action is not None and action.inspect is not None)
+        return not has_hooks or self._serves(state)
 
     def _receipt(self, state: State | None, taken: Taken) -> wire.Receipt:
         standing = standing_of(self._desk.live, state) if state else None

@@ -20,13 +20,13 @@ def outcome_of(state: State) -> wire.Outcome:
 
 
 def standing_of(live: Live, state: State) -> wire.Standing:
-    queue, work = live.queue_of(state.request.action), _work(live, state)
+    queue, work = live.queue_for(state), work_for(live, state)
     wake = wake_at(state, datetime.now(UTC))
     job = wire.Job(state.id, work, queue) if work else None
     return wire.Standing(outcome_of(state), state.version, queue, wake.timestamp() if wake else None, job)
 
 
-def _work(live: Live, state: State) -> str | None:
+def work_for(live: Live, state: State) -> str | None:
     action = live.actions.get(state.request.action)
     match state.status:
         case Status.RECEIVED:

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
+from signoff.model.bodies import NoticeArgs, QuestionArgs
 from signoff.model.errors import suggest
+from signoff.model.kinds import KINDS, NOTICE, QUESTION
 from signoff.model.ruling import Ruling
 from signoff.model.values import JsonObject, fingerprint
 from signoff.policy.expressions import Expression, ExpressionError, Scope
@@ -12,15 +14,20 @@ from signoff.policy.rules import Limit, Policy, Rule
 from signoff.policy.spec import LimitSpec, Misfit, PolicySpec, RuleSpec
 from signoff.policy.syntax import plain_cel
 
-EVERY_ACTION = "*"
+EVERY_ACTION = "*"  # but not the built-in ones
+_BUILT_IN = {
+    QUESTION: Scope(QuestionArgs.model_json_schema(), None),
+    NOTICE: Scope(NoticeArgs.model_json_schema(), None),
+}
 
 
 def compile_policy(source: list[JsonObject], scopes: Mapping[str, Scope], roles: Collection[str]) -> Policy:
     """Raises pydantic's `ValidationError` or `Misfit`, each located from `rules`."""
     specs = PolicySpec.model_validate({"rules": source}).rules
-    version = fingerprint(source)
+    version, scopes = fingerprint(source), {**scopes, **_BUILT_IN}
     owners = _limit_owners(specs)
     rules: dict[str, list[Rule]] = defaultdict(list)
+    first_to_ask: dict[str, Ruling] = {}
     for index, spec in enumerate(specs):
         with _within("rules", index):
             _check_roles(spec, roles)
@@ -34,11 +41,13 @@ def compile_policy(source: list[JsonObject], scopes: Mapping[str, Scope], roles:
                 expires_in=spec.expires_in,
                 stages=spec.stages,
             )
+            if spec.approver_role and QUESTION not in spec.action:
+                first_to_ask.setdefault(spec.approver_role, ruling)
             for action in _actions(spec, scopes):
                 when = _expression(scopes[action], action, spec.when, ["boolean"], "when")
                 rules[action].append(Rule(ruling, when, _limit(spec, action, scopes[action], owners)))
     named = {role for spec in specs for stage in spec.stages for role in stage.roles(len(stage.escalate))}
-    return Policy(version, source, frozenset(named), scopes, dict(rules))
+    return Policy(version, source, frozenset(named - {""}), scopes, dict(rules), first_to_ask)
 
 
 @contextmanager
@@ -53,7 +62,8 @@ def _actions(spec: RuleSpec, scopes: Mapping[str, Scope]) -> list[str]:
     for name in spec.action:
         if name not in scopes and name != EVERY_ACTION:
             raise Misfit(f"unknown action {name!r}{suggest(name, scopes)}", "action")
-    return list(scopes if EVERY_ACTION in spec.action else dict.fromkeys(spec.action))
+    every = [name for name in scopes if name not in KINDS] if EVERY_ACTION in spec.action else []
+    return [name for name in dict.fromkeys([*every, *spec.action]) if name != EVERY_ACTION]
 
 
 def _check_roles(spec: RuleSpec, roles: Collection[str]) -> None:

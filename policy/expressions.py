@@ -98,6 +98,9 @@ class Scope:
         values |= {"args": args, "facts": self._facts.for_cel(facts), "evidence": list(request.evidence)}
         return self._env.Activation(values | {"requester": requester, "now": now})
 
+    def bind_names(self, values: JsonObject) -> cel.Activation:
+        return self._env.Activation(values)
+
     def compile(self, source: str, gives: Iterable[str] = ()) -> Expression:
         """`gives` names the JSON types that the expression may have; empty for any."""
         words = plain_cel(source)

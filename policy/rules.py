@@ -8,7 +8,8 @@ from cel_expr_python import cel
 
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
-from signoff.model.ruling import DEFAULT_EXPIRY, Charge, Ruling
+from signoff.model.kinds import NOTICE, QUESTION
+from signoff.model.ruling import DEFAULT_EXPIRY, Charge, Effect, Ruling, Stage
 from signoff.model.state import Request
 from signoff.model.values import MAX_NUMBER, JsonObject, exact, fingerprint, tame
 from signoff.policy.expressions import Expression, ExpressionError, Scope
@@ -67,6 +68,7 @@ class Policy:
     roles: frozenset[str]
     scopes: Mapping[str, Scope]
     rules: Mapping[str, Sequence[Rule]]
+    first_to_ask: Mapping[str, Ruling]  # by role; a question that no rule matches takes its timers
 
     def longest_wait(self, action: str) -> timedelta:
         """The deadline of a proposal whose rule isn't known yet."""
@@ -81,6 +83,28 @@ class Policy:
     def judge(
         self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: Usage
     ) -> Ruling:
+        ruling = self._first_match(request, requester, facts, now, usage)
+        if request.action in (QUESTION, NOTICE):
+            return self._addressed(request, ruling)
+        return ruling or self.deny(f"no rule matches this {request.action}")
+
+    def _addressed(self, request: Request, ruling: Ruling | None) -> Ruling:
+        """Asking or telling people has no effect, so it needs no rule."""
+        role = request.args["role"]
+        if ruling is None:
+            effect: Effect = "allow" if request.action == NOTICE else "require_approval"
+            ruling = Ruling(effect=effect, policy_version=self.version)
+            if request.action == QUESTION and (like := self.first_to_ask.get(role)):
+                ruling = ruling.model_copy(update={"stages": like.stages, "expires_in": like.expires_in})
+        if ruling.effect == "deny":
+            return ruling
+        stage = ruling.stages[0] if ruling.stages else Stage(role=role)
+        stage = stage.model_copy(update={"role": stage.role or role, "quorum": 1})
+        return ruling.model_copy(update={"stages": (stage,)})
+
+    def _first_match(
+        self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: Usage
+    ) -> Ruling | None:
         if request.action not in self.scopes:
             return self.deny(f"there is no action {request.action!r}")
         values = self.scopes[request.action].bind(request, requester, facts, now)
@@ -98,7 +122,7 @@ class Policy:
             if rule.limit.has_room(charge, usage, now):
                 return rule.ruling.model_copy(update={"charge": charge})
             used_up = f"the limit of {rule.limit} in {rule.ruling.rule} is used up"
-        return self.deny(used_up or f"no rule matches this {request.action}")
+        return self.deny(used_up) if used_up else None
 
 
 def _noting(ruling: Ruling, note: str) -> Ruling:

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, StrictFloat, StrictInt, model_valid
 
 from signoff.model.directory import Name
 from signoff.model.durations import Duration, spell_duration
+from signoff.model.kinds import NOTICE, QUESTION
 from signoff.model.ruling import DEFAULT_EXPIRY, Effect, Escalation, Stage
 from signoff.model.values import Frozen
 
@@ -93,8 +94,18 @@ class RuleSpec(Written):
         for key, effects in _BELONGS_TO.items():
             if key in self.model_fields_set and self.effect not in effects:
                 raise Misfit(f"is valid only with effect {' or '.join(sorted(effects))}", key)
-        if self.effect == "require_approval" and self.approver_role is None:
+        if self.effect == "require_approval" and self.approver_role is None and self.action != (QUESTION,):
             raise Misfit("require_approval needs an `approver_role`", "effect")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_a_built_in(self) -> Self:
+        if QUESTION in self.action and self.effect == "allow":
+            raise Misfit("only a person can answer a question: use require_approval or deny", "effect")
+        if QUESTION in self.action and self.quorum != 1:
+            raise Misfit("the first answer to a question is the answer", "quorum")
+        if NOTICE in self.action and self.effect == "require_approval":
+            raise Misfit("nobody decides a notice: use allow or deny", "effect")
         return self
 
     @model_validator(mode="after")
@@ -113,14 +124,12 @@ class RuleSpec(Written):
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        if self.approver_role is None:
+        """A question's rule may leave the role empty, for the one that the question names."""
+        if self.effect != "require_approval":
             return ()
         steps = tuple(Escalation(after=step.after, to=step.to) for step in self.escalate)
-        return (
-            Stage(
-                role=self.approver_role, quorum=self.quorum, remind_after=self.remind_after, escalate=steps
-            ),
-        )
+        role = self.approver_role or ""
+        return (Stage(role=role, quorum=self.quorum, remind_after=self.remind_after, escalate=steps),)
 
 
 class PolicySpec(Written):

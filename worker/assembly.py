@@ -75,11 +75,12 @@ async def open_desk(
         log_event(proposal, event)
         metrics.observe(proposal, event)
 
-    ledger = Ledger(live.config.ledger_url(state), observe)
+    courier = Courier(client, live.settings.temporal.task_queue, eager)
+    ledger = Ledger(live.config.ledger_url(state), observe, courier.rouse)
     try:
         await asyncio.to_thread(ledger.prepare, live.settings.deployment)
         metrics.watch(ledger)
-        desk = Desk(live, ledger, Courier(client, live.settings.temporal.task_queue, eager))
+        desk = Desk(live, ledger, courier)
         async with background(_follow_config(desk)):
             yield desk, metrics
     finally:

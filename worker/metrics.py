@@ -13,9 +13,11 @@ from prometheus_client.registry import Collector
 
 from signoff.config.live import Live
 from signoff.ledger.store import Ledger, LedgerDown
+from signoff.model.kinds import KINDS
 from signoff.model.state import OPEN, Event, State, Status
 
 _ENDINGS = [status.value for status in Status if status not in OPEN]
+_BUILT_IN_ENDINGS = (Status.PARTIAL, Status.ANSWERED, Status.NOTIFIED)
 _DECISION_BUCKETS_SECONDS = (1, 5, 15, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600)
 
 
@@ -44,13 +46,14 @@ class Metrics:
             self._undelivered.labels(channel)
         self._decisions = Histogram(
             "signoff_decision_seconds",
-            "From receipt until people approved or rejected.",
+            "From receipt until people approved, rejected or answered.",
             buckets=_DECISION_BUCKETS_SECONDS,
             registry=registry,
         )
-        for action in live.actions:  # a series that starts at 1 shows no increase
+        for action in (*live.actions, *KINDS):  # a series that starts at 1 shows no increase
             for status in _ENDINGS:
-                self._endings.labels(action, status)
+                if action in KINDS or status not in _BUILT_IN_ENDINGS:
+                    self._endings.labels(action, status)
         for code in ("self_approval", "not_eligible", "digest_mismatch", "unverified"):
             self._refusals.labels(code)
 
@@ -67,7 +70,7 @@ class Metrics:
             return
         if event.data.get("status") in _ENDINGS:
             self._endings.labels(state.request.action, event.data["status"]).inc()
-        if event.type in ("approved", "rejected"):
+        if event.type in ("approved", "rejected", "answered"):
             self._decisions.observe((state.votes[-1].at - state.received_at).total_seconds())
         elif event.type == "delivery_failed":
             self._undelivered.labels(event.data["channel"]).inc()

@@ -1,17 +1,19 @@
 """Signoff: a durable human-approval gate.
 
-The names here and in `signoff.temporal` are the public Python interface. Every other module is private.
+The public Python interface is the names here, and the `__all__` of `signoff.temporal`, `signoff.testing` and
+the modules of `signoff.integrations`. All else is private.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from signoff.actions.python import Action, NotDone, Stale, Unreachable, action
+    from signoff.actions.python import Action, action
     from signoff.client import AsyncGate, Gate
-    from signoff.model.errors import SignoffError
+    from signoff.client.guarding import GuardError
+    from signoff.model.errors import NotDone, SignoffError, Stale, Unreachable
     from signoff.model.hooks import Call, Change, Inspection, Lookup
-    from signoff.model.views import Proposal
+    from signoff.model.views import Proposal, Question
 
 __all__ = [
     "Action",
@@ -19,10 +21,12 @@ __all__ = [
     "Call",
     "Change",
     "Gate",
+    "GuardError",
     "Inspection",
     "Lookup",
     "NotDone",
     "Proposal",
+    "Question",
     "SignoffError",
     "Stale",
     "Unreachable",
@@ -31,11 +35,12 @@ __all__ = [
 
 # Loaded on first use, so that the command line and the workflow sandbox pay only for what they touch.
 _HOMES = {
-    **dict.fromkeys(["Action", "NotDone", "Stale", "Unreachable", "action"], "actions.python"),
+    **dict.fromkeys(["Action", "action"], "actions.python"),
     **dict.fromkeys(["AsyncGate", "Gate"], "client"),
     **dict.fromkeys(["Call", "Change", "Inspection", "Lookup"], "model.hooks"),
-    "Proposal": "model.views",
-    "SignoffError": "model.errors",
+    "GuardError": "client.guarding",
+    **dict.fromkeys(["Proposal", "Question"], "model.views"),
+    **dict.fromkeys(["NotDone", "SignoffError", "Stale", "Unreachable"], "model.errors"),
 }
 
 if not TYPE_CHECKING:

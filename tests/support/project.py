@@ -101,6 +101,9 @@ def config(provider_url, ledger=None):
             "discreet": declared("inspect", "execute", "lookup", sensitive=["note"]),
             "own_queue": declared("inspect", "execute", task_queue="payments"),
             "self_run": declared("inspect"),
+            "own_words": declared(failed_when='text.startsWith("Error")'),
+            "own_flag": declared(failed_when="result.isError"),
+            "tested": declared("execute", failed_when='result.state == "declined"'),
             "self_run_briefly": declared(report_within="1s"),
         },
     }

@@ -134,7 +134,9 @@ class Gatekeeping(RuleBasedStateMachine):
         voters = {name for name, digest in self.yes.items() if digest == self.state.digest} - self.involved
         leads = {name for name in voters if "lead" in self.roles[name]}
         backups = (
-            {name for name in voters if "backup" in self.roles[name]} if self.state.escalations else set()
+            {name for name in voters if "backup" in self.roles[name]}
+            if any(p.escalations for p in self.state.progress)
+            else set()
         )
         for demand in (original, self.policy):  # P1
             assert demand.effect != "deny"
@@ -277,7 +279,8 @@ class Gatekeeping(RuleBasedStateMachine):
 
 def test_the_promises_hold_whatever_happens():
     run_state_machine_as_test(Gatekeeping, settings=settings(max_examples=1000, stateful_step_count=20))
-    every_event = {event for row in TRANSITIONS.values() for event in row} | {
+    of_other_kinds = {"covered", "notified", "answered", "started", "partial"}
+    every_event = {event for row in TRANSITIONS.values() for event in row} - of_other_kinds | {
         "retried",
         "reminded",
         "escalated",

@@ -40,6 +40,7 @@ class Options(Frozen):
     idempotent: bool = False
     retry_for: Duration = timedelta(hours=1)
     report_within: Duration = timedelta(minutes=5)
+    failed_when: Annotated[str, Field(min_length=1, max_length=10_000)] | None = None
     money: dict[str, str] = Field(default_factory=dict)
     sensitive: tuple[str, ...] = ()
     task_queue: Annotated[str, Field(min_length=1, max_length=200)] | None = None

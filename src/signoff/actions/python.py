@@ -12,28 +12,16 @@ from functools import partial
 from typing import Any, TypeVar, get_type_hints, overload
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
-from pydantic_core import to_jsonable_python
 
 from signoff.actions import schemas
 from signoff.actions.definition import ActionName, Definition, Options, Outage
 from signoff.model.durations import parse_duration
+from signoff.model.errors import NotDone, Stale, Unreachable
 from signoff.model.hooks import Call, Ending, Reply
-from signoff.model.values import Json, field_errors, tame, tame_result
+from signoff.model.values import Json, field_errors, jsonable, tame, tame_result
 
 Hook = Callable[..., Any]
 H = TypeVar("H", bound=Hook)
-
-
-class NotDone(Exception):
-    """Raise it from `execute` when the effect certainly did not happen. The proposal is `failed`."""
-
-
-class Stale(NotDone):
-    """Not done, because the target is no longer at `call.expected_version`. The proposal is `stale`."""
-
-
-class Unreachable(NotDone):
-    """Not done, because nothing was sent. Signoff checks again and retries until the deadline."""
 
 
 class Action:
@@ -49,16 +37,20 @@ class Action:
         timeout: str | timedelta = "30s",
         retry_for: str | timedelta = "1h",
         report_within: str | timedelta = "5m",
+        failed_when: str | None = None,
         money: Mapping[str, str] | None = None,
         sensitive: Sequence[str] = (),
         task_queue: str | None = None,
     ) -> None:
-        given = {"idempotent": idempotent, "retry_for": retry_for, "report_within": report_within}
+        given: dict[str, object] = {
+            "idempotent": idempotent,
+            "retry_for": retry_for,
+            "report_within": report_within,
+        }
+        given |= {"failed_when": failed_when, "task_queue": task_queue}
         try:
             self.name = TypeAdapter(ActionName).validate_python(name)
-            self._options = Options.model_validate(
-                {**given, "money": money or {}, "sensitive": sensitive, "task_queue": task_queue}
-            )
+            self._options = Options.model_validate({**given, "money": money or {}, "sensitive": sensitive})
         except ValidationError as error:
             raise ValueError(f"action {name!r}: {field_errors(error).detail}") from None
         self._args, self._facts, self._timeout = args, facts, parse_duration(timeout)
@@ -118,6 +110,7 @@ def action(
     idempotent: bool = ...,
     timeout: str | timedelta = ...,
     retry_for: str | timedelta = ...,
+    failed_when: str | None = ...,
     money: Mapping[str, str] | None = ...,
     sensitive: Sequence[str] = ...,
     task_queue: str | None = ...,
@@ -156,20 +149,13 @@ async def _on_a_thread(function: Callable[[], Any]) -> Any:
     return await asyncio.wrap_future(future)
 
 
-def _json(value: object) -> Json:
-    try:
-        return to_jsonable_python(value, fallback=repr, bytes_mode="base64")
-    except Exception as error:  # an effect that is known to have happened must not become unclear over this
-        return f"[a {type(value).__name__} that has no JSON form: {type(error).__name__}]"
-
-
 def _describe(error: BaseException) -> str:
     return str(tame(f"{type(error).__name__}: {error}"[:1000]))
 
 
 async def _read(hook: Callable[[Call], Awaitable[Any]], call: Call) -> Json:
     try:
-        return _json(await hook(call))
+        return jsonable(await hook(call))
     except Exception as error:
         raise Outage(_describe(error)) from error
 
@@ -183,4 +169,4 @@ async def _attempt(hook: Callable[[Call], Awaitable[Any]], call: Call) -> Reply:
         return Reply(ending=ending, cause=tame(str(error)[:1000]) or type(error).__name__)
     except Exception as error:
         return Reply(ending=Ending.UNCLEAR, cause=_describe(error), traceback=tame(traceback.format_exc()))
-    return Reply(ending=Ending.SUCCEEDED, result=tame_result(_json(result)))
+    return Reply(ending=Ending.SUCCEEDED, result=tame_result(jsonable(result)))

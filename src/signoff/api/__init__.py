@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from signoff.api import feed, health, pauses, problems, proposals
+from signoff.api import built_in, feed, health, pauses, problems, proposals
 from signoff.api.requests import Context
 from signoff.desk import Desk
 from signoff.desk.door import Door
@@ -35,6 +35,7 @@ def create_app(
     app = create_health_app(door.desk, metrics)
     app.state.context = Context(door, other_tokens)
     app.include_router(proposals.router)
+    app.include_router(built_in.router)
     app.include_router(feed.router)
     app.include_router(pauses.router)
     return app

@@ -11,22 +11,30 @@ from signoff.desk.door import Answer
 from signoff.desk.presenting import present, present_event
 from signoff.ledger import listing
 from signoff.model import bodies, views
-from signoff.model.errors import invalid, suggest
+from signoff.model.errors import check_key, invalid, suggest
 from signoff.model.state import State, Status
+from signoff.model.state import proposal_id as id_for
 
 router = APIRouter(prefix="/v1/proposals", tags=["proposals"])
 
 MAX_WAIT_SECONDS = 3600
 MAX_PAGE = 500
+KEY_HELP = "Names this request for ever; up to 255 characters."
 
-_UNCOUNTED: dict[int | str, dict[str, Any]] = {
+Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)]
+
+UNCOUNTED: dict[int | str, dict[str, Any]] = {
     202: {"model": views.Proposal, "description": "Durable, but no worker has dealt with it yet."}
 }
-_REPEAT: dict[int | str, dict[str, Any]] = {200: {"model": views.Proposal, "description": "A repeat."}}
-_MESSAGE = (*BAD_BODY, "not_found", "not_eligible", "already_decided")
+REPEAT: dict[int | str, dict[str, Any]] = {200: {"model": views.Proposal, "description": "A repeat."}}
+MESSAGE_REFUSALS = (*BAD_BODY, "not_found", "not_eligible", "already_decided")
 
 
-def _answered(answer: Answer, response: Response, first_time: int = 200) -> views.Proposal:
+def bare_key(header: str) -> str:
+    return header[1:-1] if len(header) > 1 and header[0] == header[-1] == '"' else header
+
+
+def answered(answer: Answer, response: Response, first_time: int = 200) -> views.Proposal:
     response.status_code = 202 if not answer.counted else 200 if answer.repeat else first_time
     return present(answer.state)
 
@@ -35,20 +43,19 @@ def _answered(answer: Answer, response: Response, first_time: int = 200) -> view
     "",
     status_code=201,
     openapi_extra=takes(bodies.ProposalBody),
-    responses=_REPEAT | _UNCOUNTED | refuses(*BAD_BODY, "invalid_key", "unknown_action", "key_reused"),
+    responses=REPEAT | UNCOUNTED | refuses(*BAD_BODY, "invalid_key", "unknown_action", "key_reused"),
 )
 async def propose(
     door: TheDoor,
     caller: Caller,
     body: JsonBody,
     response: Response,
-    idempotency_key: Annotated[str, Header(description="Names this request for ever; up to 255 characters.")],
+    idempotency_key: Annotated[str, Header(description=KEY_HELP)],
 ) -> views.Proposal:
     """Propose an action. A denial is a proposal too: look at `status`."""
-    quoted = len(idempotency_key) > 1 and idempotency_key[0] == idempotency_key[-1] == '"'
-    answer = await door.propose(caller, idempotency_key[1:-1] if quoted else idempotency_key, body)
+    answer = await door.propose(caller, bare_key(idempotency_key), body)
     response.headers["Location"] = f"{router.prefix}/{answer.state.id}"
-    return _answered(answer, response, 201)
+    return answered(answer, response, 201)
 
 
 @router.get("", responses=refuses())
@@ -59,9 +66,13 @@ async def list_proposals(
     action: Annotated[str, Query(pattern=r"^[!-~]{0,128}$")] = "",
     cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="A page's `next_cursor`.")] = "",
     limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
+    key: Annotated[str | None, Query(description="Only your own proposal with this idempotency key.")] = None,
 ) -> views.ProposalPage:
     """The proposals that you may read, newest first."""
-    wanted = listing.Listing(door.reader_keys(caller), _statuses(status or []), action=action or None)
+    only = None if key is None else id_for(door.desk.deployment, caller, check_key(key))
+    wanted = listing.Listing(
+        door.reader_keys(caller), _statuses(status or []), action=action or None, id=only
+    )
     before = int(cursor) if cursor else None
     states, last = await door.desk.ledger.read(lambda r: listing.page(r, wanted, before=before, size=limit))
     return views.ProposalPage(
@@ -86,7 +97,7 @@ async def get_proposal(
     caller: Caller,
     proposal_id: str,
     request: Request,
-    wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)] = 0,
+    wait: Wait = 0,
     until: Literal["final", "approved"] = "final",
 ) -> views.Proposal:
     """With `wait`, answer as soon as it is final or `unknown`; with `until=approved`, once it is cleared."""
@@ -119,20 +130,23 @@ async def list_events(door: TheDoor, caller: Caller, proposal_id: str) -> views.
 @router.post(
     "/{proposal_id}/decisions",
     openapi_extra=takes(bodies.DecisionBody),
-    responses=_UNCOUNTED | refuses(*_MESSAGE, "self_approval", "digest_mismatch", "expired"),
+    responses=UNCOUNTED
+    | refuses(*MESSAGE_REFUSALS, "self_approval", "digest_mismatch", "expired", "wrong_kind"),
 )
 async def decide(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """Approve or reject exactly the proposal that has this digest."""
-    return _answered(await door.send("decide", caller, proposal_id, body), response)
+    return answered(await door.send("decide", caller, proposal_id, body), response)
 
 
 @router.post(
     "/{proposal_id}/revisions",
     status_code=201,
     openapi_extra=takes(bodies.RevisionBody),
-    responses=_REPEAT | _UNCOUNTED | refuses(*_MESSAGE, "digest_mismatch", "revision_limit", "no_approver"),
+    responses=REPEAT
+    | UNCOUNTED
+    | refuses(*MESSAGE_REFUSALS, "digest_mismatch", "revision_limit", "no_approver"),
 )
 async def revise(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
@@ -141,31 +155,31 @@ async def revise(
     answer = await door.send("revise", caller, proposal_id, body)
     if answer.counted and answer.state.superseded_by:
         answer = Answer(await door.desk.get(answer.state.superseded_by), repeat=answer.repeat)
-    return _answered(answer, response, 201)
+    return answered(answer, response, 201)
 
 
 @router.post(
     "/{proposal_id}/withdrawal",
     openapi_extra=takes(bodies.WithdrawalBody, required=False),
-    responses=_UNCOUNTED | refuses(*_MESSAGE),
+    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS),
 )
 async def withdraw(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """After a 200 there will never be an effect."""
-    return _answered(await door.send("withdraw", caller, proposal_id, body), response)
+    return answered(await door.send("withdraw", caller, proposal_id, body), response)
 
 
 @router.post(
     "/{proposal_id}/settlement",
     openapi_extra=takes(bodies.SettlementBody),
-    responses=_UNCOUNTED | refuses(*_MESSAGE, "self_approval", "not_unknown"),
+    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "self_approval", "not_unknown"),
 )
 async def settle(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """An operator ends an `unknown`, having asked the provider."""
-    return _answered(await door.send("settle", caller, proposal_id, body), response)
+    return answered(await door.send("settle", caller, proposal_id, body), response)
 
 
 @router.post(
@@ -189,10 +203,10 @@ async def claim(door: TheDoor, caller: Caller, proposal_id: str) -> views.Permit
 @router.post(
     "/{proposal_id}/report",
     openapi_extra=takes(bodies.ReportBody),
-    responses=_UNCOUNTED | refuses(*_MESSAGE, "invalid_permit"),
+    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "invalid_permit"),
 )
 async def report(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """The permit's holder says how it went."""
-    return _answered(await door.send("report", caller, proposal_id, body), response)
+    return answered(await door.send("report", caller, proposal_id, body), response)

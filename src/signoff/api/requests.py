@@ -76,5 +76,16 @@ JsonBody = Annotated[Json, Depends(_body)]
 
 def takes(body: type[Body], *, required: bool = True) -> dict[str, Any]:
     """The OpenAPI description of a `JsonBody`."""
-    content = {"application/json": {"schema": body.model_json_schema()}}
-    return {"requestBody": {"required": required, "content": content}}
+    schema = body.model_json_schema()
+    parts = schema.pop("$defs", {})
+
+    def inline(value: Json) -> Json:  # within the whole document, its own references would lead nowhere
+        if isinstance(value, dict) and "$ref" in value:
+            return inline(parts[value["$ref"].rpartition("/")[2]])
+        if isinstance(value, dict):
+            return {name: inline(item) for name, item in value.items()}
+        return list(map(inline, value)) if isinstance(value, list) else value
+
+    return {
+        "requestBody": {"required": required, "content": {"application/json": {"schema": inline(schema)}}}
+    }

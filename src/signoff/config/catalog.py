@@ -6,6 +6,7 @@ import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from functools import partial
+from pathlib import Path
 
 import httpx
 
@@ -13,28 +14,65 @@ from signoff.actions.definition import Definition, Options
 from signoff.actions.http import Connections, HttpHooks
 from signoff.actions.python import Action
 from signoff.actions.schemas import Normaliser, by_schema
+from signoff.config.document import Document, read_file
 from signoff.config.files import CHANNELS, Config
-from signoff.config.settings import ActionSettings, Settings
-from signoff.model.errors import suggest
+from signoff.config.settings import ActionSettings, ActionsFile, Settings
+from signoff.model.errors import SetupError, suggest
+from signoff.model.kinds import BUILT_IN
 from signoff.model.values import JsonObject
+from signoff.policy.results import FailureTest
 from signoff.policy.spec import Misfit
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
+_FILES = (".yaml", ".yml", ".json")
 
 
-def load_actions(config: Config, connections: Connections) -> dict[str, Definition]:
-    found = {
-        name: _declared(config, name, given, connections) for name, given in config.settings.actions.items()
-    }
+def load_actions(
+    config: Config, connections: Connections
+) -> tuple[dict[str, Definition], dict[str, FailureTest]]:
+    found: dict[str, Definition] = {}
+    tests: dict[str, FailureTest] = {}
     seen: set[Action] = set()
-    for index, module in enumerate(config.settings.actions_from):
+
+    def add(definition: Definition) -> None:
+        if definition.name in found:
+            raise Misfit(f"the action {definition.name!r} is defined twice")
+        if definition.name.startswith(BUILT_IN):
+            raise Misfit(f"names that start with {BUILT_IN!r} are kept for Signoff itself")
+        found[definition.name] = definition
+        if source := definition.options.failed_when:
+            tests[definition.name] = FailureTest.of(source)
+
+    def declare(document: Document, actions: Mapping[str, ActionSettings]) -> None:
+        for name, given in actions.items():
+            definition = _declared(document, name, given, connections, name in config.unset)
+            with document.locating(Settings, "actions", name):
+                add(definition)
+
+    declare(config.document, config.settings.actions)
+    for index, source in enumerate(config.settings.actions_from):
         with config.document.locating(Settings, "actions_from", index):
-            for action, definition in _imported(config, module):
-                if action not in seen and action.name in found:
-                    raise Misfit(f"the action {action.name!r} is defined twice")
-                seen.add(action)
-                found[action.name] = definition
-    return found
+            if source.lower().endswith(_FILES):
+                declare(*_listed(config.path_of(source)))
+                continue
+            for action, definition in _imported(config, source):
+                if action not in seen:
+                    seen.add(action)
+                    add(definition)
+    return found, tests
+
+
+def _listed(path: Path) -> tuple[Document, Mapping[str, ActionSettings]]:
+    """Such a file may be made from a third party's schemas, so ${NAME} in it stays text."""
+    try:
+        data = read_file(path)
+    except SetupError as error:
+        raise Misfit(str(error)) from None
+    document = Document(path, data)
+    if not isinstance(document.value, dict):
+        raise document.error((), "must be a mapping with `actions:`")
+    with document.locating(ActionsFile):
+        return document, ActionsFile.model_validate(document.value).actions
 
 
 def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]]:
@@ -55,17 +93,19 @@ def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]
     yield from actions
 
 
-def _declared(config: Config, name: str, given: ActionSettings, connections: Connections) -> Definition:
+def _declared(
+    document: Document, name: str, given: ActionSettings, connections: Connections, lacks_variables: bool
+) -> Definition:
     def normaliser(key: str, schema: JsonObject | None) -> Normaliser:
-        with config.document.locating(Settings, "actions", name, key):
+        with document.locating(Settings, "actions", name, key):
             return dict if schema is None else by_schema(schema, key)
 
     http = given.http
-    if name not in config.unset:
-        with config.document.locating(Settings, "actions", name, "http"):
+    if not lacks_variables:
+        with document.locating(Settings, "actions", name, "http"):
             _check_targets(http.model_dump(exclude={"secret", "timeout"}, exclude_none=True), http.secret)
     hooks = HttpHooks(connections, http.secret, http.timeout)
-    with config.document.locating(Settings, "actions", name):
+    with document.locating(Settings, "actions", name):
         return Definition(
             name=name,
             options=Options.model_validate(given.model_dump(include=set(Options.model_fields))),

@@ -11,9 +11,13 @@ from signoff.config.catalog import check_webhooks, load_actions
 from signoff.config.document import read_file
 from signoff.config.files import INBOX, load_config, load_policy
 from signoff.config.keys import state_public_key
-from signoff.model.directory import Directory
+from signoff.model.directory import Directory, Key
 from signoff.model.errors import SetupError, SignoffError, suggest
+from signoff.model.kinds import CALLS_UNDER, PLAN, calls_in
+from signoff.model.state import State
+from signoff.model.values import Json, JsonObject
 from signoff.policy.expressions import Scope
+from signoff.policy.results import Outcome
 
 log = structlog.get_logger()
 
@@ -21,13 +25,13 @@ _FOLLOWED = {"people", "services", "roles", "api_keys", "policy"}
 
 
 class Live:
-    def __init__(self, path: Path, state: Path | None = None) -> None:
-        self._path, self._state = path, state
+    def __init__(self, path: Path, state: Path | None = None, own_key: Key | None = None) -> None:
+        self._path, self._state, self._own_key = path, state, own_key
         config_data = read_file(path)
         self.config = self._latest = load_config(path, config_data)
         self.settings = self.config.settings
         self.connections = Connections()
-        self.actions = load_actions(self.config, self.connections)
+        self.actions, self._failure_tests = load_actions(self.config, self.connections)
         check_webhooks(self.config)
         self._scopes = {
             name: Scope(found.args_schema, found.facts_schema) for name, found in self.actions.items()
@@ -64,6 +68,22 @@ class Live:
     def queue_of(self, action: str) -> str:
         found = self.actions.get(action)
         return (found and found.options.task_queue) or self.settings.temporal.task_queue
+
+    def queue_for(self, state: State) -> str:
+        queues = self.inspecting_queues(state.request.args) if state.kind == "plan" else ()
+        return min(queues, default=self.queue_of(state.request.action))
+
+    def inspecting_queues(self, plan: JsonObject) -> set[str]:
+        found = (self.actions.get(action) for _, action, _ in calls_in(plan, CALLS_UNDER[PLAN]))
+        return {self.queue_of(action.name) for action in found if action and action.inspect}
+
+    def outcome(self, action: str, told: Outcome, result: Json) -> Outcome:
+        test = self._failure_tests.get(action)
+        return test.outcome(told, result) if test else told
+
+    @property
+    def roles(self) -> frozenset[str]:
+        return self._latest.settings.known_roles
 
     @property
     def queues(self) -> list[str]:
@@ -125,7 +145,9 @@ class Live:
     def _build_directory(self) -> Directory:
         settings = self._latest.settings
         own = [self._state_key] if self._state_key and settings.signing_key is None else []
-        return Directory(settings.people, settings.services, (*own, *settings.api_keys))
+        return Directory(
+            settings.people, settings.services, (*own, *filter(None, [self._own_key]), *settings.api_keys)
+        )
 
 
 def _contents(path: Path) -> bytes | str:

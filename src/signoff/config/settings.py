@@ -36,6 +36,10 @@ Secret = Annotated[str, AfterValidator(_secret)]
 _BlankIsEmpty = BeforeValidator(lambda given: {} if given is None else given)
 
 
+def _off_is_zero(given: object) -> object:
+    return timedelta(0) if given in ("off", "0s", 0) else given
+
+
 def _is_safe_url(url: str) -> str:
     if not re.fullmatch(r"(https://[^/\s?#@]+|http://(127\.0\.0\.1|localhost)(:\d+)?)(/[^\s?#]*)?", url):
         raise ValueError("must be an https:// URL, or http:// on loopback")
@@ -60,6 +64,12 @@ class ActionSettings(Options, Written):
     args: JsonObject
     facts: JsonObject | None = None
     http: HttpSettings = HttpSettings()
+
+
+class ActionsFile(Frozen):
+    """What `actions_from` finds in a YAML or JSON file."""
+
+    actions: dict[ActionName, ActionSettings]
 
 
 class WebhookSettings(Written):
@@ -137,6 +147,7 @@ class Settings(Frozen):
     signing_key: str | None = None
     api_keys: tuple[Key, ...] = ()
     max_revisions: Annotated[int, Field(ge=0, le=100)] = 3
+    cool_down: Annotated[Duration, BeforeValidator(_off_is_zero)] = timedelta(minutes=10)
     sweep_every: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(seconds=30)
 
     @model_validator(mode="after")

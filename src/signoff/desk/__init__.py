@@ -8,7 +8,7 @@ from signoff.desk.courier import Courier
 from signoff.ledger.store import Ledger
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.draft import Step
-from signoff.lifecycle.messages import Message
+from signoff.lifecycle.messages import ChildEnded, Message
 from signoff.model.state import State
 
 
@@ -29,6 +29,10 @@ class Desk:
         """Run one step of the lifecycle on a state that `writer` has read, and store it."""
         step = lifecycle.step(state, message, self.live.directory, writer.now)
         writer.save(state, step, signed)
+        if state.plan_id and step.state.final and not state.final:
+            # In the same transaction, so that no crash can leave a plan behind its step.
+            plan = self.apply(writer, writer.get(state.plan_id), ChildEnded(step.state)).state
+            writer.stirred += [plan.id] if plan.final else []
         return step
 
     async def commit(self, proposal_id: str, message: Message) -> Step:

@@ -78,6 +78,12 @@ class Courier:
             async with _in_time():
                 await self.client.get_workflow_handle(proposal_id).signal(wire.LOOK_AGAIN)
 
+    async def rouse(self, proposal_id: str) -> None:
+        """Like `nudge`, for a proposal that may have no workflow yet."""
+        with suppress(SignoffError):
+            if not await self.start(proposal_id):
+                await self.nudge(proposal_id)
+
     async def running(self) -> dict[str, str]:
         """The task queue of each running workflow. It may lag a little behind."""
         query = f"WorkflowType = '{wire.PROPOSAL}' AND ExecutionStatus = 'Running'"

@@ -6,7 +6,7 @@ It never changes a status. HTTP is one door; any other that authenticates people
 import asyncio
 import secrets
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from time import monotonic
 
 import structlog
@@ -32,6 +32,7 @@ _CLAIM_VALID_SECONDS = 10
 
 _BODIES: dict[Kind, type[bodies.Body]] = {
     "decide": bodies.DecisionBody,
+    "answer": bodies.AnswerBody,
     "revise": bodies.RevisionBody,
     "withdraw": bodies.WithdrawalBody,
     "settle": bodies.SettlementBody,
@@ -119,7 +120,7 @@ class Door:
         seconds = _CLAIM_VALID_SECONDS + (
             min(action.timeout.total_seconds(), 15) if action and action.inspect else 0
         )
-        valid_until = datetime.now(UTC) + timedelta(seconds=seconds)
+        valid_until = self.desk.ledger.now() + timedelta(seconds=seconds)
         body = {"permit_hash": fingerprint(permit), "valid_until": valid_until.isoformat()}
         answer = await self.send("claim", actor, proposal_id, body, seconds + 1)
         claim = answer.state.claim
@@ -150,16 +151,19 @@ class Door:
     async def _vet(self, kind: Kind, actor: str, state: State, body: Json) -> Envelope | None:
         """Try the message on the lifecycle, storing nothing. None if the sender has said this already."""
         live = self.desk.live
-        if kind in ("decide", "settle"):
+        if kind in ("decide", "answer", "settle"):
             check_separation(state, live.directory, actor, kind)
         content = _BODIES[kind].read(body).model_dump()
-        envelope = self._seal(kind, actor, state.id, content.pop("digest", None), content)
-        message = await asyncio.to_thread(message_in, live, state, envelope)
+        digest = content.pop("digest", None)
+        if kind == "answer" and digest is None:  # a question never changes, so its id is as good
+            digest = state.digest
+        envelope, now = self._seal(kind, actor, state.id, digest, content), self.desk.ledger.now()
+        message = await asyncio.to_thread(message_in, live, state, envelope, now)
         if state.superseded_by:
             is_repeat = await self.desk.ledger.read(lambda r: repeats_revision(r, state, message, envelope))
             if is_repeat:
                 return None
-        trial = lifecycle.step(state, message, live.directory, datetime.now(UTC))
+        trial = lifecycle.step(state, message, live.directory, now)
         if trial.refusal:
             raise trial.refusal
         return None if trial.repeat else envelope
@@ -186,7 +190,7 @@ class Door:
             digest=digest,
             actor=actor,
             door=self.name,
-            now=datetime.now(UTC),
+            now=self.desk.ledger.now(),
         )
 
 

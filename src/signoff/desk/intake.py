@@ -1,9 +1,9 @@
 """A new proposal: validate it, normalise it, and record it once under its key."""
 
-import secrets
 from dataclasses import dataclass
 
 from signoff.config.live import Live
+from signoff.desk.arguments import generated_in, masking_for, normalise_args
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.admission import receive
 from signoff.lifecycle.draft import Step
@@ -12,9 +12,7 @@ from signoff.model.envelope import Envelope, unverified
 from signoff.model.errors import SignoffError, check_key, invalid
 from signoff.model.masking import Masking
 from signoff.model.state import Request, State, proposal_id
-from signoff.model.values import JsonObject, canonical, check_size
-from signoff.policy.shapes import Shape
-from signoff.policy.spec import Location
+from signoff.model.values import canonical, check_size
 
 
 @dataclass(frozen=True)
@@ -29,23 +27,6 @@ def as_sent(envelope: Envelope) -> Request:
     check_size(given)
     body = ProposalBody.read(given)
     return Request.model_validate({**body.model_dump(), "evidence": body.evidence or ()})
-
-
-def masking_for(live: Live, action: str, inherited: Masking, *spellings: JsonObject) -> Masking:
-    return inherited.covering(live.action(action).options.sensitive, secrets.token_hex(16), *spellings)
-
-
-def normalise_args(live: Live, action: str, args: JsonObject) -> JsonObject:
-    try:
-        normal = live.action(action).normalise_args(args)
-    except SignoffError as error:  # a user's validator may quote the value
-        raise masking_for(live, action, Masking(), args).error(error) from None
-    check_size(normal)
-    return normal
-
-
-def generated_in(live: Live, action: str, sent: JsonObject, normal: JsonObject) -> tuple[Location, ...]:
-    return tuple(Shape.of(live.action(action).args_schema).generated(sent, normal))
 
 
 def prepare(live: Live, signed: Signed) -> Arrival:

@@ -1,10 +1,10 @@
 """Read an envelope as a message for the lifecycle. Every door's messages come through here."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from signoff import lifecycle
 from signoff.config.live import Live
-from signoff.desk.intake import generated_in, masking_for, normalise_args
+from signoff.desk.arguments import generated_in, masking_for, normalise_args
 from signoff.ledger.reader import Reader
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.revisions import check_reviser
@@ -17,13 +17,16 @@ from signoff.model.values import canonical, check_size, fingerprint, tame_result
 NEEDS_HOOKS = ("revise", "claim")
 
 
-def message_in(live: Live, state: State, envelope: Envelope) -> m.Message:
+def message_in(live: Live, state: State, envelope: Envelope, now: datetime) -> m.Message:
     sender, content = envelope.sender, envelope.content
     check_size(content)
     match envelope.kind:
         case "decide":
             decision = bodies.DecisionBody.read({**content, "digest": envelope.digest})
             return m.Decide(sender, decision.decision, decision.digest, decision.comment)
+        case "answer":
+            answer = bodies.AnswerBody.read({**content, "digest": envelope.digest})
+            return m.Answer(sender, answer.digest, answer.option, answer.text)
         case "withdraw":
             return m.Withdraw(sender, bodies.WithdrawalBody.read(content).comment)
         case "settle":
@@ -31,13 +34,15 @@ def message_in(live: Live, state: State, envelope: Envelope) -> m.Message:
             return m.Settle(sender, settlement.applied, settlement.comment)
         case "report":
             report = bodies.ReportBody.read(content)
-            return m.Report(sender, fingerprint(report.permit), report.outcome, tame_result(report.result))
+            result = tame_result(report.result)
+            outcome = live.outcome(state.request.action, report.outcome, result)
+            return m.Report(sender, fingerprint(report.permit), outcome, result, outcome != report.outcome)
         case "revise":
-            return _revision(live, state, envelope)
+            return _revision(live, state, envelope, now)
         case "claim":
             claim = bodies.ClaimBody.read(content)
-            action = live.action(state.request.action)
-            report_within = None if action.execute else action.options.report_within
+            action = live.action(state.request.action) if state.kind == "action" else None
+            report_within = action.options.report_within if action and not action.execute else None
             return m.Claim(
                 sender, claim.permit_hash, datetime.fromisoformat(claim.valid_until), report_within
             )
@@ -45,13 +50,14 @@ def message_in(live: Live, state: State, envelope: Envelope) -> m.Message:
             raise invalid({"kind": "a proposal is not a message about one"})
 
 
-def _revision(live: Live, state: State, envelope: Envelope) -> m.Revise:
+def _revision(live: Live, state: State, envelope: Envelope, now: datetime) -> m.Revise:
     body = bodies.RevisionBody.read({**envelope.content, "digest": envelope.digest})
     # Before validation, which can be costly. The clock may have called a backup by now.
-    now = lifecycle.step(state, m.Tick(), live.directory, datetime.now(UTC)).state
-    check_reviser(now, live.directory, envelope.actor)
+    check_reviser(lifecycle.step(state, m.Tick(), live.directory, now).state, live.directory, envelope.actor)
     action, sent = state.request.action, state.masking.unmasked(body.args, state.request.args)
     args = normalise_args(live, action, sent)
+    if state.kind == "plan" and live.inspecting_queues(args) - {live.queue_for(state)}:
+        raise invalid({"args.steps": "they are inspected on another task queue now; propose a new plan"})
     return m.Revise(
         envelope.sender,
         body.digest,

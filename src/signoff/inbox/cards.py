@@ -19,7 +19,7 @@ from signoff.lifecycle import messages as m
 from signoff.model.errors import HTTP_STATUS, SignoffError, invalid
 from signoff.model.state import Sender, State, Status
 from signoff.model.values import JsonObject, canonical
-from signoff.policy.approvers import eligible_now
+from signoff.policy.approvers import awaited
 
 router = pages()
 
@@ -49,7 +49,7 @@ async def _card(me: Visit, state: State) -> Card:
     can = {name for name, step in steps.items() if not (step.refusal or step.repeat)}
     asked = steps["settle" if state.status is Status.UNKNOWN else "decide"]
     why_not = asked.refusal.detail if asked.refusal else "You have approved it." if asked.repeat else None
-    waiting = eligible_now(state, live.directory) - state.approvers if state.status is Status.PENDING else ()
+    waiting = awaited(state, live.directory) if state.status is Status.PENDING else ()
     shows_why = state.status in (Status.PENDING, Status.UNKNOWN)
     return Card(
         facts_of(me, state), sorted(waiting), why_not if shows_why else None, can, await _replaced(me, state)

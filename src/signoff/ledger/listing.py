@@ -24,6 +24,7 @@ class Listing:
     requester: str | None = None
     action: str | None = None
     words: str = ""
+    id: str | None = None
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         optional: list[Any] = [
@@ -33,6 +34,7 @@ class Listing:
             _P.expires_at > self.due_after if self.due_after else None,
             _P.requester == self.requester if self.requester else None,
             _P.action == self.action if self.action else None,
+            _P.id == self.id if self.id else None,
             *(_P.search.contains(word, autoescape=True) for word in searchable(self.words).split()),
         ]
         return [condition for condition in optional if condition is not None]

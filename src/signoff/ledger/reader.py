@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -180,6 +180,16 @@ class Reader:
         p = t.proposals.c
         query = sa.select(p.id).where(p.content == state.content, p.recovered_at >= state.received_at)
         return self._text(query.limit(1))
+
+    def turned_down(self, content: str) -> Iterator[State]:
+        """The latest proposals with this content that were rejected or replaced."""
+        p = t.proposals.c
+        query = sa.select(p.state).where(
+            p.content == content, p.status.in_([Status.REJECTED, Status.SUPERSEDED])
+        )
+        return map(
+            State.model_validate_json, self.connection.scalars(query.order_by(p.seq.desc()).limit(10)).all()
+        )
 
     def pauses(self) -> list[Pause]:
         rows = self.connection.execute(sa.select(t.pauses).order_by(t.pauses.c.at))

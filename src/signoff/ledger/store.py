@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from functools import partial
 from typing import TypeVar
 
@@ -28,11 +29,17 @@ class LedgerDown(SetupError):
 
 
 class Ledger:
-    """`observer` hears of each event once, after this process has committed it."""
+    """After our own commits, `observer` hears of each event and `rouse` of each stirred proposal."""
 
-    def __init__(self, url: str, observer: Observer = lambda state, event: None) -> None:
+    def __init__(
+        self,
+        url: str,
+        observer: Observer = lambda state, event: None,
+        rouse: Callable[[str], Awaitable[None]] | None = None,
+        clock: Callable[[], datetime] | None = None,
+    ) -> None:
         self._engine = engines.create_engine(url)
-        self._observer = observer
+        self._observer, self._rouse, self._clock = observer, rouse, clock
         self._writing = ThreadPoolExecutor(1, "ledger-writer")
         self._reading = ThreadPoolExecutor(4, "ledger-reader")
         self._waiters: dict[str, set[Callable[[], object]]] = defaultdict(set)
@@ -48,6 +55,10 @@ class Ledger:
                     f"This ledger belongs to deployment {found!r}, not {deployment!r}. Proposal ids"
                     " derive from that name, so under another one a repeated request would run again."
                 )
+
+    def now(self) -> datetime:
+        """For a look ahead. What counts is a writer's `now`."""
+        return self._clock() if self._clock else datetime.now(UTC)
 
     def close(self) -> None:
         self._writing.shutdown()
@@ -69,7 +80,8 @@ class Ledger:
     @contextmanager
     def writing(self) -> Iterator[Writer]:
         with self.reading() as reader, reader.connection.begin():
-            writer = Writer(reader.connection, engines.begin_writing(reader.connection))
+            locked_at = engines.begin_writing(reader.connection)
+            writer = Writer(reader.connection, self._clock() if self._clock else locked_at)
             yield writer
         for state, event in writer.written:
             self._observer(state, event)
@@ -85,11 +97,14 @@ class Ledger:
         return await asyncio.get_running_loop().run_in_executor(self._reading, run)
 
     async def write(self, change: Callable[[Writer], T]) -> T:
-        def run() -> T:
+        def run() -> tuple[T, list[str]]:
             with self.writing() as writer:
-                return change(writer)
+                return change(writer), writer.stirred
 
-        return await asyncio.get_running_loop().run_in_executor(self._writing, run)
+        answer, stirred = await asyncio.get_running_loop().run_in_executor(self._writing, run)
+        if stirred and self._rouse:  # should this not happen, the sweep makes up for it
+            await asyncio.gather(*map(self._rouse, stirred))
+        return answer
 
     async def watch(
         self, proposal_id: str, question: Callable[[Reader], T], done: Callable[[T], object], seconds: float

@@ -128,6 +128,8 @@ def _as_told(links: list[Link]) -> dict[str, Json]:
         "args": {},
         "editors": [],
         "votes": [],
+        "steps": [],
+        "children": [],
         "received_at": datetime.fromisoformat(links[0].at).isoformat(),
     }
     for link in links:
@@ -147,8 +149,9 @@ def _as_stored(state: State) -> dict[str, Json]:
         **state.request.model_dump(mode="json"),
         **state.model_dump(mode="json", include={"status", "requester", "digest", "inspection", "result"}),
         **state.model_dump(include={"supersedes", "superseded_by", "editors"}),
+        **state.model_dump(mode="json", include={"parent", "children", "steps"}),
         "received_at": state.received_at.isoformat(),
-        "votes": [[vote.sender.actor, vote.sender.door, vote.decision, vote.comment] for vote in state.votes],
+        "votes": [vote.as_told() for vote in state.votes],
     }
     if ruling:
         stored |= {"rule": ruling.rule, "rule_source": ruling.source, "policy_version": ruling.policy_version}

@@ -63,6 +63,7 @@ class Writer(Reader):
     now: datetime
     written: list[tuple[State | None, Event]] = field(default_factory=list)
     answered: set[str] = field(default_factory=set)  # proposals with news for whoever waits on them
+    stirred: list[str] = field(default_factory=list)  # made or changed by another proposal's workflow
 
     def save(self, old: State | None, step: Step, signed: Signed | None = None) -> None:
         """Store a step with its events, its message's verdict and all that follows from them."""
@@ -86,6 +87,9 @@ class Writer(Reader):
         self._settle_charges(old, new)
         if step.successor:
             self.save(None, step.successor)
+        for child in step.children:
+            self.save(None, child)
+            self.stirred += [] if child.state.final else [child.state.id]
 
     def save_refusal(self, state: State, signed: Signed, refusal: SignoffError) -> Step:
         step = Step(state, (refused(signed.envelope.sender, signed.envelope.kind, refusal),), refusal)
@@ -206,7 +210,7 @@ class Writer(Reader):
         if new.ruling is None or new.ruling.effect != "allow":
             return
         if old is None or old.ruling is None:
-            if new.ruling.charge and new.may_have_effect:
+            if new.ruling.charge and (new.may_have_effect or new.status is Status.NOTIFIED):
                 self.reserve(new.id, new.ruling.charge)
         elif old.may_have_effect != new.may_have_effect:
             mine = t.charges.update().where(t.charges.c.proposal_id == new.id)

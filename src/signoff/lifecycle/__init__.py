@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import assert_never
 
-from signoff.lifecycle import admission, clock, decisions, effect, revisions
+from signoff.lifecycle import admission, clock, decisions, effect, plans, questions, revisions
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import Draft, Step
 from signoff.model.directory import Directory
@@ -21,6 +21,7 @@ def step(state: State, message: m.Message, directory: Directory, now: datetime) 
         if not isinstance(message, m.Sent):
             raise
         draft.refuse(message.sender, type(message).__name__.lower(), refusal)
+    plans.start_if_cleared(draft)
     return draft.finish()
 
 
@@ -30,10 +31,14 @@ def _apply(draft: Draft, message: m.Message) -> None:
             pass
         case m.Admit():
             admission.admit(draft, message)
+        case m.ChildEnded():
+            plans.child_ended(draft, message.child)
         case m.Hold():
             draft.hold(message.why, message.cause)
         case m.Decide():
             decisions.decide(draft, message)
+        case m.Answer():
+            questions.answer(draft, message)
         case m.Withdraw():
             decisions.withdraw(draft, message)
         case m.Revise():

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 from signoff.lifecycle.draft import Draft
 from signoff.model.durations import spell_duration
-from signoff.model.state import UNCLAIMED, State, Status
+from signoff.model.state import UNCLAIMED, Ask, State, Status
 from signoff.policy import approvers
 
 ALERT_EVERY = timedelta(minutes=15)
@@ -16,7 +16,8 @@ def catch_up(draft: Draft) -> None:
         draft.move("expired", _why_expired(state))
     elif state.status is Status.PENDING:
         _remind(draft)
-        escalate(draft)
+        for ask in state.asks:
+            _escalate(draft, ask.index)
     elif state.status is Status.EXECUTING and state.claim and draft.now >= state.claim.report_by:
         give_up(draft, "no outcome was reported in time")
 
@@ -24,56 +25,80 @@ def catch_up(draft: Draft) -> None:
 def wake_at(state: State, now: datetime) -> datetime | None:
     if state.final:
         return None
-    if state.status is Status.UNKNOWN:
+    if state.status in (Status.UNKNOWN, Status.RUNNING):
         return now + ALERT_EVERY - (now - state.received_at) % ALERT_EVERY
     if state.status is Status.EXECUTING and state.claim:
         return state.claim.report_by
     waits = []
-    if state.status is Status.PENDING and state.asking:
-        waits = [step.after for step in state.asking.escalate[state.escalations :]]
-        if state.asking.remind_after and not state.reminded:
-            waits.append(state.asking.remind_after)
+    for ask in state.asks if state.status is Status.PENDING else ():
+        waits += [step.after for step in ask.stage.escalate[ask.progress.escalations :]]
+        if ask.stage.remind_after and not ask.progress.reminded:
+            waits.append(ask.stage.remind_after)
     return min([state.expires_at, *(state.received_at + wait for wait in waits)])
 
 
 def _why_expired(state: State) -> str:
+    after = spell_duration(state.expires_at - state.received_at)
+    if state.kind == "question":
+        return f"Expired after {after}: nobody answered, and silence is no answer"
     if state.status is Status.PENDING:
         why = "it lacked the approvals it needed" if state.votes else "nobody decided in time"
     else:
         why = state.held or f"it was {state.status}, but nothing took it up in time"
-    return f"Expired after {spell_duration(state.expires_at - state.received_at)} and nothing ran: {why}"
+    return f"Expired after {after} and nothing ran: {why}"
+
+
+def _advance(draft: Draft, ask: Ask, **changes: object) -> Ask:
+    progress = [each.progress for each in draft.state.asks]
+    progress[ask.index] = ask.progress.model_copy(update=changes)
+    draft.set(progress=tuple(progress))
+    return draft.state.asks[ask.index]
+
+
+def _awaited(draft: Draft, ask: Ask) -> frozenset[str]:
+    state = draft.state
+    if not approvers.unmet(state, [ask], state.approvers, draft.directory):
+        return frozenset()
+    return approvers.eligible(state, ask.roles, draft.directory) - state.approvers
 
 
 def _remind(draft: Draft) -> None:
+    waited = draft.now - draft.state.received_at
+    due = [
+        _advance(draft, ask, reminded=True)
+        for ask in draft.state.asks
+        if ask.stage.remind_after and not ask.progress.reminded and waited >= ask.stage.remind_after
+    ]
+    if due:
+        draft.note("reminded", to=sorted({name for ask in due for name in _awaited(draft, ask)}))
+
+
+def _escalate(draft: Draft, index: int) -> None:
+    """A stage that is met still gains its backups, in case an approver loses the role, but tells nobody."""
+    ask, waited = draft.state.asks[index], draft.now - draft.state.received_at
+    due = approvers.escalations_due(draft.state, ask.stage, waited, draft.directory)
+    for step in ask.stage.escalate[ask.progress.escalations : due]:
+        asked = approvers.eligible(draft.state, ask.roles, draft.directory)
+        ask = _advance(draft, ask, escalations=ask.progress.escalations + 1)
+        draft.set(explanation=waiting_for(draft))
+        told = sorted(_awaited(draft, ask) - asked)
+        draft.note("escalated", role=step.to, to=told, cause="silence" if asked else "nobody_eligible")
+
+
+def waiting_for(draft: Draft) -> str:
     state = draft.state
-    after = state.asking and state.asking.remind_after
-    if after and not state.reminded and draft.now >= state.received_at + after:
-        draft.set(reminded=True)
-        draft.note("reminded", to=sorted(approvers.eligible_now(state, draft.directory) - state.approvers))
 
+    def wanted(ask: Ask) -> str:
+        counted = len(state.approvers & approvers.eligible(state, ask.roles, draft.directory))
+        so_far = f" ({counted} of {ask.stage.quorum} so far)" if ask.stage.quorum > 1 else ""
+        return " or ".join(ask.roles) + so_far
 
-def escalate(draft: Draft) -> None:
-    stage = draft.state.asking
-    if stage is None:
-        return
-    due = approvers.escalations_due(draft.state, stage, draft.now - draft.state.received_at, draft.directory)
-    for step in stage.escalate[draft.state.escalations : due]:
-        asked = approvers.eligible_now(draft.state, draft.directory)
-        draft.set(escalations=draft.state.escalations + 1)
-        draft.set(explanation=waiting_for(draft.state, len(asked & draft.state.approvers)))
-        told = approvers.eligible_now(draft.state, draft.directory) - asked
-        draft.note(
-            "escalated", role=step.to, to=sorted(told), cause="silence" if asked else "nobody_eligible"
-        )
-
-
-def waiting_for(state: State, counted: int = 0) -> str:
-    if state.asking is None or state.ruling is None:
-        return state.explanation
-    roles = " or ".join(dict.fromkeys(state.asking.roles(state.escalations)))
-    progress = f" ({counted} of {state.asking.quorum} so far)" if state.asking.quorum > 1 else ""
-    why = f": {state.ruling.message.rstrip('.')}" if state.ruling.message else ""
-    return f"Nothing has run yet: waiting for approval by {roles}{progress}{why}."
+    why = f": {state.ruling.message.rstrip('.')}" if state.ruling and state.ruling.message else ""
+    if state.kind == "question":
+        return f"No answer yet: waiting for {' or '.join(state.roles)}{why}."
+    unmet = approvers.unmet(state, state.asks, state.approvers, draft.directory) or state.asks
+    whom = ", and by ".join(dict.fromkeys(map(wanted, unmet)))
+    return f"Nothing has run yet: waiting for approval by {whom}{why}."
 
 
 def give_up(draft: Draft, why: str) -> None:

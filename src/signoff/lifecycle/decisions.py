@@ -1,49 +1,61 @@
 """Approval, rejection and withdrawal."""
 
+from typing import Literal
+
 from signoff.lifecycle import clock
-from signoff.lifecycle.draft import Draft, saying
+from signoff.lifecycle.draft import Draft, check_kind, saying
 from signoff.lifecycle.messages import Decide, Withdraw
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
-from signoff.model.state import UNCLAIMED, State, Status, Vote
+from signoff.model.state import UNCLAIMED, Sender, State, Status, Vote
 from signoff.policy import approvers
 
 
 def decide(draft: Draft, message: Decide) -> None:
     state, actor = draft.state, message.sender.actor
     check_separation(state, draft.directory, actor, "decide")
+    check_kind(state, "approved or rejected", "action", "plan")
+    if state.covered:  # the votes that it holds were cast on its plan
+        raise draft.too_late()
     if any((vote.sender.actor, vote.decision) == (actor, message.decision) for vote in state.votes):
         check_digest(state, message.digest)
         draft.repeat = True
         return
-    eligible = approvers.eligible_now(state, draft.directory)
-    if state.asking and actor not in eligible:
-        roles = " or ".join(state.asking.roles(state.escalations))
-        raise SignoffError("not_eligible", f"{actor} may not decide this proposal; it asks for {roles}.")
-    if state.status not in (Status.RECEIVED, Status.PENDING):
-        raise draft.too_late()
+    check_turn(draft, actor, "decide")
     check_digest(state, message.digest)
 
-    vote = Vote(
-        sender=message.sender,
-        decision=message.decision,
-        at=draft.now,
-        comment=message.comment,
-        stage=state.stage,
-    )
-    draft.set(votes=(*state.votes, vote))
-    said = {"comment": message.comment}
-    draft.note("voted", message.sender, said, decision=message.decision, digest=message.digest)
-    counted = draft.state.approvers & eligible
+    cast(draft, message.sender, message.decision, message.comment)
     if message.decision == "reject":
         draft.move(
             "rejected", f"Rejected by {actor} and nothing ran{saying(message.comment)}", message.sender
         )
-    elif state.asking and len(counted) >= state.asking.quorum:
+    elif not approvers.unmet(state, state.asks, draft.state.approvers, draft.directory):
+        counted = sorted(draft.state.approvers & approvers.eligible_now(state, draft.directory))
         explanation = f"It has not run yet, but is {cleared_by(draft.state)}"
-        draft.move("approved", explanation, message.sender, by_all=sorted(counted))
+        draft.move("approved", explanation, message.sender, by_all=counted)
     else:
-        draft.set(explanation=clock.waiting_for(draft.state, len(counted)))
+        draft.set(explanation=clock.waiting_for(draft))
+
+
+def check_turn(draft: Draft, actor: str, verb: str) -> None:
+    state = draft.state
+    if state.asks and actor not in approvers.eligible_now(state, draft.directory):
+        what = "proposal" if state.kind == "action" else state.kind
+        roles = " or ".join(state.roles)
+        raise SignoffError("not_eligible", f"{actor} may not {verb} this {what}; it asks for {roles}.")
+    if state.status not in (Status.RECEIVED, Status.PENDING):
+        raise draft.too_late()
+
+
+def cast(
+    draft: Draft, by: Sender, decision: Literal["approve", "reject", "answer"], comment: str | None
+) -> None:
+    state = draft.state
+    held = draft.directory.roles_of(by.actor)
+    stages = tuple(ask.index for ask in state.asks if held.intersection(ask.roles))
+    vote = Vote(sender=by, decision=decision, at=draft.now, comment=comment, stages=stages)
+    draft.set(votes=(*state.votes, vote))
+    draft.note("voted", by, {"comment": comment}, decision=decision, digest=state.digest)
 
 
 def withdraw(draft: Draft, message: Withdraw) -> None:

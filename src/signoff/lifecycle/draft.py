@@ -7,6 +7,7 @@ from typing import Any
 from signoff.lifecycle.transitions import TRANSITIONS
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
+from signoff.model.kinds import Kind
 from signoff.model.state import Event, Sender, State, Status
 from signoff.model.values import JsonObject
 
@@ -21,6 +22,7 @@ class Step:
     repeat: bool = False  # the sender had already said this
     attempt: int | None = None  # the one attempt that this step lets its caller make
     successor: "Step | None" = None
+    children: "tuple[Step, ...]" = ()
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Draft:
     repeat: bool = False
     attempt: int | None = None
     successor: Step | None = None
+    children: list[Step] = field(default_factory=list)
 
     def set(self, **changes: Any) -> None:
         self.state = self.state.model_copy(update=changes)
@@ -71,7 +74,8 @@ class Draft:
     def finish(self) -> Step:
         if any(event.type != "refused" for event in self.events):
             self.set(version=self.state.version + 1)
-        return Step(self.state, tuple(self.events), self.refusal, self.repeat, self.attempt, self.successor)
+        told = (self.refusal, self.repeat, self.attempt, self.successor, tuple(self.children))
+        return Step(self.state, tuple(self.events), *told)
 
     def too_late(self) -> SignoffError:
         code = "expired" if self.state.status is Status.EXPIRED else "already_decided"
@@ -82,6 +86,12 @@ def refused(sender: Sender, attempted: str, refusal: SignoffError) -> Event:
     return Event(
         "refused", sender, {"attempted": attempted, "code": refusal.code}, {"detail": refusal.detail}
     )
+
+
+def check_kind(state: State, verb: str, *kinds: Kind) -> None:
+    if state.kind not in kinds:
+        article = "an" if state.kind == "action" else "a"
+        raise SignoffError("wrong_kind", f"This is {article} {state.kind}, which can't be {verb}.")
 
 
 def sentence(text: str) -> str:

@@ -5,14 +5,16 @@ from datetime import timedelta
 from signoff.lifecycle import clock
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.decisions import check_separation, cleared_by
-from signoff.lifecycle.draft import BY_SYSTEM, Draft, saying, sentence
+from signoff.lifecycle.draft import BY_SYSTEM, Draft, check_kind, saying, sentence
 from signoff.lifecycle.recheck import objection
 from signoff.model.errors import SignoffError
 from signoff.model.hooks import Ending
 from signoff.model.state import CLAIMED, Claim, Sender, Status
-from signoff.model.values import Json, JsonObject
+from signoff.model.values import Json, JsonObject, canonical
 
 PROVIDER_IS_DOWN = "the provider can't be reached"
+FAILED_BY_TEST = "its result is one that the action's `failed_when` calls a failure"
+TEST_FAILED = "the action's `failed_when` could not be evaluated on its result"
 
 
 def execute(draft: Draft, message: m.Execute) -> None:
@@ -24,6 +26,7 @@ def claim(draft: Draft, message: m.Claim) -> None:
     state = draft.state
     if message.sender.actor != state.requester:
         raise SignoffError("not_eligible", "Only the requester may claim a proposal.")
+    check_kind(state, "claimed", "action")
     if message.report_within is None:
         raise SignoffError(
             "not_claimable", f"Signoff runs {state.request.action} itself; wait for the result."
@@ -146,12 +149,17 @@ def report(draft: Draft, message: m.Report) -> None:
     elif state.final:
         raise draft.too_late()
     elif message.outcome == "failed":
-        _fail(
-            draft, f"{state.requester} reports that it was not done", message.result, message.sender, "report"
-        )
+        why = FAILED_BY_TEST if message.by_test else f"{state.requester} reports that it was not done"
+        _fail(draft, why, message.result, message.sender, "report")
     else:
         draft.note("unclear", message.sender, {"result": message.result}, attempt=1)
-        clock.give_up(draft, f"{state.requester} could not tell")
+        why = TEST_FAILED if message.by_test else f"{state.requester} could not tell"
+        clock.give_up(draft, why + saying(_briefly(state.masking.hide(message.result))))
+
+
+def _briefly(result: Json) -> str:
+    text = result if isinstance(result, str) else "" if result is None else canonical(result).decode()
+    return text if len(text) <= 1000 else text[:1000] + "…"
 
 
 def settle(draft: Draft, message: m.Settle) -> None:

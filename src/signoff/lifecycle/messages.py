@@ -7,7 +7,7 @@ from typing import Literal
 from signoff.model.hooks import Inspection, Lookup, Reply
 from signoff.model.masking import Masking
 from signoff.model.ruling import Ruling
-from signoff.model.state import Sender
+from signoff.model.state import Sender, State
 from signoff.model.values import Json, JsonObject
 
 
@@ -31,6 +31,15 @@ class Tick:
 class Admit:
     inspection: Inspection | None
     ruling: Ruling
+    plan: State | None = None  # that it is a step of
+    run_by: Literal["signoff", "requester"] = "signoff"
+
+
+@dataclass(frozen=True)
+class ChildEnded:
+    """For a plan: one of its steps, or its question about one, is final."""
+
+    child: State
 
 
 @dataclass(frozen=True)
@@ -77,6 +86,13 @@ class Decide(Sent):
 
 
 @dataclass(frozen=True)
+class Answer(Sent):
+    digest: str | None
+    option: str | None
+    text: str | None = None
+
+
+@dataclass(frozen=True)
 class Withdraw(Sent):
     comment: str | None = None
 
@@ -107,6 +123,7 @@ class Report(Sent):
     permit: str
     outcome: Literal["succeeded", "failed", "unknown"]
     result: Json = None
+    by_test: bool = False  # the action's `failed_when` gave this outcome, against what was reported
 
 
 @dataclass(frozen=True)
@@ -118,11 +135,13 @@ class Settle(Sent):
 Message = (
     Tick
     | Admit
+    | ChildEnded
     | Hold
     | Execute
     | Attempted
     | Reconcile
     | Decide
+    | Answer
     | Withdraw
     | Revise
     | Claim

@@ -1,11 +1,13 @@
 """The last look before an attempt: does the clearance still hold?"""
 
 from dataclasses import dataclass, field
+from datetime import datetime
 
 from signoff.lifecycle.draft import Draft
 from signoff.lifecycle.messages import Recheck
 from signoff.model.hooks import Inspection
 from signoff.model.ruling import Ruling, Stage
+from signoff.model.state import Ask, Progress, State
 from signoff.model.values import JsonObject, canonical
 from signoff.policy import approvers
 
@@ -25,11 +27,32 @@ def objection(draft: Draft, recheck: Recheck) -> Objection | None:
         return Objection("request", recheck.flaw)
     if moved := _moved(state.inspection or Inspection(), recheck.inspection or Inspection()):
         return moved
-    if state.asking and not _has_quorum(draft, recheck, state.asking, state.escalations):
+    if approvers.unmet(state, state.asks, state.approvers & recheck.signed, draft.directory):
         return Objection(
             "authority", "an approver has lost the authority, or the key, that they approved with"
         )
     return _tightened(draft, recheck, state.ruling)
+
+
+def beyond_the_plan(plan: State, index: int, fresh: Inspection | None, now: datetime) -> Objection | None:
+    """Why a plan's approval doesn't reach one of its steps, as that is now."""
+    if now >= plan.expires_at:
+        return Objection("deadline", "its plan's deadline has passed")
+    shown = (
+        [Inspection.model_validate(found or {}) for found in plan.inspection.records]
+        if plan.inspection
+        else []
+    )
+    seen, fresh = shown[index], fresh or Inspection()
+    changed = {
+        found.resource for found, step in zip(shown, plan.steps, strict=True) if step.status == "succeeded"
+    }
+    if seen.resource is None or seen.resource not in changed:
+        return _moved(seen, fresh)
+    # The plan itself has moved the version, so what is left to hold the step to is what it would change.
+    if _part(seen, "resource", "diff") != _part(fresh, "resource", "diff"):
+        return Objection("precondition", "it would no longer make the change that was shown with its plan")
+    return None
 
 
 def _moved(seen: Inspection, fresh: Inspection) -> Objection | None:
@@ -46,13 +69,11 @@ def _moved(seen: Inspection, fresh: Inspection) -> Objection | None:
 
 
 def _precondition(inspection: Inspection) -> bytes:
-    compared = {"resource"} if inspection.version is not None else {"resource", "diff", "records"}
-    return canonical(inspection.model_dump(mode="json", include=compared))
+    return _part(inspection, "resource", *(("diff", "records") if inspection.version is None else ()))
 
 
-def _has_quorum(draft: Draft, recheck: Recheck, stage: Stage, escalations: int) -> bool:
-    eligible = approvers.eligible(draft.state, stage, escalations, draft.directory)
-    return len(draft.state.approvers & recheck.signed & eligible) >= stage.quorum
+def _part(inspection: Inspection, *names: str) -> bytes:
+    return canonical(inspection.model_dump(mode="json", include=set(names)))
 
 
 def _tightened(draft: Draft, recheck: Recheck, original: Ruling) -> Objection | None:
@@ -64,10 +85,16 @@ def _tightened(draft: Draft, recheck: Recheck, original: Ruling) -> Objection | 
         )
     if present.effect == original.effect and waited >= present.expires_in:
         return Objection("policy", f"{rule} now gives it an earlier deadline, which has passed")
-    for stage in present.stages:
-        due = approvers.escalations_due(state, stage, waited, draft.directory)
-        if state.asking and stage.roles(state.escalations) == state.asking.roles(state.escalations):
-            due = max(due, state.escalations)  # backups who were called early stay called
-        if not _has_quorum(draft, recheck, stage, due):
-            return Objection("policy", f"{rule} now needs approval by {stage.quorum} of {stage.role}")
+    asks = [_as_it_would_stand(draft, index, stage) for index, stage in enumerate(present.stages)]
+    for ask in approvers.unmet(state, asks, state.approvers & recheck.signed, draft.directory):
+        return Objection("policy", f"{rule} now needs approval by {ask.stage.quorum} of {ask.stage.role}")
     return None
+
+
+def _as_it_would_stand(draft: Draft, index: int, stage: Stage) -> Ask:
+    state = draft.state
+    due = approvers.escalations_due(state, stage, draft.now - state.received_at, draft.directory)
+    for ask in state.asks:  # backups who were called early stay called
+        if stage.roles(ask.progress.escalations) == ask.stage.roles(ask.progress.escalations):
+            due = max(due, ask.progress.escalations)
+    return Ask(index, stage, Progress(escalations=due))

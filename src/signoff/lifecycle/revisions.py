@@ -1,12 +1,11 @@
 """Replace a proposal with a new one, which starts with no votes."""
 
-from dataclasses import replace
 from datetime import datetime
 
-from signoff.lifecycle import admission
+from signoff.lifecycle import admission, plans
 from signoff.lifecycle.decisions import check_digest
-from signoff.lifecycle.draft import Draft, saying
-from signoff.lifecycle.messages import Admit, Revise
+from signoff.lifecycle.draft import Draft, check_kind, saying
+from signoff.lifecycle.messages import Revise
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.model.state import UNCLAIMED, State, Status, successor_id
@@ -22,10 +21,12 @@ def revise(draft: Draft, message: Revise) -> None:
         return
     new = Draft(successor(old, message, draft.now), draft.directory, draft.now)
     new.events += admission.receive(new.state).events
-    admission.admit(new, _never_allowed(old, message.admit) if actor != old.requester else message.admit)
+    is_own = actor == old.requester
+    admission.admit(new, message.admit if is_own else admission.never_allowed(old, message.admit))
     if shortage := admission.missing_approvers(draft, new.state):
         raise SignoffError("no_approver", f"The revision was not made, because {shortage}.")
 
+    plans.start_if_cleared(new)
     draft.successor = new.finish()
     draft.set(superseded_by=new.state.id)
     comment = message.masking.hide(message.comment)  # the old proposal's masking doesn't know a new secret
@@ -38,6 +39,9 @@ def revise(draft: Draft, message: Revise) -> None:
 
 
 def check_reviser(old: State, directory: Directory, actor: str) -> None:
+    check_kind(old, "revised", "action", "plan")
+    if old.plan_id:
+        raise SignoffError("wrong_kind", f"This is a step of the plan {old.plan_id}, so it can't be revised.")
     if actor != old.requester and actor not in approvers.eligible_now(old, directory):
         raise SignoffError(
             "not_eligible", "Only the requester or an eligible approver may revise a proposal."
@@ -75,11 +79,3 @@ def successor(old: State, message: Revise, now: datetime) -> State:
         editors=old.editors if actor == old.requester else (*old.editors, actor),
         supersedes=old.id,
     )
-
-
-def _never_allowed(old: State, admit: Admit) -> Admit:
-    """An approver could otherwise run what they wrote themselves. The rule that asked before asks again."""
-    if admit.ruling.effect != "allow" or old.ruling is None:
-        return admit
-    note = "an approver's revision always needs another person's approval"
-    return replace(admit, ruling=old.ruling.model_copy(update={"message": note}))

@@ -10,10 +10,12 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    model_validator,
 )
 
 from signoff.model.envelope import has_a_zone
 from signoff.model.errors import invalid
+from signoff.model.kinds import MAX_OPTIONS, MAX_STEPS
 from signoff.model.values import Json, field_errors
 
 MAX_COMMENT_CHARS = 4000
@@ -40,24 +42,94 @@ class Body(BaseModel):
     model_config = ConfigDict(frozen=True, strict=True, extra="forbid")
 
     @classmethod
-    def read(cls, value: Json) -> Self:
+    def read(cls, value: Json, *at: str) -> Self:
         if not isinstance(value, dict):
             raise invalid({"body": "must be a JSON object"})
         try:
             return cls.model_validate(value)
         except ValidationError as error:
-            raise field_errors(error) from None
+            raise field_errors(error, *at) from None
 
 
-class ProposalBody(Body):
+class _Call(Body):
     action: str = Field(
         validation_alias=AliasChoices("action", "tool"), description="Also accepted as `tool`."
     )
     args: dict[str, Any]
+
+
+class _Origin(Body):
+    on_behalf_of: str | None = Field(None, description="A person in the directory.")
+    reference: str | None = Field(
+        None, max_length=2000, description="Yours, such as a conversation's id. Kept, and not shown on cards."
+    )
+
+
+class _Grounds(_Origin):
     reason: Words
     evidence: list[Annotated[str | dict[str, Any], BeforeValidator(_text_or_object)]] | None = None
-    on_behalf_of: str | None = Field(None, description="A person in the directory.")
     confidence: float | None = Field(None, ge=0, le=1)
+
+
+class ProposalBody(_Grounds, _Call):
+    pass
+
+
+class Option(Body):
+    """Text alone stands for `{"label": text}`."""
+
+    label: Annotated[Words, Field(max_length=200)]
+    id: Annotated[Words, Field(max_length=200)] | None = Field(None, description="The label, by default.")
+    action: str | None = Field(None, description="Proposed, with `args`, if this option is chosen.")
+    args: dict[str, Any] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"label": given} if isinstance(given, str) else given
+
+    @model_validator(mode="after")
+    def _is_a_whole_call(self) -> Self:
+        if (self.action is None) != (self.args is None):
+            raise ValueError("give both `action` and `args`, or neither")
+        return self
+
+
+class QuestionArgs(Body):
+    question: Annotated[Words, Field(max_length=MAX_COMMENT_CHARS)]
+    role: str = Field(description="Who is asked.")
+    options: list[Option] | None = Field(None, max_length=MAX_OPTIONS)
+    suggestion: Comment | None = Field(None, description="Your own answer: an option's id, or text.")
+    blocking: bool = Field(True, description="False tells the reader that you carry on meanwhile.")
+
+
+class PlanArgs(Body):
+    steps: list[_Call] = Field(min_length=1, max_length=MAX_STEPS)
+
+
+class NoticeArgs(Body):
+    message: Annotated[Words, Field(max_length=MAX_COMMENT_CHARS)]
+    role: str = Field(description="Who is told.")
+
+
+class QuestionBody(_Grounds, QuestionArgs):
+    pass
+
+
+class PlanBody(_Grounds, PlanArgs):
+    pass
+
+
+class NoticeBody(_Origin, NoticeArgs):
+    pass
+
+
+class AnswerBody(Body):
+    option: str | None = Field(None, max_length=200, description="An option's id, or retry, skip or cancel.")
+    text: Annotated[Comment, AfterValidator(_says_something)] | None = Field(
+        None, description="The answer in your own words, or a remark on the option."
+    )
+    digest: Digest | None = None
 
 
 class DecisionBody(Body):

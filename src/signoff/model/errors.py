@@ -25,6 +25,7 @@ HTTP_STATUS: Mapping[str, int] = {
     "stale": 409,
     "revision_limit": 409,
     "no_approver": 409,
+    "wrong_kind": 409,
     "too_large": 413,
     "invalid_arguments": 422,
     "unknown_action": 422,
@@ -45,6 +46,18 @@ class SignoffError(Exception):
 
     def __str__(self) -> str:
         return f"{self.detail} ({self.code})"
+
+
+class NotDone(Exception):
+    """Raise it from `execute` or a guarded function when the effect certainly did not happen."""
+
+
+class Stale(NotDone):
+    """Not done, because the target is no longer at `call.expected_version`. The proposal is `stale`."""
+
+
+class Unreachable(NotDone):
+    """Not done, because nothing was sent. Signoff checks again and retries until the deadline."""
 
 
 class SetupError(Exception):

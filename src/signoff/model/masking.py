@@ -1,9 +1,12 @@
 """Sensitive arguments: shown as salted hashes, and blanked wherever else they turn up."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from pydantic import Field
 
 from signoff.model.errors import SignoffError
+from signoff.model.kinds import calls_in
 from signoff.model.values import Frozen, Json, JsonObject, fingerprint
 
 BLANK = "[masked "
@@ -13,11 +16,13 @@ _MOST_HIDDEN = 200
 
 
 class Masking(Frozen):
-    """With no `names`, it changes nothing."""
+    """With no `names` and nothing `nested`, it changes nothing."""
 
     names: tuple[str, ...] = ()
     salt: str = ""
     texts: tuple[str, ...] = ()
+    under: str | None = None  # the argument that lists a plan's or a question's calls
+    nested: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # their sensitive names, by action
 
     def covering(self, names: Collection[str], salt: str, *spellings: JsonObject) -> "Masking":
         """Also hide these arguments. What was hidden stays so, since a revision inherits text."""
@@ -31,14 +36,45 @@ class Masking(Frozen):
             )
         return Masking(names=tuple(every), salt=self.salt or salt, texts=tuple(texts))
 
+    def covering_calls(
+        self, under: str, sensitive: Mapping[str, Collection[str]], salt: str, *spellings: JsonObject
+    ) -> "Masking":
+        made = self
+        for _, action, args in (call for spelling in spellings for call in calls_in(spelling, under)):
+            own = made.of_call(action).covering(sensitive.get(action, ()), salt, args)
+            if own.names:
+                nested = made.nested | {action: own.names}
+                made = Masking(salt=own.salt, texts=own.texts, under=under, nested=nested)
+        return made
+
+    def of_call(self, action: str) -> "Masking":
+        """For a proposal that is made of one of the calls."""
+        return Masking(names=self.nested.get(action, ()), salt=self.salt, texts=self.texts)
+
     def args(self, real: JsonObject) -> JsonObject:
         """Other arguments stay whole, so that no choice of secret can hide them from the approver."""
-        return {name: self._mask(value) if name in self.names else value for name, value in real.items()}
+        shown = {name: self._mask(value) if name in self.names else value for name, value in real.items()}
+        return self._with_calls(shown, lambda action, args: self.of_call(action).args(args))
 
     def unmasked(self, sent: JsonObject, real: JsonObject) -> JsonObject:
-        """A mask that is sent back stands for the value behind it."""
+        """A mask that is sent back stands for the value behind it, also in a step that has moved."""
+
+        def in_call(action: str, args: JsonObject) -> JsonObject:
+            for _, other, known in calls_in(real, self.under):
+                args = self.of_call(action).unmasked(args, known) if other == action else args
+            return args
+
         kept = (name for name in self.names if name in real and sent.get(name) == self._mask(real[name]))
-        return sent | {name: real[name] for name in kept}
+        return self._with_calls(sent | {name: real[name] for name in kept}, in_call)
+
+    def _with_calls(self, args: JsonObject, change: Callable[[str, JsonObject], JsonObject]) -> JsonObject:
+        changed = {index: change(action, own) for index, action, own in calls_in(args, self.under)}
+        if not (self.under and changed):
+            return args
+        items = enumerate(args[self.under])
+        return args | {
+            self.under: [item | {"args": changed[n]} if n in changed else item for n, item in items]
+        }
 
     def hide(self, value: Json) -> Json:
         if not self.texts:

@@ -16,7 +16,7 @@ class Escalation(Frozen):
 
 
 class Stage(Frozen):
-    """One round of asking people."""
+    """One demand for approvals. A plan has those of all its steps, side by side."""
 
     role: str
     quorum: int = 1

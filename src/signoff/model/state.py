@@ -4,10 +4,12 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from itertools import chain, repeat
 from typing import Literal
 
 from signoff.model.directory import SYSTEM
 from signoff.model.hooks import Call, Inspection
+from signoff.model.kinds import KINDS, Kind
 from signoff.model.masking import Masking
 from signoff.model.ruling import Ruling, Stage
 from signoff.model.values import Frozen, Json, JsonObject, fingerprint
@@ -27,11 +29,15 @@ class Status(StrEnum):
     WITHDRAWN = "withdrawn"
     SUPERSEDED = "superseded"
     STALE = "stale"
+    RUNNING = "running"
+    PARTIAL = "partial"
+    ANSWERED = "answered"
+    NOTIFIED = "notified"
 
 
 UNCLAIMED = frozenset({Status.RECEIVED, Status.PENDING, Status.APPROVED})
 CLAIMED = frozenset({Status.EXECUTING, Status.UNKNOWN})
-OPEN = UNCLAIMED | CLAIMED
+OPEN = UNCLAIMED | CLAIMED | {Status.RUNNING}
 
 ASKING_EVENTS = ("asked", "reminded", "escalated")
 DELIVERY_EVENTS = ("delivery_failed", "delivered")
@@ -52,6 +58,10 @@ def successor_id(predecessor: str) -> str:
     return _short_id(["revision", predecessor])
 
 
+def child_id(parent: str, number: int) -> str:
+    return _short_id(["child", parent, str(number), ""])  # four parts, so that no key can give the same
+
+
 def _short_id(parts: list[str]) -> str:
     return "p_" + fingerprint(parts).removeprefix("sha256:")[:24]
 
@@ -65,6 +75,7 @@ class Request(Frozen):
     evidence: tuple[str | JsonObject, ...] = ()
     on_behalf_of: str | None = None
     confidence: float | None = None
+    reference: str | None = None
 
 
 class Sender(Frozen):
@@ -77,11 +88,15 @@ class Sender(Frozen):
 
 class Vote(Frozen):
     sender: Sender
-    decision: Literal["approve", "reject"]
+    decision: Literal["approve", "reject", "answer"]
     at: datetime
     comment: str | None = None
-    stage: int = 0
+    stages: tuple[int, ...] = ()  # those that the voter was eligible for
     acting_for: str | None = None
+
+    def as_told(self) -> list[str | None]:
+        """What the audit trail must agree with."""
+        return [self.sender.actor, self.sender.door, self.decision, self.comment]
 
 
 class Claim(Frozen):
@@ -92,9 +107,43 @@ class Claim(Frozen):
     permit: str | None = None  # the permit's fingerprint, where the requester runs the action
 
 
+class Progress(Frozen):
+    """How far one stage's timers have come."""
+
+    escalations: int = 0
+    reminded: bool = False
+
+
+@dataclass(frozen=True)
+class Ask:
+    """A stage as it stands."""
+
+    index: int
+    stage: Stage
+    progress: Progress
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.stage.roles(self.progress.escalations)))
+
+
+class Parent(Frozen):
+    """The plan or question that a proposal was made from, and the position of its step or option."""
+
+    id: str
+    kind: Kind
+    index: int
+    after: Status | None = None  # how the step's last try ended, if this one is a retry
+
+
+class StepRun(Frozen):
+    status: Literal["waiting", "running", "stuck", "succeeded", "skipped", "cancelled"] = "waiting"
+    proposal_id: str | None = None  # of its latest try
+    ended_as: Status | None = None
+
+
 class State(Frozen):
     id: str
-    kind: Literal["action"] = "action"
     version: int = 0
     status: Status = Status.RECEIVED
     explanation: str = "Received; policy has not judged it yet."
@@ -102,6 +151,7 @@ class State(Frozen):
     request: Request
     generated: tuple[tuple[str | int, ...], ...] = ()  # paths of arguments that were made up for this request
     masking: Masking = Masking()
+    run_by: Literal["signoff", "requester"] = "signoff"  # as it was on admission; a claim asks the config
     origin: Sender  # the message that proposed it, or that revised its predecessor
     received_at: datetime
     expires_at: datetime
@@ -112,12 +162,15 @@ class State(Frozen):
     supersedes: str | None = None
     superseded_by: str | None = None
 
+    parent: Parent | None = None
+    children: tuple[str, ...] = ()
+    steps: tuple[StepRun, ...] = ()
+    covered: bool = False  # by its plan's approval, whose votes and stages it then has
+
     inspection: Inspection | None = None
     digest: str | None = None
     ruling: Ruling | None = None
-    stage: int = 0
-    escalations: int = 0
-    reminded: bool = False
+    progress: tuple[Progress, ...] = ()  # one for each of the ruling's stages
     votes: tuple[Vote, ...] = ()
 
     held: str | None = None
@@ -130,8 +183,25 @@ class State(Frozen):
         return self.status not in OPEN
 
     @property
-    def asking(self) -> Stage | None:
-        return self.ruling.stages[self.stage] if self.ruling and self.ruling.stages else None
+    def kind(self) -> Kind:
+        return KINDS.get(self.request.action, "action")
+
+    @property
+    def plan_id(self) -> str | None:
+        """The plan that this is a step of, or a question about."""
+        return self.parent.id if self.parent and self.parent.kind == "plan" else None
+
+    @property
+    def asks(self) -> list[Ask]:
+        pairs = zip(
+            self.ruling.stages if self.ruling else (), chain(self.progress, repeat(Progress())), strict=False
+        )
+        return [Ask(index, stage, progress) for index, (stage, progress) in enumerate(pairs)]
+
+    @property
+    def roles(self) -> tuple[str, ...]:
+        """All that have been called on."""
+        return tuple(dict.fromkeys(role for ask in self.asks for role in ask.roles))
 
     @property
     def approvers(self) -> frozenset[str]:

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import rfc8785
 from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import to_jsonable_python
 
 from signoff.model.errors import SignoffError, field_path, invalid
 
@@ -87,11 +88,19 @@ def tame(value: Json, depth: int = 0) -> Json:
     return int(value) if isinstance(value, float) and value == math.floor(value) else value
 
 
+def jsonable(value: object) -> Json:
+    """What a user's function has returned."""
+    try:
+        return to_jsonable_python(value, fallback=repr, bytes_mode="base64")
+    except Exception as error:  # an effect that is known to have happened must not become unclear over this
+        return f"[a {type(value).__name__} that has no JSON form: {type(error).__name__}]"
+
+
 def tame_result(value: Json) -> Json:
     """A provider's reply as it is kept: whole, or past the size limit its beginning, marked as cut."""
-    value = tame(value)
+    value = tame(value, 1)
     encoded = canonical(value)
-    if len(encoded) <= MAX_BYTES:
+    if len(encoded) <= MAX_BYTES - 1024:  # a report carries it, with a permit
         return value
     return {"truncated": True, "text": encoded[: MAX_BYTES // 4].decode(errors="ignore")}
 

@@ -1,7 +1,7 @@
 """What the API answers and the clients return. Later releases may add fields and statuses."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -19,11 +19,26 @@ class Vote(View):
     acting_for: str | None
 
 
+class Need(View):
+    """`quorum` different people, each with one of `roles`."""
+
+    roles: list[str]
+    quorum: int
+    approved_by: list[str]
+
+
+class Step(View):
+    action: str
+    args: dict[str, Any]
+    status: str = Field(description="waiting, running, stuck, succeeded, skipped or cancelled.")
+    proposal_id: str | None = Field(description="Its latest try, which has the result.")
+
+
 class Proposal(View):
     """A proposal as the ledger has it now. Only `status == "succeeded"` means that the effect happened."""
 
     id: str
-    kind: str
+    kind: str = Field(description="action, question, plan or notice.")
     status: str
     final: bool
     explanation: str = Field(description="One sentence for a person or a model.")
@@ -35,12 +50,15 @@ class Proposal(View):
     reason: str
     evidence: list[str | dict[str, Any]] = Field(description="Claimed by the requester.")
     confidence: float | None
+    reference: str | None
+    run_by: str = Field(description="signoff, or requester if it is to be claimed.")
     inspection: dict[str, Any] | None = Field(description="Fetched by Signoff.")
     effect: str | None = Field(description="What policy said: allow, deny or require_approval.")
     rule: str | None
     policy_version: str | None
     approver_roles: list[str] = Field(description="The roles that may decide, backups included once called.")
-    quorum: int
+    quorum: int = Field(description="The largest in `needs`.")
+    needs: list[Need] = Field(description="All must be met.")
     votes: list[Vote]
     editors: list[str]
     received_at: datetime
@@ -49,6 +67,32 @@ class Proposal(View):
     result: Any = Field(description="The provider's reply.")
     supersedes: str | None
     superseded_by: str | None
+    parent: str | None = Field(description="The plan or question that it was made from.")
+    children: list[str] = Field(description="The proposals that were made from it, oldest first.")
+    steps: list[Step] = Field(description="Of a plan.")
+
+
+class Question(Proposal):
+    """Only `status == "answered"` means that a person has answered."""
+
+    question: str
+    role: str
+    options: list[dict[str, Any]]
+    suggestion: str | None
+    blocking: bool
+    answer: dict[str, str | None] | None = Field(description="`option` and `text`; either may be null.")
+    answered_by: str | None
+    follow_up: str | None = Field(description="The proposal of the chosen option's action.")
+
+    @classmethod
+    def of(cls, proposal: Proposal) -> Self:
+        return cls(
+            **{name: getattr(proposal, name) for name in Proposal.model_fields},
+            **{"suggestion": None, **proposal.args},
+            answer=proposal.result,
+            answered_by=next((vote.approver for vote in proposal.votes), None),
+            follow_up=next(iter(proposal.children), None),
+        )
 
 
 class Acknowledged(Proposal):

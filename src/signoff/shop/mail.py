@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import httpx
 from pydantic import BaseModel, Field, StringConstraints
 
-from signoff.actions.python import NotDone, Unreachable, action
+from signoff.actions.python import action
+from signoff.model.errors import NotDone, Unreachable
 from signoff.model.hooks import Call, Inspection
 
 OWN_DOMAIN = "example.com"

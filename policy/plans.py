@@ -1,0 +1,33 @@
+"""A plan's ruling: all that its steps' rulings demand."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from signoff.model.ruling import Charge, Ruling
+from signoff.policy.rules import Policy, Usage
+
+
+def judge_plan(policy: Policy, steps: Sequence[Callable[[Usage], Ruling]], usage: Usage) -> Ruling:
+    """Each step is judged as if those before it had taken their shares of any limit."""
+    rulings: list[Ruling] = []
+
+    def with_earlier_steps(charge: Charge, since: datetime, other_rules: frozenset[str]) -> float:
+        earlier = (ruling.charge for ruling in rulings if ruling.charge)
+        shared = (one for one in earlier if (one.limit, one.group) == (charge.limit, charge.group))
+        return usage(charge, since, other_rules) + sum(c.amount for c in shared if c.rule not in other_rules)
+
+    for number, judge in enumerate(steps, 1):
+        rulings.append(ruling := judge(with_earlier_steps))
+        if ruling.effect == "deny":
+            why = f"step {number} can't run" + (f": {ruling.message}" if ruling.message else "")
+            return ruling.model_copy(update={"message": why})
+    asking = [ruling for ruling in rulings if ruling.stages]
+    return Ruling(
+        effect="require_approval" if asking else "allow",
+        policy_version=policy.version,
+        rule=", ".join(f"{ruling.rule} for step {number}" for number, ruling in enumerate(rulings, 1)),
+        source={"steps": [ruling.source for ruling in rulings]},
+        message="; ".join(dict.fromkeys(r.message.rstrip(".") for r in asking if r.message)) or None,
+        expires_in=min(ruling.expires_in for ruling in asking or rulings),
+        stages=tuple(dict.fromkeys(stage for ruling in asking for stage in ruling.stages)),
+    )

@@ -1,0 +1,34 @@
+"""An action's own way of telling a failure from a result that looks like any other."""
+
+import json
+from dataclasses import dataclass
+from typing import Literal, Self
+
+from signoff.model.values import Json
+from signoff.policy.expressions import Expression, ExpressionError, Scope
+from signoff.policy.spec import Misfit
+
+Outcome = Literal["succeeded", "failed", "unknown"]
+
+_SCOPE = Scope({"properties": {"result": {}, "text": {"type": "string"}}}, None)
+
+
+@dataclass(frozen=True)
+class FailureTest:
+    _when: Expression
+
+    @classmethod
+    def of(cls, source: str) -> Self:
+        try:
+            return cls(_SCOPE.compile(source, ["boolean"]))
+        except ExpressionError as error:
+            raise Misfit(str(error), "failed_when") from None
+
+    def outcome(self, told: Outcome, result: Json) -> Outcome:
+        """A test that can't be evaluated says nothing either way."""
+        text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+        try:
+            found = self._when.evaluate(_SCOPE.bind_names({"result": result, "text": text}))
+        except ExpressionError:
+            found = None
+        return "failed" if told == "failed" or found is True else told if found is False else "unknown"

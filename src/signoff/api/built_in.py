@@ -1,0 +1,121 @@
+"""The routes of questions, plans and notices. Each is a proposal too, and can be read or withdrawn as one."""
+
+import secrets
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Request, Response
+
+from signoff.api import proposals
+from signoff.api.problems import BAD_BODY, refuses
+from signoff.api.proposals import KEY_HELP, MESSAGE_REFUSALS, REPEAT, UNCOUNTED, Wait, answered, bare_key
+from signoff.api.requests import Caller, JsonBody, TheDoor, takes
+from signoff.desk.door import Answer, Door
+from signoff.model import bodies, views
+from signoff.model.errors import SignoffError, invalid
+from signoff.model.kinds import NOTICE, PLAN, QUESTION
+from signoff.model.values import Json
+
+router = APIRouter(prefix="/v1")
+
+OptionalKey = Annotated[str | None, Header(description=f"{KEY_HELP} Without it, every request is a new one.")]
+_MAKING = (*BAD_BODY, "invalid_key", "unknown_action", "key_reused")
+_ARGS: dict[str, type[bodies.Body]] = {
+    QUESTION: bodies.QuestionArgs,
+    PLAN: bodies.PlanArgs,
+    NOTICE: bodies.NoticeArgs,
+}
+
+
+async def _make(door: Door, caller: str, key: str | None, action: str, body: Json, **more: str) -> Answer:
+    own = _ARGS[action].model_fields
+    args = {name: value for name, value in body.items() if name in own}
+    rest = {name: value for name, value in body.items() if name not in own}
+    key = secrets.token_hex(16) if key is None else bare_key(key)
+    try:
+        return await door.propose(caller, key, {"action": action, "args": args, **rest, **more})
+    except SignoffError as error:  # here the arguments stand at the top of the body
+        if error.errors:
+            raise invalid({name.removeprefix("args."): why for name, why in error.errors.items()}) from None
+        raise SignoffError(error.code, error.detail.removeprefix("args.")) from None
+
+
+def _question(proposal: views.Proposal) -> views.Question:
+    if proposal.kind != "question":
+        raise SignoffError("not_found", f"That is not a question; see /v1/proposals/{proposal.id}.")
+    return views.Question.of(proposal)
+
+
+@router.post(
+    "/questions",
+    tags=["questions"],
+    status_code=201,
+    openapi_extra=takes(bodies.QuestionBody),
+    responses=REPEAT | UNCOUNTED | refuses(*_MAKING),
+)
+async def ask(
+    door: TheDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None
+) -> views.Question:
+    """Ask the holders of a role to decide something."""
+    bodies.QuestionBody.read(body)
+    made = await _make(door, caller, idempotency_key, QUESTION, body)
+    response.headers["Location"] = f"/v1/questions/{made.state.id}"
+    return _question(answered(made, response, 201))
+
+
+@router.get("/questions/{proposal_id}", tags=["questions"], responses=refuses("not_found"))
+async def get_question(
+    door: TheDoor, caller: Caller, proposal_id: str, request: Request, wait: Wait = 0
+) -> views.Question:
+    """With `wait`, answer as soon as it is final."""
+    _question(await proposals.get_proposal(door, caller, proposal_id, request))
+    return _question(await proposals.get_proposal(door, caller, proposal_id, request, wait))
+
+
+@router.post(
+    "/questions/{proposal_id}/answer",
+    tags=["questions"],
+    openapi_extra=takes(bodies.AnswerBody),
+    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "self_approval", "expired", "wrong_kind"),
+)
+async def answer(
+    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+) -> views.Question:
+    """The first answer is the answer."""
+    return _question(answered(await door.send("answer", caller, proposal_id, body), response))
+
+
+@router.post(
+    "/plans",
+    tags=["plans"],
+    status_code=201,
+    openapi_extra=takes(bodies.PlanBody),
+    responses=REPEAT | UNCOUNTED | refuses(*_MAKING),
+)
+async def propose_plan(
+    door: TheDoor,
+    caller: Caller,
+    body: JsonBody,
+    response: Response,
+    idempotency_key: Annotated[str, Header(description=KEY_HELP)],
+) -> views.Proposal:
+    """Propose steps that are approved as one. Read, decide and revise the plan under /v1/proposals."""
+    bodies.PlanBody.read(body)
+    made = await _make(door, caller, idempotency_key, PLAN, body)
+    response.headers["Location"] = f"/v1/proposals/{made.state.id}"
+    return answered(made, response, 201)
+
+
+@router.post(
+    "/notices",
+    tags=["notices"],
+    status_code=201,
+    openapi_extra=takes(bodies.NoticeBody),
+    responses=REPEAT | UNCOUNTED | refuses(*BAD_BODY, "invalid_key", "key_reused"),
+)
+async def notify(
+    door: TheDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None
+) -> views.Proposal:
+    """Tell the holders of a role how things stand. Nobody is asked anything."""
+    bodies.NoticeBody.read(body)
+    made = await _make(door, caller, idempotency_key, NOTICE, body, reason="A status notice.")
+    return answered(made, response, 201)

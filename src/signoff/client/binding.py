@@ -1,0 +1,102 @@
+"""A function's call as an action's arguments, and a permit's arguments as a call again."""
+
+import inspect
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any, get_type_hints
+
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import PydanticSerializationError, to_jsonable_python
+
+from signoff.model.errors import NotDone, field_path, invalid
+from signoff.model.values import Json, JsonObject, canonical, exact
+
+KEY = "idempotency_key"
+_KIND = inspect.Parameter
+
+
+class Binding:
+    """`args` is what gets proposed. A function whose one argument is a pydantic model proposes its fields."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        given: tuple[Any, ...],
+        named: Mapping[str, Any],
+        ignore: Collection[str],
+    ) -> None:
+        self._function, signature = function, inspect.signature(function)
+        self._bound = signature.bind(*given, **({KEY: None} if KEY in signature.parameters else {}), **named)
+        self._bound.apply_defaults()
+        self._rest = next((n for n, p in signature.parameters.items() if p.kind is _KIND.VAR_KEYWORD), None)
+        values = {**self._bound.arguments, **self._bound.arguments.get(self._rest or "", {})}
+        self._ignored = {"self", "cls", KEY, *ignore}
+        values = {name: value for name, value in values.items() if name not in {self._rest, *self._ignored}}
+        only = next(iter(values.values())) if len(values) == 1 else None
+        self._model = next(iter(values)) if isinstance(only, BaseModel) else None
+        plain = {name: _plain(name, value) for name, value in values.items()}
+        self.args: JsonObject = plain[self._model] if self._model else plain
+        self._sent, self._values = (
+            plain,
+            deepcopy(values),
+        )  # the caller may change its own while people decide
+
+    def call(self, cleared: JsonObject, defaults: Collection[str], key: str) -> Any:
+        """`defaults` names arguments that only the action's schema added; the function needn't take them."""
+        try:
+            values = self._values_for(cleared, defaults)
+        except (ValueError, TypeError) as error:
+            raise NotDone(f"the function can't take the approved arguments: {error}") from error
+        arguments = self._bound.arguments
+        if self._rest:
+            kept = {name: value for name, value in arguments[self._rest].items() if name in self._ignored}
+            arguments[self._rest] = kept | {name: v for name, v in values.items() if name not in arguments}
+        arguments |= {
+            name: value for name, value in values.items() if name in arguments and name != self._rest
+        }
+        arguments |= {KEY: key} if KEY in arguments else {}
+        return self._function(*self._bound.args, **self._bound.kwargs)
+
+    def _values_for(self, cleared: JsonObject, defaults: Collection[str]) -> dict[str, Any]:
+        if self._model:
+            model = type(self._values[self._model])
+            known = {field.alias or name for name, field in model.model_fields.items()}
+            fields = {name: value for name, value in cleared.items() if name in known or name not in defaults}
+            extra = None if model.model_config.get("extra") == "allow" else "forbid"
+            return {self._model: model.model_validate_json(canonical(fields), extra=extra)}
+        values, parameters = {}, self._bound.signature.parameters
+        for name in dict.fromkeys([*self._values, *cleared]):
+            if name in self._ignored or not (name in parameters or self._rest):
+                if name not in defaults:
+                    raise TypeError(f"it has no parameter {name!r}")
+            elif name in cleared:
+                values[name] = self._value(name, cleared[name])
+            elif name in parameters:  # a person took it out; a default that isn't empty was shown to nobody
+                if parameters[name].default is not None:
+                    raise TypeError(f"it needs {name!r}")
+                values[name] = None
+        return values
+
+    def _value(self, name: str, cleared: Json) -> Any:
+        if name in self._sent and canonical(self._sent[name]) == canonical(cleared):
+            return self._values[name]
+        hints: dict[str, Any] = {}
+        with suppress(Exception):  # a name that exists only for type checkers
+            hints = get_type_hints(self._function, include_extras=True)
+        was = self._values.get(name)
+        kind = hints.get(name) or (
+            Any if isinstance(was, str | int | float | list | dict | None) else type(was)
+        )
+        return TypeAdapter(kind).validate_json(canonical(cleared))
+
+
+def _plain(name: str, value: object) -> Json:
+    try:
+        plain = to_jsonable_python(value, by_alias=True, round_trip=True)
+    except (PydanticSerializationError, ValueError):
+        problem = (
+            f"is a {type(value).__name__}, which has no JSON form; list it in `ignore` if it is no argument"
+        )
+        raise invalid({field_path("args", name): problem}) from None
+    return exact(plain, "args", name)

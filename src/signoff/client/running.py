@@ -1,0 +1,108 @@
+"""Take a proposal to its outcome, and if its requester runs it: claim, run once and report."""
+
+import logging
+from contextlib import suppress
+from dataclasses import dataclass
+from time import monotonic
+from typing import Any
+
+from signoff.client import calls
+from signoff.model.errors import NotDone, SignoffError
+from signoff.model.values import Json, jsonable
+from signoff.model.views import Permit, Proposal
+
+log = logging.getLogger("signoff")
+
+_MACHINE_SECONDS = 10  # for what needs no person: policy, a busy resource, an effect that is under way
+_REPORT_SECONDS = 60
+_LONGEST_PAUSE_SECONDS = 15  # a refused claim is audited, so a held one is not repeated often
+_OVERTAKEN = ("already_claimed", "not_approved", "expired", "stale")
+
+
+class Unclear(Exception):
+    """From a body whose tool has returned an error that doesn't say whether anything was done."""
+
+    def __init__(self, result: Json) -> None:
+        super().__init__(result)
+        self.result = result
+
+
+@dataclass(frozen=True)
+class Returned:
+    """From a body: its value for the caller, and the form of it to keep."""
+
+    value: Any
+    result: Json
+
+
+@dataclass(frozen=True)
+class Outcome:
+    first: Proposal
+    last: Proposal  # its last revision
+    ran: calls.Ran | None = None  # if this very call ran the body
+    recorded: bool = True  # false if Signoff has not counted the report of that
+
+
+def carry_out(first: Proposal, seconds: float | None) -> calls.Script[Outcome]:
+    """`seconds` bounds the wait for people; None waits until the proposal ends."""
+    deadline = float("inf") if seconds is None else monotonic() + seconds
+    last = first
+    if last.status == "received" and seconds is not None:
+        last = yield from _when_judged(last)
+    if last.superseded_by or last.status in ("received", "pending"):
+        last = yield from calls.wait(last.id, timeout=max(deadline - monotonic(), 0), until="approved")
+    deadline, pause = max(deadline, monotonic() + _MACHINE_SECONDS), 0.25
+    while last.status == "approved" and last.run_by == "requester":
+        try:
+            permit = yield from calls.claim(last.id)
+        except SignoffError as refusal:
+            if refusal.code == "not_claimable":
+                break
+            if refusal.code not in (*_OVERTAKEN, "held", "unavailable"):
+                raise
+            if refusal.code not in _OVERTAKEN:
+                if monotonic() >= deadline:
+                    return Outcome(first, (yield from calls.wait(last.id, timeout=0)))
+                yield min(pause, max(deadline - monotonic(), 0))
+                pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+            with suppress(SignoffError):  # the next claim will say what is wrong
+                last = yield from calls.wait(
+                    last.id, timeout=max(deadline - monotonic(), 0), until="approved"
+                )
+        else:
+            return (yield from _run(first, last, permit))
+    if last.status in ("approved", "executing", "running"):
+        last = yield from calls.wait(last.id, timeout=max(deadline - monotonic(), 0))
+    return Outcome(first, last)
+
+
+def _when_judged(proposal: Proposal) -> calls.Script[Proposal]:
+    deadline = monotonic() + _MACHINE_SECONDS
+    while proposal.status == "received" and monotonic() < deadline:
+        proposal = yield from calls.wait(proposal.id, timeout=0.5, until="approved")
+    return proposal
+
+
+def _run(first: Proposal, last: Proposal, permit: Permit) -> calls.Script[Outcome]:
+    ran: calls.Ran = yield calls.Run(permit)
+    outcome: Any = (
+        "succeeded" if ran.error is None else "failed" if isinstance(ran.error, NotDone) else "unknown"
+    )
+    if isinstance(ran.error, Unclear):
+        result = ran.error.result
+    elif ran.error:
+        result = f"{type(ran.error).__name__}: {ran.error}"[:1000]
+    elif isinstance(ran.value, Returned):
+        result, ran = ran.value.result, calls.Ran(ran.value.value)
+    else:
+        result = ran.value
+    deadline = monotonic() + _REPORT_SECONDS
+    while True:
+        try:
+            told = yield from calls.report(permit, outcome, result=jsonable(result))
+            last = told if told.counted else (yield from calls.wait(told.id, timeout=_MACHINE_SECONDS))
+            return Outcome(first, last, ran, recorded=last.status != "executing")
+        except SignoffError as error:  # whatever it is, the caller must learn that the body has run
+            if error.code != "unavailable" or monotonic() >= deadline:
+                log.warning("%s has run, but its report was not taken: %s", permit.proposal_id, error)
+                return Outcome(first, last, ran, recorded=False)

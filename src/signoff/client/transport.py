@@ -1,0 +1,145 @@
+"""Run a script of `calls` over HTTP, blocking or not. Either client can do both."""
+
+import asyncio
+import inspect
+import os
+import ssl
+import time
+from collections.abc import Callable
+from contextlib import AsyncExitStack, ExitStack
+from functools import cache
+from typing import Any, TypeVar
+
+import httpx
+
+from signoff.client import calls
+from signoff.model.errors import SignoffError
+from signoff.model.views import Permit
+
+T = TypeVar("T")
+Body = Callable[[Permit], Any]
+
+DEFAULT_URL = "http://127.0.0.1:8400"
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    """Loading it takes longer than a request."""
+    return httpx.create_ssl_context()
+
+
+def _options(url: str | None, token: str | None) -> dict[str, Any]:
+    token = (os.environ.get("SIGNOFF_TOKEN", "") if token is None else token).strip()
+    if not (token and token.isascii() and token.isprintable()):
+        raise SignoffError(
+            "unauthenticated", "Pass a token or set SIGNOFF_TOKEN; `signoff token create` makes one."
+        )
+    url = url or os.environ.get("SIGNOFF_URL") or DEFAULT_URL
+    try:
+        base = httpx.URL(url)
+    except httpx.InvalidURL:
+        base = httpx.URL()
+    if base.scheme not in ("http", "https") or not base.host:
+        raise SignoffError("invalid_arguments", f"{url!r} is not a URL such as {DEFAULT_URL}.")
+    return {
+        "base_url": base,
+        "headers": {"Authorization": f"Bearer {token}"},
+        "mounts": {"all://127.0.0.1": None, "all://localhost": None},  # never through a proxy
+        "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
+        "verify": _trust(),
+    }
+
+
+class Transport:
+    """It keeps connections in the manner of its owner. In the other manner, each script has its own."""
+
+    def __init__(self, url: str | None, token: str | None, timeout: float, *, blocking: bool) -> None:
+        self._options, self._timeout = _options(url, token), timeout
+        self._blocking = httpx.Client(**self._options) if blocking else None
+        self._awaiting = None if blocking else httpx.AsyncClient(**self._options)
+
+    def close(self) -> None:
+        if self._blocking:
+            self._blocking.close()
+
+    async def aclose(self) -> None:
+        if self._awaiting:
+            await self._awaiting.aclose()
+
+    def run(self, script: calls.Script[T], body: Body | None = None) -> T:
+        with ExitStack() as stack:
+            http, answer = self._blocking or stack.enter_context(httpx.Client(**self._options)), None
+            while True:
+                try:
+                    step = script.send(answer)
+                except StopIteration as end:
+                    return end.value  # type: ignore[no-any-return]
+                answer = self._do(http, step, body)
+
+    async def arun(self, script: calls.Script[T], body: Body | None = None) -> T:
+        """`body` may return an awaitable. It is called on the event loop."""
+        async with AsyncExitStack() as stack:
+            http = self._awaiting or await stack.enter_async_context(httpx.AsyncClient(**self._options))
+            answer = None
+            while True:
+                try:
+                    step = script.send(answer)
+                except StopIteration as end:
+                    return end.value  # type: ignore[no-any-return]
+                answer = await self._ado(http, step, body)
+
+    def _do(self, http: httpx.Client, step: calls.Request | calls.Run | float, body: Body | None) -> Any:
+        if isinstance(step, calls.Run):
+            try:
+                value = _given(body)(step.permit)
+                if inspect.iscoroutine(value):  # it has not started, and would pass for a result
+                    value.close()
+                    raise TypeError("the function returned a coroutine; make it `async def`")
+            except Exception as error:
+                return calls.Ran(error=error)
+            return calls.Ran(value)
+        if not isinstance(step, calls.Request):
+            return time.sleep(step)
+        try:
+            return http.send(self._build(http, step))
+        except httpx.RequestError as error:
+            return _unreachable(error)
+
+    async def _ado(
+        self, http: httpx.AsyncClient, step: calls.Request | calls.Run | float, body: Body | None
+    ) -> Any:
+        if isinstance(step, calls.Run):
+            try:
+                value = _given(body)(step.permit)
+                return calls.Ran(await value if inspect.isawaitable(value) else value)
+            except Exception as error:
+                return calls.Ran(error=error)
+        if not isinstance(step, calls.Request):
+            return await asyncio.sleep(step)
+        try:
+            return await http.send(self._build(http, step))
+        except httpx.RequestError as error:
+            return _unreachable(error)
+
+    def _build(self, http: httpx.Client | httpx.AsyncClient, request: calls.Request) -> httpx.Request:
+        return http.build_request(
+            request.method,
+            request.path,
+            json=request.body,
+            params=request.params,
+            headers=request.headers,
+            timeout=self._timeout + request.slow_seconds,
+        )
+
+
+def _given(body: Body | None) -> Body:
+    if body is None:
+        raise TypeError("there is no function to run")
+    return body
+
+
+def _unreachable(error: httpx.RequestError) -> SignoffError:
+    where = f"{error.request.url.scheme}://{error.request.url.netloc.decode()}"
+    return SignoffError(
+        "unavailable", f"Signoff at {where} did not answer: {str(error) or type(error).__name__}."
+    )

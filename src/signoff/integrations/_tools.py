@@ -1,0 +1,157 @@
+"""What every adapter does with a model's tool call: key it, propose it, run it once, and answer the model.
+
+Each function gives a script of the client: `run(gate, script, body)` or `await arun(…)` carries it out.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from signoff.client import AsyncGate, Gate, calls
+from signoff.client.running import Outcome, carry_out
+from signoff.client.telling import tell, tell_error
+from signoff.client.transport import Body
+from signoff.model.errors import SignoffError
+from signoff.model.kinds import NOTICE, QUESTION
+from signoff.model.values import Json, JsonObject, exact, fingerprint
+from signoff.model.views import Proposal
+
+T = TypeVar("T")
+AnyGate = Gate | AsyncGate
+
+ASK_HUMAN = "ask_human"
+ASK_HUMAN_HELP = (
+    "Ask a person to decide something that is ambiguous, and get their answer. An answer approves no action."
+)
+ASK_HUMAN_SCHEMA: JsonObject = {
+    "type": "object",
+    "required": ["question", "reason"],
+    "additionalProperties": False,
+    "properties": {
+        "question": {"type": "string", "description": "What you need to know, complete in itself."},
+        "reason": {"type": "string", "description": "Why you can't decide it yourself."},
+        "options": {"type": "array", "items": {"type": "string"}, "description": "Up to 10 short choices."},
+        "suggestion": {"type": "string", "description": "The answer that you would give."},
+    },
+}
+NOTIFY_HUMAN = "notify_human"
+NOTIFY_HUMAN_HELP = "Tell a person how your work stands. No reply comes back."
+NOTIFY_HUMAN_SCHEMA: JsonObject = {
+    "type": "object",
+    "required": ["message"],
+    "additionalProperties": False,
+    "properties": {"message": {"type": "string"}},
+}
+
+
+@dataclass(frozen=True)
+class ToolCall:
+    """Everything here must be the same when the call is replayed, or Signoff says `key_reused`.
+
+    `place` says where the call stands: the adapter's name, the thread, the message's position, the call's id.
+    """
+
+    action: str
+    args: Mapping[str, Any]
+    place: Sequence[Json]
+    reason: str = ""
+    on_behalf_of: str | None = None
+    reference: str | None = None
+
+    @property
+    def key(self) -> str:
+        """With the arguments: if a replay brings others, they get a proposal of their own."""
+        content = exact({"place": list(self.place), "action": self.action, "args": dict(self.args)})
+        return "call:" + fingerprint(content).removeprefix("sha256:")
+
+
+def question(args: Mapping[str, Any], role: str, place: Sequence[Json], **more: Any) -> ToolCall:
+    """The model's call of `ask_human`. The role is the developer's choice, never the model's."""
+    asked = {name: args.get(name) for name in ("question", "options", "suggestion") if args.get(name)}
+    return ToolCall(QUESTION, asked | {"role": role}, place, str(args.get("reason") or ""), **more)
+
+
+def notice(args: Mapping[str, Any], role: str, place: Sequence[Json], **more: Any) -> ToolCall:
+    return ToolCall(NOTICE, {"message": args.get("message"), "role": role}, place, "A status notice.", **more)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """`state` is what the adapter does next.
+
+    - `waiting`: no outcome yet. Pause, and come again.
+    - `ready`: only from `submit`. Nobody is being waited for, so `finish` it.
+    - `over`: give the model `text`.
+    - `unreachable`: Signoff didn't answer. A call that was paused stays paused; else give the model `text`.
+    """
+
+    state: Literal["waiting", "ready", "over", "unreachable"]
+    text: str
+    outcome: Outcome | None = field(default=None, repr=False)
+
+    @property
+    def proposal(self) -> Proposal | None:
+        return self.outcome.last if self.outcome else None
+
+    @property
+    def succeeded(self) -> bool:
+        return self.proposal is not None and self.proposal.status in ("succeeded", "answered", "notified")
+
+
+def submit(call: ToolCall) -> calls.Script[Reply]:
+    """Propose the call, or find its proposal. It never runs the tool."""
+    try:
+        first = last = yield from _propose(call)
+        if first.superseded_by:
+            last = yield from calls.wait(first.id, timeout=0)
+    except SignoffError as error:
+        return _refused(error)
+    waits = last.status in ("received", "pending")
+    return Reply("waiting" if waits else "ready", tell(Outcome(first, last)), Outcome(first, last))
+
+
+def finish(call: ToolCall, seconds: float | None = 0) -> calls.Script[Reply]:
+    """Also run the tool if it is cleared, having waited up to `seconds` for people. Safe to repeat."""
+    try:
+        return _reply((yield from carry_out((yield from _propose(call)), seconds)))
+    except SignoffError as error:
+        return _refused(error)
+
+
+def take_up(first: Proposal, seconds: float | None = 0) -> calls.Script[Reply]:
+    """`finish`, for a proposal that is at hand."""
+    try:
+        return _reply((yield from carry_out(first, seconds)))
+    except SignoffError as error:
+        return _refused(error)
+
+
+def run(gate: AnyGate, script: calls.Script[T], body: Body | None = None) -> T:
+    """`body` must use its permit's `args`. It may give `Returned`, or raise `NotDone` or `Unclear`."""
+    return gate._transport.run(script, body)
+
+
+async def arun(gate: AnyGate, script: calls.Script[T], body: Body | None = None) -> T:
+    return await gate._transport.arun(script, body)
+
+
+def _propose(call: ToolCall) -> calls.Script[Proposal]:
+    reason = call.reason.strip()[:4000] or f"The model called {call.action}, and gave no reason."
+    return calls.propose(
+        call.action,
+        call.args,
+        key=call.key,
+        reason=reason,
+        on_behalf_of=call.on_behalf_of,
+        reference=call.reference,
+    )
+
+
+def _reply(outcome: Outcome) -> Reply:
+    is_over = outcome.ran or outcome.last.final or outcome.last.status == "unknown"
+    return Reply("over" if is_over else "waiting", tell(outcome), outcome)
+
+
+def _refused(error: SignoffError) -> Reply:
+    is_outage = error.code in ("unavailable", "internal", "unexpected_response", "unauthenticated")
+    return Reply("unreachable" if is_outage else "over", tell_error(error))

@@ -1,0 +1,156 @@
+"""The parts of a `LocalGate`. In place of Temporal, each message is taken through its steps at once."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Self, cast
+
+from fastapi import Request, Response
+from temporalio.client import Client
+
+from signoff.activities.admit import admit
+from signoff.activities.effects import Effects
+from signoff.activities.inbound import Inbound
+from signoff.activities.standing import work_for
+from signoff.api import create_app
+from signoff.config.live import Live
+from signoff.desk import Desk
+from signoff.desk.courier import Courier
+from signoff.desk.door import Door
+from signoff.desk.presenting import present
+from signoff.ledger import listing
+from signoff.ledger.reader import Reader
+from signoff.ledger.store import Ledger
+from signoff.lifecycle.clock import wake_at
+from signoff.lifecycle.messages import Tick
+from signoff.model.envelope import Envelope, SigningKey
+from signoff.model.state import CLAIMED, State, Status
+from signoff.model.views import Proposal
+from signoff.worker.serving import listen, serving
+
+_MOST_ROUNDS = 3  # at one moment, so that a provider that never answers clearly is not retried without end
+
+
+class Running:
+    url: str
+
+    def __init__(self, live: Live, state: Path, now: datetime) -> None:
+        self.now, self._secret = now, secrets.token_hex(16)
+        courier = _AtOnce(cast(Client, None), live.settings.temporal.task_queue, gate=self)
+        self.desk = Desk(live, Ledger(f"sqlite:///{state / 'ledger.db'}", clock=lambda: self.now), courier)
+        self._effects, self._busy = Effects(self.desk), asyncio.Lock()
+
+    @classmethod
+    async def start(cls, config: Path, state: Path, now: datetime, stack: AsyncExitStack) -> Self:
+        key = SigningKey()
+        live = Live(config, own_key=key.public)
+        stack.push_async_callback(live.connections.close)
+        for action in live.config.unset.keys() & live.actions.keys():
+            raise live.config.unset[action]
+        self = cls(live, state, now)
+        stack.callback(self.desk.ledger.close)
+        self.desk.ledger.prepare(live.settings.deployment)
+        app = create_app(Door(self.desk, key, "http"), bytes, self._owner)
+        app.middleware("http")(self._after_a_resume)
+        self.url = await stack.enter_async_context(serving(app, stack.enter_context(listen(0))))
+        return self
+
+    def token(self, name: str) -> str:
+        return f"{self._secret}.{name.encode().hex()}"
+
+    def _owner(self, token: str) -> str | None:
+        directory = self.desk.live.directory
+        names = (*directory.people, *directory.services)
+        return next(
+            (name for name in names if secrets.compare_digest(token.encode(), self.token(name).encode())),
+            None,
+        )
+
+    async def _after_a_resume(
+        self, request: Request, then: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
+        response = await then(request)
+        if request.method == "DELETE":
+            await self.work()
+        return response
+
+    async def get(self, proposal_id: str) -> Proposal:
+        return present(await self.desk.get(proposal_id))
+
+    async def pending(self, at_least: int, seconds: float) -> list[Proposal]:
+        def read(reader: Reader) -> list[State]:
+            return listing.select(reader, listing.Listing(None, [Status.PENDING]), skip=0, size=10_000)
+
+        found = await self.desk.ledger.watch("", read, lambda states: len(states) >= at_least, seconds)
+        if len(found) < at_least:
+            raise TimeoutError(f"{len(found)} proposals are pending, not {at_least}")
+        return [present(state) for state in reversed(found)]
+
+    async def advance(self, by: timedelta) -> None:
+        end = self.now + by
+        while True:
+            # An unknown outcome and a running plan wake only to be looked at, which changes nothing.
+            timed = [
+                state for state in await self._open() if state.status not in (Status.UNKNOWN, Status.RUNNING)
+            ]
+            self.now = max(self.now, min([end, *filter(None, (wake_at(state, self.now) for state in timed))]))
+            for state in timed:
+                await self.desk.commit(state.id, Tick())
+            await self.work()
+            if self.now >= end:
+                return
+
+    async def _open(self) -> list[State]:
+        return await self.desk.ledger.read(lambda reader: list(map(reader.get, reader.open_ids())))
+
+    async def work(self) -> None:
+        async with self._busy:
+            rounds: dict[str, int] = {}
+            while True:
+                due = [
+                    state
+                    for state in await self._open()
+                    if work_for(self.desk.live, state) and rounds.get(state.id, 0) < _MOST_ROUNDS
+                ]
+                moved = False
+                for state in due:
+                    after = await self._round(state)
+                    rounds[state.id] = rounds.get(state.id, 0) + (
+                        after.status is state.status or bool(after.held)
+                    )
+                    moved |= after.version != state.version
+                if not moved:
+                    return
+
+    async def _round(self, state: State) -> State:
+        if state.status is Status.RECEIVED:
+            return await admit(self.desk, state)
+        return await (self._effects.reconcile if state.status in CLAIMED else self._effects.execute)(state)
+
+    async def deliver(self, envelope: Envelope) -> None:
+        inbound = Inbound(self.desk, envelope.proposal_id, envelope.raw())
+        if (await inbound.take()).is_errand:
+            await inbound.run_errand()
+        await self.work()
+
+
+@dataclass(frozen=True, kw_only=True)
+class _AtOnce(Courier):
+    gate: Running
+
+    async def start(self, proposal_id: str, envelope: Envelope | None = None) -> bool:
+        await self.gate.work()
+        return True
+
+    async def signal(self, envelope: Envelope) -> None:
+        await self.gate.deliver(envelope)
+
+    async def nudge(self, proposal_id: str) -> None:
+        """There is no workflow to tell."""
+
+    async def has_workers(self) -> bool:
+        return True
