@@ -15,7 +15,7 @@ def cooling(reader: Reader, state: State, now: datetime, cool_down: timedelta) -
         return None
     for earlier in reader.turned_down(state.content):
         last = _last_revision(reader, earlier)
-        changed = len(last.editors) > len(earlier.editors) and last.content != earlier.content
+        changed = last.editors != earlier.editors and last.content != earlier.content
         if earlier.status is not Status.REJECTED and not changed:
             continue
         if (left := (last.ended_at or now) + cool_down - now) > timedelta(0):

@@ -100,6 +100,8 @@ class Deliveries:
             "escalated",
             "late_success",
             "late_failure",
+            "step_started",
+            "step_stuck",
         )
         holders = {(card.channel, card.person) for card in cards if changes_cards and card.person in people}
         for channel, name in sorted(told | holders):
@@ -203,5 +205,4 @@ class Deliveries:
         state, link = reader.find(delivery.proposal_id), reader.link(delivery.event)
         if state is None or link is None or link.chain != state.id:
             return None
-        action = self._desk.live.actions.get(state.request.action)
-        return Notice(present_event(link, state), present(state), action.options.money if action else {})
+        return Notice(present_event(link, state), present(state), self._desk.live.money)

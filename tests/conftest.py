@@ -1,11 +1,12 @@
 import os
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
+from support.local import Local  # noqa: E402
 from support.postgres import postgres_server  # noqa: E402
 from support.provider import Provider  # noqa: E402
 from support.stack import Stack  # noqa: E402
@@ -68,6 +69,18 @@ def stack(request):
 def dev(sqlite_stack):
     """`signoff dev`, where the kind of ledger can't matter."""
     return sqlite_stack
+
+
+@pytest.fixture
+def make_local(tmp_path, provider):
+    """A `LocalGate` on the same project, with these rules first. Its ledger must verify at the end."""
+    with ExitStack() as started:
+        yield lambda *rules, **settings: started.enter_context(Local(tmp_path, provider, rules, **settings))
+
+
+@pytest.fixture
+def local(make_local):
+    return make_local()
 
 
 @pytest.fixture

@@ -27,7 +27,21 @@ def fill(agent):
     agent.propose("close_ticket", {"ticket_id": "ticket-4"}, key="ticket", reason="Answered in ticket-3.")
     refund(1003, 4_200, "Late delivery.")
     refund(1004, 500_000, "The customer asked for everything back.")
-    return first, refund(1002, 92_000, "Charged twice for delivery.")
+    second = refund(1002, 92_000, "Charged twice for delivery.")
+    args = {"order_id": "order-1005", "amount_minor": 30_000, "currency": "RUB"}
+    steps = [("refund", args), ("send_email", mail)]
+    plan = agent.plan(steps, key="plan", reason="Refund the missing item, then tell the customer.")
+    options = [{"label": "Refund the newer order", "action": "refund", "args": args}, "Ask the customer"]
+    question = agent.ask(
+        "Two orders match the complaint. Which one is meant?",
+        role="support_lead",
+        key="question",
+        reason="Both have a teapot, and the ticket names neither.",
+        options=options,
+        suggestion="Ask the customer",
+    )
+    notice = agent.notify("14 of 40 tickets are done.", role="support_lead", key="notice")
+    return first, second, {"plan": plan, "question": question, "notice": notice}
 
 
 with (
@@ -36,9 +50,11 @@ with (
     chromium() as browser,
 ):
     access = DevAccess.load(Path(folder) / ".signoff")
-    one, two = fill(Gate(access.url, token=access.token("agent")))
+    one, two, others = fill(Gate(access.url, token=access.token("agent")))
     paths = {"queue": "/", "card": f"/proposals/{one.id}", "revise": f"/revise/{one.id}"}
     paths |= {"batch": f"/batch?id={one.id}&id={two.id}", "history": "/?view=history"}
+    paths |= {name: f"/proposals/{made.id}" for name, made in others.items()}
+    paths["revise-plan"] = f"/revise/{others['plan'].id}"
     for suffix, width, scheme in (("", 1200, "light"), ("-dark", 1200, "dark"), ("-phone", 390, "light")):
         page = browser.new_page(viewport={"width": width, "height": 560}, color_scheme=scheme)
         page.goto(f"{access.url}/signin?dev={access.token('lead')}")

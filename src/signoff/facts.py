@@ -9,6 +9,7 @@ from itertools import islice
 
 from babel import numbers
 
+from signoff.model.kinds import MOVES
 from signoff.model.masking import BLANK
 from signoff.model.values import Json, JsonObject, canonical
 from signoff.model.views import Proposal
@@ -44,7 +45,15 @@ class Facts:
     """A proposal's values, laid out flat."""
 
     proposal: Proposal
-    money_fields: Mapping[str, str]
+    money_by_action: Mapping[str, Mapping[str, str]]
+
+    @property
+    def money_fields(self) -> Mapping[str, str]:
+        return self.money_by_action.get(self.proposal.action, {})
+
+    @property
+    def what(self) -> str:
+        return self.proposal.action if self.proposal.kind == "action" else self.proposal.kind
 
     @property
     def inspection(self) -> JsonObject:
@@ -52,7 +61,30 @@ class Facts:
 
     @property
     def title(self) -> str:
-        return str(self.inspection.get("summary") or self.proposal.action)
+        proposal = self.proposal
+        if proposal.kind == "plan":
+            count = len(proposal.steps)
+            return f"Plan of {count} step{'s' * (count > 1)}: {', '.join(s.action for s in proposal.steps)}"
+        if proposal.kind != "action":
+            return str(proposal.args.get("question") or proposal.args.get("message"))
+        return str(self.inspection.get("summary") or proposal.action)
+
+    @property
+    def steps(self) -> "list[Facts]":
+        found = self.inspection.get("records") or [None] * len(self.proposal.steps)
+        return [
+            self.of_call(dict(step), seen) for step, seen in zip(self.proposal.steps, found, strict=False)
+        ]
+
+    def of_call(self, call: JsonObject, inspection: JsonObject | None = None) -> "Facts":
+        """A plan's step or a question's option, as if it were a proposal."""
+        own = {"kind": "action", "action": call["action"], "args": call["args"], "inspection": inspection}
+        return replace(self, proposal=self.proposal.model_copy(update={**own, "steps": []}))
+
+    @property
+    def moves(self) -> list[str]:
+        """The built-in answers that no option of the question stands for."""
+        return [move for move in MOVES if all(move != each["id"] for each in self.proposal.args["options"])]
 
     def money(self, name: str, minor: Json, within: tuple[JsonObject, ...] = ()) -> str | None:
         """`within` holds the objects around the value, nearest first. Their own currency goes first."""
@@ -68,6 +100,7 @@ class Facts:
 
     @property
     def amounts(self) -> list[str]:
+        """None for a plan: one step's amount would pass for the whole."""
         return [row.money for row in self.rows(self.proposal.args) if row.money]
 
     def rows(self, value: Json) -> list[Row]:
@@ -89,9 +122,10 @@ class Facts:
     def evidence(self) -> list[Exhibit]:
         """A claim conflicts if Signoff fetched a field of that name, and never with that value."""
         fetched: dict[str, dict[bytes, str]] = {}
-        for row in self.rows([self.inspection.get("facts"), self.inspection.get("records")]):
-            if row.name:
-                fetched.setdefault(row.name, {})[canonical(row.value)] = row.money or literal(row.value)
+        for part in self.steps or [self]:
+            for row in part.rows([part.inspection.get("facts"), part.inspection.get("records")]):
+                if row.name:
+                    fetched.setdefault(row.name, {})[canonical(row.value)] = row.money or literal(row.value)
 
         def checked(row: Row) -> Row:
             others = fetched.get(row.name, {})

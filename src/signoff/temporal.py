@@ -50,6 +50,11 @@ class Signer:
     def reject(self, proposal_id: str, *, digest: str, comment: str | None = None) -> dict[str, Any]:
         return self._seal("decide", proposal_id, digest, {"decision": "reject", "comment": comment})
 
+    def answer(
+        self, question_id: str, *, digest: str, option: str | None = None, text: str | None = None
+    ) -> dict[str, Any]:
+        return self._seal("answer", question_id, digest, {"option": option, "text": text})
+
     def revise(
         self, proposal_id: str, args: Mapping[str, Any], *, digest: str | None, comment: str | None = None
     ) -> dict[str, Any]:

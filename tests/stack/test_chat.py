@@ -260,3 +260,29 @@ def test_channel_test_sends_a_sample_or_says_why_not(gate, channel):
     assert told(gate, channel, "manager", button(sample[0], "approve"), "you are manager")
     assert "has no" in gate.cli("channel", "test", channel, "operator").stderr
     assert "is not set up" in gate.cli("channel", "test", "mail", "lead").stderr
+
+
+@both
+def test_a_question_is_answered_from_its_card_and_a_notice_has_no_buttons(gate, channel):
+    labels = [f"{number} <b>&" + "long " * 35 for number in range(10)]
+    by_option, in_words = gate.ask(options=labels), gate.ask("Как быть?")
+    click(gate, channel, "lead", button(card(gate, by_option, channel, saying="Answer needed"), "option-9"))
+    words = button(card(gate, in_words, channel, saying="Как быть?"), "text")
+    assert told(gate, channel, "lead", words, "Type your answer")
+    click(gate, channel, "lead", words, "Подождать")
+    assert gate.reaches(by_option, "answered").result == {"option": labels[9], "text": None}
+    assert gate.reaches(in_words, "answered").result == {"option": None, "text": "Подождать"}
+    assert button(card(gate, in_words, channel, "lead2", "Answered"), "skip") is None
+
+    notice = gate.gate("agent").notify("Halfway there", role="support_manager", key=channel)
+    shown = card(gate, notice, channel, "manager", "Halfway there")
+    assert [button(shown, name) for name in ("approve", "text")] == [None, None]
+
+
+@both
+def test_a_plans_card_shows_every_step_and_approves_them_all(gate, order, channel):
+    plan = gate.plan(("refund", gate.args(order)), ("refund", gate.args(order, 100)))
+    shown = card(gate, plan, channel, saying="Step 2 argument amount_minor: 1.00 RUB")
+    click(gate, channel, "lead", button(shown, "approve"))
+    card(gate, plan, channel, saying="Step 2: refund (succeeded)")
+    assert order.paid == [48_700, 100]

@@ -258,6 +258,9 @@ def test_no_page_has_a_serious_accessibility_finding(gate, visit, order, scheme)
     page = visit("everything", card(proposal), color_scheme=scheme)
     expect(page.locator(".conflict")).to_contain_text("Signoff fetched 0")
     paths = ["/", "/?view=history", card(proposal), f"/revise/{proposal.id}", f"/batch?id={proposal.id}"]
+    option = {"label": "Pay", "action": "refund", "args": gate.args(order)}
+    plan, question = gate.plan(("refund", gate.args(order))), gate.ask(options=[option], suggestion="Pay")
+    paths += [card(plan), f"/revise/{plan.id}", card(question), f"/batch?id={plan.id}&id={question.id}"]
     for path in [*paths, "/pauses", "/signin", "/proposals/none"]:
         page.goto(path)
         found = Axe().run(page).response["violations"]
@@ -309,3 +312,37 @@ def test_a_list_stays_put_while_a_row_is_ticked(gate, visit, order):
     page.locator(f"#pick-{second.id}").uncheck()
     page.mouse.move(0, 0)
     expect(page.locator("a.row")).to_have_count(1)
+
+
+def test_a_question_is_answered_by_an_option_or_in_words(gate, visit):
+    first, second = gate.ask("Which <i>one</i>?", options=["A", "B\nor so"]), gate.ask()
+    page = visit("lead", card(first))
+    expect(page.locator("h1")).to_have_text("Which <i>one</i>?")
+    click(page, "2. B or so")
+    assert gate.reaches(first, "answered").result["option"] == "B\nor so"
+    page.goto(card(second))
+    page.get_by_label("Your own answer").fill("The older one")
+    click(page, "Send my words")
+    expect(page.locator("#explanation")).to_contain_text('Answered by lead: "The older one"')
+
+
+def test_a_plan_is_modified_approved_and_helped_past_a_failed_step(gate, visit, provider):
+    orders = [provider.order() for _ in range(3)]
+    orders[1].script["execute"] = [(402, {})]
+    page = visit("lead", f"/revise/{gate.plan(*(('refund', gate.args(order)) for order in orders)).id}")
+    page.get_by_label("Leave step 1 out").check()
+    amount = page.get_by_label("amount_minor").nth(2)
+    amount.fill("0")
+    click(page, "Make the new proposal")
+    expect(amount).to_have_attribute("aria-invalid", "true")
+    amount.fill("40000")
+    click(page, "Make the new proposal")
+    expect(page.locator("h1")).to_have_text("Plan of 2 steps: refund, refund")
+
+    page = visit("lead2", page.url)
+    click(page, "Approve")
+    click(page, "Retry, skip or cancel")
+    page.get_by_role("button", name="Skip").click()
+    click(page, "its plan or question")
+    expect(page.locator("#explanation")).to_contain_text("Only step 2 of 2 took effect")
+    assert [order.paid for order in orders] == [[], [], [40_000]]

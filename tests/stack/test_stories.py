@@ -48,6 +48,13 @@ def test_the_readme_leads_to_a_gated_action_of_ones_own(tmp_path):
     assert [name for name, _ in files] == ["my_actions.py", "signoff.yaml", "policy.yaml", "agent.py"]
     for name, text in files:
         (tmp_path / name).write_text(text)
+    tests = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "testing.md").read_text(), re.DOTALL)[1]
+    (tmp_path / "test_refunds.py").write_text(tests)
+    assert (
+        b"2 passed"
+        in subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path, capture_output=True).stdout
+    )
+    (tmp_path / "refunds.log").unlink()
     with Process(tmp_path, "dev", "--port", 0) as dev:
         url = re.search(r"is ready at (\S+)", dev.output)[1]
         env = environment(
@@ -64,12 +71,14 @@ def test_the_readme_leads_to_a_gated_action_of_ones_own(tmp_path):
     assert len((tmp_path / "refunds.log").read_text().splitlines()) == 1
 
 
-def test_the_retail_store_does_exactly_what_succeeded(tmp_path):
+@pytest.mark.parametrize("script", ["run.py", "plans.py"])
+def test_the_retail_store_does_exactly_what_succeeded(tmp_path, script):
     folder = os.environ.get("SIGNOFF_TAU2_DIR") or pytest.skip(
         "SIGNOFF_TAU2_DIR does not name the τ²-bench retail data"
     )
-    command = [sys.executable, ROOT / "examples" / "retail" / "run.py", Path(folder).absolute()]
+    command = [sys.executable, ROOT / "examples" / "retail" / script, Path(folder).absolute()]
     ran = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    assert sum(map(int, re.findall(r"^ +(\d+)  ", ran.stdout, re.MULTILINE))) == 176
+    if script == "run.py":
+        assert sum(map(int, re.findall(r"^ +(\d+)  ", ran.stdout, re.MULTILINE))) == 176
     assert ran.stdout in (ROOT / "examples" / "retail" / "README.md").read_text()

@@ -40,6 +40,13 @@ def _ask(plan, **settings):
 
 
 RULES = [
+    {
+        "action": "signoff.question",
+        "when": 'question == "Quick?"',
+        "effect": "require_approval",
+        "expires_in": "3s",
+    },
+    _ask("managed", approver_role="support_manager"),
     _ask("two", quorum=2),
     _ask("many", quorum=5),
     _ask("brief", expires_in="3s"),

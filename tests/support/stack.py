@@ -142,9 +142,31 @@ class Stack:
         proposal = self.gate(by).propose(
             action, args, key=key, reason="Arrived broken", on_behalf_of=on_behalf_of
         )
-        if proposal.status != "received":
-            return proposal
+        return self.judged(proposal) if proposal.status == "received" else proposal
+
+    def judged(self, proposal):
         return self.when(proposal, lambda now: now.status != "received" or "On hold" in now.explanation)
+
+    def plan(self, *steps, by="agent", key=None):
+        """Each step is an action and its arguments."""
+        return self.judged(self.gate(by).plan(steps, key=key or uuid.uuid4().hex, reason="Arrived broken"))
+
+    def ask(self, question="Which order?", *, by="agent", role="support_lead", **more):
+        more = {"key": uuid.uuid4().hex, "reason": "Two orders match", **more}
+        return self.judged(self.gate(by).ask(question, role=role, **more))
+
+    def answer(self, question, option=None, *, by="lead", text=None):
+        return self._counted(
+            lambda: self.gate(by).answer(getattr(question, "id", question), option=option, text=text)
+        )
+
+    def stuck(self, plan, after=0):
+        """The question about its failed step, once it has more than `after` children."""
+        found = self.when(
+            plan, lambda now: now.final or (len(now.children) > after and "is asked" in now.explanation)
+        )
+        assert not found.final, found.explanation
+        return self.get(found.children[-1])
 
     def approve(self, proposal, by="lead", **options):
         return self._counted(lambda: self.gate(by).approve(proposal.id, digest=proposal.digest, **options))

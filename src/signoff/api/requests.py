@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import structlog
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from starlette.requests import ClientDisconnect
 
 from signoff.desk.door import Door
+from signoff.desk.uploads import raw_body
 from signoff.model.bodies import Body
 from signoff.model.errors import SignoffError, suggest
-from signoff.model.values import MAX_BYTES, Json, exact, parse, too_large
+from signoff.model.values import Json, exact, parse
 
 _bearer = HTTPBearer(auto_error=False, description="From `signoff token create NAME`.")
 
@@ -56,18 +56,8 @@ TheDoor = Annotated[Door, Depends(_door)]
 
 
 async def _body(request: Request, _: Caller) -> Json:
-    declared = request.headers.get("content-length", "")
-    if declared.isdecimal() and int(declared) > MAX_BYTES:
-        raise too_large()
-    data = bytearray()
-    try:
-        async for chunk in request.stream():
-            data += chunk
-            if len(data) > MAX_BYTES:
-                raise too_large()
-    except ClientDisconnect:
-        raise SignoffError("invalid_json", "The body was cut off.") from None
-    return exact(parse(bytes(data))) if data else {}
+    data = await raw_body(request)
+    return exact(parse(data)) if data else {}
 
 
 # Read here and not by FastAPI, whose parser has no size limit, takes NaN and keeps the last of repeated keys.

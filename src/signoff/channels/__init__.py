@@ -12,7 +12,7 @@ from signoff.model.views import Event, Proposal
 class Notice:
     event: Event
     proposal: Proposal  # as it stands now, which may be past the event
-    money: Mapping[str, str]
+    money: Mapping[str, Mapping[str, str]]  # by action
 
 
 class Undelivered(Exception):

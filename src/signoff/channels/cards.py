@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from signoff.channels import Notice
 from signoff.facts import Facts, Row
@@ -13,18 +14,32 @@ _MOST_BYTES = 12_000  # within both services' limits, even once escaped
 
 
 @dataclass(frozen=True)
+class Button:
+    name: str  # approve, reject, text, a built-in move, or `option-` and a position
+    label: str
+    style: Literal["primary", "danger"] | None = None
+
+
+@dataclass(frozen=True)
+class Ballot:
+    vote: dict[str, str]  # what its buttons send back
+    prompt: str
+    buttons: list[Button]
+
+
+@dataclass(frozen=True)
 class ChatCard:
     title: str
     state: str
     sections: list[tuple[str, list[str]]]
     link: str
-    vote: dict[str, str] | None  # what its buttons send back; None where it has none
+    ballot: Ballot | None
 
     def as_link(self, why: str, *, with_state: bool) -> "ChatCard":
         """What isn't shown whole can't be approved."""
-        where = "it can be decided only in the inbox" if self.vote else "see the inbox for the rest"
+        where = "it can be decided only in the inbox" if self.ballot else "see the inbox for the rest"
         state = f"{self.state if with_state else self.title + '.'} {why}, so {where}."
-        return replace(self, state=state, sections=[], vote=None)
+        return replace(self, state=state, sections=[], ballot=None)
 
 
 def chat_card(notice: Notice, viewer: str, public_url: str) -> ChatCard:
@@ -33,20 +48,15 @@ def chat_card(notice: Notice, viewer: str, public_url: str) -> ChatCard:
     deadline = (
         f" It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC." if proposal.status == "pending" else ""
     )
-    sections = {
-        "What was proposed" if proposal.final else "What will run": _lines(facts.rows(proposal.args)),
-        "Fetched by Signoff": list(_fetched(facts)) or ["Nothing."],
-        "Claimed by the requester, not verified": list(_claimed(facts)),
-        "Decision": list(_standing(proposal)),
-    }
+    needed = "Answer needed" if proposal.kind == "question" else "Approval needed"
     card = ChatCard(
-        title=f"{'Approval needed' if is_open else proposal.status.capitalize()}: {proposal.action}",
+        title=f"{needed if is_open else proposal.status.capitalize()}: {facts.what}",
         state=visible(proposal.explanation) + deadline,
         sections=[
-            (title, [visible(line) for line in lines] or ["Nothing."]) for title, lines in sections.items()
+            (title, [visible(line) for line in lines] or ["Nothing."]) for title, lines in _sections(facts)
         ],
         link=f"{public_url}/proposals/{proposal.id}",
-        vote={"id": proposal.id, "digest": proposal.digest or ""} if is_open else None,
+        ballot=_ballot(facts) if is_open else None,
     )
     whole = "\n".join([card.state, *(line for _, lines in card.sections for line in lines)])
     escaped = as_json(as_json(whole.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")))
@@ -55,8 +65,69 @@ def chat_card(notice: Notice, viewer: str, public_url: str) -> ChatCard:
     return card.as_link("This proposal does not fit on a chat card", with_state=len(card.state) <= 1000)
 
 
+def _sections(facts: Facts) -> Iterator[tuple[str, Iterable[str]]]:
+    proposal = facts.proposal
+    if proposal.kind == "notice":
+        yield "Status notice, not verified", [f"{proposal.requester}: {as_json(facts.title)}"]
+        return
+    if proposal.kind == "question":
+        yield "Question", _asked(facts)
+    elif proposal.kind == "plan":
+        # In one section, because Slack takes only 50 blocks.
+        yield "Steps, in order", (line for pair in enumerate(facts.steps, 1) for line in _step(facts, *pair))
+    else:
+        yield "What was proposed" if proposal.final else "What will run", _lines(facts.rows(proposal.args))
+        yield "Fetched by Signoff", _fetched(facts)
+    yield "Claimed by the requester, not verified", _claimed(facts)
+    yield "Decision", _standing(proposal)
+
+
+def _step(plan: Facts, number: int, step: Facts) -> Iterator[str]:
+    yield f"Step {number}: {step.proposal.action} ({plan.proposal.steps[number - 1].status})"
+    yield from _lines(step.rows(step.proposal.args), f"Step {number} argument ")
+    yield from (f"Step {number}, fetched by Signoff. {line}" for line in _fetched(step))
+
+
+def _asked(facts: Facts) -> Iterator[str]:
+    args = facts.proposal.args
+    yield as_json(args["question"])
+    for number, option in enumerate(args["options"], 1):
+        then = f", which proposes {option['action']}" if "action" in option else ""
+        yield f"Option {number}: {as_json(option['label'])}{then}"
+        yield from (
+            _lines(facts.of_call(option).rows(option["args"]), f"Option {number} argument ") if then else ()
+        )
+    if suggestion := args.get("suggestion"):
+        label = next((each["label"] for each in args["options"] if each["id"] == suggestion), suggestion)
+        yield f"Its own suggestion: {as_json(label)}"
+    yield "The requester waits for the answer." if args["blocking"] else "The requester carries on meanwhile."
+
+
+def _ballot(facts: Facts) -> Ballot:
+    proposal = facts.proposal
+    vote = {"id": proposal.id, "digest": proposal.digest or ""}
+    if proposal.kind != "question":
+        buttons = [Button("approve", "Approve", "primary"), Button("reject", "Reject", "danger")]
+        return Ballot(vote, "Comment (needed to reject)", buttons)
+    buttons = [
+        Button(f"option-{index}", f"{index + 1}. {_on_a_button(option['label'])}")
+        for index, option in enumerate(proposal.args["options"])
+    ]
+    buttons += [] if proposal.parent else [Button("text", "Send my words", "primary")]
+    buttons += [Button(move, move.capitalize()) for move in facts.moves]
+    return Ballot(vote, "A remark" if proposal.parent else "Your answer, or a remark on an option", buttons)
+
+
+def _on_a_button(label: str) -> str:
+    """The card has it whole, under the same number."""
+    plain = "".join(" " if char in "&<>" else char for char in visible(label))
+    return plain if len(plain) <= 30 else plain[:30] + "…"
+
+
 def _standing(proposal: Proposal) -> Iterator[str]:
     yield f"Policy: {proposal.rule or 'no rule'}"
+    if proposal.parent:
+        yield f"This was made from {proposal.parent}."
     if proposal.supersedes:
         yield f"This is a revision, edited by {', '.join(proposal.editors) or proposal.requester}."
     yield from (f"{vote.approver}: {vote.decision}" for vote in proposal.votes)

@@ -105,12 +105,17 @@ def _content(card: ChatCard) -> str:
     for title, lines in card.sections:
         elements.append({"tag": "div", "text": {"tag": "lark_md", "content": f"**{title}**"}})
         elements.append({"tag": "div", "text": _plain("\n".join(lines))})
-    if card.vote:
-        reason = {"tag": "input", "name": "comment", "placeholder": _plain("Comment (needed to reject)")}
+    if ballot := card.ballot:
+        reason = {"tag": "input", "name": "comment", "placeholder": _plain(ballot.prompt)}
         buttons = [
-            {"tag": "button", "action_type": "form_submit", "name": name, "type": style}
-            | {"text": _plain(name.capitalize()), "value": card.vote | {"decision": name}}
-            for name, style in (("approve", "primary"), ("reject", "danger"))
+            {
+                "tag": "button",
+                "action_type": "form_submit",
+                "name": each.name,
+                "type": each.style or "default",
+            }
+            | {"text": _plain(each.label), "value": ballot.vote | {"decision": each.name}}
+            for each in ballot.buttons
         ]
         elements.append({"tag": "form", "name": "decision", "elements": [reason, *buttons]})
     link = {"tag": "button", "text": _plain("Open in the inbox"), "url": card.link}

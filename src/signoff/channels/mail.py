@@ -48,12 +48,16 @@ class Mail:
         """Nothing that the requester wrote is in it: a mail reader would turn their words into links."""
         event, proposal = notice.event, notice.proposal
         headline = _ASKS.get(event.type) or f"Now {event.data['status']}"
-        lines = [f"{headline}: {proposal.action}, proposed by {proposal.requester}."]
+        if (event.type, proposal.kind) == ("asked", "question") or proposal.kind == "notice":
+            headline = "Answer needed" if proposal.kind == "question" else "For your information"
+        what, by = (proposal.action, "proposed by") if proposal.kind == "action" else (proposal.kind, "from")
+        lines = [f"{headline}: {what}, {by} {proposal.requester}."]
         if event.type in _ASKS:
-            lines.append(f"It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC unless it is approved.")
+            wanted = "answered" if proposal.kind == "question" else "approved"
+            lines.append(f"It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC unless it is {wanted}.")
         message = EmailMessage()
         message["From"], message["To"] = self.settings.sender, address
-        message["Subject"] = visible(f"{headline}: {proposal.action} {proposal.id}")
+        message["Subject"] = visible(f"{headline}: {what} {proposal.id}")
         message["Date"] = format_datetime(event.at)
         # The same on every try, so that a reader shows a repeat once.
         message["Message-ID"] = f"<{fingerprint([proposal.id, event.id, address])[-32:]}@signoff.invalid>"

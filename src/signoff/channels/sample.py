@@ -38,4 +38,4 @@ def sample() -> Notice:
         door=None,
         data={},
     )
-    return Notice(event, proposal, {"amount_minor": "EUR"})
+    return Notice(event, proposal, {"sample": {"amount_minor": "EUR"}})

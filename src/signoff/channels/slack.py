@@ -99,20 +99,21 @@ def _blocks(card: ChatCard) -> Iterator[JsonObject]:
     for title, lines in card.sections:
         yield {"type": "section", "text": {"type": "mrkdwn", "text": f"*{title}*"}}
         yield from _sections("\n".join(lines))
-    buttons = [{"type": "button", "action_id": "open", "text": _plain("Open in the inbox"), "url": card.link}]
-    if card.vote:
+    buttons: list[JsonObject] = [
+        {"type": "button", "action_id": "open", "text": _plain("Open in the inbox"), "url": card.link}
+    ]
+    if ballot := card.ballot:
         reason = {"type": "plain_text_input", "action_id": "comment", "max_length": 1000}
-        label = _plain("Comment (needed to reject)")
+        label = _plain(ballot.prompt)
         yield {"type": "input", "block_id": "comment", "optional": True, "label": label, "element": reason}
-        value = json.dumps(card.vote)
         buttons[:0] = [
             {
                 "type": "button",
-                "action_id": name,
-                "text": _plain(name.capitalize()),
-                "style": style,
-                "value": value,
+                "action_id": each.name,
+                "text": _plain(each.label),
+                "value": json.dumps(ballot.vote),
             }
-            for name, style in (("approve", "primary"), ("reject", "danger"))
+            | ({"style": each.style} if each.style else {})
+            for each in ballot.buttons
         ]
     yield {"type": "actions", "elements": buttons}

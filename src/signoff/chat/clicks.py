@@ -7,14 +7,15 @@ from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
 import structlog
-from fastapi import Request
 
 from signoff.channels.sample import SAMPLE
 from signoff.desk.door import Door
 from signoff.ledger.store import LedgerDown
+from signoff.lifecycle.questions import option_for
+from signoff.model.envelope import Kind
 from signoff.model.errors import SignoffError
 from signoff.model.text import visible
-from signoff.model.values import MAX_BYTES, Json, exact, too_large
+from signoff.model.values import Json, exact
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -58,15 +59,22 @@ class Clicks:
                 return f"Clicks work, and you are {name}. This was only a sample."
             if click.decision == "reject" and not click.comment.strip():
                 return "To reject, type a reason first; the requester will read it."
-            body = exact(
-                {"decision": click.decision, "digest": click.digest, "comment": click.comment or None}
-            )
-            answer = await self.door.send("decide", name, click.proposal_id, body, _PATIENCE_SECONDS)
+            if click.decision == "text" and not click.comment.strip():
+                return "Type your answer first."
+            kind, body = await self._message(click)
+            answer = await self.door.send(kind, name, click.proposal_id, exact(body), _PATIENCE_SECONDS)
         except SignoffError as refusal:
             return f"Not counted. {refusal.detail}"
         except LedgerDown:
             return "The ledger did not answer. Click again; it can't count twice."
         return None if answer.counted else "Stored, but not counted yet. The card will change when it is."
+
+    async def _message(self, click: Click) -> tuple[Kind, Json]:
+        state, typed = await self.door.desk.get(click.proposal_id), click.comment.strip() or None
+        if state.kind != "question":
+            return "decide", {"decision": click.decision, "digest": click.digest, "comment": typed}
+        option = option_for(state, str(click.decision))
+        return "answer", {"option": option, "text": typed, "digest": click.digest}
 
     async def _person(self, click: Click) -> str:
         channel = self.door.name
@@ -79,15 +87,6 @@ class Clicks:
                 "decide", visible(f"{channel}:{click.account[:64]}"), click.proposal_id, refusal
             )
         raise refusal
-
-
-async def raw_body(request: Request) -> bytes:
-    data = bytearray()
-    async for chunk in request.stream():
-        data += chunk
-        if len(data) > MAX_BYTES:
-            raise too_large()
-    return bytes(data)
 
 
 def not_signed() -> SignoffError:

@@ -13,8 +13,9 @@ from cryptography.hazmat.primitives import padding
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from fastapi import APIRouter, Request
 
-from signoff.chat.clicks import Click, Clicks, not_signed, raw_body
+from signoff.chat.clicks import Click, Clicks, not_signed
 from signoff.config.settings import FeishuSettings
+from signoff.desk.uploads import raw_body
 from signoff.model.values import JsonObject
 
 log = structlog.get_logger()

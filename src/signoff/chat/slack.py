@@ -16,8 +16,9 @@ from slack_sdk.socket_mode.response import SocketModeResponse
 
 from signoff.channels import Undelivered
 from signoff.channels.slack import Slack
-from signoff.chat.clicks import Click, Clicks, not_signed, raw_body
+from signoff.chat.clicks import Click, Clicks, not_signed
 from signoff.config.settings import SlackSettings
+from signoff.desk.uploads import raw_body
 from signoff.model.values import Json
 
 log = structlog.get_logger()
@@ -80,7 +81,7 @@ class SlackDoor:
             await asyncio.sleep(5)
 
     def _take(self, payload: Json) -> None:
-        with suppress(LookupError, TypeError, ValueError):  # not a click on one of our two buttons
+        with suppress(LookupError, TypeError, ValueError):  # not a click on a button that decides
             (action,) = payload["actions"]
             vote = json.loads(action["value"])
             typed = (

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from signoff.cli import admin, proposals, serve
+from signoff.cli import admin, proposals, questions, serve
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.text import visible
 
@@ -13,6 +13,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Use it": [
         *(proposals.propose, proposals.list_, proposals.show, proposals.approve, proposals.reject),
         *(proposals.revise, proposals.withdraw, proposals.settle, proposals.pause, proposals.resume),
+        *(questions.ask, questions.answer),
     ],
     "Look after it": [admin.policy, admin.token, admin.key, admin.channel, admin.audit],
 }

@@ -64,7 +64,7 @@ def _was_meant_as_text(value: object, problem: str | None) -> bool:
     return isinstance(value, int | float) and "string" in (problem or "")
 
 
-def _print(proposal: Proposal, as_json: bool) -> None:
+def print_proposal(proposal: Proposal, as_json: bool) -> None:
     from signoff.cli import render
 
     if as_json:
@@ -73,8 +73,8 @@ def _print(proposal: Proposal, as_json: bool) -> None:
         render.console().print(render.line(proposal), soft_wrap=True)
 
 
-def _print_answer(answer: Acknowledged, as_json: bool) -> None:
-    _print(answer, as_json)
+def print_answer(answer: Acknowledged, as_json: bool) -> None:
+    print_proposal(answer, as_json)
     if not answer.counted:
         click.echo(
             "Your message is stored, but no worker has counted it yet, and it may still be refused.", err=True
@@ -153,8 +153,8 @@ def propose(
     if waits and (proposal.superseded_by or not proposal.final):
         click.echo(f"Waiting for {proposal.id} ...", err=True)
         proposal = gate.wait(proposal.id, timeout=timeout)
-    _print(proposal, as_json)
-    if proposal.status != "succeeded" and (proposal.final or waits):
+    print_proposal(proposal, as_json)
+    if proposal.status not in ("succeeded", "answered", "notified") and (proposal.final or waits):
         raise SystemExit(ENDED_WITHOUT_EFFECT if proposal.final else STILL_OPEN)
 
 
@@ -206,7 +206,7 @@ def approve(
 ) -> None:
     """Show a proposal's card, and approve exactly what it shows."""
     digest = _shown_digest(gate, proposal_id, "Approve", digest, yes, as_json)
-    _print_answer(gate.approve(proposal_id, digest=digest, comment=comment), as_json)
+    print_answer(gate.approve(proposal_id, digest=digest, comment=comment), as_json)
 
 
 @click.command()
@@ -220,7 +220,7 @@ def reject(
 ) -> None:
     """Show a proposal's card, and reject it."""
     digest = _shown_digest(gate, proposal_id, "Reject", digest, yes, as_json)
-    _print_answer(gate.reject(proposal_id, digest=digest, comment=comment), as_json)
+    print_answer(gate.reject(proposal_id, digest=digest, comment=comment), as_json)
 
 
 @click.command()
@@ -235,7 +235,7 @@ def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | 
     """
     old = gate.get(proposal_id)
     args = old.args | _arguments(None, pairs)
-    _print_answer(gate.revise(proposal_id, args, digest=old.digest, comment=comment), as_json)
+    print_answer(gate.revise(proposal_id, args, digest=old.digest, comment=comment), as_json)
 
 
 @click.command()
@@ -244,7 +244,7 @@ def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | 
 @_comment
 def withdraw(gate: Gate, proposal_id: str, comment: str | None, as_json: bool) -> None:
     """Take back a proposal that has not started to run."""
-    _print_answer(gate.withdraw(proposal_id, comment=comment), as_json)
+    print_answer(gate.withdraw(proposal_id, comment=comment), as_json)
 
 
 @click.command()
@@ -256,7 +256,7 @@ def settle(gate: Gate, proposal_id: str, applied: bool | None, comment: str, as_
     """End an unknown outcome, having asked the provider (operators)."""
     if applied is None:
         raise click.UsageError("Say --applied or --not-applied.")
-    _print_answer(gate.settle(proposal_id, applied=applied, comment=comment), as_json)
+    print_answer(gate.settle(proposal_id, applied=applied, comment=comment), as_json)
 
 
 def _print_pauses(pauses: list[Pause], as_json: bool) -> None:

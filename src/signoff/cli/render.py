@@ -10,12 +10,15 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Column, Table
 from rich.text import Text
 
+from signoff.facts import Facts
 from signoff.model.durations import spell_duration
 from signoff.model.text import as_json, visible
 from signoff.model.views import Event, Pause, Proposal
 
 _COLOURS = {
     "succeeded": "green",
+    "answered": "green",
+    "partial": "red",
     "unknown": "bold magenta",
     "failed": "red",
     "denied": "red",
@@ -31,6 +34,7 @@ _TOLD_ELSEWHERE = {
     "public_key",
     "expires_at",
     "by_all",
+    "steps",
 }
 
 
@@ -79,7 +83,9 @@ def line(proposal: Proposal) -> Text:
 
 def proposals(items: Sequence[Proposal]) -> RenderableType:
     def what(proposal: Proposal) -> str:
-        return f"{proposal.action}: {(proposal.inspection or {}).get('summary') or as_json(proposal.args)}"
+        facts = Facts(proposal, {})
+        has_title = proposal.kind != "action" or facts.inspection.get("summary")
+        return f"{facts.what}: {facts.title if has_title else as_json(proposal.args)}"
 
     rows = ((p.id, status(p), p.requester, _time_left(p), _short(what(p))) for p in items)
     return _table(["ID", "Status", "By", "Left", "What"], rows, folding=4)
@@ -120,14 +126,8 @@ def card(proposal: Proposal) -> RenderableType:
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     grid.add_row("Proposal", Text.assemble(proposal.id, "  ", status(proposal)))
     grid.add_row("", Text(visible(proposal.explanation)))
-    uninspected = proposal.digest and proposal.inspection is None
     sections = {
-        "What was proposed" if proposal.final else "What will run": [
-            ("Action", proposal.action),
-            *_pairs("Arguments", proposal.args),
-        ],
-        "Fetched by Signoff": list(_fetched(proposal.inspection or {}))
-        or [("", "nothing: the action has no inspect hook" if uninspected else "nothing so far")],
+        **_subject(proposal),
         "Claimed by the requester": _claimed(proposal),
         "Decision": _decision(proposal),
     }
@@ -138,6 +138,35 @@ def card(proposal: Proposal) -> RenderableType:
             grid.add_row(label, Text(visible(value)))
     digest = Text.assemble(("Digest  ", "dim"), proposal.digest or "none yet")  # whole, in 80 columns
     return Group(_Trimmed(grid), "", digest)
+
+
+def _subject(proposal: Proposal) -> dict[str, list[tuple[str, str]]]:
+    facts, args = Facts(proposal, {}), proposal.args
+    if proposal.kind == "notice":
+        return {"Status notice": [("Message", args["message"]), ("For", args["role"])]}
+    if proposal.kind == "question":
+        rows = [("Question", args["question"])]
+        for option in args["options"]:
+            rows += [("Option", option["id"] + f": {option['label']}" * (option["label"] != option["id"]))]
+            rows += (
+                [("  proposes", f"{option['action']} {as_json(option['args'])}")]
+                if "action" in option
+                else []
+            )
+        rows += [("Suggestion", args["suggestion"])] if args.get("suggestion") else []
+        return {"What is asked": [*rows, ("Blocking", "yes" if args["blocking"] else "no")]}
+    sections = {}
+    for number, own in enumerate(facts.steps or [facts], 1):
+        step = f"Step {number} ({proposal.steps[number - 1].status}): " if proposal.steps else ""
+        uninspected = proposal.digest and not own.inspection
+        sections[step + ("What was proposed" if proposal.final else "What will run")] = [
+            ("Action", own.proposal.action),
+            *_pairs("Arguments", own.proposal.args),
+        ]
+        sections[step + "Fetched by Signoff"] = list(_fetched(own.inspection)) or [
+            ("", "nothing: the action has no inspect hook" if uninspected else "nothing so far")
+        ]
+    return sections
 
 
 def _listed(label: str, values: Iterable[str]) -> list[tuple[str, str]]:
@@ -183,7 +212,11 @@ def _claimed(proposal: Proposal) -> Iterator[tuple[str, str]]:
 def _decision(proposal: Proposal) -> Iterator[tuple[str, str]]:
     optional = {
         "Policy": proposal.rule,
-        "Needs": proposal.quorum and f"{proposal.quorum} of {' or '.join(proposal.approver_roles)}",
+        "Needs": (", or " if proposal.kind == "question" else ", and ").join(
+            f"{need.quorum} of {' or '.join(need.roles)}" for need in proposal.needs
+        ),
+        "Made from": proposal.parent,
+        "Led to": ", ".join(proposal.children),
         "Edited by": ", ".join(proposal.editors),
         "Replaces": proposal.supersedes,
         "Replaced by": proposal.superseded_by,

@@ -1,6 +1,7 @@
 """The directory, policy and actions in force, following edits to the files."""
 
 from collections.abc import Collection
+from functools import cached_property
 from pathlib import Path
 
 import structlog
@@ -80,6 +81,10 @@ class Live:
     def outcome(self, action: str, told: Outcome, result: Json) -> Outcome:
         test = self._failure_tests.get(action)
         return test.outcome(told, result) if test else told
+
+    @cached_property
+    def money(self) -> dict[str, dict[str, str]]:
+        return {name: action.options.money for name, action in self.actions.items()}
 
     @property
     def roles(self) -> frozenset[str]:

@@ -14,7 +14,8 @@ _TIMES = {"received_at", "expires_at", "ended_at"}
 
 def present(state: State) -> views.Proposal:
     ruling, shown, hide = state.ruling, state.shown(), state.masking.hide
-    needs = [_need(state, ask) for ask in state.asks] if state.kind != "notice" else []
+    alike = {(ask.roles, ask.stage.quorum): ask for ask in state.asks}  # steps may differ only in timers
+    needs = [_need(state, ask) for ask in alike.values()] if state.kind != "notice" else []
     return views.Proposal(
         **state.model_dump(include=_AS_STORED | _TIMES),
         **shown,

@@ -16,6 +16,8 @@ from signoff.inbox import forms
 from signoff.inbox.lists import facts_of
 from signoff.inbox.web import Form, Me, Visit, go, is_poll, pages, text
 from signoff.lifecycle import messages as m
+from signoff.lifecycle.draft import check_kind
+from signoff.lifecycle.questions import option_for
 from signoff.model.errors import HTTP_STATUS, SignoffError, invalid
 from signoff.model.state import Sender, State, Status
 from signoff.model.values import JsonObject, canonical
@@ -41,13 +43,16 @@ async def _card(me: Visit, state: State) -> Card:
     live, by, now = me.door.desk.live, Sender(actor=me.name), datetime.now(UTC)
     tries: dict[str, m.Message] = {
         "decide": m.Decide(by, "approve", state.digest),
+        "answer": m.Answer(by, state.digest, "cancel"),
         "revise": m.Revise(by, state.digest, {}, live.settings.max_revisions),
         "withdraw": m.Withdraw(by),
         "settle": m.Settle(by, True, ""),
     }
     steps = {name: lifecycle.step(state, message, live.directory, now) for name, message in tries.items()}
     can = {name for name, step in steps.items() if not (step.refusal or step.repeat)}
-    asked = steps["settle" if state.status is Status.UNKNOWN else "decide"]
+    asked = steps[
+        "settle" if state.status is Status.UNKNOWN else "answer" if state.kind == "question" else "decide"
+    ]
     why_not = asked.refusal.detail if asked.refusal else "You have approved it." if asked.repeat else None
     waiting = awaited(state, live.directory) if state.status is Status.PENDING else ()
     shows_why = state.status in (Status.PENDING, Status.UNKNOWN)
@@ -86,12 +91,16 @@ def _decision(form: FormData, digest: str) -> JsonObject:
 
 @router.post("/proposals/{proposal_id}/{kind}")
 async def act(
-    me: Me, form: Form, proposal_id: str, kind: Literal["decide", "withdraw", "settle"]
+    me: Me, form: Form, proposal_id: str, kind: Literal["decide", "answer", "withdraw", "settle"]
 ) -> Response:
     comment = text(form, "comment").strip()
     try:
         if kind == "decide":
             body, done = _decision(form, text(form, "digest")), "Your decision is counted."
+        elif kind == "answer":
+            option = option_for(await me.door.desk.get(proposal_id), text(form, "choice"))
+            body = {"option": option, "text": comment or None, "digest": text(form, "digest")}
+            done = "Your answer is counted."
         elif kind == "settle":
             applied = {"yes": True, "no": False}.get(text(form, "applied"))
             body, done = {"applied": applied, "comment": comment}, "Settled."
@@ -110,10 +119,16 @@ async def _revision_page(
     me: Visit, proposal_id: str, form: FormData | None, error: SignoffError | None
 ) -> Response:
     state = await me.door.read(me.name, proposal_id)
-    fields = forms.fields(me.door.desk.live.action(state.request.action).args_schema, state)
+    check_kind(state, "revised", "action", "plan")
+    groups = forms.groups(me.door.desk.live, state)
     status = HTTP_STATUS[error.code] if error else 200
     return me.page(
-        "revise.html", status, card=await _card(me, state), fields=fields, typed=form or {}, error=error
+        "revise.html",
+        status,
+        card=await _card(me, state),
+        groups=groups,
+        typed=form or FormData(),
+        error=error,
     )
 
 
@@ -126,15 +141,14 @@ async def show_revision(me: Me, proposal_id: str) -> Response:
 async def revise(me: Me, form: Form, proposal_id: str) -> Response:
     state = await me.door.read(me.name, proposal_id)
     try:
-        args = forms.read(me.door.desk.live.action(state.request.action).args_schema, state, form)
-        body = {
-            "digest": text(form, "digest") or None,
-            "args": args,
-            "comment": text(form, "comment") or None,
-        }
+        args = forms.read(me.door.desk.live, state, form)
+    except SignoffError as mistake:
+        return await _revision_page(me, proposal_id, form, mistake)
+    body = {"digest": text(form, "digest") or None, "args": args, "comment": text(form, "comment") or None}
+    try:
         answer = await me.door.send("revise", me.name, proposal_id, body)
     except SignoffError as refusal:
-        return await _revision_page(me, proposal_id, form, refusal)
+        return await _revision_page(me, proposal_id, form, forms.as_on_the_page(refusal, state, form))
     me.say(
         *(
             ("This is the new proposal. It starts with no votes.", "good")

@@ -12,6 +12,7 @@ from signoff.facts import Facts
 from signoff.inbox.web import Me, Visit, is_poll, pages
 from signoff.ledger.listing import Listing, count, select
 from signoff.ledger.reader import Reader, reader_keys
+from signoff.model.kinds import KINDS
 from signoff.model.state import State, Status
 from signoff.model.values import fingerprint
 
@@ -23,8 +24,7 @@ Words = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")]
 
 
 def facts_of(me: Visit, state: State) -> Facts:
-    action = me.door.desk.live.actions.get(state.request.action)
-    return Facts(present(state), action.options.money if action else {})
+    return Facts(present(state), me.door.desk.live.money)
 
 
 def _listing(me: Visit, view: View) -> Listing:
@@ -80,7 +80,7 @@ async def show_list(
         total=total,
         pauses=pauses,
         filters={"q": q, "action": action, "status": status},
-        actions=sorted(me.door.desk.live.actions),
+        actions=[*sorted(me.door.desk.live.actions), *KINDS],
         statuses=list(Status),
         poll=link(seen=version),
         earlier=link(page=page - 1) if page > 1 else None,

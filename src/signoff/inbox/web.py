@@ -17,10 +17,11 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import FormData
 
 from signoff.desk.door import Door
+from signoff.desk.uploads import raw_body
 from signoff.inbox import display
 from signoff.ledger.store import LedgerDown
 from signoff.model.errors import HTTP_STATUS, SignoffError, field_path, invalid
-from signoff.model.values import MAX_BYTES, exact, too_large
+from signoff.model.values import MAX_BYTES, exact
 
 SESSION_SECONDS = 12 * 3600
 
@@ -109,11 +110,7 @@ async def _visit(request: Request) -> Visit:
 
 
 async def _form(request: Request) -> FormData:
-    data = bytearray()
-    async for chunk in request.stream():
-        data += chunk
-        if len(data) > 4 * MAX_BYTES:  # percent-encoding triples a proposal's size
-            raise too_large()
+    data = await raw_body(request, 4 * MAX_BYTES)  # percent-encoding triples a proposal's size
     try:
         pairs = parse_qsl(data.decode(), keep_blank_values=True, errors="strict", max_num_fields=2000)
     except ValueError:

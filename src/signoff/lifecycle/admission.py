@@ -5,7 +5,7 @@ from dataclasses import replace
 from signoff.lifecycle import clock
 from signoff.lifecycle.draft import BY_SYSTEM, Draft, Step
 from signoff.lifecycle.messages import Admit
-from signoff.lifecycle.recheck import Objection, beyond_the_plan
+from signoff.lifecycle.recheck import beyond_the_plan
 from signoff.model.kinds import CALLS_UNDER, KINDS
 from signoff.model.ruling import Ruling
 from signoff.model.state import Event, Parent, Progress, Request, State, Status, child_id
@@ -61,13 +61,20 @@ def admit(draft: Draft, message: Admit, progress: tuple[Progress, ...] = ()) -> 
     if draft.state.status is not Status.RECEIVED:
         return None
     plan, link = message.plan, draft.state.parent
-    if plan is None or link is None or message.ruling.effect == "deny":
+    if plan is None or link is None:
         return _rule(draft, message, progress)
+    # With its plan's stages, so that the last check holds it to them, and the plan's approvers can read it.
+    as_step = replace(message, ruling=message.ruling.model_copy(update={"stages": plan.stages}))
+    if message.ruling.effect == "deny":
+        return _rule(draft, as_step, plan.progress)
     gap = beyond_the_plan(plan, link.index, message.inspection, draft.now)
     if gap is None and link.after in (None, Status.FAILED):
-        return _cover(draft, message, plan)
+        return _cover(draft, as_step, plan)
     if gap and link.after is None:
-        return _stale(draft, message, gap)
+        seen, proof = _take(draft, as_step, plan.progress)
+        return draft.move(
+            "stale", f"Stale, and nothing ran: {gap.why}", details=seen, cause=gap.cause, **proof
+        )
     # A person chose to retry what the plan's approval doesn't reach, so it stands on its own.
     return _rule(draft, never_allowed(plan, message) if plan.editors else message, ())
 
@@ -99,18 +106,11 @@ def _rule(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> None:
 
 
 def _cover(draft: Draft, message: Admit, plan: State) -> None:
-    """The step takes the plan's deadline, stages and votes, so its last check is also the plan's."""
-    ruling = message.ruling.model_copy(update={"stages": tuple(ask.stage for ask in plan.asks)})
     draft.set(covered=True, expires_at=plan.expires_at, votes=plan.votes)
-    seen, proof = _take(draft, replace(message, ruling=ruling), plan.progress)
+    seen, proof = _take(draft, message, plan.progress)
     seen["votes"] = [vote.as_told() for vote in plan.votes]
     explanation = f"It has not run yet, but is cleared as a step of the plan {plan.id}"
     draft.move("covered", explanation, details=seen, plan_digest=plan.digest, **proof)
-
-
-def _stale(draft: Draft, message: Admit, gap: Objection) -> None:
-    seen, proof = _take(draft, message, ())
-    draft.move("stale", f"Stale, and nothing ran: {gap.why}", details=seen, cause=gap.cause, **proof)
 
 
 def _take(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> tuple[JsonObject, JsonObject]:
@@ -146,7 +146,7 @@ def _because(message: str | None) -> str:
 
 def missing_approvers(draft: Draft, state: State) -> str | None:
     verb = {"question": "answer", "notice": "read"}.get(state.kind, "approve")
-    for stage in state.ruling.stages if state.ruling else ():
+    for stage in state.stages:
         if not approvers.ever_approvable(state, stage, draft.directory):
             roles = " or ".join(dict.fromkeys(stage.roles(len(stage.escalate))))
             return (

@@ -33,6 +33,13 @@ def answer(draft: Draft, message: Answer) -> None:
     draft.move("answered", explanation, message.sender, {"result": given}, children=draft.state.children)
 
 
+def option_for(state: State, button: str) -> str | None:
+    """A button names an option by position, since browsers and chat services may alter an id's text."""
+    options = state.request.args["options"] if state.kind == "question" else []
+    ids = {f"option-{index}": option["id"] for index, option in enumerate(options)}
+    return None if button == "text" else str(ids.get(button, button))
+
+
 def _position(state: State, message: Answer) -> int | None:
     """Of the chosen option, if it is one of the question's own."""
     ids = [option["id"] for option in state.request.args["options"]]

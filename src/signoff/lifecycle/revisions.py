@@ -42,7 +42,8 @@ def check_reviser(old: State, directory: Directory, actor: str) -> None:
     check_kind(old, "revised", "action", "plan")
     if old.plan_id:
         raise SignoffError("wrong_kind", f"This is a step of the plan {old.plan_id}, so it can't be revised.")
-    if actor != old.requester and actor not in approvers.eligible_now(old, directory):
+    mends_own_edit = actor in old.editors and actor in directory.holders(old.roles)
+    if not (actor == old.requester or mends_own_edit or actor in approvers.eligible_now(old, directory)):
         raise SignoffError(
             "not_eligible", "Only the requester or an eligible approver may revise a proposal."
         )
@@ -76,6 +77,6 @@ def successor(old: State, message: Revise, now: datetime) -> State:
         received_at=now,
         expires_at=now + (old.expires_at - old.received_at),
         revision=old.revision + 1,
-        editors=old.editors if actor == old.requester else (*old.editors, actor),
+        editors=old.editors if actor in (old.requester, *old.editors) else (*old.editors, actor),
         supersedes=old.id,
     )

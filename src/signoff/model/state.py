@@ -192,10 +192,12 @@ class State(Frozen):
         return self.parent.id if self.parent and self.parent.kind == "plan" else None
 
     @property
+    def stages(self) -> tuple[Stage, ...]:
+        return self.ruling.stages if self.ruling else ()
+
+    @property
     def asks(self) -> list[Ask]:
-        pairs = zip(
-            self.ruling.stages if self.ruling else (), chain(self.progress, repeat(Progress())), strict=False
-        )
+        pairs = zip(self.stages, chain(self.progress, repeat(Progress())), strict=False)
         return [Ask(index, stage, progress) for index, (stage, progress) in enumerate(pairs)]
 
     @property

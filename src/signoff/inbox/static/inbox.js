@@ -33,9 +33,9 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
-// Rejecting needs a reason, and approving doesn't.
+// Rejecting and answering in words need the comment; other buttons don't.
 document.addEventListener("click", (event) => {
-  const button = event.target.closest("button[name=decision]");
+  const button = event.target.closest("button[name=decision], button[name=choice]");
   if (button) button.form.elements.comment.required = "needs" in button.dataset;
 });
 

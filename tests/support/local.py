@@ -1,0 +1,44 @@
+"""`Stack`'s verbs on a `LocalGate`, for rules that need days of time or many cases, and no Temporal."""
+
+import copy
+
+from signoff.ledger.verify import verify
+from signoff.testing import LocalGate
+from support import project
+from support.stack import Stack
+
+
+class Local(Stack):
+    def __init__(self, folder, provider, rules=(), now=None, **settings):
+        self.folder, self.provider = folder, provider
+        self.settings = project.config(provider.url) | {"actions_from": []} | settings
+        self.rules = [*rules, *copy.deepcopy(project.RULES)]
+        self.save()
+        self.local = LocalGate(folder / "signoff.yaml", now=now)
+        self.gate, self.advance = self.local.client, self.local.advance
+
+    def __enter__(self):
+        self.local.__enter__()
+        self.desk = self.local._open.desk
+        return self
+
+    def __exit__(self, *_):
+        with self.desk.ledger.reading() as reader:
+            findings = verify(reader).findings
+        self.local.__exit__()
+        assert findings == []
+
+    def http(self, method, path, by="agent", **options):
+        return self.gate(by)._transport._blocking.request(method, path, **options)
+
+    def when(self, proposal, condition):
+        """Nothing happens between calls, so there is nothing to wait for."""
+        now = self.get(proposal)
+        assert condition(now), now
+        return now
+
+    def _reload(self):
+        self.save()
+        self.desk.live.poll()
+        self.desk.live.poll()
+        assert self.desk.live.problems == []
