@@ -7,7 +7,6 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 from signoff.client import calls
 from signoff.client.guarding import Guard
-from signoff.client.transport import Transport
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,7 +31,12 @@ def _awaiting(
 
 
 class _Client:
-    _transport: Transport
+    _blocks: bool
+
+    def __init__(self, url: str | None = None, *, token: str | None = None, timeout: float = 15) -> None:
+        from signoff.client.transport import Transport  # httpx is half of what an import would cost
+
+        self._transport = Transport(url, token, timeout, blocking=self._blocks)
 
     def guard(
         self,
@@ -60,8 +64,7 @@ class Gate(_Client):
     A refusal raises `SignoffError`. A denial doesn't: it is a proposal whose status is `denied`.
     """
 
-    def __init__(self, url: str | None = None, *, token: str | None = None, timeout: float = 15) -> None:
-        self._transport = Transport(url, token, timeout, blocking=True)
+    _blocks = True
 
     def __enter__(self) -> Self:
         return self
@@ -99,8 +102,7 @@ class Gate(_Client):
 class AsyncGate(_Client):
     """`Gate` for asyncio, with the same methods."""
 
-    def __init__(self, url: str | None = None, *, token: str | None = None, timeout: float = 15) -> None:
-        self._transport = Transport(url, token, timeout, blocking=False)
+    _blocks = False
 
     async def __aenter__(self) -> Self:
         return self

@@ -1,18 +1,22 @@
 """Each call of the client, written once, with no I/O: it yields requests and pauses, and gets responses."""
 
+from __future__ import annotations
+
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from time import monotonic
-from typing import Any, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 from urllib.parse import quote
 
-import httpx
 from pydantic import BaseModel, ValidationError
 
 from signoff.model import views
 from signoff.model.errors import SignoffError, check_key
 from signoff.model.values import Json, JsonObject, exact, tame_result
+
+if TYPE_CHECKING:
+    import httpx
 
 T = TypeVar("T")
 V = TypeVar("V", bound=views.View)
@@ -54,7 +58,7 @@ def _send(request: Request) -> Script[httpx.Response]:
     """Every request is safe to repeat, so one that found Signoff unavailable is, a few times."""
     for pause in (*_RETRY_PAUSES_SECONDS, None):
         answer = yield request
-        if isinstance(answer, httpx.Response) and answer.is_success:
+        if not isinstance(answer, SignoffError) and answer.is_success:
             return answer
         error = answer if isinstance(answer, SignoffError) else _error_in(answer)
         if error.code != "unavailable" or pause is None:

@@ -1,20 +1,24 @@
 """`@gate.guard`: a function that runs only with Signoff's permit."""
 
+from __future__ import annotations
+
 import inspect
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import wraps
-from typing import Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from signoff.client import calls
 from signoff.client.binding import KEY, Binding
 from signoff.client.running import Outcome, carry_out
 from signoff.client.telling import tell
-from signoff.client.transport import Body, Transport
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit, Proposal
+
+if TYPE_CHECKING:
+    from signoff.client.transport import Body, Transport
 
 F = TypeVar("F", bound=Callable[..., Any])
 
