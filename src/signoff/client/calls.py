@@ -59,7 +59,7 @@ def _send(request: Request) -> Script[httpx.Response]:
     for pause in (*_RETRY_PAUSES_SECONDS, None):
         answer = yield request
         if not isinstance(answer, SignoffError) and answer.is_success:
-            return answer
+            return answer  # type: ignore[no-any-return]
         error = answer if isinstance(answer, SignoffError) else _error_in(answer)
         if error.code != "unavailable" or pause is None:
             break
