@@ -1,0 +1,142 @@
+"""The gate around every tool call of an agent or a ToolNode."""
+
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any, NoReturn
+
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.messages import AIMessage, ToolMessage
+from langchain_core.tools import BaseTool, StructuredTool
+from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt.tool_node import ToolCallRequest
+from langgraph.types import Command
+
+from signoff.client.telling import tell_error
+from signoff.integrations import _tools
+from signoff.integrations._tools import AnyGate, ToolCall
+from signoff.integrations.langchain._nodes import messages_in
+from signoff.integrations.langchain._pausing import DEFAULT_APP, Attempt, Thread, reference_prefix
+from signoff.integrations.langchain._running import ToolRun, refusal
+from signoff.model.errors import SignoffError
+from signoff.model.values import Json, JsonObject
+
+Output = ToolMessage | Command[Any]
+
+
+class SignoffMiddleware(AgentMiddleware[Any, Any]):
+    """Every tool that isn't listed in `safe` runs only with Signoff's permit. List this middleware last.
+
+    A tool's action has its name, unless `actions` maps it to another. `ask_role` adds the tool `ask_human`,
+    and `notify_role` adds `notify_human`. `app` tells this graph's threads from another's, for the resumer.
+    """
+
+    def __init__(
+        self,
+        gate: AnyGate,
+        *,
+        safe: Collection[str] = (),
+        actions: Mapping[str, str] | None = None,
+        on_behalf_of: str | Callable[[ToolCallRequest], str | None] | None = None,
+        ask_role: str | None = None,
+        notify_role: str | None = None,
+        app: str = DEFAULT_APP,
+    ) -> None:
+        if isinstance(safe, str) or not all(isinstance(name, str) for name in safe):
+            raise TypeError('`safe` is a list of tools\' names, such as ["look_up_order"].')
+        self._gate, self._safe, self._actions = gate, frozenset(safe), dict(actions or {})
+        if both := sorted(self._safe & self._actions.keys()):
+            raise ValueError(f"{both[0]!r} is in both `safe` and `actions`.")
+        reference_prefix(app)
+        self._on_behalf_of, self._app = on_behalf_of, app
+        self.tools: list[BaseTool] = []
+        self._own: dict[str, Callable[..., ToolCall]] = {}
+        if ask_role is not None:
+            self.tools.append(_declared(_tools.ASK_HUMAN, _tools.ASK_HUMAN_HELP, _tools.ASK_HUMAN_SCHEMA))
+            self._own[_tools.ASK_HUMAN] = partial(_tools.question, role=ask_role)
+        if notify_role is not None:
+            self.tools.append(
+                _declared(_tools.NOTIFY_HUMAN, _tools.NOTIFY_HUMAN_HELP, _tools.NOTIFY_HUMAN_SCHEMA)
+            )
+            self._own[_tools.NOTIFY_HUMAN] = partial(_tools.notice, role=notify_role)
+
+    def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
+        """A gated `ToolNode` for a graph of your own. Lead to it with `route_calls`."""
+        return ToolNode(
+            [*self.tools, *tools],
+            wrap_tool_call=self.wrap_tool_call,
+            awrap_tool_call=self.awrap_tool_call,
+            **options,
+        )
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Output]
+    ) -> Output:
+        if request.tool_call["name"] in self._safe and not self._is_own(request):
+            return handler(request)
+        if request.tool is None:
+            return _no_such_tool(request)
+        tool = ToolRun(request, self._attempt(request))
+        output: Output = tool.answer(tool.attempt.run(partial(tool.run, handler)))
+        return output
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Output]]
+    ) -> Output:
+        if request.tool_call["name"] in self._safe and not self._is_own(request):
+            return await handler(request)
+        if request.tool is None:
+            return _no_such_tool(request)
+        tool = ToolRun(request, self._attempt(request))
+        output: Output = tool.answer(await tool.attempt.arun(partial(tool.arun, handler)))
+        return output
+
+    def _is_own(self, request: ToolCallRequest) -> bool:
+        return any(request.tool is tool for tool in self.tools)
+
+    def _attempt(self, request: ToolCallRequest) -> Attempt:
+        thread, (name, args) = (
+            Thread.current(self._app),
+            (request.tool_call["name"], request.tool_call["args"]),
+        )
+        if "__pregel_push" not in request.runtime.config.get("metadata", {}).get("langgraph_path", ()):
+            # In one task, a pause would hide the other calls and run the finished ones again.
+            raise ValueError(
+                "Each gated call needs a task of its own: lead to the ToolNode with `route_calls`, "
+                "in place of `tools_condition` or a plain edge."
+            )
+        position, reason = _origin(request)
+        place = [thread.reference, position, request.tool_call["id"]]
+        if self._is_own(request):
+            call = self._own[name](args, place=place)
+        else:
+            call = ToolCall(self._actions.get(name, name), args, place, reason)
+        person = self._on_behalf_of
+        return Attempt(self._gate, thread, call, lambda: person(request) if callable(person) else person)
+
+
+def _origin(request: ToolCallRequest) -> tuple[Json, str]:
+    """The position of the message that made the call, and its words.
+
+    A position is the ids of the message and of the one before it. An index would come round again in a
+    trimmed list, and a task's id changes when the thread is replayed or its state is updated.
+    """
+    messages, wanted = messages_in(request.state), request.tool_call["id"]
+    task = request.runtime.config["configurable"]["checkpoint_ns"]
+    for index, message in reversed(list(enumerate(messages))):
+        if isinstance(message, AIMessage) and any(call["id"] == wanted for call in message.tool_calls):
+            before = getattr(messages[index - 1], "id", None) if index else None
+            return [before, message.id] if message.id else task, str(message.text)
+    return task, ""
+
+
+def _no_such_tool(request: ToolCallRequest) -> ToolMessage:
+    """Not proposed, or a model could name any action. Not passed on, or later middleware could supply it."""
+    error = SignoffError("unknown_action", f"There is no tool named {request.tool_call['name']!r}")
+    return refusal(request, tell_error(error))
+
+
+def _declared(name: str, description: str, schema: JsonObject) -> BaseTool:
+    def never(**_: Any) -> NoReturn:
+        raise RuntimeError(f"{name} works only behind the SignoffMiddleware that made it.")
+
+    return StructuredTool(name=name, description=description, args_schema=schema, func=never)

@@ -1,0 +1,123 @@
+"""Take a call as far as it can go inside a graph's task, and interrupt the graph if it must wait.
+
+`interrupt()` is not used. It hands out resume values by their order in a node, so a signal for one of these
+calls could become the answer to the developer's own question. These pauses take no value at all.
+"""
+
+import logging
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
+from langgraph.config import get_config
+from langgraph.errors import GraphInterrupt
+from langgraph.types import Interrupt
+
+from signoff.client import calls
+from signoff.client.telling import tell_error
+from signoff.integrations import _tools
+from signoff.integrations._tools import AnyGate, Reply, ToolCall
+from signoff.model.errors import SignoffError
+from signoff.model.kinds import NOTICE
+from signoff.model.views import Permit, Proposal
+
+log = logging.getLogger("signoff")
+
+DEFAULT_APP = "default"
+
+
+def reference_prefix(app: str) -> str:
+    """A proposal's `reference` is this and its thread's id."""
+    if not isinstance(app, str) or not app or ":" in app:
+        raise ValueError(f"`app` must be a name without a colon, not {app!r}.")
+    return f"langgraph:{app}:"
+
+
+def ours(interrupts: Iterable[Interrupt]) -> list[Interrupt]:
+    return [one for one in interrupts if isinstance(one.value, dict) and one.value.get("type") == "signoff"]
+
+
+@dataclass(frozen=True)
+class Thread:
+    id: str
+    reference: str
+    saver: BaseCheckpointSaver[Any]
+
+    @classmethod
+    def current(cls, app: str) -> Self:
+        """Asked before anything is proposed: a run that can't pause must not wait to fail until it has to."""
+        try:
+            given = get_config().get("configurable", {})
+        except RuntimeError:
+            raise ValueError("A gated call must be made inside a node of a running graph.") from None
+        saver, thread = given.get("__pregel_checkpointer"), given.get("thread_id")
+        if not isinstance(saver, BaseCheckpointSaver):
+            raise ValueError("Signoff pauses the graph, so it needs a checkpointer: pass `checkpointer=`.")
+        if thread is None or thread == "":
+            raise ValueError('Signoff needs a thread id: pass `{"configurable": {"thread_id": …}}`.')
+        return cls(str(thread), reference_prefix(app) + str(thread), saver)
+
+    @property
+    def root(self) -> RunnableConfig:
+        return {"configurable": {"thread_id": self.id, "checkpoint_ns": ""}}
+
+
+@dataclass
+class Attempt:
+    """One pass over one call. Both ways to make it raise `GraphInterrupt` if the call has to wait."""
+
+    gate: AnyGate
+    thread: Thread
+    call: ToolCall
+    on_behalf_of: Callable[[], str | None]
+    first: Proposal | None = None
+
+    def run(self, body: Callable[[Permit], Any] | None) -> Reply:
+        reply = _tools.run(self.gate, self._script(), body)
+        saved = self.thread.saver.get_tuple(self.thread.root) if reply.state == "unreachable" else None
+        return self._unless_paused(reply, saved)
+
+    async def arun(self, body: Callable[[Permit], Any] | None) -> Reply:
+        reply = await _tools.arun(self.gate, self._script(), body)
+        saved = await self.thread.saver.aget_tuple(self.thread.root) if reply.state == "unreachable" else None
+        return self._unless_paused(reply, saved)
+
+    def _script(self) -> calls.Script[Reply]:
+        """It looks before it proposes: a resumed run may lack the context that named the person."""
+        try:
+            key = self.call.key
+        except SignoffError as error:
+            return Reply("over", tell_error(error))
+        try:
+            self.first = yield from calls.find(key)
+        except SignoffError as error:
+            return Reply("unreachable", tell_error(error))
+        if self.first is None:
+            call = replace(self.call, on_behalf_of=self.on_behalf_of(), reference=self.thread.reference)
+            reply = yield from _tools.submit(call)
+            if reply.outcome is None:
+                return reply
+            self.first = reply.outcome.first
+        return (yield from _tools.take_up(self.first))
+
+    def _unless_paused(self, reply: Reply, saved: CheckpointTuple | None) -> Reply:
+        if reply.outcome and reply.outcome.ran and (error := reply.outcome.ran.error):
+            log.warning("%s did not succeed in thread %s", self.call.action, self.thread.id, exc_info=error)
+        if reply.state == "over" or self.call.action == NOTICE:
+            return reply
+        own_id = self.call.key[-32:]  # the form that `Command(resume={id: …})` takes for an id
+        if proposal := reply.proposal or self.first:
+            value = {"type": "signoff", "proposal_id": proposal.id, "action": proposal.action}
+            raise GraphInterrupt([Interrupt(value | {"text": reply.text}, own_id)])
+        # Signoff is down. Any pause counts: a node is run again from its start, past calls that had ended.
+        if earlier := _pauses_in(saved):
+            raise GraphInterrupt([next((one for one in earlier if one.id == own_id), earlier[0])])
+        return reply  # there is no proposal whose event would ever wake the thread
+
+
+def _pauses_in(saved: CheckpointTuple | None) -> list[Interrupt]:
+    """Those of subgraphs are written to the root's checkpoint too."""
+    writes = (saved and saved.pending_writes) or []
+    return [one for _, channel, value in writes if channel == "__interrupt__" for one in ours(value)]

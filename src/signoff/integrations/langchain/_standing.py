@@ -1,0 +1,48 @@
+"""What a thread's checkpoints say of it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Self
+
+from langgraph.types import PregelTask, StateSnapshot
+
+from signoff.integrations.langchain._pausing import ours
+
+RESUMED_FROM = "signoff_resumed_from"
+
+
+@dataclass(frozen=True)
+class Standing:
+    checkpoint: str | None  # None if the checkpointer has no such thread
+    resumed_from: str | None  # where the run that saved it began, if that run was a resumer's
+    saved_at: float  # the latest, of subgraphs too
+    awaited: frozenset[str]  # the proposals that it is paused for
+    has_work: bool
+    may_be_running: bool  # a task has neither ended nor paused
+
+    @classmethod
+    def of(cls, state: StateSnapshot) -> Self:
+        levels = list(_levels(state))
+        tasks = [task for level in levels for task in level.tasks if not _inner(task)]
+        times = [datetime.fromisoformat(level.created_at).timestamp() for level in levels if level.created_at]
+        return cls(
+            checkpoint=state.config["configurable"]["checkpoint_id"] if state.created_at else None,
+            resumed_from=str((state.metadata or {}).get(RESUMED_FROM) or "") or None,
+            saved_at=max(times, default=0),
+            awaited=frozenset(one.value["proposal_id"] for task in tasks for one in ours(task.interrupts)),
+            has_work=bool(state.tasks),
+            may_be_running=any(not (task.interrupts or task.error) and task.result is None for task in tasks),
+        )
+
+
+def _levels(state: StateSnapshot) -> Iterator[StateSnapshot]:
+    yield state
+    for inner in filter(None, map(_inner, state.tasks)):
+        yield from _levels(inner)
+
+
+def _inner(task: PregelTask) -> StateSnapshot | None:
+    """A subgraph that is under way. Its parent's task keeps an interrupt that it has long got past."""
+    inner = task.state
+    return inner if isinstance(inner, StateSnapshot) and inner.tasks and task.result is None else None

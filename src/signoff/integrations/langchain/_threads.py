@@ -1,0 +1,178 @@
+"""Look at one thread, and run it if Signoff has something for it. An event only says where to look."""
+
+import inspect
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.errors import GraphRecursionError
+from langgraph.pregel import Pregel
+
+from signoff.client import calls
+from signoff.integrations import _tools
+from signoff.integrations.langchain._pausing import log
+from signoff.integrations.langchain._standing import RESUMED_FROM, Standing
+from signoff.integrations.langchain._turns import Manner, Turn, Turns
+from signoff.model.errors import SignoffError
+from signoff.model.views import Event
+
+T = TypeVar("T")
+Verdict = Literal["done", "later", "failed"]
+
+_CLEARING = {"allowed", "approved"}
+_ENDING = {
+    "succeeded",
+    "failed",
+    "unknown",
+    "stale",
+    "denied",
+    "rejected",
+    "expired",
+    "withdrawn",
+    "answered",
+}
+
+
+@dataclass(frozen=True)
+class Wake:
+    thread: str
+    proposed_at: float
+    event_at: float
+
+
+@dataclass(frozen=True)
+class Threads:
+    gate: _tools.AnyGate
+    graph: Pregel[Any, Any, Any, Any]
+    saver: BaseCheckpointSaver[Any]
+    prefix: str
+    config: Callable[[str], RunnableConfig] | None
+    context: Callable[[str], Any] | None
+    on_result: Callable[[str, Any], Any] | None
+    takeover_seconds: float
+    manner: Manner
+    _in_hand: dict[str, object] = field(default_factory=dict)
+
+    async def ask(self, script: calls.Script[T]) -> T:
+        answer: T = await self.manner.do(_tools.run, _tools.arun, self.gate, script)
+        return answer
+
+    async def wake_for(self, event: Event) -> Wake | None:
+        """A revision has its predecessor's reference, so its events lead to the same thread."""
+        if event.type not in _CLEARING | _ENDING:
+            return None
+        try:
+            proposal = await self.ask(calls.get(event.proposal_id))
+        except SignoffError as error:
+            if error.code == "not_found":  # a webhook may tell of other requesters' proposals
+                return None
+            raise
+        reference = proposal.reference or ""
+        is_awaited = proposal.kind != "notice" and (event.type in _ENDING or proposal.run_by == "requester")
+        if not (is_awaited and reference.startswith(self.prefix)):
+            return None
+        return Wake(
+            reference.removeprefix(self.prefix), proposal.received_at.timestamp(), event.at.timestamp()
+        )
+
+    async def attend(self, wake: Wake) -> Verdict:
+        """It never raises: one thread's trouble is not the others'."""
+        mine = object()
+        if self._in_hand.setdefault(wake.thread, mine) is not mine:
+            return "later"
+        try:
+            return await self._attend(wake)
+        except SignoffError as error:
+            log.warning("Thread %s stays paused for now: %s", wake.thread, error)
+        except Exception:
+            log.exception("Could not look at thread %s", wake.thread)
+        finally:
+            del self._in_hand[wake.thread]
+        return "later"
+
+    async def _attend(self, wake: Wake) -> Verdict:
+        now = await self._standing(wake.thread)
+        if now.checkpoint is None or not now.has_work:
+            return self._unless_early(wake, now)
+        turns = Turns(self.saver, self.manner, wake.thread, now.checkpoint)
+        last = here = await turns.last()
+        if last is None and now.resumed_from:
+            last = await Turns(self.saver, self.manner, wake.thread, now.resumed_from).last()
+        if last and not last.ended and self._is_recent(max(last.began, now.saved_at)):
+            return "later"
+        if not (last and (last.failed or not last.ended)):  # else a resumer's run was cut short
+            if not await self._is_due(now):
+                return self._unless_early(wake, now)
+            if now.may_be_running and self._is_recent(now.saved_at):
+                return "later"
+        turn = await turns.take(after=here)
+        return await self._run(turns, turn, now) if turn else "later"
+
+    async def _run(self, turns: Turns, turn: Turn, seen: Standing) -> Verdict:
+        thread, graph, failed = turns.thread, self.graph, True
+        try:
+            if await self._standing(thread) != seen:  # a whole turn has passed since we looked
+                failed = False
+                return "later"
+            config = self._config(thread)
+            config["metadata"] = {**config.get("metadata", {}), RESUMED_FROM: turns.checkpoint}
+            context = self.context(thread) if self.context else None
+            output = await self.manner.do(
+                graph.invoke, graph.ainvoke, None, config, context=context, durability="sync"
+            )
+            failed = False
+        except GraphRecursionError:  # another try would only lift the limit
+            log.exception("Thread %s has reached its recursion limit, and is left as it is", thread)
+            failed = False
+            return "done"
+        except Exception:
+            log.exception("Thread %s failed after it was resumed", thread)
+            return "failed"
+        finally:
+            await turns.end(turn, failed=failed)
+        await self._hand_over(thread, output)
+        # Still due: it is held, or Signoff was down. No event will say when that is over.
+        return "later" if await self._is_due(await self._standing(thread)) else "done"
+
+    async def _hand_over(self, thread: str, output: Any) -> None:
+        async def awaited(*args: Any) -> None:
+            if self.on_result and inspect.isawaitable(called := self.on_result(*args)):
+                await called
+
+        try:
+            if self.on_result:
+                plain = not inspect.iscoroutinefunction(self.on_result)
+                await Manner(self.manner.blocking and plain).do(self.on_result, awaited, thread, output)
+        except Exception:
+            log.exception("`on_result` failed for thread %s", thread)
+
+    async def _is_due(self, now: Standing) -> bool:
+        for proposal_id in sorted(now.awaited):
+            last = await self.ask(calls.wait(proposal_id, timeout=0))  # it follows revisions
+            if (
+                last.final
+                or last.status == "unknown"
+                or (last.status, last.run_by) == ("approved", "requester")
+            ):
+                return True
+        return False
+
+    def _unless_early(self, wake: Wake, now: Standing) -> Verdict:
+        """An outcome can come before the run that proposed has saved its pause, or anything at all."""
+        is_unsaved = now.may_be_running or (not now.awaited and now.saved_at <= wake.proposed_at)
+        return "later" if is_unsaved and self._is_recent(wake.event_at) else "done"
+
+    def _is_recent(self, moment: float) -> bool:
+        return time.time() - moment < self.takeover_seconds
+
+    async def _standing(self, thread: str) -> Standing:
+        graph, config = self.graph, {"configurable": {"thread_id": thread}}
+        return Standing.of(await self.manner.do(graph.get_state, graph.aget_state, config, subgraphs=True))
+
+    def _config(self, thread: str) -> RunnableConfig:
+        config = self.config(thread).copy() if self.config else RunnableConfig()
+        config["configurable"] = {**config.get("configurable", {}), "thread_id": thread}
+        return config
