@@ -1,0 +1,189 @@
+"""One gated tool. Its `needs_approval` asks Signoff whether to pause; only a permit runs its body."""
+
+import json
+from collections.abc import Callable, Collection
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from agents import (
+    Agent,
+    FunctionTool,
+    ItemHelpers,
+    ModelBehaviorError,
+    ModelResponse,
+    RunContextWrapper,
+    ToolApprovalItem,
+    ToolInputGuardrailData,
+    UserError,
+)
+from agents.tool import invoke_function_tool, set_function_tool_failure_error_function
+from agents.tool_context import ToolContext
+from openai.types.responses import ResponseFunctionToolCall
+
+from signoff.client import calls
+from signoff.integrations._pausing import Options, cannot_take, carry, defaults, join, log, mark
+from signoff.integrations._tools import ToolCall, arun
+from signoff.model.errors import SignoffError
+from signoff.model.kinds import NOTICE
+from signoff.model.values import Json, JsonObject
+
+_MACHINE_SECONDS = 10  # for policy, and for an effect that is under way
+_NOT_AN_OBJECT = "ERROR: The arguments must be a JSON object, such as {}. That is not a yes, and nothing ran."
+
+# `needs_approval` isn't shown the model's message.
+_responses: WeakKeyDictionary[RunContextWrapper[Any], ModelResponse] = WeakKeyDictionary()
+
+
+def note_response(
+    context: RunContextWrapper[Any], agent: Agent[Any], response: ModelResponse, gated: Collection[str]
+) -> None:
+    _responses[context] = response
+    for call in _calls_in(response):
+        # The SDK would pause such a call without asking, and no decision could ever end that pause.
+        if name_of(call) in gated and _parsed(call.arguments) is None:
+            _answer(context, agent, call, _NOT_AN_OBJECT)
+
+
+@dataclass(frozen=True)
+class GatedTool:
+    tool: FunctionTool
+    agent: Agent[Any]
+    options: Options
+    origin: Callable[[RunContextWrapper[Any]], tuple[str, str | None]]  # the conversation, and for whom
+
+    def for_the_sdk(self) -> FunctionTool:
+        shown = copy(self.tool)
+        shown.needs_approval, shown.on_invoke_tool = self._must_pause, self._invoke
+        # These describe the body, not the talk with Signoff or the answer that the model gets.
+        shown.timeout_seconds = shown.output_json_schema = shown._output_type_adapter = None
+        return shown
+
+    async def _must_pause(self, context: RunContextWrapper[Any], args: JsonObject, call_id: str) -> bool:
+        response = _responses.get(context)
+        fresh = next((call for call in _calls_in(response) if call.call_id == call_id), None)
+        if fresh and not await self._passes_guardrails(context, fresh):
+            return False  # the SDK is about to run them itself, and to act on what they say
+        said = [ItemHelpers.extract_text(item) for item in response.output] if response and fresh else []
+        call = self._call(context, args, call_id, "\n".join(filter(None, said)))
+        joined = await arun(self.options.gate, join(call))
+        if joined.proposal is None:
+            if fresh:
+                _answer(context, self.agent, fresh, joined.text)
+            return False
+        if call.action == NOTICE:
+            return False
+        try:
+            return await arun(self.options.gate, _waits(joined.proposal.id, self.options.seconds))
+        except SignoffError:
+            return True
+
+    async def still_waits(
+        self, context: RunContextWrapper[Any], paused: ResponseFunctionToolCall, seconds: float | None
+    ) -> bool:
+        call = self._call(context, _parsed(paused.arguments) or {}, paused.call_id, "")
+        try:
+            if found := await arun(self.options.gate, calls.find(call.key)):
+                return await arun(self.options.gate, _waits(found.id, seconds))
+        except SignoffError as error:
+            log.warning("%s stays paused: %s", paused.call_id, error)
+            return True
+        raise UserError(
+            f"Signoff has no proposal for the paused call {paused.call_id!r}. "
+            "The gate's identity, `conversation` and `actions` must be what they were when it paused."
+        )
+
+    async def _passes_guardrails(
+        self, context: RunContextWrapper[Any], call: ResponseFunctionToolCall
+    ) -> bool:
+        """Before proposing: Signoff may run an allowed action at once, and it would be too late then."""
+        about = ToolContext.from_agent_context(context, call.call_id, call, self.agent)
+        for guardrail in self.tool.tool_input_guardrails or ():
+            verdict = await guardrail.run(ToolInputGuardrailData(about, self.agent))
+            if verdict.behavior["type"] != "allow":
+                return False
+        return True
+
+    async def _invoke(self, context: ToolContext[Any], arguments: str) -> str:
+        if (args := _parsed(arguments)) is None:
+            return _NOT_AN_OBJECT
+        call, schema = self._call(context, args, context.tool_call_id, ""), self.tool.params_json_schema
+        return (await carry(self.options.gate, call, 0, schema, lambda args: self._run(context, args))).text
+
+    async def _run(self, context: ToolContext[Any], args: JsonObject) -> Any:
+        # Left to itself, the SDK turns an exception or a timeout into text, which would pass for a result.
+        tool = set_function_tool_failure_error_function(copy(self.tool), None)
+        tool.timeout_behavior = "raise_exception"
+        context.tool_arguments = json.dumps(args, ensure_ascii=False)
+        try:
+            return await invoke_function_tool(
+                function_tool=tool, context=context, arguments=context.tool_arguments
+            )
+        except ModelBehaviorError as error:
+            if str(error).partition(":")[0] == f"Invalid JSON input for tool {context.tool_name}":
+                raise cannot_take(error) from error
+            raise
+
+    def _call(self, context: RunContextWrapper[Any], args: JsonObject, call_id: str, said: str) -> ToolCall:
+        conversation, person = self.origin(context)
+        # Within a run the SDK keeps ids unique, so the run's input is all the position that is needed.
+        place = ["openai-agents", conversation, *_position(context), self.agent.name, call_id]
+        args = defaults(self.tool.params_json_schema) | args
+        name = self.tool.qualified_name
+        return self.options.call(name, args, place, said, on_behalf_of=person, reference=conversation)
+
+
+def _waits(proposal_id: str, seconds: float | None) -> calls.Script[bool]:
+    """It can't claim, since the body must run inside the SDK's call; and after this there is no pausing."""
+    last = yield from calls.wait(proposal_id, timeout=seconds, until="approved")
+    for _ in range(_MACHINE_SECONDS * 2):
+        if last.status == "received":
+            last = yield from calls.wait(last.id, timeout=0.5, until="approved")
+    if last.status == "approved" and last.run_by == "requester":
+        pauses = yield from calls.pauses()
+        return any(
+            it.action in (None, last.action) and it.requester in (None, last.requester) for it in pauses
+        )
+    if last.status in ("approved", "executing"):
+        patience = None if seconds is None else max(seconds, _MACHINE_SECONDS)
+        last = yield from calls.wait(last.id, timeout=patience)
+    return not (last.final or last.status == "unknown")
+
+
+def _position(context: RunContextWrapper[Any]) -> list[Json]:
+    """Only what a saved state gives back unchanged. The user's words help if the history is trimmed."""
+    items: list[Any] = [item for item in context.turn_input if isinstance(item, dict)]
+    asked = [item.get("content") for item in items if item.get("role") == "user"]
+    answered = sum(item.get("type") == "function_call_output" for item in items)
+    last = asked[-1] if asked else ""
+    words = last if isinstance(last, str) else "".join(part.get("text", "") for part in last)
+    return [len(asked), answered, mark(words)]
+
+
+def name_of(call: ResponseFunctionToolCall) -> str:
+    return call.name if call.namespace in (None, call.name) else f"{call.namespace}.{call.name}"
+
+
+def _calls_in(response: ModelResponse | None) -> list[ResponseFunctionToolCall]:
+    return (
+        [item for item in response.output if isinstance(item, ResponseFunctionToolCall)] if response else []
+    )
+
+
+def _parsed(arguments: str) -> JsonObject | None:
+    def refuse(constant: str) -> None:
+        raise ValueError(constant)
+
+    try:
+        args = json.loads(arguments, parse_constant=refuse)
+    except ValueError:
+        return None
+    return args if isinstance(args, dict) else None
+
+
+def _answer(
+    context: RunContextWrapper[Any], agent: Agent[Any], call: ResponseFunctionToolCall, text: str
+) -> None:
+    item = ToolApprovalItem(agent=agent, raw_item=call, tool_name=call.name, tool_namespace=call.namespace)
+    context.reject_tool(item, rejection_message=text)
