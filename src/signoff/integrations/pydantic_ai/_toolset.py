@@ -1,0 +1,125 @@
+"""The gated tools: a call raises `ApprovalRequired` while it waits, and only a permit runs its body."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
+
+from pydantic_ai import (
+    ApprovalRequired,
+    ModelRequest,
+    ModelResponse,
+    RunContext,
+    ToolCallPart,
+    ToolDefinition,
+    ToolReturn,
+    UserPromptPart,
+    WrapperToolset,
+)
+from pydantic_ai.exceptions import UserError
+from pydantic_ai.toolsets import ToolsetTool
+
+from signoff.integrations._pausing import Options, carry, mark
+from signoff.integrations._tools import ToolCall
+from signoff.integrations.pydantic_ai._arguments import Arguments
+from signoff.model.kinds import NOTICE
+from signoff.model.values import Json, JsonObject
+
+_SEEN = "signoff"  # in the metadata of each tool that has come through here
+_REVEALING_KINDS = ("tool-search", "capability-load")  # the framework's own, which only show more tools
+
+
+def is_covered(tool_def: ToolDefinition) -> bool:
+    return _SEEN in (tool_def.metadata or {}) or tool_def.tool_kind in _REVEALING_KINDS
+
+
+def refuse(name: str, why: str) -> NoReturn:
+    raise UserError(f"Signoff can't gate {name!r}: {why}. Remove it, or name it in `safe` to let it run.")
+
+
+@dataclass(frozen=True)
+class _Call(ToolCall):
+    """Keyed by what the model sent: validation may give other arguments each time, such as a fresh UUID."""
+
+    raw: JsonObject = field(default_factory=dict)
+
+    @property
+    def key(self) -> str:
+        return ToolCall(self.action, self.raw, self.place).key
+
+
+@dataclass
+class GatedToolset(WrapperToolset[Any]):
+    options: Options
+    on_behalf_of: str | Callable[[RunContext[Any]], str | None] | None
+
+    async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
+        tools = await super().get_tools(ctx)
+        return {name: replace(tool, tool_def=self._shown(tool.tool_def)) for name, tool in tools.items()}
+
+    def _shown(self, tool_def: ToolDefinition) -> ToolDefinition:
+        tool_def = replace(tool_def, metadata={**(tool_def.metadata or {}), _SEEN: True})
+        if not self._gates(tool_def):
+            return tool_def
+        if tool_def.kind == "external":
+            refuse(tool_def.name, "it runs outside the agent")
+        # Policy takes the place of `requires_approval`, and the model gets text, not the tool's own type.
+        return replace(tool_def, kind="function", return_schema=None)
+
+    def _gates(self, tool_def: ToolDefinition) -> bool:
+        is_safe = tool_def.name in self.options.safe or tool_def.tool_kind in _REVEALING_KINDS
+        return tool_def.name in self.options.own_tools or not is_safe
+
+    async def call_tool(
+        self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
+    ) -> Any:
+        if not self._gates(replace(tool.tool_def, name=name)):
+            return await super().call_tool(name, tool_args, ctx, tool)
+        response = next((it for it in reversed(ctx.messages) if isinstance(it, ModelResponse)), None)
+        arguments = Arguments(tool_args, tool.tool_def.parameters_json_schema, _part(response, ctx))
+        call = self._call(name, arguments, response, ctx)
+        extras: list[ToolReturn[Any]] = []  # what the tool gave besides its result
+
+        async def run(approved: JsonObject) -> Any:
+            args = await arguments.validated(approved, name, ctx)
+            value = await self.wrapped.call_tool(name, args, replace(ctx, tool_call_approved=True), tool)
+            if isinstance(value, ToolReturn):
+                extras.append(value)
+            return value.return_value if isinstance(value, ToolReturn) else value
+
+        reply = await carry(self.options.gate, call, self.options.seconds, arguments.schema, run)
+        was_paused = ctx.tool_call_approved or (response is not None and response.run_id != ctx.run_id)
+        if call.action != NOTICE and (
+            reply.state == "waiting" or (reply.state == "unreachable" and was_paused)
+        ):
+            found = {"signoff_id": reply.proposal.id} if reply.proposal else {}
+            raise ApprovalRequired(found | {"signoff_answer": reply.text})
+        return replace(extras[0], return_value=reply.text) if extras and reply.succeeded else reply.text
+
+    def _call(
+        self, name: str, arguments: Arguments, response: ModelResponse | None, ctx: RunContext[Any]
+    ) -> _Call:
+        person = self.on_behalf_of(ctx) if callable(self.on_behalf_of) else self.on_behalf_of
+        place = ["pydantic-ai", ctx.conversation_id, *_position(ctx), ctx.tool_call_id]
+        said = (response.text if response else None) or ""
+        call = self.options.call(
+            name, arguments.shown, place, said, on_behalf_of=person, reference=ctx.conversation_id
+        )
+        return _Call(**vars(call), raw=arguments.raw)
+
+
+def _part(response: ModelResponse | None, ctx: RunContext[Any]) -> ToolCallPart | None:
+    """None if it wasn't the model that made the call, but another tool."""
+    found = [it for it in response.tool_calls if it.tool_call_id == ctx.tool_call_id] if response else []
+    return found[0] if len(found) == 1 else None
+
+
+def _position(ctx: RunContext[Any]) -> list[Json]:
+    """Resuming merges requests, so count responses. The user's words help if the history is trimmed."""
+    responses, words, said = 0, "", ""
+    for message in ctx.messages:
+        if isinstance(message, ModelResponse):
+            responses, said = responses + 1, words
+        elif isinstance(message, ModelRequest):
+            for content in (part.content for part in message.parts if isinstance(part, UserPromptPart)):
+                words = "".join(piece for piece in content if isinstance(piece, str))
+    return [responses, mark(said)]
