@@ -155,13 +155,14 @@ def test_where_ids_cannot_be_mended_a_reused_one_ends_the_run(dev, order):
     assert bot.runs == [100]
 
 
-def test_with_a_session_and_a_context_a_paused_call_keeps_its_proposal(dev, order, tmp_path):
+@pytest.mark.parametrize("stream", [False, True])
+def test_with_a_session_and_a_context_a_paused_call_keeps_its_proposal(dev, order, tmp_path, stream):
     bot = Bot(
         dev, [refund(order, 100)], [], [refund(order, 7000)], conversation=lambda run: run.context["id"]
     )
     session = SQLiteSession("ticket", tmp_path / "session.db")
     bot.start(session=session, context={"id": bot.conversation})
-    run = bot.start(session=session, context={"id": bot.conversation})
+    run = bot.start(stream=stream, session=session, context={"id": bot.conversation})
     dev.approve(bot.proposal(7000))
     assert (bot.resume(run, session=session).words, bot.runs) == (["DONE", "DONE"], [100, 7000])
     assert len(bot.proposals()) == 2
@@ -227,6 +228,23 @@ def test_a_second_agent_pauses_and_resumes_too(dev, order, how):
     assert (run.waiting, bot.runs) == (["call"], [])
     dev.approve(bot.proposal())
     assert (bot.resume(run, agent=triage()).waiting, bot.runs, len(bot.proposals())) == ([], [7000], 1)
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_paused_call_keeps_its_proposal_where_a_handoff_rewrites_the_input(dev, order, stream):
+    bot = Bot(dev, [refund(order, 7000)])
+
+    def afresh(data):
+        return data.clone(input_history="Only the refund.", pre_handoff_items=(), new_items=())
+
+    def triage():
+        model = script([("to", "transfer_to_support", {})])
+        return bot.agent(name="triage", model=model, handoffs=[handoff(second, input_filter=afresh)])
+
+    second = bot.agent()
+    run = bot.start(agent=triage(), stream=stream)
+    dev.approve(bot.proposal())
+    assert (bot.resume(run, agent=triage(), stream=stream).words, bot.runs) == (["DONE"], [7000])
 
 
 def test_a_handoff_to_an_ungated_agent_ends_the_run(dev, order):

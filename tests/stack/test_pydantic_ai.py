@@ -134,6 +134,18 @@ def test_a_paused_call_keeps_its_proposal_where_a_processor_trims_the_history(de
     assert len(bot.proposals()) == 1
 
 
+def test_the_same_call_at_the_same_place_of_a_trimmed_history_is_a_new_one(dev, order):
+    bot = Bot(dev, [], [refund(order, 100)], [])
+
+    def last_turn(messages):
+        return messages[-3:] if messages[-1].parts[-1].part_kind == "user-prompt" else messages
+
+    run = bot.start()
+    for _ in range(2):
+        run = bot.start(after=run, capabilities=[ProcessHistory(last_turn)])
+    assert bot.runs == [100, 100]
+
+
 def test_a_runs_own_capability_takes_the_place_of_the_agents(dev, order):
     bot = Bot(dev, [refund(order, 7000)], ask_role="support_lead")
     run = bot.start()

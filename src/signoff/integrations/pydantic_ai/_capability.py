@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
-from itertools import count
 from typing import Any, NoReturn
 
 from pydantic_ai import (
@@ -23,6 +22,7 @@ from pydantic_ai.tools import AgentDepsT
 
 from signoff.integrations._pausing import Options
 from signoff.integrations._tools import AnyGate
+from signoff.integrations.pydantic_ai._places import placed
 from signoff.integrations.pydantic_ai._toolset import GatedToolset, is_covered, refuse
 
 _TOOL_SEARCH = "tool_search"  # it only shows the model more tools, which are gated like any other
@@ -87,19 +87,7 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
     async def after_model_request(
         self, ctx: RunContext[AgentDepsT], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        """The framework ends a run over two calls with one id. An exact double is still left to do that."""
-        taken, parts = {call.tool_call_id for call in response.tool_calls}, []
-        seen: list[ToolCallPart] = []
-        for part in response.parts:
-            if isinstance(part, ToolCallPart):
-                twins = [call for call in seen if call.tool_call_id == part.tool_call_id]
-                seen.append(part)
-                if twins and all((it.tool_name, it.args) != (part.tool_name, part.args) for it in twins):
-                    ids = (f"{part.tool_call_id}_{number}" for number in count(2))
-                    part = replace(part, tool_call_id=next(name for name in ids if name not in taken))
-                    taken.add(part.tool_call_id)
-            parts.append(part)
-        return response if parts == response.parts else replace(response, parts=parts)
+        return placed(response, ctx.messages)
 
     async def before_tool_execute(
         self,

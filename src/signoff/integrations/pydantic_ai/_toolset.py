@@ -6,23 +6,22 @@ from typing import Any, NoReturn
 
 from pydantic_ai import (
     ApprovalRequired,
-    ModelRequest,
     ModelResponse,
     RunContext,
     ToolCallPart,
     ToolDefinition,
     ToolReturn,
-    UserPromptPart,
     WrapperToolset,
 )
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.toolsets import ToolsetTool
 
-from signoff.integrations._pausing import Options, carry, mark
+from signoff.integrations._pausing import Options, carry
 from signoff.integrations._tools import ToolCall
 from signoff.integrations.pydantic_ai._arguments import Arguments
+from signoff.integrations.pydantic_ai._places import position
 from signoff.model.kinds import NOTICE
-from signoff.model.values import Json, JsonObject
+from signoff.model.values import JsonObject
 
 _SEEN = "signoff"  # in the metadata of each tool that has come through here
 _REVEALING_KINDS = ("tool-search", "capability-load")  # the framework's own, which only show more tools
@@ -99,7 +98,7 @@ class GatedToolset(WrapperToolset[Any]):
         self, name: str, arguments: Arguments, response: ModelResponse | None, ctx: RunContext[Any]
     ) -> _Call:
         person = self.on_behalf_of(ctx) if callable(self.on_behalf_of) else self.on_behalf_of
-        place = ["pydantic-ai", ctx.conversation_id, *_position(ctx), ctx.tool_call_id]
+        place = ["pydantic-ai", ctx.conversation_id, *position(ctx.messages), ctx.tool_call_id]
         said = (response.text if response else None) or ""
         call = self.options.call(
             name, arguments.shown, place, said, on_behalf_of=person, reference=ctx.conversation_id
@@ -111,15 +110,3 @@ def _part(response: ModelResponse | None, ctx: RunContext[Any]) -> ToolCallPart 
     """None if it wasn't the model that made the call, but another tool."""
     found = [it for it in response.tool_calls if it.tool_call_id == ctx.tool_call_id] if response else []
     return found[0] if len(found) == 1 else None
-
-
-def _position(ctx: RunContext[Any]) -> list[Json]:
-    """Resuming merges requests, so count responses. The user's words help if the history is trimmed."""
-    responses, words, said = 0, "", ""
-    for message in ctx.messages:
-        if isinstance(message, ModelResponse):
-            responses, said = responses + 1, words
-        elif isinstance(message, ModelRequest):
-            for content in (part.content for part in message.parts if isinstance(part, UserPromptPart)):
-                words = "".join(piece for piece in content if isinstance(piece, str))
-    return [responses, mark(said)]

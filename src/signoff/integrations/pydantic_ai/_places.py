@@ -1,0 +1,46 @@
+"""Where a call stands in its conversation, in a form that is the same after saving, trimming and resuming."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import count
+
+from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, ToolCallPart, UserPromptPart
+
+from signoff.integrations._pausing import mark
+from signoff.model.values import Json
+
+_NOTED = "signoff_position"
+
+
+def position(messages: Sequence[ModelMessage]) -> list[Json]:
+    """The last response's number, and a mark of the prompt before it. Requests get merged, so don't count."""
+    number, prompt, answered = 0, mark(""), mark("")
+    for message in messages:
+        if isinstance(message, ModelResponse):
+            number, answered = (message.metadata or {}).get(_NOTED) or (number + 1, prompt)
+        elif isinstance(message, ModelRequest):
+            for content in (part.content for part in message.parts if isinstance(part, UserPromptPart)):
+                prompt = mark("".join(piece for piece in content if isinstance(piece, str)))
+    return [number, answered]
+
+
+def placed(response: ModelResponse, earlier: Sequence[ModelMessage]) -> ModelResponse:
+    """Noted on the response: a tool may see a trimmed history now, and the whole one on resuming."""
+    metadata = {**(response.metadata or {}), _NOTED: position([*earlier, response])}
+    return _with_unique_ids(replace(response, metadata=metadata))
+
+
+def _with_unique_ids(response: ModelResponse) -> ModelResponse:
+    """The framework ends a run over two calls with one id. An exact double is still left to do that."""
+    taken, parts = {call.tool_call_id for call in response.tool_calls}, []
+    seen: list[ToolCallPart] = []
+    for part in response.parts:
+        if isinstance(part, ToolCallPart):
+            twins = [call for call in seen if call.tool_call_id == part.tool_call_id]
+            seen.append(part)
+            if twins and all((it.tool_name, it.args) != (part.tool_name, part.args) for it in twins):
+                ids = (f"{part.tool_call_id}_{number}" for number in count(2))
+                part = replace(part, tool_call_id=next(name for name in ids if name not in taken))
+                taken.add(part.tool_call_id)
+        parts.append(part)
+    return replace(response, parts=parts)
