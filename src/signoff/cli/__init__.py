@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from signoff.cli import admin, proposals, questions, serve
+from signoff.cli import admin, mcp, proposals, questions, serve
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.text import visible
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Run the gate": [serve.demo, serve.dev, serve.api, serve.worker],
+    "Run the gate": [serve.demo, serve.dev, serve.api, serve.worker, mcp.mcp],
     "Use it": [
         *(proposals.propose, proposals.list_, proposals.show, proposals.approve, proposals.reject),
         *(proposals.revise, proposals.withdraw, proposals.settle, proposals.pause, proposals.resume),

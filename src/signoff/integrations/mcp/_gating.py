@@ -1,0 +1,186 @@
+"""Answer a gated call, or a wait for one, in time. The work goes on in tasks that no client can cancel."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import timedelta
+from time import monotonic
+from typing import Any
+
+from mcp import types
+
+from signoff.client import AsyncGate
+from signoff.client.running import Outcome
+from signoff.client.telling import tell_error
+from signoff.integrations import _tools
+from signoff.integrations._tools import ToolCall, arun
+from signoff.integrations.mcp import _keys, _results
+from signoff.integrations.mcp._catalog import Catalog
+from signoff.integrations.mcp._jobs import Job, Jobs
+from signoff.integrations.mcp._keys import Ticket
+from signoff.model.durations import spell_duration
+from signoff.model.errors import SignoffError
+from signoff.model.values import JsonObject
+from signoff.model.views import Proposal
+
+_MAX_OPEN = 1000  # each holds a connection to Signoff
+_LOOK_SECONDS = 0.5
+
+# The job, and whether the call was a repeat; or the words of a refusal.
+Opened = tuple[Job, bool] | str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    answer_within: timedelta
+    join_for: timedelta
+    ask: str | None
+    on_behalf_of: str | None
+
+
+class Gating:
+    def __init__(self, gate: AsyncGate, catalog: Catalog, jobs: Jobs, terms: Terms) -> None:
+        self._gate, self._catalog, self._jobs, self._terms = gate, catalog, jobs, terms
+        self._opening: dict[str, asyncio.Task[Opened]] = {}  # by a call's content, or by a proposal's id
+
+    async def call(self, tool: str, args: JsonObject, deadline: float) -> types.CallToolResult:
+        call = self._as_call(tool, args)
+        try:
+            ticket = Ticket.of(call)
+        except SignoffError as error:
+            return _results.plain(tell_error(error))
+        name = f"call {ticket.content}"
+        is_repeat = name in self._opening
+        opening = self._open(name, lambda: self._propose(call, ticket))
+        return await self._answer(opening, str(ticket), deadline, is_repeat)
+
+    async def wait(self, id: object, deadline: float) -> types.CallToolResult:
+        if not isinstance(id, str) or not 0 < len(id) <= 100:
+            return _results.plain(_refusal("Give the `id` from the PENDING answer"))
+        for job in self._jobs.open.values():
+            if id in (job.first.id, job.last.id):
+                return await self._outcome(job, deadline, is_repeat=False)
+        return await self._answer(self._open(f"wait {id}", lambda: self._look_up(id)), id, deadline, False)
+
+    async def until_idle(self) -> None:
+        """Until nothing is left for this process to run. A question needs no process."""
+        while tasks := [
+            *self._opening.values(),
+            *(job.task for job in self._jobs.open.values() if job.first.kind == "action"),
+        ]:
+            await asyncio.wait(tasks)
+
+    async def stop(self) -> None:
+        for task in self._opening.values():
+            task.cancel()
+        await self._jobs.stop()
+
+    def _as_call(self, tool: str, args: JsonObject) -> ToolCall:
+        role, person = self._terms.ask, self._terms.on_behalf_of
+        place = ["mcp", person]
+        if role and tool in self._catalog.own:
+            make = _tools.question if tool == _tools.ASK_HUMAN else _tools.notice
+            return make(args, role, place, on_behalf_of=person)
+        reason = "An agent called this tool over MCP, which carries no reason."
+        return ToolCall(self._catalog.action_of(tool), args, place, reason, person)
+
+    def _open(self, name: str, work: Callable[[], Coroutine[Any, Any, Opened]]) -> asyncio.Task[Opened]:
+        async def opened() -> Opened:
+            try:
+                return await work()
+            except SignoffError as error:
+                return tell_error(error)
+
+        if name not in self._opening:
+            self._opening[name] = asyncio.create_task(opened())
+            self._opening[name].add_done_callback(lambda _: self._opening.pop(name))
+        return self._opening[name]
+
+    async def _propose(self, call: ToolCall, ticket: Ticket) -> Opened:
+        found = await arun(self._gate, _keys.joinable(ticket, self._terms.join_for))
+        if not isinstance(found, int):
+            return self._jobs.take(*found), True
+        if len(self._jobs.open) >= _MAX_OPEN:
+            return _refusal(f"{_MAX_OPEN} calls are waiting already; send it again later")
+        reply = await arun(self._gate, _tools.submit(_keys.numbered(call, ticket, found)))
+        if reply.outcome is None:
+            return reply.text
+        return self._jobs.take(reply.outcome.first, reply.outcome.last), False
+
+    async def _look_up(self, id: str) -> Opened:
+        if ticket := Ticket.read(id):
+            if proposing := self._opening.get(f"call {ticket.content}"):
+                await asyncio.wait([proposing])
+            found = await arun(self._gate, _keys.joinable(ticket, self._terms.join_for))
+            if isinstance(found, int):
+                return _refusal("Signoff has not received that call; send it again")
+            first: Proposal | None = found[0]
+            is_repeat = found[1].ended_at is not None and found[1].ended_at < ticket.at
+        else:
+            first, is_repeat = await arun(self._gate, _keys.own_first_revision(id)), False
+        if first is None or not await self._is_ours(first):
+            return (
+                f"ERROR: No call of this server's tools has the id {id!r}. That is not a yes. "
+                "Check the id, and use the wait tool of the server that gave it."
+            )
+        return self._jobs.take(first, await arun(self._gate, _keys.latest(first))), is_repeat
+
+    async def _is_ours(self, proposal: Proposal) -> bool:
+        if proposal.on_behalf_of != self._terms.on_behalf_of:
+            return False
+        if proposal.kind != "action":
+            return proposal.args.get("role") == self._terms.ask
+        if proposal.action not in self._catalog.gated:
+            with suppress(Exception):  # then the list that we have decides
+                await self._catalog.refresh()
+        return proposal.action in self._catalog.gated
+
+    async def _answer(
+        self, opening: asyncio.Task[Opened], id: str, deadline: float, is_repeat: bool
+    ) -> types.CallToolResult:
+        if not await _is_done_by(opening, deadline):
+            words = "PENDING: Signoff has not answered yet. Don't act as if it were done."
+            return _results.plain(f"{words} {self._how_to_wait(id)}", "pending", id)
+        if isinstance(opened := opening.result(), str):
+            return _results.plain(opened)
+        return await self._outcome(opened[0], deadline, is_repeat or opened[1])
+
+    async def _outcome(self, job: Job, deadline: float, is_repeat: bool) -> types.CallToolResult:
+        look = min(_LOOK_SECONDS, self._terms.answer_within.total_seconds() / 2)
+        if not await _is_done_by(job.task, deadline - look):
+            with suppress(SignoffError, TimeoutError):  # then it is told as it last stood
+                looking = self._gate.wait(job.last.id, timeout=0)
+                job.last = await asyncio.wait_for(looking, deadline - monotonic())
+        outcome = Outcome(job.first, job.last)
+        if job.task.done() and not job.task.cancelled():
+            if (reply := job.task.result()).outcome is None:
+                return _results.plain(reply.text, id=job.last.id)
+            outcome = reply.outcome
+        last = outcome.last
+        is_over = last.final or last.status == "unknown" or not outcome.recorded
+        notes = [self._as_repeat(last, is_over)] if is_repeat else []
+        notes += [] if is_over else [self._how_to_wait(last.id)]
+        return _results.answer(outcome, self._jobs.results.get(last.id) if is_over else None, " ".join(notes))
+
+    def _as_repeat(self, last: Proposal, is_over: bool) -> str:
+        if not is_over:
+            return "This call has joined an earlier identical one."
+        until = f"until {spell_duration(self._terms.join_for)} after it ended"
+        return (
+            "This is the outcome of an earlier identical call, and nothing was done a second time. "
+            f"The same call gets this answer {until if last.final else 'while the outcome is unknown'}."
+        )
+
+    def _how_to_wait(self, id: str) -> str:
+        return f'For the outcome, call {self._catalog.wait_tool} with the id "{id}".'
+
+
+def _refusal(why: str) -> str:
+    return tell_error(SignoffError("invalid_arguments", why))
+
+
+async def _is_done_by(task: asyncio.Task[Any], deadline: float) -> bool:
+    """Unlike `wait_for`, this leaves the task alone if time runs out or the caller is cancelled."""
+    await asyncio.wait([task], timeout=max(deadline - monotonic(), 0))
+    return task.done() and not task.cancelled()

@@ -1,0 +1,125 @@
+"""Take a proposal to its end in the background, whether or not a client is still there."""
+
+import asyncio
+import logging
+from collections import OrderedDict
+from datetime import UTC, datetime
+from typing import Any
+
+from mcp import types
+
+from signoff.client import AsyncGate, calls
+from signoff.client.running import Outcome, Returned, Unclear
+from signoff.integrations._tools import Reply, arun, take_up
+from signoff.integrations.mcp import _keys, _results, _schemas
+from signoff.integrations.mcp._catalog import Catalog
+from signoff.integrations.mcp._upstream import Upstream, cause_of
+from signoff.model.errors import NotDone, SignoffError
+from signoff.model.values import JsonObject
+from signoff.model.views import Permit, Proposal
+
+log = logging.getLogger("signoff")
+
+_CHECK_SECONDS = 30
+_OUTAGE_PAUSE_SECONDS = 2
+_WHOLE_RESULTS = 32
+
+
+class Job:
+    task: asyncio.Task[Reply]
+
+    def __init__(self, first: Proposal, last: Proposal) -> None:
+        self.first, self.last = first, last
+        self.committed = False  # a claim is on its way, or its permit is in use
+
+
+class Jobs:
+    def __init__(self, gate: AsyncGate, upstream: Upstream, catalog: Catalog) -> None:
+        self._gate, self._upstream, self._catalog = gate, upstream, catalog
+        self._stopping = False
+        self.open: dict[str, Job] = {}  # by the id of the first revision
+        # Signoff keeps no large result, and masks sensitive text in the others.
+        self.results: OrderedDict[str, types.CallToolResult] = OrderedDict()
+
+    def take(self, first: Proposal, last: Proposal) -> Job:
+        if first.id not in self.open:
+            job = self.open[first.id] = Job(first, last)
+            job.task = asyncio.create_task(self._see_through(job))
+            job.task.add_done_callback(lambda _: self.open.pop(first.id))
+        return self.open[first.id]
+
+    async def stop(self) -> None:
+        """What waits stays in Signoff, to be taken up again. What is claimed runs, and is reported."""
+        self._stopping = True
+        if claimed := sum(job.committed for job in self.open.values()):
+            log.warning("Finishing %d claimed call(s) before stopping.", claimed)
+        for job in self.open.values():
+            if not job.committed:
+                job.task.cancel()
+        await asyncio.gather(*(job.task for job in self.open.values()), return_exceptions=True)
+
+    async def _see_through(self, job: Job) -> Reply:
+        if job.last.final or job.last.status == "unknown":
+            return Reply("over", "", Outcome(job.first, job.last))
+        while True:
+            reply = await self._carry_out(job)
+            if reply.state == "over" or (reply.outcome is None and datetime.now(UTC) > job.last.expires_at):
+                return reply
+            log.warning("Still waiting for %s. %s", job.last.id, reply.text)
+            await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
+
+    async def _carry_out(self, job: Job) -> Reply:
+        """Step by step, to act just before a claim, and to know when stopping would lose a permit."""
+        script, answer, has_permit = take_up(job.first, None), None, False
+        while True:
+            try:
+                step = script.send(answer)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            has_permit = job.committed = has_permit or isinstance(step, calls.Run)
+            if self._stopping and not has_permit:
+                raise asyncio.CancelledError
+            if isinstance(step, calls.Request) and step.path.endswith("/claim"):
+                if answer := await self._obstacle(job):
+                    continue
+                job.committed = True
+            answer = await arun(self._gate, _one(step), lambda permit: self._run(job, permit))
+
+    async def _obstacle(self, job: Job) -> SignoffError | None:
+        """An approval is not spent on a server that is down: the claim is put off, as if it were held."""
+        try:
+            await asyncio.wait_for(self._catalog.refresh(), _CHECK_SECONDS)
+        except Exception as error:
+            log.warning("%s is approved, and waits for the MCP server: %s", job.last.id, cause_of(error))
+            return SignoffError("held", "The MCP server does not answer.")
+        return None
+
+    async def _run(self, job: Job, permit: Permit) -> Returned:
+        tool = self._catalog.gated.get(permit.action)
+        if tool is None:
+            raise NotDone("the MCP server no longer has this tool")
+        args = _for_tool(tool, job.first, permit.args)
+        if problem := _schemas.objection(tool.input_schema, args):
+            raise NotDone(f"the tool's own schema refuses the approved arguments: {problem}")
+        # A protocol error stays `unknown`: servers send even "invalid params" after a tool has run.
+        result = await self._upstream.ask(lambda client: client.call_tool(tool.name, args))
+        self.results[permit.proposal_id] = result
+        if len(self.results) > _WHOLE_RESULTS:
+            self.results.popitem(last=False)
+        kept = _results.to_keep(result)
+        if result.is_error:
+            raise Unclear(kept)
+        return Returned(kept, kept)
+
+
+def _one(step: calls.Request | calls.Run | float) -> calls.Script[Any]:
+    return (yield step)
+
+
+def _for_tool(tool: types.Tool, first: Proposal, cleared: JsonObject) -> JsonObject:
+    """Without the defaults that only the action's schema has. What a model or a person gave is all sent."""
+    schema = tool.input_schema
+    if "properties" not in schema or schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
+        return cleared
+    added = first.args.keys() - {*_keys.names_sent(first), *(schema["properties"] or ())}
+    return {name: value for name, value in cleared.items() if name not in added or value != first.args[name]}

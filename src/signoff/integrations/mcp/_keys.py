@@ -1,0 +1,96 @@
+"""Which proposal a call belongs to. MCP gives a retry a new request id, so only content and time can tell."""
+
+import json
+import re
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from typing import Self
+
+from signoff.client import calls
+from signoff.integrations._tools import ToolCall
+from signoff.model.errors import SignoffError
+from signoff.model.views import Proposal
+
+_MAX_REFERENCE_CHARS = 2000
+
+
+@dataclass(frozen=True)
+class Ticket:
+    """A call's content and time. As text it is the id to wait by, until Signoff has given one."""
+
+    content: str
+    at: datetime
+
+    @classmethod
+    def of(cls, call: ToolCall) -> Self:
+        return cls(call.key.removeprefix("call:")[:32], datetime.now(UTC))
+
+    @classmethod
+    def read(cls, text: str) -> Self | None:
+        found = re.fullmatch("call_([0-9a-f]{32})_([0-9]{13})", text)
+        return cls(found[1], datetime.fromtimestamp(int(found[2]) / 1000, UTC)) if found else None
+
+    def __str__(self) -> str:
+        return f"call_{self.content}_{int(self.at.timestamp() * 1000)}"
+
+    def key(self, generation: int) -> str:
+        return f"mcp:{self.content}:{generation}"
+
+
+class _Numbered(ToolCall):
+    @property
+    def key(self) -> str:
+        return _key_in(self.reference)
+
+
+def numbered(call: ToolCall, ticket: Ticket, generation: int) -> ToolCall:
+    """Its reference holds what a restarted proxy needs: the key, and which arguments the model gave."""
+    key = ticket.key(generation)
+    reference = f"{key} {json.dumps(sorted(call.args))}"
+    kept = reference if len(reference) <= _MAX_REFERENCE_CHARS else key
+    return _Numbered(**vars(replace(call, reference=kept)))
+
+
+def names_sent(proposal: Proposal) -> list[str]:
+    names = (proposal.reference or "").partition(" ")[2]
+    return list(json.loads(names) if names else proposal.args)
+
+
+def joinable(ticket: Ticket, join_for: timedelta) -> calls.Script[tuple[Proposal, Proposal] | int]:
+    """The first and last revision of the proposal to join, or else the generation that is next."""
+    first, taken, free = None, 0, None
+    while free != taken + 1:  # generations have no gaps, so double and then halve
+        tried = (taken * 2 or 1) if free is None else (taken + free) // 2
+        if found := (yield from calls.find(ticket.key(tried))):
+            first, taken = found, tried
+        else:
+            free = tried
+    if first is None:
+        return 1
+    last = yield from latest(first)
+    is_past = last.final and last.ended_at is not None and ticket.at - last.ended_at > join_for
+    return taken + 1 if is_past else (first, last)
+
+
+def latest(first: Proposal) -> calls.Script[Proposal]:
+    return (yield from calls.wait(first.id, timeout=0)) if first.superseded_by else first
+
+
+def own_first_revision(proposal_id: str) -> calls.Script[Proposal | None]:
+    """None unless a proxy made it as this identity. A token may be able to read much more than that."""
+    try:
+        found = yield from calls.get(proposal_id)
+    except SignoffError as error:
+        if error.code != "not_found":
+            raise
+        return None
+    while found.supersedes:
+        found = yield from calls.get(found.supersedes)
+    if not re.fullmatch("mcp:[0-9a-f]{32}:[0-9]{1,12}", key := _key_in(found.reference)):
+        return None
+    own = yield from calls.find(key)
+    return own if own and own.id == found.id else None
+
+
+def _key_in(reference: str | None) -> str:
+    return (reference or "").partition(" ")[0]

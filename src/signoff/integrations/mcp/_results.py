@@ -1,0 +1,72 @@
+"""A tool's result as Signoff keeps it, and Signoff's outcome as the client gets it."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+
+from mcp import types
+from pydantic import ValidationError
+
+from signoff.client.calls import Ran
+from signoff.client.running import Outcome
+from signoff.client.telling import tell
+from signoff.model.values import MAX_BYTES, JsonObject, canonical, tame
+
+_MAX_KEPT_BYTES = MAX_BYTES - 4096
+_GOOD = ("succeeded", "answered", "notified")
+_OPEN = ("received", "pending", "approved", "executing")
+
+
+def to_keep(result: types.CallToolResult) -> JsonObject:
+    """Within the size limit: past it Signoff would keep bare text, and `failed_when` finds no `isError`."""
+    parts = {"content", "structured_content", "is_error"}
+    whole: JsonObject = tame(result.model_dump(mode="json", by_alias=True, exclude_none=True, include=parts))
+    if len(canonical(whole)) <= _MAX_KEPT_BYTES:
+        return whole
+    # JSON may spell a character with six bytes.
+    text = f"{_text_of(result)[: _MAX_KEPT_BYTES // 8]}\n[The whole result was too large to keep.]".strip()
+    return {"content": [{"type": "text", "text": tame(text)}], "isError": result.is_error}
+
+
+def answer(outcome: Outcome, whole: types.CallToolResult | None, note: str) -> types.CallToolResult:
+    """`whole` is the tool's result if this process has it. `note` follows Signoff's own words."""
+    last, result = outcome.last, whole or _kept(outcome)
+    if result is not None:  # the model reads its text, and not JSON with images in base64
+        text = _text_of(result) or None
+        ran = outcome.ran and Ran(text)
+        outcome = replace(outcome, last=last.model_copy(update={"result": text}), ran=ran)
+    words = " ".join(filter(None, [tell(outcome), note]))
+    status = last.status if outcome.recorded else "unknown"
+    told = plain(words, "pending" if status in _OPEN else status, last.id)
+    if result is None:
+        return told
+    told.content += [block for block in result.content if not isinstance(block, types.TextContent)]
+    if (data := result.structured_content) is not None:
+        data = data if isinstance(data, dict) else {"result": data}  # older revisions take only an object
+        # Some clients show the model structured content in place of the text.
+        is_news = note or status != "succeeded" or last.args != outcome.first.args
+        told.structured_content = data | {"signoff": words} if is_news else data
+    return told
+
+
+def plain(text: str, status: str = "error", id: str | None = None) -> types.CallToolResult:
+    """Pending is no error: some clients end the agent's run after a few of those."""
+    return types.CallToolResult(
+        content=[types.TextContent(text=text)],
+        is_error=status not in (*_GOOD, "pending"),
+        _meta={"signoff/status": status} | ({"signoff/id": id} if id else {}),
+    )
+
+
+def _kept(outcome: Outcome) -> types.CallToolResult | None:
+    if outcome.last.kind == "action" and outcome.last.run_by == "requester":
+        with suppress(ValidationError):  # no result, or that of a `lookup`, or the text of an exception
+            return types.CallToolResult.model_validate(outcome.last.result)
+    return None
+
+
+def _text_of(result: types.CallToolResult) -> str:
+    text = "\n".join(block.text for block in result.content if isinstance(block, types.TextContent))
+    if text or result.structured_content is None:
+        return text
+    return json.dumps(result.structured_content, ensure_ascii=False)

@@ -1,0 +1,157 @@
+"""A tool's input schema, in any dialect, as JSON Schema 2020-12 that the gate loads and that is no weaker."""
+
+import re
+import sys
+import unicodedata
+from contextlib import suppress
+from functools import cache
+from itertools import groupby
+from typing import Any
+
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import best_match
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from signoff.model.errors import field_path
+from signoff.model.values import MAX_NUMBER, Json, JsonObject, tame
+
+_ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
+_ONE |= {"unevaluatedItems", "unevaluatedProperties"}
+_NAMED = {"properties", "patternProperties", "dependentSchemas"}
+_LISTED = {"allOf", "anyOf", "oneOf", "prefixItems"}
+_CHECKS = {*Draft202012Validator.VALIDATORS, "minContains", "maxContains"}
+_NOTES = {"title": str, "description": str, "$comment": str, "examples": list, "default": object}
+_NOTES |= {"deprecated": bool, "readOnly": bool, "writeOnly": bool, "contentEncoding": str}
+_FOR_REFERENCES = {"$schema", "$id", "$anchor", "$defs", "definitions"}
+
+
+class Unfit(Exception):
+    """The gate could take the schema only without one of its checks."""
+
+
+def translated(schema: JsonObject) -> JsonObject:
+    return _Translation(schema).whole()
+
+
+def objection(schema: JsonObject, args: JsonObject) -> str | None:
+    """Where the schema can't be read, it is left to the tool to judge."""
+    with suppress(Exception):
+        checker = Draft202012Validator(translated(schema), registry=Registry())
+        if error := best_match(checker.iter_errors(args)):  # its own message would repeat the value
+            return f"{field_path('args', *error.absolute_path)} doesn't satisfy `{error.validator}`"
+    return None
+
+
+class _Translation:
+    """Whatever a $ref points to goes under `$defs`: the gate follows no anchor and no pointer into a list."""
+
+    def __init__(self, root: JsonObject) -> None:
+        self._root, self._targets = root, JsonObject()
+        self._pointers = {id(root): "#"}
+
+    def whole(self) -> JsonObject:
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(self._root))
+        schema: JsonObject = self._part(self._root, resolver)
+        return schema | ({"$defs": self._targets} if self._targets else {})
+
+    def _part(self, given: Json, resolver: Any, *, entered: bool = False) -> Json:
+        if not isinstance(given, dict):
+            return given
+        if isinstance(own := given.get("$id"), str) and not (entered or own.startswith("#")):
+            resolver = resolver.in_subresource(DRAFT202012.create_resource(given))
+        schema: JsonObject = {}
+        for word, value in _modern(given).items():
+            if word in ("$dynamicRef", "$recursiveRef"):
+                raise Unfit(f"{word} is not supported")
+            if word == "$ref":
+                schema[word] = self._pointer(str(value), resolver)
+            elif word in _ONE:
+                schema[word] = self._part(value, resolver)
+            elif word in _LISTED and isinstance(value, list):
+                schema[word] = [self._part(part, resolver) for part in value]
+            elif word in _NAMED and isinstance(value, dict):
+                spell = _pattern if word == "patternProperties" else str
+                schema[word] = {spell(name): self._part(part, resolver) for name, part in value.items()}
+            elif word in _CHECKS or word in _NAMED:
+                schema[word] = _demand(word, value)
+            elif word not in _FOR_REFERENCES:
+                # A word that no validator knows checks nothing, so renaming it loses nothing.
+                is_known = word.startswith("x-") or isinstance(value, _NOTES.get(word, ()))
+                is_altered = word == "default" and tame(value) != value
+                schema[word if is_known and not is_altered else f"x-{word}"] = tame(value)
+        return schema
+
+    def _pointer(self, reference: str, resolver: Any) -> str:
+        try:
+            found = resolver.lookup(reference)
+        except (Unresolvable, AttributeError, TypeError, ValueError):
+            raise Unfit(f"its $ref {reference[:200]!r} points to no part of the schema") from None
+        if id(found.contents) not in self._pointers:
+            name = re.sub("[^A-Za-z0-9_.-]", "_", reference.rpartition("/")[2]) or "part"
+            while name in self._targets:
+                name += "_"
+            self._pointers[id(found.contents)], self._targets[name] = f"#/$defs/{name}", None
+            self._targets[name] = self._part(found.contents, found.resolver, entered=True)
+        return self._pointers[id(found.contents)]
+
+
+def _modern(given: JsonObject) -> JsonObject:
+    """The spellings of drafts 3 to 7, which servers use with or without saying so."""
+    schema = {
+        word: value for word, value in given.items() if value is not None or word in ("const", "default")
+    }
+    if isinstance(schema.get("items"), list):
+        schema["prefixItems"] = schema.pop("items")
+        schema |= {"items": schema.pop("additionalItems")} if "additionalItems" in schema else {}
+    if isinstance(schema.get("dependencies"), dict):
+        for name, need in schema.pop("dependencies").items():
+            word = "dependentRequired" if isinstance(need, list) else "dependentSchemas"
+            schema[word] = schema.get(word, {}) | {name: need}
+    for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        if isinstance(schema.get(exclusive), bool) and schema.pop(exclusive) and bound in schema:
+            schema[exclusive] = schema.pop(bound)
+    if isinstance(schema.get("required"), bool):
+        del schema["required"]
+    fields = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
+    if marked := [
+        name for name, part in fields.items() if isinstance(part, dict) and part.get("required") is True
+    ]:
+        schema["required"] = list(dict.fromkeys([*schema.get("required", []), *marked]))
+    return schema
+
+
+def _demand(word: str, value: Json) -> Json:
+    if word == "pattern" and isinstance(value, str):
+        return _pattern(value)
+    if word.lower().removeprefix("exclusive")[:3] in ("min", "max") and type(value) in (int, float):
+        is_idle = value > MAX_NUMBER if "max" in word.lower() else value < -MAX_NUMBER
+        if is_idle:  # such as the limits of int64; the gate takes no number beyond its own
+            return MAX_NUMBER if value > 0 else -MAX_NUMBER
+    if tame(value) != value:
+        raise Unfit(f"its `{word}` holds a value that a proposal can't")
+    return value
+
+
+def _pattern(source: str) -> str:
+    """ECMAScript's named groups and Unicode categories, as Python spells them."""
+    spelt, in_class = [], False
+    for token in re.findall(r"\\p\{[A-Z][a-z]?\}|\\k<\w+>|\\.|\(\?<(?=\w)|.", source, re.DOTALL):
+        if token.startswith("\\p{") and (ranges := _category(token[3:-1])):
+            token = ranges if in_class else f"[{ranges}]"
+        elif token.startswith("\\k<"):
+            token = f"(?P={token[3:-1]})"
+        elif token == "(?<" and not in_class:
+            token = "(?P<"
+        elif token in ("[", "]"):
+            in_class = token == "["
+        spelt.append("\\x00" if token == "\0" else token)
+    return "".join(spelt)
+
+
+@cache
+def _category(name: str) -> str:
+    runs = groupby(range(sys.maxunicode + 1), lambda code: unicodedata.category(chr(code)).startswith(name))
+    members = (list(run) for is_member, run in runs if is_member)
+    return "".join(f"\\U{codes[0]:08x}-\\U{codes[-1]:08x}" for codes in members)

@@ -1,0 +1,149 @@
+"""The MCP server that clients see: tools go by the gate, and resources and prompts pass through."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from importlib.metadata import version
+from time import monotonic
+from typing import Any, TypeVar
+
+from mcp import Client, MCPError, types
+from mcp.server import Server, ServerRequestContext
+from mcp.server.session import ServerSession
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler
+from mcp.shared.exceptions import SessionNotFoundError
+from mcp.shared.subscriptions import ServerEvent, event_to_notification
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
+
+from signoff.integrations.mcp._catalog import Catalog
+from signoff.integrations.mcp._gating import Gating
+from signoff.integrations.mcp._upstream import LOST, Upstream, cause_of
+from signoff.model.errors import suggest
+from signoff.model.values import JsonObject
+
+log = logging.getLogger("signoff")
+
+R = TypeVar("R", bound=types.Result)
+Context = ServerRequestContext[Any]
+
+_MAX_SESSIONS = 1000
+
+
+class Proxy(Server[Any]):
+    def __init__(self, upstream: Upstream, catalog: Catalog, gating: Gating, seconds: float) -> None:
+        self._upstream, self._catalog, self._gating, self._seconds = upstream, catalog, gating, seconds
+        self._bus, self._sessions = InMemorySubscriptionBus(), deque[ServerSession](maxlen=_MAX_SESSIONS)
+        self._refreshing: set[asyncio.Task[None]] = set()
+        self.subscriptions = ListenHandler(self._bus)
+        super().__init__(
+            "signoff",
+            version=version("signoff"),
+            get_tool_input_schema=self._input_schema,  # or each call over HTTP would wait for a listing
+            on_list_tools=self._list_tools,
+            on_call_tool=self._call_tool,
+            on_subscriptions_listen=self.subscriptions,
+        )
+        self.add_notification_handler("notifications/initialized", types.NotificationParams, self._greeted)
+        upstream.listeners.append(self._changed)
+
+    async def mirror(self, client: Client) -> None:
+        """Offer what the upstream offers."""
+        self.instructions, offered = client.instructions, client.server_capabilities
+        paged = types.PaginatedRequestParams
+        if offered.resources:
+            self._pass("resources/list", paged, lambda to, of: to.list_resources(cursor=of.cursor))
+            self._pass(
+                "resources/templates/list", paged, lambda to, of: to.list_resource_templates(cursor=of.cursor)
+            )
+            self._pass(
+                "resources/read", types.ReadResourceRequestParams, lambda to, of: to.read_resource(of.uri)
+            )
+        if offered.prompts:
+            self._pass("prompts/list", paged, lambda to, of: to.list_prompts(cursor=of.cursor))
+            self._pass(
+                "prompts/get",
+                types.GetPromptRequestParams,
+                lambda to, of: to.get_prompt(of.name, of.arguments),
+            )
+        if offered.completions:
+            self._pass("completion/complete", types.CompleteRequestParams, _complete)
+
+    def get_capabilities(self, *given: Any, **named: Any) -> types.ServerCapabilities:
+        found = super().get_capabilities(*given, **named)
+        for lists in (found.tools, found.prompts, found.resources):
+            if lists:
+                lists.list_changed = True
+        if found.resources:
+            found.resources.subscribe = False
+        return found
+
+    def _pass(self, method: str, params: type[Any], use: Callable[[Client, Any], Awaitable[R]]) -> None:
+        async def handle(_: Context, given: Any) -> R:
+            return _as_ours(await self._upstream.ask(lambda client: use(client, given), again_after=LOST))
+
+        self.add_request_handler(method, params, handle)
+
+    async def _list_tools(self, *_: object) -> types.ListToolsResult:
+        await self._refresh()
+        return types.ListToolsResult(tools=self._catalog.listing())
+
+    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+        name, args, catalog = params.name, params.arguments or {}, self._catalog
+        deadline = monotonic() + self._seconds
+        if self._input_schema(name) is None:
+            await self._refresh()
+        if self._input_schema(name) is None:
+            known = [*catalog.tools, *catalog.own]
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {name[:128]!r}{suggest(name, known)}")
+        if name == catalog.wait_tool:
+            return await self._gating.wait(args.get("id"), deadline)
+        if name not in catalog.safe:
+            return await self._gating.call(name, args, deadline)
+        result = await self._upstream.ask(
+            lambda client: client.call_tool(name, args, progress_callback=context.session.report_progress),
+            again_after=(SessionNotFoundError,),
+        )
+        is_older = context.protocol_version not in MODERN_PROTOCOL_VERSIONS
+        if is_older and not isinstance(result.structured_content, dict | None):
+            result.structured_content = {"result": result.structured_content}
+        return _as_ours(result)
+
+    def _input_schema(self, name: str) -> JsonObject | None:
+        tool = self._catalog.own.get(name) or self._catalog.tools.get(name)
+        return tool.input_schema if tool else None
+
+    async def _refresh(self) -> None:
+        """If the upstream is busy or down, the list that we have will do."""
+
+        async def refresh() -> None:
+            try:
+                await asyncio.wait_for(self._catalog.refresh(), 60)
+            except Exception as error:
+                log.warning("Can't list the upstream's tools: %s", cause_of(error))
+
+        task = asyncio.create_task(refresh())
+        self._refreshing.add(task)
+        task.add_done_callback(self._refreshing.discard)
+        # A client may list the tools within a call's time, to check that call's result.
+        await asyncio.wait([task], timeout=self._seconds / 3)
+
+    async def _greeted(self, context: Context, _: types.NotificationParams) -> None:
+        self._sessions.append(context.session)
+
+    async def _changed(self, event: ServerEvent) -> None:
+        await self._bus.publish(event)
+        for session in list(self._sessions):  # of older revisions, which don't subscribe
+            with suppress(Exception):  # it has ended, or it doesn't read
+                await asyncio.wait_for(session.send_notification(event_to_notification(event, {})), 1)
+
+
+async def _complete(client: Client, params: types.CompleteRequestParams) -> types.CompleteResult:
+    context = params.context.arguments if params.context else None
+    return await client.complete(params.ref, params.argument.model_dump(), context)
+
+
+def _as_ours(result: R) -> R:
+    meta = {name: value for name, value in (result.meta or {}).items() if name != types.SERVER_INFO_META_KEY}
+    return result.model_copy(update={"meta": meta or None})

@@ -1,0 +1,130 @@
+"""Serve the proxy on stdio or over HTTP, and stop it without losing a claimed call."""
+
+import asyncio
+import hmac
+import logging
+import signal
+import socket
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+import anyio
+import uvicorn
+from mcp.server.stdio import stdio_server
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from signoff.client import AsyncGate
+from signoff.integrations.mcp._catalog import Catalog
+from signoff.integrations.mcp._gating import Gating, Terms
+from signoff.integrations.mcp._jobs import Jobs
+from signoff.integrations.mcp._server import Proxy
+from signoff.integrations.mcp._upstream import Upstream, cause_of
+
+log = logging.getLogger("signoff")
+
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
+
+
+@dataclass(frozen=True)
+class Port:
+    listener: socket.socket
+    host: str
+    secret: str | None = field(repr=False)
+
+
+async def serve(
+    gate: AsyncGate, upstream: Upstream, catalog: Catalog, terms: Terms, port: Port | None
+) -> None:
+    gating = Gating(gate, catalog, Jobs(gate, upstream, catalog), terms)
+    proxy = Proxy(upstream, catalog, gating, terms.answer_within.total_seconds())
+    await upstream.ask(proxy.mirror)
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    try:
+        await (_on_port(proxy, port, stopping) if port else _on_stdio(proxy, gating, stopping))
+    finally:
+        await gating.stop()
+
+
+async def _on_stdio(proxy: Proxy, gating: Gating, stopping: asyncio.Event) -> None:
+    async def serve_and_finish() -> None:
+        try:
+            async with stdio_server(_Input()) as (reading, writing):
+                await proxy.run(reading, writing, proxy.create_initialization_options())
+        except Exception as error:  # such as a broken pipe, which must not end what was approved
+            log.warning("The connection to the client broke: %s", cause_of(error))
+        await gating.until_idle()
+        stopping.set()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(serve_and_finish)
+        await stopping.wait()
+        group.cancel_scope.cancel()
+
+
+class _Input(anyio.AsyncFile[str]):
+    """The SDK's own reading can't be cancelled, so a signal would have to wait for the client's next line."""
+
+    def __init__(self) -> None:
+        self._lines, self._loop = asyncio.Queue[str](), asyncio.get_running_loop()
+        threading.Thread(target=self._read, name="signoff-stdin", daemon=True).start()
+
+    def _read(self) -> None:
+        with suppress(RuntimeError):  # the loop has ended
+            with suppress(OSError), open(0, "rb", closefd=False) as lines:
+                for line in lines:
+                    self._loop.call_soon_threadsafe(self._lines.put_nowait, line.decode(errors="replace"))
+            self._loop.call_soon_threadsafe(self._lines.put_nowait, "")
+
+    async def readline(self) -> str:
+        return await self._lines.get()
+
+
+class _Web(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # claimed calls must end before the process does
+
+
+async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
+    names = ["127.0.0.1", "localhost", "[::1]"]
+    hosts = [*names, *(f"{name}:*" for name in names)]
+    # Off loopback we can't know our own names; there the secret keeps a rebound page out.
+    security = TransportSecuritySettings(
+        allowed_hosts=hosts,
+        allowed_origins=[f"http://{host}" for host in hosts],
+        validate_host=port.host in LOOPBACK,
+    )
+    app: ASGIApp = proxy.streamable_http_app(transport_security=security)
+    app = _behind(port.secret, app) if port.secret else app
+    options = uvicorn.Config(
+        app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=5
+    )
+    web, host = _Web(options), f"[{port.host}]" if ":" in port.host else port.host
+    async with proxy.session_manager.run():
+        serving = asyncio.create_task(web.serve([port.listener]))
+        serving.add_done_callback(lambda _: stopping.set())
+        print(
+            f"The MCP proxy is ready at http://{host}:{port.listener.getsockname()[1]}/mcp", file=sys.stderr
+        )
+        await stopping.wait()
+        proxy.subscriptions.close()
+        web.should_exit = True
+        await serving
+
+
+def _behind(secret: str, app: ASGIApp) -> ASGIApp:
+    async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
+        scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
+        if scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), secret.encode()):
+            return await app(scope, receive, send)
+        words = "Send the proxy's secret as `Authorization: Bearer SECRET`."
+        return await PlainTextResponse(words, 401, {"WWW-Authenticate": "Bearer"})(scope, receive, send)
+
+    return guarded

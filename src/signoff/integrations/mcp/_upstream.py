@@ -1,0 +1,163 @@
+"""The connection to the MCP server behind the proxy. A lost one is made again when it is next needed."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import httpx2
+from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.stdio import stdio_client
+from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.subscriptions import ServerEvent, event_from_wire
+
+log = logging.getLogger("signoff")
+
+T = TypeVar("T")
+Errors = tuple[type[Exception], ...]
+
+LOST: Errors = (ConnectionClosedError, SessionNotFoundError)
+_CONNECT_SECONDS = 120  # a command such as npx may first have to fetch the server
+_MAX_EVENT_BYTES = 64 * 2**20  # the SDK's 1 MiB is less than a screenshot
+
+
+@dataclass(frozen=True)
+class Command:
+    words: Sequence[str]
+    environment: Mapping[str, str] = field(repr=False)
+
+    def __str__(self) -> str:
+        return self.words[0]
+
+    def transport(self) -> Any:
+        program, *args = self.words
+        return stdio_client(StdioServerParameters(command=program, args=args, env=dict(self.environment)))
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str = field(repr=False)
+    headers: Mapping[str, str] = field(repr=False)
+
+    def __str__(self) -> str:
+        return httpx2.URL(self.url).netloc.decode()  # the rest may hold a secret
+
+    @asynccontextmanager
+    async def transport(self) -> AsyncIterator[Any]:
+        direct = {"all://127.0.0.1": None, "all://localhost": None}
+        timeout = httpx2.Timeout(30, read=None)  # giving up on a slow call would lose its outcome
+        async with (
+            httpx2.AsyncClient(headers=dict(self.headers), timeout=timeout, mounts=direct) as http,
+            streamable_http_client(
+                self.url,
+                http_client=http,
+                keep_open_on_network_error=True,
+                max_sse_event_size=_MAX_EVENT_BYTES,
+            ) as streams,
+        ):
+            yield streams
+
+
+@dataclass
+class _Link:
+    client: Client | None = None
+    trouble: str = "the connection was closed"
+    users: int = 0
+    tried: asyncio.Event = field(default_factory=asyncio.Event)
+    unused: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Upstream:
+    def __init__(self, target: Command | Address) -> None:
+        self.target = target
+        self.listeners: list[Callable[[ServerEvent], Awaitable[None]]] = []
+        self._link: _Link | None = None
+        self._holders: dict[asyncio.Task[None], _Link] = {}
+
+    async def ask(self, use: Callable[[Client], Awaitable[T]], *, again_after: Errors = ()) -> T:
+        """Nothing is sent twice, except after one of the errors in `again_after`."""
+        with suppress(*again_after):
+            return await self._ask(use)
+        return await self._ask(use)
+
+    async def aclose(self) -> None:
+        for holder, link in self._holders.items():
+            link.unused.set()
+            if not link.tried.is_set():
+                holder.cancel()
+        await asyncio.gather(*self._holders, return_exceptions=True)
+
+    async def _ask(self, use: Callable[[Client], Awaitable[T]]) -> T:
+        link = self._link = self._link or self._connect()
+        link.users += 1
+        try:
+            await link.tried.wait()
+            if link.client is None:
+                problem = f"The MCP server {self.target} can't be reached: {link.trouble}"
+                raise MCPError(types.INTERNAL_ERROR, problem)
+            return await use(link.client)
+        except LOST:
+            self._retire(link)
+            raise
+        finally:
+            link.users -= 1
+            if link is not self._link and not link.users:  # over HTTP, one call may break while others go on
+                link.unused.set()
+
+    def _connect(self) -> _Link:
+        link = _Link()
+        holder = asyncio.create_task(self._hold(link))
+        self._holders[holder] = link
+        holder.add_done_callback(self._holders.pop)
+        return link
+
+    def _retire(self, link: _Link) -> None:
+        if self._link is link:
+            self._link = None
+
+    async def _hold(self, link: _Link) -> None:
+        """In a task of its own, so that no client's cancellation reaches the connection."""
+        # A result that misses its output schema still tells that the tool has run.
+        client = Client(
+            self.target.transport(), cache=None, validate_tool_results=False, message_handler=self._notified
+        )
+        try:
+            async with asyncio.timeout(_CONNECT_SECONDS) as limit, client, asyncio.TaskGroup() as group:
+                limit.reschedule(None)
+                link.client = client
+                link.tried.set()
+                listening = group.create_task(self._listen(client))
+                await link.unused.wait()
+                listening.cancel()
+        except Exception as error:
+            link.trouble = cause_of(error)
+        finally:
+            self._retire(link)
+            link.client = None
+            link.tried.set()
+
+    async def _listen(self, client: Client) -> None:
+        """From revision 2026-07-28 on, a server tells of changes only if it is asked to."""
+        changes = client.listen(
+            tools_list_changed=True, prompts_list_changed=True, resources_list_changed=True
+        )
+        try:
+            async with changes as events:
+                async for _ in events:
+                    pass  # `_notified` gets each of them too
+        except Exception as error:
+            log.debug("The MCP server %s tells of no changes: %s", self.target, cause_of(error))
+
+    async def _notified(self, message: object) -> None:
+        if event := event_from_wire(getattr(message, "method", ""), None):
+            for listener in self.listeners:
+                await listener(event)
+
+
+def cause_of(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return str(error) or type(error).__name__
