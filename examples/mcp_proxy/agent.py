@@ -11,15 +11,15 @@ PROXY = ["-m", "signoff", "mcp", "--safe", "get_order", "--", sys.executable, "s
 
 
 async def main() -> None:
-    access = {name: os.environ[name] for name in ("SIGNOFF_URL", "SIGNOFF_TOKEN")}
-    server = StdioServerParameters(command=sys.executable, args=PROXY, env=access)
+    # The proxy reads SIGNOFF_URL and SIGNOFF_TOKEN.
+    server = StdioServerParameters(command=sys.executable, args=PROXY, env=dict(os.environ))
     async with Client(server) as client:
 
         async def call(tool: str, **args: object) -> str:
             result = await client.call_tool(tool, args, read_timeout_seconds=5)
             return result.content[0].text
 
-        print(await call("get_order", order_id="A-1"))
+        print(await call("get_order", order_id="A-1"), flush=True)
         answer = await call("refund", order_id="A-1", amount_minor=48700)
         print(answer, flush=True)
         while pending := re.match(r'PENDING.*with the id "(\w+)"', answer):
