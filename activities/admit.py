@@ -1,7 +1,6 @@
 """Inspect a new proposal and have policy rule on it."""
 
 import traceback
-from datetime import datetime
 from functools import partial
 
 import structlog
@@ -10,15 +9,19 @@ from signoff.actions.definition import Outage
 from signoff.activities.cooling import cooling
 from signoff.config.live import Live
 from signoff.desk import Desk
+from signoff.ledger import learning
+from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.admission import generated_at, request_at
+from signoff.model.directory import Directory
 from signoff.model.hooks import Inspection
 from signoff.model.ruling import Ruling
 from signoff.model.state import State
 from signoff.model.values import MAX_BYTES, canonical
+from signoff.policy import grading
 from signoff.policy.plans import judge_plan
-from signoff.policy.rules import Policy, Usage
+from signoff.policy.rules import Usage
 
 log = structlog.get_logger()
 
@@ -65,19 +68,54 @@ def log_failure(state: State, hook: str, cause: str, trace: str | None, **more: 
 
 def judge(live: Live, writer: Writer, state: State, inspection: Inspection | None) -> Ruling:
     """Under the writer's lock, so that two proposals can't both take a limit's last share."""
-    return _judge(live.policy, writer.now, state, inspection, partial(writer.used, state))
+    return _judge(live, writer, state, inspection, partial(writer.used, state))
 
 
-def _judge(
-    policy: Policy, now: datetime, state: State, inspection: Inspection | None, usage: Usage
-) -> Ruling:
+def _judge(live: Live, writer: Writer, state: State, inspection: Inspection | None, usage: Usage) -> Ruling:
+    policy = live.policy
     if inspection and inspection.refuse is not None:
         return policy.deny(inspection.refuse)
     if inspection and state.kind == "plan":
         found = (record and Inspection.model_validate(record) for record in inspection.records)
-        steps = [partial(_judge, policy, now, *pair) for pair in zip(_steps(state), found, strict=True)]
-        return judge_plan(policy, steps, usage)
-    return policy.judge(state.request, state.requester, inspection.facts if inspection else {}, now, usage)
+        steps = [partial(_judge, live, writer, *pair) for pair in zip(_steps(state), found, strict=True)]
+        return judge_plan(policy, steps, usage, writer.now)
+    ruling = policy.judge(
+        state.request, state.requester, inspection.facts if inspection else {}, writer.now, usage
+    )
+    return _graded(writer, state, _by_name(live.directory, ruling))
+
+
+def _by_name(directory: Directory, ruling: Ruling) -> Ruling:
+    """A fact may name people by their address. One that two people share names neither."""
+
+    def name_of(named: str) -> str:
+        owners = [
+            name for name, one in directory.people.items() if (one.email or "").casefold() == named.casefold()
+        ]
+        return owners[0] if named and named not in directory.people and len(owners) == 1 else named
+
+    if not any(demand.people for demand in ruling.demands):
+        return ruling
+    known = (
+        [name for name in map(name_of, demand.people) if name in directory.people]
+        for demand in ruling.demands
+    )
+    named = (
+        one.model_copy(update={"people": tuple(people)})
+        for one, people in zip(ruling.demands, known, strict=True)
+    )
+    return ruling.model_copy(update={"demands": tuple(named)})
+
+
+def _graded(reader: Reader, state: State, ruling: Ruling) -> Ruling:
+    if ruling.grading is None or (state.parent and state.parent.kind != "plan"):  # a person chose it
+        return ruling
+    if (
+        state.ruling and state.ruling.grading == ruling.grading
+    ):  # the last check; what is learned since can wait
+        return grading.at_level(ruling, None if state.ruling.over_budget else state.level)
+    learned = learning.thresholds(reader, state, ruling.grading.thresholds)
+    return grading.graded(ruling, state.request.confidence, learned)
 
 
 def admission(live: Live, writer: Writer, state: State, inspection: Inspection | None) -> m.Admit:

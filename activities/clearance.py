@@ -67,7 +67,9 @@ def claim(
     step = desk.apply(
         writer, state, message(replace(check, flaw=check.flaw or seen.flaw or doubled, hold=hold)), signed
     )
-    if step.attempt and not state.votes and check.ruling.charge:  # a limit that policy has gained since
+    if (
+        step.attempt and state.ruling and state.ruling.effect == "allow" and check.ruling.charge
+    ):  # a limit that policy has gained since
         writer.reserve(state.id, check.ruling.charge)
     return step
 

@@ -1,6 +1,7 @@
 """The cool-down: what a person has just turned down is not put to people again."""
 
 import json
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from signoff.ledger.reader import Reader
@@ -14,23 +15,27 @@ def cooling(reader: Reader, state: State, now: datetime, cool_down: timedelta) -
     if not cool_down or (state.supersedes and state.origin.actor != state.requester):
         return None
     for earlier in reader.turned_down(state.content):
-        last = _last_revision(reader, earlier)
-        changed = last.editors != earlier.editors and last.content != earlier.content
-        if earlier.status is not Status.REJECTED and not changed:
-            continue
-        if (left := (last.ended_at or now) + cool_down - now) > timedelta(0):
+        revisions = _revisions(reader, earlier)
+        edits = [
+            one for one in revisions if one.origin.actor != one.requester and one.content != earlier.content
+        ]
+        is_a_no = earlier.status is Status.REJECTED and earlier.votes[-1].option != "retry"
+        last = edits[-1] if edits else earlier
+        if (is_a_no or edits) and (left := (last.ended_at or now) + cool_down - now) > timedelta(0):
             # Others may not read that proposal, so they get none of its words.
-            is_own = (earlier.requester, earlier.request.on_behalf_of) == (
-                state.requester,
-                state.request.on_behalf_of,
+            is_own = (
+                earlier.requester == state.requester
+                and earlier.request.on_behalf_of == state.request.on_behalf_of
             )
-            fate = _fate(last, changed) if is_own else "a person has just turned down the same request"
+            fate = _fate(last, bool(edits)) if is_own else "a person has just turned down the same request"
             return f"it can't be proposed again for {spell_duration(left)}, because {fate}"
     return None
 
 
-def _last_revision(reader: Reader, state: State) -> State:
-    return _last_revision(reader, reader.get(state.superseded_by)) if state.superseded_by else state
+def _revisions(reader: Reader, state: State) -> Iterator[State]:
+    """The alternative that a person chose counts as their change."""
+    while state.superseded_by:
+        yield (state := reader.get(state.superseded_by))
 
 
 def _fate(last: State, changed: bool) -> str:
@@ -40,4 +45,5 @@ def _fate(last: State, changed: bool) -> str:
         return f"{vote.sender.actor} rejected the same request, {last.id}{said}"
     args = json.dumps(last.shown()["args"], ensure_ascii=False)
     became = f"that one, {last.id}, has the status {last.status}"
-    return f"{last.editors[-1]} changed the same request to {args}, and {became}"
+    who = last.parent.chosen_by if last.parent else last.origin.actor
+    return f"{who} changed the same request to {args}, and {became}"

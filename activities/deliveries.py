@@ -25,7 +25,7 @@ from signoff.ledger.writer import Writer
 from signoff.model.state import ASKING_EVENTS, DELIVERY_EVENTS, Event, State
 from signoff.model.values import JsonObject
 from signoff.model.views import Proposal
-from signoff.policy.approvers import audience, may_read
+from signoff.policy.readers import audience, may_read
 from signoff.workflows import wire
 
 log = structlog.get_logger()
@@ -97,6 +97,8 @@ class Deliveries:
         changes_cards = "status" in link.data or link.type in (
             "held",
             "voted",
+            "retracted",
+            "stage_opened",
             "escalated",
             "late_success",
             "late_failure",
@@ -151,7 +153,7 @@ class Deliveries:
         asks = delivery.channel != "webhook" and notice.event.type in ASKING_EVENTS
         is_due = not (delivery.only_updates or (asks and notice.proposal.status != "pending"))
         try:
-            if isinstance(channel, Chat):
+            if isinstance(channel, Chat) and notice.event.type != "summary":  # that is no card to keep
                 await self._chat(channel, delivery, notice, post=is_due)
             elif is_due:
                 await channel.send(delivery.to, notice)

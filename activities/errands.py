@@ -28,10 +28,10 @@ def not_inspected() -> SignoffError:
 async def prepare(desk: Desk, signed: Signed) -> Change:
     """Call the hooks, if the message deserves it, and return the change to make under the ledger's lock."""
     state = await desk.get(signed.envelope.proposal_id)
-    message = await asyncio.to_thread(message_in, desk.live, state, signed.envelope, desk.ledger.now())
+    message = await asyncio.to_thread(message_in, desk, state, signed.envelope, desk.ledger.now())
     if await desk.ledger.read(lambda reader: repeats_revision(reader, state, message, signed.envelope)):
         return lambda writer, current: _repeat(writer, current, signed)
-    if refusal := lifecycle.step(state, message, desk.live.directory, desk.ledger.now()).refusal:
+    if refusal := lifecycle.step(state, message, desk.directory, desk.ledger.now()).refusal:
         raise refusal
     if isinstance(message, m.Claim):
         return await _claim(desk, state, message, signed)

@@ -98,7 +98,7 @@ class Inbound:
 
     def _apply(self, writer: Writer, state: State, signed: Signed) -> Step:
         try:
-            message = message_in(self.desk.live, state, signed.envelope, writer.now)
+            message = message_in(self.desk, state, signed.envelope, writer.now)
         except SignoffError as refusal:
             return writer.save_refusal(state, signed, refusal)
         return self.desk.apply(writer, state, message, signed)

@@ -5,9 +5,10 @@ from signoff.desk.arguments import normalise_args
 from signoff.desk.intake import as_sent
 from signoff.ledger.reader import Reader
 from signoff.lifecycle.admission import request_at
+from signoff.lifecycle.questions import options
 from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
-from signoff.model.kinds import CALLS_UNDER
+from signoff.model.kinds import CALLS_UNDER, PROCEED
 from signoff.model.state import State, Vote, child_id, successor_id
 from signoff.model.values import Json, JsonObject, canonical
 
@@ -15,10 +16,13 @@ from signoff.model.values import Json, JsonObject, canonical
 def signers(desk: Desk, reader: Reader, state: State) -> frozenset[str]:
     """The approvers whose signatures hold."""
     voted_on = reader.get(state.plan_id) if state.covered and state.plan_id else state
-    signed = (
-        vote for vote in state.votes if _says(desk, reader, voted_on, vote, "decide", decision="approve")
-    )
-    return frozenset(vote.sender.actor for vote in signed)
+
+    def approves(vote: Vote) -> bool:
+        if vote.option == PROCEED:
+            return _says(desk, reader, voted_on, vote, "answer", option=PROCEED)
+        return _says(desk, reader, voted_on, vote, "decide", decision="approve")
+
+    return frozenset(vote.sender.actor for vote in state.votes if approves(vote))
 
 
 def unsigned(desk: Desk, reader: Reader, state: State) -> str | None:
@@ -34,11 +38,12 @@ def unsigned(desk: Desk, reader: Reader, state: State) -> str | None:
         return "the signature on its request no longer holds"
     if state.supersedes:
         fits = origin.kind == "revise" and state.id == successor_id(state.supersedes)
-        fits = fits and origin.actor in (state.requester, *state.editors)
+        fits = fits and origin.actor in (state.requester, *state.revisers)
     else:
         fits = origin.kind == "propose" and origin.actor == state.requester
-        fits = fits and as_sent(origin).model_dump(exclude={"args"}) == state.request.model_dump(
-            exclude={"args"}
+        normalised = {"args", "alternatives"}
+        fits = fits and as_sent(origin).model_dump(exclude=normalised) == state.request.model_dump(
+            exclude=normalised
         )
     return None if fits else "it is not the request that was signed"
 
@@ -68,7 +73,7 @@ def _not_its_child(desk: Desk, reader: Reader, parent: State, state: State, inde
         return f"it is not what its {parent.kind} asked for"
     if parent.kind == "plan":
         return None if parent.steps[index].proposal_id == state.id else "it is not its plan's present step"
-    option = parent.request.args["options"][index]["id"]
+    option = options(parent)[index]["id"]
     chosen = any(_says(desk, reader, parent, vote, "answer", option=option) for vote in parent.votes)
     return None if chosen else "the signature on the answer that chose it no longer holds"
 
@@ -76,12 +81,23 @@ def _not_its_child(desk: Desk, reader: Reader, parent: State, state: State, inde
 def _signed_args(reader: Reader, state: State) -> JsonObject:
     if state.parent:
         parent = reader.get(state.parent.id)
-        calls = _signed_args(reader, parent).get(CALLS_UNDER[parent.request.action], [])
+        calls = _signed_calls(reader, parent)
         call = calls[state.parent.index] if state.parent.index < len(calls) else None
         named = isinstance(call, dict) and call.get("action", call.get("tool")) == state.request.action
         return dict(call["args"]) if call and named else {}
     origin = reader.origin(state)
     return state.masking.unmasked(origin.body.get("args", {}) if origin else {}, state.request.args)
+
+
+def _signed_calls(reader: Reader, parent: State) -> list[Json]:
+    """In the order of `options`, or of the steps."""
+    if parent.kind != "action":
+        return list(_signed_args(reader, parent).get(CALLS_UNDER[parent.request.action], []))
+    while parent.supersedes:  # a revision inherits them
+        parent = reader.get(parent.supersedes)
+    origin = reader.origin(parent)
+    alternatives = as_sent(origin).alternatives if origin else ()
+    return [None, *({"action": parent.request.action, "args": {}} | each for each in alternatives)]
 
 
 def _verifies(desk: Desk, envelope: Envelope, proposal_id: str) -> bool:

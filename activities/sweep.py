@@ -7,6 +7,7 @@ from temporalio import activity
 
 from signoff import lifecycle
 from signoff.activities.pacing import heartbeating
+from signoff.activities.summaries import send_summaries
 from signoff.desk import Desk
 from signoff.ledger.reader import Reader
 from signoff.lifecycle.messages import Tick
@@ -25,11 +26,13 @@ class Sweep:
     async def run(self) -> int:
         async with heartbeating():
             await self._serve_the_clock()
+            await send_summaries(self._desk)
             return await self._restart_lost()
 
     async def _serve_the_clock(self) -> None:
-        """Also after a change to the directory, which may have left a proposal with nobody to ask."""
-        desk, directory, now = self._desk, self._desk.live.directory, datetime.now(UTC)
+        """Also after a change to the directory or to who is away, which pending proposals follow."""
+        await self._desk.refresh()
+        desk, directory, now = self._desk, self._desk.directory, datetime.now(UTC)
         changed = directory != self._directory
         for proposal_id in await desk.ledger.read(
             lambda reader: reader.ids_to_check(now, all_pending=changed)

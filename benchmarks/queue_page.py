@@ -23,11 +23,10 @@ from support.provider import Provider
 from support.stack import Process, Stack
 
 from signoff.ledger import tables
-from signoff.ledger.reader import reader_keys
 from signoff.ledger.store import Ledger
+from signoff.ledger.tags import tags_of
 from signoff.ledger.writer import columns, search_text
 from signoff.model.state import Status
-from signoff.policy.approvers import readers
 
 PROPOSALS, PENDING, REQUESTS = 100_000, 10_000, 50
 PAGES = {
@@ -52,10 +51,10 @@ def fill(url: str, model_id: str) -> None:
                 )
                 stored = {"head": "", "search": search_text(state), "state": state.model_dump_json()}
                 rows.append({"id": state.id, "seq": 1000 + number, **columns(state), **stored})
-                grants += [{"reader": key, "seq": 1000 + number} for key in reader_keys(*readers(state))]
+                grants += [{"tag": tag, "seq": 1000 + number} for tag in tags_of(state)]
             with ledger.writing() as writer:
                 writer.connection.execute(tables.proposals.insert(), rows)
-                writer.connection.execute(tables.readers.insert(), grants)
+                writer.connection.execute(tables.tags.insert(), grants)
         if url.startswith("postgres"):  # as its autovacuum soon would
             with ledger.writing() as writer:
                 writer.connection.exec_driver_sql("ANALYZE")

@@ -1,12 +1,12 @@
-"""Who may decide a proposal, by the directory as it is now."""
+"""Who may decide a proposal, and whose approvals meet which demand, by the directory as it is now.
 
-from collections.abc import Iterable, Set
-from datetime import timedelta
+A principal is someone with the authority to meet a demand. They use it themselves, or through their delegate.
+"""
 
-from signoff.model.directory import OPERATOR, Directory
-from signoff.model.ruling import Stage
-from signoff.model.state import ASKING_EVENTS, OPEN, Ask, State, Status
-from signoff.model.values import JsonObject
+from collections.abc import Iterable, Sequence, Set
+
+from signoff.model.directory import Directory
+from signoff.model.state import Ask, Progress, State, Vote
 
 
 def barred(state: State) -> frozenset[str]:
@@ -15,53 +15,96 @@ def barred(state: State) -> frozenset[str]:
     return frozenset(name for name in involved if name is not None)
 
 
-def eligible(state: State, roles: Iterable[str], directory: Directory) -> frozenset[str]:
-    return directory.holders(roles) - barred(state)
+def principals(state: State, ask: Ask, directory: Directory) -> frozenset[str]:
+    named = directory.people.keys() & ask.demand.people
+    return (directory.holders(ask.roles) | named) - (
+        {state.requester} if state.kind == "notice" else barred(state)
+    )
 
 
-def eligible_now(state: State, directory: Directory) -> frozenset[str]:
-    return eligible(state, state.roles, directory)
+def capacities(state: State, actor: str, directory: Directory) -> list[str]:
+    """The principals as whom someone may decide now: themselves first, then those that they cover for."""
+    called = {name for ask in state.open_asks for name in principals(state, ask, directory)}
+    return [
+        name
+        for name in (actor, *directory.delegators(actor))
+        if name in called and actor not in barred(state)
+    ]
 
 
-def unmet(state: State, asks: Iterable[Ask], voters: Set[str], directory: Directory) -> list[Ask]:
-    return [ask for ask in asks if len(voters & eligible(state, ask.roles, directory)) < ask.stage.quorum]
+def counted(state: State, directory: Directory, signed: Set[str] | None = None) -> frozenset[str]:
+    """The principals who have approved. A delegate's vote holds only while the delegation does."""
+
+    def holds(vote: Vote) -> bool:
+        actor = vote.sender.actor
+        is_sound = (
+            vote.decision == "approve" and actor not in barred(state) and (signed is None or actor in signed)
+        )
+        return is_sound and vote.acting_for in (None, *directory.delegators(actor))
+
+    return frozenset(vote.principal for vote in state.votes if holds(vote))
 
 
-def awaited(state: State, directory: Directory) -> frozenset[str]:
-    """Those whose approval would bring it nearer."""
-    roles = (role for ask in unmet(state, state.asks, state.approvers, directory) for role in ask.roles)
-    return eligible(state, roles, directory) - state.approvers
+def seating(
+    state: State, asks: Sequence[Ask], voters: Set[str], directory: Directory
+) -> dict[int, list[str]]:
+    """Fill as many places as can be, earlier demands first, with nobody twice in one group."""
+    fits = {
+        ask.index: sorted((voters & principals(state, ask, directory)) - set(ask.progress.spent))
+        for ask in asks
+        if ask.is_open
+    }
+    seats: dict[tuple[int, str], Ask] = {}
+
+    def find_one(ask: Ask, tried: set[str]) -> bool:
+        for name in fits.get(ask.index, ()):
+            held = seats.get((ask.demand.group, name))
+            if name not in tried and held is not ask:
+                tried.add(name)
+                if held is None or find_one(held, tried):
+                    seats[ask.demand.group, name] = ask
+                    return True
+        return False
+
+    for ask in asks:
+        all(find_one(ask, set()) for _ in range(ask.demand.quorum))
+    return {ask.index: [name for (_, name), held in seats.items() if held is ask] for ask in asks}
 
 
-def ever_approvable(state: State, stage: Stage, directory: Directory) -> bool:
-    return len(eligible(state, stage.roles(len(stage.escalate)), directory)) >= stage.quorum
+def unmet(state: State, asks: Sequence[Ask], voters: Set[str], directory: Directory) -> list[Ask]:
+    seated = seating(state, asks, voters, directory)
+    return [ask for ask in asks if len(seated[ask.index]) < ask.demand.quorum]
 
 
-def escalations_due(state: State, stage: Stage, waited: timedelta, directory: Directory) -> int:
-    """How many steps are open: those whose time has come, and further ones while nobody is eligible."""
-    due = sum(step.after <= waited for step in stage.escalate)
-    while due < len(stage.escalate) and not eligible(state, stage.roles(due), directory):
-        due += 1
-    return due
+def places_filled(state: State, voters: Set[str], directory: Directory) -> int:
+    return sum(map(len, seating(state, state.asks, voters, directory).values()))
 
 
-def readers(state: State) -> tuple[frozenset[str], frozenset[str]]:
-    """The names and the roles that may read the proposal, besides operators and auditors."""
-    return barred(state) | {vote.sender.actor for vote in state.votes}, frozenset(state.roles)
+def reach(state: State, principal: str, directory: Directory) -> str | None:
+    """Whom to ask for a principal's approval. A delegate's own delegate never is."""
+    name = directory.away.get(principal, principal)
+    has_voted = any(vote.sender.actor == name for vote in state.votes)
+    is_there = name in directory.people and name not in directory.away
+    return name if is_there and not has_voted and name not in barred(state) else None
 
 
-def may_read(state: State, name: str, directory: Directory) -> bool:
-    names, roles = readers(state)
-    return name in names or bool(roles & directory.roles_of(name)) or directory.reads_everything(name)
+def awaited(state: State, directory: Directory, asks: Iterable[Ask] | None = None) -> frozenset[str]:
+    """Those who are there, and whose approval would bring it nearer."""
+    have = counted(state, directory)
+    wanted = {name for ask in asks or state.open_asks for name in principals(state, ask, directory)} - have
+    if have:
+        filled = places_filled(state, have, directory)
+        wanted = {name for name in wanted if places_filled(state, have | {name}, directory) > filled}
+    return frozenset(filter(None, (reach(state, name, directory) for name in wanted)))
 
 
-def audience(event: str, data: JsonObject, state: State, directory: Directory) -> frozenset[str]:
-    """The people to tell of an event: those it asks, those whose outcome it is, and who can settle it."""
-    told = set()
-    if event in (*ASKING_EVENTS, "notified"):
-        told = set(data["to"])
-    elif "status" in data and data["status"] not in OPEN - {Status.UNKNOWN} and state.plan_id is None:
-        told = {state.requester, state.request.on_behalf_of}
-    if event == "unknown":
-        told |= directory.holders([OPERATOR])
-    return frozenset(name for name in directory.people if name in told)
+def at_its_widest(ask: Ask, like: Progress) -> Ask:
+    """Open, and with every backup called."""
+    return Ask(ask.index, ask.demand, like.model_copy(update={"escalations": len(ask.demand.escalate)}))
+
+
+def never_met(state: State, directory: Directory, without: Set[str] = frozenset()) -> list[Ask]:
+    """What would be left if everyone approved. `without` can't meet demands that aren't open yet."""
+    later = Progress(opened_at=state.received_at, spent=tuple(without))
+    asks = [at_its_widest(ask, ask.progress if ask.is_open else later) for ask in state.asks]
+    return unmet(state, asks, directory.people.keys(), directory)

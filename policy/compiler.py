@@ -5,14 +5,17 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 
 from signoff.model.bodies import NoticeArgs, QuestionArgs
+from signoff.model.directory import AUDITOR
 from signoff.model.errors import suggest
 from signoff.model.kinds import KINDS, NOTICE, QUESTION
-from signoff.model.ruling import Ruling
+from signoff.model.ruling import Calendar, Grading, Ruling, Sampling
 from signoff.model.values import JsonObject, fingerprint
 from signoff.policy.expressions import Expression, ExpressionError, Scope
+from signoff.policy.routing_spec import ApproverSpec
 from signoff.policy.rules import Limit, Policy, Rule
-from signoff.policy.spec import LimitSpec, Misfit, PolicySpec, RuleSpec
+from signoff.policy.spec import LimitSpec, PolicySpec, RuleSpec
 from signoff.policy.syntax import plain_cel
+from signoff.policy.written import Location, Misfit
 
 EVERY_ACTION = "*"  # but not the built-in ones
 _BUILT_IN = {
@@ -21,9 +24,20 @@ _BUILT_IN = {
 }
 
 
-def compile_policy(source: list[JsonObject], scopes: Mapping[str, Scope], roles: Collection[str]) -> Policy:
-    """Raises pydantic's `ValidationError` or `Misfit`, each located from `rules`."""
-    specs = PolicySpec.model_validate({"rules": source}).rules
+def compile_policy(
+    source: list[JsonObject],
+    scopes: Mapping[str, Scope],
+    roles: Collection[str],
+    calendars: JsonObject | None = None,
+) -> Policy:
+    """Raises pydantic's `ValidationError` or `Misfit`, each located from the top of the file."""
+    written = PolicySpec.model_validate({"rules": source, "calendars": calendars or {}})
+    specs, hours = written.rules, {name: spec.calendar() for name, spec in written.calendars.items()}
+    # Each rule with its calendar spelt out, so that the version and the proof cover that too.
+    source = [
+        rule | {"calendar": (calendars or {}).get(spec.calendar)} if spec.calendar else rule
+        for rule, spec in zip(source, specs, strict=True)
+    ]
     version, scopes = fingerprint(source), {**scopes, **_BUILT_IN}
     owners = _limit_owners(specs)
     rules: dict[str, list[Rule]] = defaultdict(list)
@@ -32,22 +46,36 @@ def compile_policy(source: list[JsonObject], scopes: Mapping[str, Scope], roles:
         with _within("rules", index):
             _check_roles(spec, roles)
             _check_shared_limit(spec, specs[:index])
-            ruling = Ruling(
-                effect=spec.effect,
-                policy_version=version,
-                rule=f"rule {index + 1}" + (f" ({spec.name})" if spec.name else ""),
-                source=source[index],
-                message=spec.message,
-                expires_in=spec.expires_in,
-                stages=spec.stages,
-            )
-            if spec.approver_role and QUESTION not in spec.action:
-                first_to_ask.setdefault(spec.approver_role, ruling)
+            rule = f"rule {index + 1}" + (f" ({spec.name})" if spec.name else "")
+            ruling = Ruling(policy_version=version, rule=rule, source=source[index], **_terms(spec, hours))
+            for demand in ruling.demands if QUESTION not in spec.action else ():
+                first_to_ask.setdefault(demand.role or "", ruling.model_copy(update={"demands": (demand,)}))
             for action in _actions(spec, scopes):
+                _check_names(spec, action, scopes[action])
                 when = _expression(scopes[action], action, spec.when, ["boolean"], "when")
                 rules[action].append(Rule(ruling, when, _limit(spec, action, scopes[action], owners)))
-    named = {role for spec in specs for stage in spec.stages for role in stage.roles(len(stage.escalate))}
-    return Policy(version, source, frozenset(named - {""}), scopes, dict(rules), first_to_ask)
+    named = frozenset(role for spec in specs for _, role in _roles(spec))
+    return Policy(version, source, named, scopes, dict(rules), first_to_ask)
+
+
+def _terms(spec: RuleSpec, hours: Mapping[str, Calendar]) -> JsonObject:
+    if spec.calendar is not None and spec.calendar not in hours:
+        raise Misfit(f"is not among the policy's `calendars`{suggest(spec.calendar, hours)}", "calendar")
+    calendar = hours.get(spec.calendar or "")
+    demands, graded, audit = spec.demands(calendar), spec.graded, spec.audit
+    return {
+        **spec.model_dump(include={"effect", "message", "expires_in", "adjustable"}),
+        "demands": demands if spec.effect == "require_approval" else (),
+        "expiry_calendar": calendar if spec.expiry_clock == "working_hours" else None,
+        "sampling": audit and Sampling(share=audit.share, role=audit.role or spec.approver_role or AUDITOR),
+        "grading": graded
+        and Grading(
+            thresholds=graded.thresholds,
+            learning_rate=graded.learning_rate,
+            over_budget=graded.over_budget,
+            demand=demands[0],
+        ),
+    }
 
 
 @contextmanager
@@ -66,12 +94,30 @@ def _actions(spec: RuleSpec, scopes: Mapping[str, Scope]) -> list[str]:
     return [name for name in dict.fromkeys([*every, *spec.action]) if name != EVERY_ACTION]
 
 
+def _roles(spec: RuleSpec) -> Iterator[tuple[Location, str]]:
+    yield from spec.roles()
+    if spec.audit and spec.audit.role:
+        yield ("audit", "role"), spec.audit.role
+
+
 def _check_roles(spec: RuleSpec, roles: Collection[str]) -> None:
-    backups = [(step.to, ("escalate", index, "to")) for index, step in enumerate(spec.escalate)]
-    for role, at in [(spec.approver_role, ("approver_role",)), *backups]:
-        if role is not None and role not in roles:
+    for at, role in _roles(spec):
+        if role not in roles:
             problem = f"unknown role {role!r} (nobody holds it, and the config's `roles` doesn't list it)"
             raise Misfit(problem + suggest(role, roles), *at)
+
+
+def _check_names(spec: RuleSpec, action: str, scope: Scope) -> None:
+    for at, part in spec.parts():
+        if isinstance(part, ApproverSpec) and part.fact:
+            _expression(scope, action, f"facts.{part.fact.removeprefix('facts.')}", [], *at, "fact")
+    for name, way in spec.adjustable.items():
+        if name not in scope.args.properties:
+            raise Misfit(
+                f"{action} has no argument {name!r}{suggest(name, scope.args.properties)}", "adjustable"
+            )
+        if way != "any" and scope.args.field(name).type not in (None, "integer", "number"):
+            raise Misfit(f"only a number can be adjusted with `{way}`", "adjustable", name)
 
 
 def _check_shared_limit(spec: RuleSpec, earlier: Collection[RuleSpec]) -> None:
@@ -87,7 +133,7 @@ def _check_shared_limit(spec: RuleSpec, earlier: Collection[RuleSpec]) -> None:
 
 
 def _expression(
-    scope: Scope, action: str, source: str | None, gives: list[str], *at: str
+    scope: Scope, action: str, source: str | None, gives: list[str], *at: str | int
 ) -> Expression | None:
     try:
         return None if source is None else scope.compile(source, gives)

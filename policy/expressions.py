@@ -80,11 +80,11 @@ class Scope:
     """The names that the rules of one action can see."""
 
     def __init__(self, args_schema: JsonObject, facts_schema: JsonObject | None) -> None:
-        self._args = Shape.of(args_schema)
+        self.args = Shape.of(args_schema)
         self._facts = Shape.of(facts_schema or {"type": "object"})
-        self._bare = [n for n in self._args.properties if _IDENTIFIER.fullmatch(n) and n not in _RESERVED]
-        self._shapes = {name: self._args.field(name) for name in self._bare}
-        self._shapes |= {"args": self._args, "facts": self._facts}
+        self._bare = [n for n in self.args.properties if _IDENTIFIER.fullmatch(n) and n not in _RESERVED]
+        self._shapes = {name: self.args.field(name) for name in self._bare}
+        self._shapes |= {"args": self.args, "facts": self._facts}
         self._variables = dict.fromkeys(self._shapes, cel.Type.DYN) | {
             "evidence": cel.Type.List(cel.Type.DYN),
             "requester": cel.Type.STRING,
@@ -93,7 +93,7 @@ class Scope:
         self._env = _environment(self._variables)
 
     def bind(self, request: Request, requester: str, facts: JsonObject, now: datetime) -> cel.Activation:
-        args = self._args.for_cel(request.args)
+        args = self.args.for_cel(request.args)
         values = {name: args[name] for name in self._bare if name in args}
         values |= {"args": args, "facts": self._facts.for_cel(facts), "evidence": list(request.evidence)}
         return self._env.Activation(values | {"requester": requester, "now": now})

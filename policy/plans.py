@@ -4,10 +4,13 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from signoff.model.ruling import Charge, Ruling
+from signoff.policy.calendars import deadline
 from signoff.policy.rules import Policy, Usage
 
 
-def judge_plan(policy: Policy, steps: Sequence[Callable[[Usage], Ruling]], usage: Usage) -> Ruling:
+def judge_plan(
+    policy: Policy, steps: Sequence[Callable[[Usage], Ruling]], usage: Usage, now: datetime
+) -> Ruling:
     """Each step is judged as if those before it had taken their shares of any limit."""
     rulings: list[Ruling] = []
 
@@ -21,13 +24,14 @@ def judge_plan(policy: Policy, steps: Sequence[Callable[[Usage], Ruling]], usage
         if ruling.effect == "deny":
             why = f"step {number} can't run" + (f": {ruling.message}" if ruling.message else "")
             return ruling.model_copy(update={"message": why})
-    asking = [ruling for ruling in rulings if ruling.stages]
+    asking = [ruling for ruling in rulings if ruling.demands]
+    groups = dict.fromkeys(ruling.demands for ruling in asking)
     return Ruling(
         effect="require_approval" if asking else "allow",
         policy_version=policy.version,
         rule=", ".join(f"{ruling.rule} for step {number}" for number, ruling in enumerate(rulings, 1)),
         source={"steps": [ruling.source for ruling in rulings]},
         message="; ".join(dict.fromkeys(r.message.rstrip(".") for r in asking if r.message)) or None,
-        expires_in=min(ruling.expires_in for ruling in asking or rulings),
-        stages=tuple(dict.fromkeys(stage for ruling in asking for stage in ruling.stages)),
+        expires_in=min(deadline(ruling, now) for ruling in asking or rulings) - now,
+        demands=tuple(one.model_copy(update={"group": n}) for n, group in enumerate(groups) for one in group),
     )

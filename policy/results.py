@@ -6,7 +6,7 @@ from typing import Literal, Self
 
 from signoff.model.values import Json
 from signoff.policy.expressions import Expression, ExpressionError, Scope
-from signoff.policy.spec import Misfit
+from signoff.policy.written import Misfit
 
 Outcome = Literal["succeeded", "failed", "unknown"]
 
@@ -25,10 +25,16 @@ class FailureTest:
             raise Misfit(str(error), "failed_when") from None
 
     def outcome(self, told: Outcome, result: Json) -> Outcome:
-        """A test that can't be evaluated says nothing either way."""
+        """A test that can't be evaluated, or sees only part of the result, doesn't show a success."""
+        keys = set(result) if isinstance(result, dict) else set()
+        if told == "failed" or (told, keys) == ("unknown", {"exception"}):  # it may have come halfway through
+            return told
+        is_cut = keys == {"truncated", "text"}
+        if is_cut and str(result["text"]).startswith('"'):
+            result = result["text"][1:]
         text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
         try:
             found = self._when.evaluate(_SCOPE.bind_names({"result": result, "text": text}))
         except ExpressionError:
             found = None
-        return "failed" if told == "failed" or found is True else told if found is False else "unknown"
+        return "failed" if found is True else told if found is False and not is_cut else "unknown"

@@ -9,11 +9,13 @@ from cel_expr_python import cel
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE, QUESTION
-from signoff.model.ruling import DEFAULT_EXPIRY, Charge, Effect, Ruling, Stage
+from signoff.model.ruling import DEFAULT_EXPIRY, Charge, Demand, Effect, Ruling
 from signoff.model.state import Request
-from signoff.model.values import MAX_NUMBER, JsonObject, exact, fingerprint, tame
+from signoff.model.values import MAX_NUMBER, Json, JsonObject, exact, fingerprint, tame
 from signoff.policy.expressions import Expression, ExpressionError, Scope
 from signoff.policy.spec import LimitSpec
+
+_TIMING = ("demands", "expires_in", "expiry_calendar")
 
 Usage = Callable[[Charge, datetime, frozenset[str]], float]
 """How much of the charge's limit its group has used since a time, leaving out what some rules charged."""
@@ -86,7 +88,7 @@ class Policy:
         ruling = self._first_match(request, requester, facts, now, usage)
         if request.action in (QUESTION, NOTICE):
             return self._addressed(request, ruling)
-        return ruling or self.deny(f"no rule matches this {request.action}")
+        return _with_people(ruling, facts) if ruling else self.deny(f"no rule matches this {request.action}")
 
     def _addressed(self, request: Request, ruling: Ruling | None) -> Ruling:
         """Asking or telling people has no effect, so it needs no rule."""
@@ -95,12 +97,12 @@ class Policy:
             effect: Effect = "allow" if request.action == NOTICE else "require_approval"
             ruling = Ruling(effect=effect, policy_version=self.version)
             if request.action == QUESTION and (like := self.first_to_ask.get(role)):
-                ruling = ruling.model_copy(update={"stages": like.stages, "expires_in": like.expires_in})
+                ruling = ruling.model_copy(update={name: getattr(like, name) for name in _TIMING})
         if ruling.effect == "deny":
             return ruling
-        stage = ruling.stages[0] if ruling.stages else Stage(role=role)
-        stage = stage.model_copy(update={"role": stage.role or role, "quorum": 1})
-        return ruling.model_copy(update={"stages": (stage,)})
+        demand = ruling.demands[0] if ruling.demands else Demand()
+        demand = demand.model_copy(update={"role": demand.role or role, "quorum": 1, "stage": 0})
+        return ruling.model_copy(update={"demands": (demand,)})
 
     def _first_match(
         self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: Usage
@@ -123,6 +125,25 @@ class Policy:
                 return rule.ruling.model_copy(update={"charge": charge})
             used_up = f"the limit of {rule.limit} in {rule.ruling.rule} is used up"
         return self.deny(used_up) if used_up else None
+
+
+def _with_people(ruling: Ruling, facts: JsonObject) -> Ruling:
+    """Only facts can name an approver: an argument would let the requester choose their own."""
+    if not any(demand.fact for demand in ruling.demands):
+        return ruling
+    demands = []
+    for demand in ruling.demands:
+        found: Json = facts if demand.fact else []
+        for key in demand.fact.split(".") if demand.fact else ():
+            found = found.get(key) if isinstance(found, dict) else None
+        names = [found] if isinstance(found, str) else found
+        if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+            why = f"its fact {demand.fact} must name who approves, as text or a list of it"
+            return Ruling(
+                effect="deny", message=why, **ruling.model_dump(include={"policy_version", "rule", "source"})
+            )
+        demands.append(demand.model_copy(update={"people": tuple(names)}))
+    return ruling.model_copy(update={"demands": tuple(demands)})
 
 
 def _noting(ruling: Ruling, note: str) -> Ruling:

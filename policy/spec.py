@@ -1,47 +1,31 @@
 """The rules of a policy file, as they are written."""
 
-from datetime import timedelta
-from typing import Annotated, Any, Self
+from itertools import pairwise
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, StrictFloat, StrictInt, model_validator
 
 from signoff.model.directory import Name
-from signoff.model.durations import Duration, spell_duration
+from signoff.model.durations import Duration
 from signoff.model.kinds import NOTICE, QUESTION
-from signoff.model.ruling import DEFAULT_EXPIRY, Effect, Escalation, Stage
-from signoff.model.values import Frozen
-
-Location = tuple[str | int, ...]
-
-
-class Misfit(ValueError):
-    """A setting that doesn't fit the others. `at` leads from the object that was checked to that setting."""
-
-    def __init__(self, problem: str, *at: str | int) -> None:
-        super().__init__(problem)
-        self.at: Location = at
+from signoff.model.ruling import DEFAULT_EXPIRY, Adjustment, Effect, Thresholds
+from signoff.policy.calendar_spec import CalendarSpec
+from signoff.policy.grading import DEFAULTS
+from signoff.policy.routing_spec import RoutingSpec
+from signoff.policy.written import Misfit, Written, as_list
 
 
 def _as_source(value: object) -> object:
     return str(value).lower() if isinstance(value, bool | int | float) else value
 
 
-def _as_list(value: object) -> object:
-    return [value] if isinstance(value, str) else value
+def _any_change(value: object) -> object:
+    is_list = isinstance(value, list) and all(isinstance(name, str) for name in value)
+    return dict.fromkeys(value, "any") if isinstance(value, list) and is_list else value
 
 
 Source = Annotated[str, BeforeValidator(_as_source), Field(min_length=1, max_length=10_000)]
-
-
-class Written(Frozen):
-    @model_validator(mode="before")
-    @classmethod
-    def _nothing_left_blank(cls, given: Any) -> Any:
-        # A blank `when:` or `limit:` read as absent would allow more than its author meant.
-        for key, value in given.items() if isinstance(given, dict) else ():
-            if value is None:
-                raise Misfit("has no value; give it one, or remove the key", key)
-        return given
+Share = Annotated[StrictFloat, Field(ge=0, le=1)]
 
 
 class LimitSpec(Written):
@@ -64,73 +48,111 @@ class LimitSpec(Written):
         return (self.count if self.sum is None else self.max) or 0
 
 
-class EscalationSpec(Written):
-    after: Duration
-    to: Name
+class GradedSpec(Written):
+    silent: Share | None = None
+    notify: Share | None = None
+    confirm: Share | None = None
+    learning_rate: Annotated[StrictFloat, Field(ge=0, le=0.2)] = 0.05
+    over_budget: Literal["wait", "run"] = "wait"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_short(cls, given: Any) -> Any:
+        """The levels that are given a number are those in use. With none, all but those turned off are."""
+        if not isinstance(given, dict):
+            return {**DEFAULTS} if given is True else given
+        off = {
+            level for level in DEFAULTS if level in given and any(given[level] is no for no in (None, False))
+        }
+        defaults = {} if given.keys() & DEFAULTS.keys() - off else DEFAULTS
+        return {key: value for key, value in {**defaults, **given}.items() if key not in off}
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        for (upper, more), (level, less) in pairwise(self.thresholds.items()):
+            if less >= more:
+                raise Misfit(f"must be below `{upper}`, which is {more}", level)
+        return self
+
+    @property
+    def thresholds(self) -> Thresholds:
+        return {level: value for level in DEFAULTS if (value := getattr(self, level)) is not None}
 
 
+class AuditSpec(Written):
+    share: Share
+    role: Name | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _in_short(cls, given: Any) -> Any:
+        return given if isinstance(given, dict) else {"share": given}
+
+
+_ASKING = ("approver_role", "remind_after", "escalate", "adjustable", "calendar", "expiry_clock")
 _BELONGS_TO = {
-    "limit": {"allow"},
-    "expires_in": {"allow", "require_approval"},
-    **{key: {"require_approval"} for key in ("approver_role", "quorum", "remind_after", "escalate")},
+    **dict.fromkeys(("limit", "graded", "audit"), ("allow",)),
+    **dict.fromkeys((*_ASKING, "quorum", "approvers", "stages"), ("require_approval",)),
+    "expires_in": ("allow", "require_approval"),
 }
+_NOT_FOR_BUILT_INS = ("quorum", "approvers", "stages", "adjustable", "graded", "audit")
 
 
-class RuleSpec(Written):
+class RuleSpec(RoutingSpec):
     name: Annotated[str, Field(max_length=128)] | None = None
-    action: Annotated[tuple[str, ...], BeforeValidator(_as_list), Field(min_length=1)]
+    action: Annotated[tuple[str, ...], BeforeValidator(as_list), Field(min_length=1)]
     when: Source | None = None
     effect: Effect
     message: str | None = None
     limit: LimitSpec | None = None
-    approver_role: Name | None = None
-    quorum: Annotated[StrictInt, Field(ge=1, le=100)] = 1
-    remind_after: Duration | None = None
-    escalate: Annotated[tuple[EscalationSpec, ...], Field(max_length=20)] = ()
     expires_in: Duration = DEFAULT_EXPIRY
+    calendar: Name | None = None
+    expiry_clock: Literal["wall", "working_hours"] = "wall"
+    adjustable: Annotated[dict[str, Adjustment], BeforeValidator(_any_change)] = Field(default_factory=dict)
+    graded: Annotated[GradedSpec | None, BeforeValidator(lambda given: None if given is False else given)] = (
+        None
+    )
+    audit: AuditSpec | None = None
 
     @model_validator(mode="after")
     def _fits_its_effect(self) -> Self:
         for key, effects in _BELONGS_TO.items():
-            if key in self.model_fields_set and self.effect not in effects:
-                raise Misfit(f"is valid only with effect {' or '.join(sorted(effects))}", key)
-        if self.effect == "require_approval" and self.approver_role is None and self.action != (QUESTION,):
-            raise Misfit("require_approval needs an `approver_role`", "effect")
+            if (
+                key in self.model_fields_set
+                and self.effect not in effects
+                and not (self.graded and key in _ASKING)
+            ):
+                graded = ", or with `graded`" * (key in _ASKING)
+                raise Misfit(f"is valid only with effect {' or '.join(effects)}{graded}", key)
+        names_nobody = not (self.approver_role or self.approvers or self.stages)
+        if self.effect == "require_approval" and names_nobody and self.action != (QUESTION,):
+            raise Misfit("require_approval needs an `approver_role`, `approvers` or `stages`", "effect")
+        if self.graded and names_nobody:
+            raise Misfit("needs an `approver_role`, for whom to ask or alert", "graded")
+        if self.expiry_clock == "working_hours" and self.calendar is None:
+            raise Misfit("needs a `calendar`", "expiry_clock")
         return self
 
     @model_validator(mode="after")
     def _fits_a_built_in(self) -> Self:
         if QUESTION in self.action and self.effect == "allow":
             raise Misfit("only a person can answer a question: use require_approval or deny", "effect")
-        if QUESTION in self.action and self.quorum != 1:
-            raise Misfit("the first answer to a question is the answer", "quorum")
         if NOTICE in self.action and self.effect == "require_approval":
             raise Misfit("nobody decides a notice: use allow or deny", "effect")
+        for key in _NOT_FOR_BUILT_INS if {QUESTION, NOTICE} & set(self.action) else ():
+            if key in self.model_fields_set:
+                raise Misfit(
+                    "is not for notices, nor for questions, where the first answer is the answer", key
+                )
         return self
 
     @model_validator(mode="after")
     def _timers_can_fire(self) -> Self:
-        late = f"must come before the proposal expires, after {spell_duration(self.expires_in)}"
-        if self.remind_after and self.remind_after >= self.expires_in:
-            raise Misfit(late, "remind_after")
-        previous = timedelta(0)
-        for index, step in enumerate(self.escalate):
-            if step.after >= self.expires_in:
-                raise Misfit(late, "escalate", index, "after")
-            if step.after < previous:
-                raise Misfit("must not come before the step above it", "escalate", index, "after")
-            previous = step.after
+        for at, part in self.parts():
+            part.check_timers(self.expires_in, *at)
         return self
-
-    @property
-    def stages(self) -> tuple[Stage, ...]:
-        """A question's rule may leave the role empty, for the one that the question names."""
-        if self.effect != "require_approval":
-            return ()
-        steps = tuple(Escalation(after=step.after, to=step.to) for step in self.escalate)
-        role = self.approver_role or ""
-        return (Stage(role=role, quorum=self.quorum, remind_after=self.remind_after, escalate=steps),)
 
 
 class PolicySpec(Written):
     rules: tuple[RuleSpec, ...]
+    calendars: dict[Name, CalendarSpec] = Field(default_factory=dict)

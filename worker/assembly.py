@@ -81,6 +81,7 @@ async def open_desk(
         await asyncio.to_thread(ledger.prepare, live.settings.deployment)
         metrics.watch(ledger)
         desk = Desk(live, ledger, courier)
+        await desk.refresh()
         async with background(_follow_config(desk)):
             yield desk, metrics
     finally:
@@ -93,6 +94,7 @@ async def _follow_config(desk: Desk) -> None:
     while True:
         try:
             await asyncio.to_thread(desk.live.poll)
+            await desk.refresh()
             if (policy := desk.live.policy).version != recorded:
                 await desk.ledger.write(lambda writer: writer.keep_policy(policy.version, policy.source))
                 recorded = policy.version

@@ -26,6 +26,8 @@ _LOGGED_DATA = (
     "to",
     "cause",
     "via",
+    "severity",
+    "acting_for",
     "attempt",
     "superseded_by",
     "policy_version",
@@ -88,4 +90,7 @@ def log_event(state: State | None, event: Event) -> None:
     about = {"proposal_id": state.id, "action": state.request.action} if state else {"proposal_id": None}
     data = {name: event.data[name] for name in _LOGGED_DATA if event.data.get(name) is not None}
     name = f"{'proposal' if state else 'gate'}.{event.type}"
-    log.log(_LEVEL_OF_EVENT.get(event.type, logging.INFO), name, **about, actor=event.sender.actor, **data)
+    level = (
+        logging.ERROR if data.get("severity") == "critical" else _LEVEL_OF_EVENT.get(event.type, logging.INFO)
+    )
+    log.log(level, name, **about, actor=event.sender.actor, **data)

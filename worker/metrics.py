@@ -36,6 +36,11 @@ class Metrics:
         self._late = Counter(
             "signoff_contradictions", "Late answers that contradict an ending.", registry=registry
         )
+        self._alerts = Counter(
+            "signoff_alerts", "Actions that ran with an alert.", ["severity"], registry=registry
+        )
+        for severity in ("info", "critical"):
+            self._alerts.labels(severity)
         self._undelivered = Counter(
             "signoff_delivery_failures",
             "Deliveries that began to fail, or were given up on.",
@@ -74,6 +79,8 @@ class Metrics:
             self._decisions.observe((state.votes[-1].at - state.received_at).total_seconds())
         elif event.type == "delivery_failed":
             self._undelivered.labels(event.data["channel"]).inc()
+        elif event.type == "alerted":
+            self._alerts.labels(event.data["severity"]).inc()
         elif event.type == "escalated":
             self._escalations.inc()
         elif event.type in ("late_success", "late_failure"):

@@ -82,9 +82,13 @@ class Facts:
         return replace(self, proposal=self.proposal.model_copy(update={**own, "steps": []}))
 
     @property
+    def is_about_a_step(self) -> bool:
+        return self.proposal.kind == "question" and self.proposal.parent is not None
+
+    @property
     def moves(self) -> list[str]:
         """The built-in answers that no option of the question stands for."""
-        return [move for move in MOVES if all(move != each["id"] for each in self.proposal.args["options"])]
+        return [move for move in MOVES if all(move != each["id"] for each in self.proposal.choices or ())]
 
     def money(self, name: str, minor: Json, within: tuple[JsonObject, ...] = ()) -> str | None:
         """`within` holds the objects around the value, nearest first. Their own currency goes first."""

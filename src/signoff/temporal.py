@@ -38,10 +38,18 @@ class Signer:
         evidence: Sequence[str | Mapping[str, Any]] = (),
         on_behalf_of: str | None = None,
         confidence: float | None = None,
+        reference: str | None = None,
+        doubt: str | None = None,
+        alternatives: Sequence[str | Mapping[str, Any]] | None = None,
     ) -> dict[str, Any]:
         """The start argument of `signoff.proposal`. Its `proposal_id` must be the workflow id."""
         body = {"idempotency_key": check_key(key), "action": action, "args": dict(args), "reason": reason}
-        extras = {"evidence": evidence, "on_behalf_of": on_behalf_of, "confidence": confidence}
+        extras: dict[str, Any] = {
+            "evidence": evidence,
+            "on_behalf_of": on_behalf_of,
+            "confidence": confidence,
+        }
+        extras |= {"reference": reference, "doubt": doubt, "alternatives": alternatives}
         return self._seal("propose", _proposal_id(self._deployment, self._name, key), None, body | extras)
 
     def approve(self, proposal_id: str, *, digest: str, comment: str | None = None) -> dict[str, Any]:
@@ -62,6 +70,9 @@ class Signer:
 
     def withdraw(self, proposal_id: str, *, comment: str | None = None) -> dict[str, Any]:
         return self._seal("withdraw", proposal_id, None, {"comment": comment})
+
+    def retract(self, proposal_id: str, *, comment: str | None = None) -> dict[str, Any]:
+        return self._seal("retract", proposal_id, None, {"comment": comment})
 
     def settle(self, proposal_id: str, *, applied: bool, comment: str) -> dict[str, Any]:
         return self._seal("settle", proposal_id, None, {"applied": applied, "comment": comment})

@@ -202,7 +202,7 @@ def test_the_executor_believes_signatures_and_not_the_stored_state(tmp_path, pro
         state["digest"] = State.model_validate(state).compute_digest()
 
     def ruling_made_allow(state):
-        state.update(status="approved", ruling=state["ruling"] | {"effect": "allow", "stages": []})
+        state.update(status="approved", ruling=state["ruling"] | {"effect": "allow", "demands": []})
 
     forgeries = {
         forged_vote: 48_700,

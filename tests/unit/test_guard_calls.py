@@ -1,5 +1,6 @@
 """How a guarded function's call becomes arguments and back, and `LocalGate` as its users see it."""
 
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -7,10 +8,12 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 
 import pytest
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, SecretStr
 
 from signoff import GuardError, NotDone
 from signoff.model.errors import SetupError
+from signoff.model.values import tame_result
+from signoff.policy.results import FailureTest
 from signoff.testing import LocalGate
 
 CONFIG = """
@@ -142,3 +145,59 @@ def test_it_leaves_no_thread_file_or_output_behind(config):
     before = set(config.parent.iterdir())
     ran = subprocess.run([sys.executable, "-c", program], cwd=config.parent, capture_output=True, text=True)
     assert (ran.stdout, ran.stderr, set(config.parent.iterdir())) == ("1", "", before)
+
+
+class Login(BaseModel):
+    user: str
+    dry_run: bool = Field(False, exclude=True)
+
+
+@pytest.mark.parametrize(
+    "value", [SecretStr("hunter22"), {"at": [SecretStr("x")]}, Login(user="a", dry_run=True)]
+)
+def test_a_value_that_people_would_not_see_is_refused(gate, refused, value):
+    with refused("invalid_arguments"):
+        gate.client("agent").guard("pay", timeout=0)(lambda value: None)(value)
+    assert gate.pending() == []
+
+
+def test_sets_are_in_order_an_unpassed_none_is_left_out_and_the_key_may_be_positional(gate):
+    @gate.client("agent").guard("pay", timeout=0)
+    def pay(tags, idempotency_key, note=None):
+        return idempotency_key, note
+
+    with pytest.raises(GuardError) as waiting:
+        pay(set("gfedcba"), "k")
+    assert waiting.value.proposal.args == {"tags": list("abcdefg"), "via": "card"}
+    gate.approve(waiting.value.proposal, by="lead")
+    assert pay(set("abcdefg"), "k") == (waiting.value.proposal.id, None)
+
+
+@pytest.mark.parametrize(
+    ("told", "result", "outcome"),
+    [
+        ("unknown", {"exception": "Error: copied half"}, "unknown"),
+        ("unknown", "Error: no such order", "failed"),
+        ("succeeded", "Error: " + "x" * 300_000, "failed"),
+        ("succeeded", "x" * 300_000 + "Error", "unknown"),
+    ],
+    ids=["raised", "returned", "cut", "cut before it"],
+)
+def test_failed_when_judges_only_what_it_can_know(told, result, outcome):
+    assert FailureTest.of('text.contains("Error")').outcome(told, tame_result(result)) == outcome
+
+
+def test_a_hook_may_call_the_gate_and_a_module_of_the_same_name_is_not_taken_for_ours(
+    config, tmp_path_factory
+):
+    module = "import signoff, pydantic\nclass A(pydantic.BaseModel): ...\n"
+    module += "@signoff.action\ndef pay(_: A): return run()"
+    config.write_text(CONFIG.replace("more.yaml", "calling_back"))
+    config.with_name("calling_back.py").write_text(module)
+    with LocalGate(config) as gate:
+        agent = gate.client("agent")
+        sys.modules["calling_back"].run = lambda: agent.notify("Paying", role="lead", key="n").status
+        assert gate.approve(agent.propose("pay", {}, key="k", reason="r"), by="lead").result == "notified"
+    other = shutil.copytree(config.parent, tmp_path_factory.mktemp("other") / "copy")
+    with pytest.raises(SetupError, match="already imported from"), LocalGate(other / "signoff.yaml"):
+        pass

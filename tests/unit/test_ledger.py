@@ -21,10 +21,10 @@ from signoff.model.directory import Directory, Person
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError
 from signoff.model.hooks import Ending, Inspection, Reply
-from signoff.model.ruling import Charge, Ruling, Stage
+from signoff.model.ruling import Charge, Demand, Ruling
 from signoff.model.state import Request, Sender, State
 
-ASKS = Ruling(effect="require_approval", policy_version="v", rule="rule 1", stages=(Stage(role="lead"),))
+ASKS = Ruling(effect="require_approval", policy_version="v", rule="rule 1", demands=(Demand(role="lead"),))
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -20,7 +20,7 @@ from signoff.lifecycle.clock import wake_at
 from signoff.lifecycle.transitions import TRANSITIONS
 from signoff.model.directory import Directory, Person, Service
 from signoff.model.hooks import Ending, Inspection, Lookup, Reply
-from signoff.model.ruling import Escalation, Ruling, Stage
+from signoff.model.ruling import Demand, Escalation, Ruling
 from signoff.model.state import OPEN, Request, Sender, State, Status
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -38,12 +38,12 @@ NO_EFFECT = {"failed", "denied", "rejected", "expired", "withdrawn", "superseded
 
 
 def ruling(effect, quorum=1):
-    stage = Stage(
+    stage = Demand(
         role="lead", quorum=quorum, remind_after=DAY, escalate=(Escalation(after=2 * DAY, to="backup"),)
     )
     stages = (stage,) if effect == "require_approval" else ()
     return Ruling(
-        effect=effect, policy_version=f"{effect}{quorum}", rule="rule 1", expires_in=5 * DAY, stages=stages
+        effect=effect, policy_version=f"{effect}{quorum}", rule="rule 1", expires_in=5 * DAY, demands=stages
     )
 
 
@@ -140,7 +140,7 @@ class Gatekeeping(RuleBasedStateMachine):
         )
         for demand in (original, self.policy):  # P1
             assert demand.effect != "deny"
-            assert demand.effect == "allow" or len(leads | backups) >= demand.stages[0].quorum
+            assert demand.effect == "allow" or len(leads | backups) >= demand.demands[0].quorum
         assert leads | backups or not self.by_approver
 
     def recheck(self, version):
@@ -279,7 +279,7 @@ class Gatekeeping(RuleBasedStateMachine):
 
 def test_the_promises_hold_whatever_happens():
     run_state_machine_as_test(Gatekeeping, settings=settings(max_examples=1000, stateful_step_count=20))
-    of_other_kinds = {"covered", "notified", "answered", "started", "partial"}
+    of_other_kinds = {"covered", "notified", "answered", "started", "partial", "reopened"}
     every_event = {event for row in TRANSITIONS.values() for event in row} - of_other_kinds | {
         "retried",
         "reminded",

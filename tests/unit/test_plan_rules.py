@@ -202,3 +202,14 @@ def test_sensitive_arguments_stay_masked_in_steps_and_options(local, orders):
     assert [order.payments[0]["args"]["note"] for order in orders[:2]] == secrets
     readable = [local.gate("auditor").list(), local.gate("auditor").feed(limit=500)]
     assert "IBAN" not in json.dumps([page.model_dump(mode="json") for page in readable])
+
+
+def test_with_no_diff_a_step_on_what_the_plan_has_changed_must_have_the_same_records(local, order, provider):
+    local.gate("operator").pause(action="credit")
+    between = ("credit", local.args(provider.order(), 100))
+    plan = local.approve(
+        local.plan(("refund", local.args(order)), between, ("refund", local.args(order, 100)))
+    )
+    order.note = "changed by someone else"
+    local.gate("operator").resume(action="credit")
+    assert ("no longer make the change" in local.stuck(plan).reason, order.paid) == (True, [48_700])

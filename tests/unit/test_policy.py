@@ -14,7 +14,7 @@ from signoff.config.places import SHOP_CONFIG
 from signoff.model.state import Request
 from signoff.policy.compiler import compile_policy
 from signoff.policy.expressions import Scope
-from signoff.policy.spec import Misfit
+from signoff.policy.written import Misfit
 
 NOW = datetime(2030, 1, 15, 12, tzinfo=UTC)
 ITEM = {"type": "object", "properties": {"price": {"type": "number"}, "sku": {"type": "string"}}}

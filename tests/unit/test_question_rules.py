@@ -142,3 +142,16 @@ def test_the_cool_down_can_be_turned_off(make_local, order):
     gate = make_local(cool_down="off")
     gate.reject(gate.propose(order))
     assert gate.propose(order).status == "pending"
+
+
+def test_revising_a_persons_change_back_does_not_clear_the_cool_down(local, order):
+    changed = local.revise(local.propose(order, 90_000), "lead", amount_minor=40_000)
+    assert local.revise(changed, amount_minor=90_000).status == "denied"
+    assert "lead changed the same request" in local.propose(order, 90_000).explanation
+
+
+def test_a_notice_reaches_the_person_acted_for_and_a_chooser_reads_what_they_chose(local, order):
+    notice = local.gate("agent").notify("Done", role="sole_approver", key="k", on_behalf_of="everything")
+    assert local.events(notice, "notified")[0].data["to"] == ["everything"]
+    question = local.ask(options=[{"label": "Pay", "action": "refund", "args": local.args(order, 100)}])
+    assert local.gate("lead").get(local.answer(question, "Pay").children[0]).status == "succeeded"

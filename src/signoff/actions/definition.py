@@ -23,7 +23,7 @@ from signoff.model.values import (
     tame_result,
 )
 from signoff.policy.shapes import Shape
-from signoff.policy.spec import Misfit
+from signoff.policy.written import Misfit
 
 M = TypeVar("M", bound=BaseModel)
 

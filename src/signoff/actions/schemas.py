@@ -11,9 +11,9 @@ from pydantic import BaseModel, ValidationError
 from referencing import Registry
 
 from signoff.model.errors import SignoffError, field_path, invalid, suggest
-from signoff.model.values import Json, JsonObject, canonical, exact, field_errors, tame
+from signoff.model.values import Json, JsonObject, canonical, exact, field_errors, sets_in_order, tame
 from signoff.policy.shapes import Shape
-from signoff.policy.spec import Location, Misfit
+from signoff.policy.written import Location, Misfit
 
 Normaliser = Callable[[JsonObject], JsonObject]
 
@@ -141,7 +141,7 @@ def by_model(model: type[BaseModel], root: str) -> Normaliser:
     def normalise(value: JsonObject) -> JsonObject:
         try:
             first = load(model, value)
-            normal: JsonObject = exact(_sets_in_order(dump(first), first.model_dump(by_alias=True)), root)
+            normal: JsonObject = exact(sets_in_order(dump(first), first.model_dump(by_alias=True)), root)
             second = load(model, normal)
         except ValidationError as error:
             raise field_errors(error, root) from None
@@ -157,14 +157,3 @@ def by_model(model: type[BaseModel], root: str) -> Normaliser:
         return normal
 
     return normalise
-
-
-def _sets_in_order(dumped: Json, original: object) -> Json:
-    """A set's order differs from process to process, and the digest must not."""
-    if isinstance(original, set | frozenset) and isinstance(dumped, list):
-        return sorted(dumped, key=json.dumps)
-    if isinstance(original, dict) and isinstance(dumped, dict):
-        return {name: _sets_in_order(item, original.get(name)) for name, item in dumped.items()}
-    if isinstance(original, list | tuple) and isinstance(dumped, list):
-        return [_sets_in_order(*pair) for pair in zip(dumped, original, strict=True)]
-    return dumped

@@ -40,7 +40,7 @@ async def _make(door: Door, caller: str, key: str | None, action: str, body: Jso
 
 
 def _question(proposal: views.Proposal) -> views.Question:
-    if proposal.kind != "question":
+    if proposal.choices is None:
         raise SignoffError("not_found", f"That is not a question; see /v1/proposals/{proposal.id}.")
     return views.Question.of(proposal)
 
@@ -66,9 +66,9 @@ async def ask(
 async def get_question(
     door: TheDoor, caller: Caller, proposal_id: str, request: Request, wait: Wait = 0
 ) -> views.Question:
-    """With `wait`, answer as soon as it is final."""
+    """With `wait`, answer as soon as it no longer waits for people."""
     _question(await proposals.get_proposal(door, caller, proposal_id, request))
-    return _question(await proposals.get_proposal(door, caller, proposal_id, request, wait))
+    return _question(await proposals.get_proposal(door, caller, proposal_id, request, wait, "approved"))
 
 
 @router.post(

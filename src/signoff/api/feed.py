@@ -31,7 +31,7 @@ async def feed(
 
     def page(reader: Reader) -> views.EventPage:
         nonlocal after
-        links, looked_to = reader.feed(readable_by=door.reader_keys(caller), after=after, size=limit)
+        links, looked_to = reader.feed(readable_by=door.readable_by(caller), after=after, size=limit)
         if looked_to < after:  # it would otherwise skip everything until the ledger caught up
             raise invalid(
                 {"cursor": "is past the last event: it is another ledger's, or this one was restored"}

@@ -71,7 +71,7 @@ async def list_proposals(
     """The proposals that you may read, newest first."""
     only = None if key is None else id_for(door.desk.deployment, caller, check_key(key))
     wanted = listing.Listing(
-        door.reader_keys(caller), _statuses(status or []), action=action or None, id=only
+        door.readable_by(caller), _statuses(status or []), action=action or None, id=only
     )
     before = int(cursor) if cursor else None
     states, last = await door.desk.ledger.read(lambda r: listing.page(r, wanted, before=before, size=limit))
@@ -138,6 +138,18 @@ async def decide(
 ) -> views.Proposal:
     """Approve or reject exactly the proposal that has this digest."""
     return answered(await door.send("decide", caller, proposal_id, body), response)
+
+
+@router.post(
+    "/{proposal_id}/retraction",
+    openapi_extra=takes(bodies.WithdrawalBody, required=False),
+    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "no_vote", "expired"),
+)
+async def retract(
+    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+) -> views.Proposal:
+    """Take your approval back, until the claim."""
+    return answered(await door.send("retract", caller, proposal_id, body), response)
 
 
 @router.post(

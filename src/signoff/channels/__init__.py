@@ -15,6 +15,12 @@ class Notice:
     money: Mapping[str, Mapping[str, str]]  # by action
 
 
+def summary(notice: Notice) -> str:
+    count = notice.event.data["waiting"]
+    waits = "1 proposal waits" if count == 1 else f"{count} proposals wait"
+    return f"{waits} in your queue. You are past today's budget, so you had no message for each."
+
+
 class Undelivered(Exception):
     def __init__(self, cause: str, *, permanent: bool = False, retry_after: timedelta | None = None) -> None:
         super().__init__(cause)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from signoff.channels import Notice
+from signoff.channels import Notice, summary
 from signoff.facts import Facts, Row
 from signoff.model.text import as_json, visible
 from signoff.model.views import Proposal
@@ -43,14 +43,18 @@ class ChatCard:
 
 
 def chat_card(notice: Notice, viewer: str, public_url: str) -> ChatCard:
+    if notice.event.type == "summary":
+        return ChatCard("Summary", summary(notice), [], f"{public_url}/", None)
     proposal, facts = notice.proposal, Facts(notice.proposal, notice.money)
     is_open = proposal.status == "pending" and viewer not in (vote.approver for vote in proposal.votes)
     deadline = (
         f" It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC." if proposal.status == "pending" else ""
     )
-    needed = "Answer needed" if proposal.kind == "question" else "Approval needed"
+    needed = "Approval needed" if proposal.choices is None else "Answer needed"
+    alert = "Critical, unsure and not asked. " if proposal.over_budget else ""
+    alert = "For your information. " if proposal.level == "notify" and not proposal.needs else alert
     card = ChatCard(
-        title=f"{needed if is_open else proposal.status.capitalize()}: {facts.what}",
+        title=f"{alert}{needed if is_open else proposal.status.capitalize()}: {facts.what}",
         state=visible(proposal.explanation) + deadline,
         sections=[
             (title, [visible(line) for line in lines] or ["Nothing."]) for title, lines in _sections(facts)
@@ -78,6 +82,8 @@ def _sections(facts: Facts) -> Iterator[tuple[str, Iterable[str]]]:
     else:
         yield "What was proposed" if proposal.final else "What will run", _lines(facts.rows(proposal.args))
         yield "Fetched by Signoff", _fetched(facts)
+        if proposal.choices:
+            yield "Options", _options(facts)
     yield "Claimed by the requester, not verified", _claimed(facts)
     yield "Decision", _standing(proposal)
 
@@ -91,31 +97,37 @@ def _step(plan: Facts, number: int, step: Facts) -> Iterator[str]:
 def _asked(facts: Facts) -> Iterator[str]:
     args = facts.proposal.args
     yield as_json(args["question"])
-    for number, option in enumerate(args["options"], 1):
-        then = f", which proposes {option['action']}" if "action" in option else ""
-        yield f"Option {number}: {as_json(option['label'])}{then}"
-        yield from (
-            _lines(facts.of_call(option).rows(option["args"]), f"Option {number} argument ") if then else ()
-        )
+    yield from _options(facts)
     if suggestion := args.get("suggestion"):
         label = next((each["label"] for each in args["options"] if each["id"] == suggestion), suggestion)
         yield f"Its own suggestion: {as_json(label)}"
     yield "The requester waits for the answer." if args["blocking"] else "The requester carries on meanwhile."
 
 
+def _options(facts: Facts) -> Iterator[str]:
+    for number, option in enumerate(facts.proposal.choices or (), 1):
+        then = f", which proposes {option['action']}" if "action" in option else ""
+        yield f"Option {number}: {as_json(option['label'])}{then}"
+        yield from (
+            _lines(facts.of_call(option).rows(option["args"]), f"Option {number} argument ") if then else ()
+        )
+
+
 def _ballot(facts: Facts) -> Ballot:
     proposal = facts.proposal
     vote = {"id": proposal.id, "digest": proposal.digest or ""}
-    if proposal.kind != "question":
+    if proposal.choices is None:
         buttons = [Button("approve", "Approve", "primary"), Button("reject", "Reject", "danger")]
         return Ballot(vote, "Comment (needed to reject)", buttons)
     buttons = [
         Button(f"option-{index}", f"{index + 1}. {_on_a_button(option['label'])}")
-        for index, option in enumerate(proposal.args["options"])
+        for index, option in enumerate(proposal.choices)
     ]
-    buttons += [] if proposal.parent else [Button("text", "Send my words", "primary")]
+    buttons += [] if facts.is_about_a_step else [Button("text", "Send my words", "primary")]
     buttons += [Button(move, move.capitalize()) for move in facts.moves]
-    return Ballot(vote, "A remark" if proposal.parent else "Your answer, or a remark on an option", buttons)
+    return Ballot(
+        vote, "A remark" if facts.is_about_a_step else "Your answer, or a remark on an option", buttons
+    )
 
 
 def _on_a_button(label: str) -> str:
@@ -129,8 +141,11 @@ def _standing(proposal: Proposal) -> Iterator[str]:
     if proposal.parent:
         yield f"This was made from {proposal.parent}."
     if proposal.supersedes:
-        yield f"This is a revision, edited by {', '.join(proposal.editors) or proposal.requester}."
-    yield from (f"{vote.approver}: {vote.decision}" for vote in proposal.votes)
+        yield f"This is a revision, edited by {', '.join([*proposal.editors, *proposal.adjusters]) or proposal.requester}."
+    yield from (
+        f"{vote.approver}{f' for {vote.acting_for}' * bool(vote.acting_for)}: {vote.decision}"
+        for vote in proposal.votes
+    )
 
 
 def _lines(rows: Iterable[Row], prefix: str = "") -> list[str]:
@@ -163,5 +178,9 @@ def _claimed(facts: Facts) -> Iterator[str]:
         f", for {proposal.on_behalf_of}" if proposal.on_behalf_of else ""
     )
     yield f"Reason: {as_json(proposal.reason)}"
+    if proposal.level:
+        yield f"Confidence: {'none given' if proposal.confidence is None else proposal.confidence} ({proposal.level})"
+    if proposal.doubt:
+        yield f"Why it is unsure: {as_json(proposal.doubt)}"
     for number, exhibit in enumerate(facts.evidence, 1):
         yield from _lines(exhibit.rows, f"Evidence {number} ")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from email.message import EmailMessage
 from email.utils import format_datetime
 
-from signoff.channels import Notice, Undelivered
+from signoff.channels import Notice, Undelivered, summary
 from signoff.config.settings import MailSettings
 from signoff.model.directory import Directory
 from signoff.model.text import visible
@@ -18,9 +18,31 @@ _TIMEOUT_SECONDS = 20
 _ASKS = {
     "sample": "Sample",
     "asked": "Approval needed",
+    "stage_opened": "Approval needed",
+    "reassigned": "Passed to you",
     "reminded": "Reminder",
     "escalated": "Escalated to you",
 }
+
+
+def _words(notice: Notice) -> tuple[str, list[str]]:
+    event, proposal = notice.event, notice.proposal
+    if event.type == "summary":
+        return f"Summary: {event.data['waiting']} waiting", [summary(notice)]
+    if event.type in ("alerted", "notified"):
+        headline = "Critical, unsure and not asked" if proposal.over_budget else "For your information"
+    elif event.type == "asked" and proposal.choices is not None:
+        headline = "Answer needed"
+    else:
+        headline = _ASKS.get(event.type) or f"Now {event.data['status']}"
+    what, by = (proposal.action, "proposed by") if proposal.kind == "action" else (proposal.kind, "from")
+    lines = [f"{headline}: {what}, {by} {proposal.requester}."]
+    if event.type == "alerted":
+        lines.append("Policy allows it, so it runs without approval.")
+    if event.type in _ASKS:
+        wanted = "approved" if proposal.choices is None else "answered"
+        lines.append(f"It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC unless it is {wanted}.")
+    return f"{headline}: {what} {proposal.id}", lines
 
 
 @dataclass(frozen=True)
@@ -47,22 +69,16 @@ class Mail:
     def _message(self, address: str, notice: Notice) -> EmailMessage:
         """Nothing that the requester wrote is in it: a mail reader would turn their words into links."""
         event, proposal = notice.event, notice.proposal
-        headline = _ASKS.get(event.type) or f"Now {event.data['status']}"
-        if (event.type, proposal.kind) == ("asked", "question") or proposal.kind == "notice":
-            headline = "Answer needed" if proposal.kind == "question" else "For your information"
-        what, by = (proposal.action, "proposed by") if proposal.kind == "action" else (proposal.kind, "from")
-        lines = [f"{headline}: {what}, {by} {proposal.requester}."]
-        if event.type in _ASKS:
-            wanted = "answered" if proposal.kind == "question" else "approved"
-            lines.append(f"It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC unless it is {wanted}.")
+        subject, lines = _words(notice)
+        link = f"{self.public_url}/" + ("" if event.type == "summary" else f"proposals/{proposal.id}")
         message = EmailMessage()
         message["From"], message["To"] = self.settings.sender, address
-        message["Subject"] = visible(f"{headline}: {what} {proposal.id}")
+        message["Subject"] = visible(subject)
         message["Date"] = format_datetime(event.at)
         # The same on every try, so that a reader shows a repeat once.
         message["Message-ID"] = f"<{fingerprint([proposal.id, event.id, address])[-32:]}@signoff.invalid>"
         message["Auto-Submitted"] = "auto-generated"
-        message.set_content("\n".join([*lines, "", f"{self.public_url}/proposals/{proposal.id}", ""]))
+        message.set_content("\n".join([*lines, "", link, ""]))
         return message
 
     def _submit(self, message: EmailMessage) -> None:

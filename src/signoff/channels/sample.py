@@ -2,6 +2,7 @@
 
 import secrets
 from datetime import UTC, datetime, timedelta
+from typing import get_origin
 
 from signoff.channels import Notice
 from signoff.model.views import Event, Proposal
@@ -11,13 +12,12 @@ SAMPLE = "p_sample_"
 
 def sample() -> Notice:
     now, proposal_id = datetime.now(UTC), f"{SAMPLE}{secrets.token_hex(4)}"
-    absent = ("on_behalf_of", "confidence", "inspection", "rule", "policy_version", "ended_at", "result")
+    fields = Proposal.model_fields.items()
+    empty: dict[str, object] = {
+        name: [] if get_origin(one.annotation) is list else None for name, one in fields
+    }
     proposal = Proposal.model_validate(
-        dict.fromkeys((*absent, "supersedes", "superseded_by", "reference", "parent"))
-        | {
-            name: []
-            for name in ("evidence", "approver_roles", "votes", "editors", "needs", "children", "steps")
-        }
+        empty
         | {"id": proposal_id, "kind": "action", "status": "pending", "final": False, "action": "sample"}
         | {"args": {"amount_minor": 48_700}, "digest": "sample", "requester": "signoff channel test"}
         | {"explanation": "This is a sample; nothing will run.", "reason": "To try this channel."}
@@ -25,9 +25,10 @@ def sample() -> Notice:
             "effect": "require_approval",
             "quorum": 1,
             "run_by": "signoff",
-            "received_at": now,
-            "expires_at": now + timedelta(minutes=30),
+            "over_budget": False,
+            "adjustable": {},
         }
+        | {"received_at": now, "expires_at": now + timedelta(minutes=30)}
     )
     event = Event(
         id=f"e_{proposal_id}",

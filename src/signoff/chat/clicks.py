@@ -71,7 +71,7 @@ class Clicks:
 
     async def _message(self, click: Click) -> tuple[Kind, Json]:
         state, typed = await self.door.desk.get(click.proposal_id), click.comment.strip() or None
-        if state.kind != "question":
+        if not state.takes_answers:
             return "decide", {"decision": click.decision, "digest": click.digest, "comment": typed}
         option = option_for(state, str(click.decision))
         return "answer", {"option": option, "text": typed, "digest": click.digest}

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from signoff.cli import admin, mcp, proposals, questions, serve
+from signoff.cli import admin, mcp, proposals, questions, serve, upkeep
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.text import visible
 
@@ -12,8 +12,11 @@ _SECTIONS: dict[str, list[click.Command]] = {
     "Run the gate": [serve.demo, serve.dev, serve.api, serve.worker, mcp.mcp],
     "Use it": [
         *(proposals.propose, proposals.list_, proposals.show, proposals.approve, proposals.reject),
-        *(proposals.revise, proposals.withdraw, proposals.settle, proposals.pause, proposals.resume),
-        *(questions.ask, questions.answer),
+        *(proposals.retract, proposals.revise, proposals.withdraw, questions.ask, questions.answer),
+    ],
+    "Keep the queue moving": [
+        *(upkeep.away, upkeep.review, upkeep.precedents, upkeep.thresholds),
+        *(proposals.settle, upkeep.pause, upkeep.resume),
     ],
     "Look after it": [admin.policy, admin.token, admin.key, admin.channel, admin.audit],
 }

@@ -202,7 +202,7 @@ def _port(port: int | None, host: str | None) -> Port | None:
 def _write(catalog: Catalog, file: Path) -> None:
     from signoff.actions.schemas import by_schema
     from signoff.integrations.mcp import _actions_file
-    from signoff.policy.spec import Misfit
+    from signoff.policy.written import Misfit
 
     def check(schema: dict[str, Any]) -> tuple[str, Sequence[str | int]] | None:
         try:

@@ -15,7 +15,7 @@ from signoff.model.errors import SignoffError
 
 if TYPE_CHECKING:
     from signoff.client import Gate
-    from signoff.model.views import Acknowledged, Pause, Proposal
+    from signoff.model.views import Acknowledged, Proposal
 
 ENDED_WITHOUT_EFFECT = 3
 STILL_OPEN = 4
@@ -114,6 +114,7 @@ def _shown_digest(
 @click.option("--evidence", multiple=True, help="Text, or a JSON object. May be repeated.")
 @click.option("--on-behalf-of", metavar="NAME", help="The person that you act for.")
 @click.option("--confidence", type=float, help="From 0 to 1.")
+@click.option("--doubt", help="Why you are unsure.")
 @click.option("--wait", is_flag=True, help="Wait for the outcome.")
 @click.option(
     "--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Wait for the outcome, but only so long."
@@ -226,6 +227,15 @@ def reject(
 @click.command()
 @with_gate
 @_proposal_id
+@_comment
+def retract(gate: Gate, proposal_id: str, comment: str | None, as_json: bool) -> None:
+    """Take your approval back, if it has not started to run."""
+    print_answer(gate.retract(proposal_id, comment=comment), as_json)
+
+
+@click.command()
+@with_gate
+@_proposal_id
 @_pairs
 @_comment
 def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | None, as_json: bool) -> None:
@@ -257,43 +267,3 @@ def settle(gate: Gate, proposal_id: str, applied: bool | None, comment: str, as_
     if applied is None:
         raise click.UsageError("Say --applied or --not-applied.")
     print_answer(gate.settle(proposal_id, applied=applied, comment=comment), as_json)
-
-
-def _print_pauses(pauses: list[Pause], as_json: bool) -> None:
-    from signoff.cli import render
-
-    if as_json:
-        click.echo(json.dumps({"items": [pause.model_dump(mode="json") for pause in pauses]}))
-    else:
-        render.console().print(
-            *(["Paused now:", render.pauses(pauses)] if pauses else ["Nothing is paused."])
-        )
-
-
-@click.command()
-@with_gate
-@click.option("--action", help="Only this action.")
-@click.option("--requester", metavar="NAME", help="Only this requester.")
-@click.option("--reason", "-r", help="Shown on the proposals that it holds.")
-@click.option("--list", "only_list", is_flag=True, help="Only show the pauses in force.")
-def pause(gate: Gate, only_list: bool, as_json: bool, **scope: Any) -> None:
-    """Hold effects, approved ones too (operators).
-
-    People can still decide. What is held past its deadline expires.
-    """
-    _print_pauses(gate.pauses() if only_list else gate.pause(**scope), as_json)
-
-
-@click.command()
-@with_gate
-@click.option("--action", help="As it was given to `pause`.")
-@click.option("--requester", metavar="NAME", help="As it was given to `pause`.")
-def resume(gate: Gate, as_json: bool, **scope: Any) -> None:
-    """Lift a pause, and show those that remain (operators)."""
-    before = gate.pauses()
-    left = gate.resume(**scope)
-    _print_pauses(left, as_json)
-    if left and left == before:
-        raise click.ClickException(
-            "No pause has that scope. Give --action and --requester as they are listed."
-        )

@@ -13,7 +13,7 @@ from rich.text import Text
 from signoff.facts import Facts
 from signoff.model.durations import spell_duration
 from signoff.model.text import as_json, visible
-from signoff.model.views import Event, Pause, Proposal
+from signoff.model.views import Event, Need, Pause, Proposal
 
 _COLOURS = {
     "succeeded": "green",
@@ -58,7 +58,7 @@ def console(*, stderr: bool = False) -> Console:
     )
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], folding: int) -> RenderableType:
+def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], folding: int) -> RenderableType:
     columns = [Column(name, no_wrap=index != folding, overflow="fold") for index, name in enumerate(headings)]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for row in rows:
@@ -88,7 +88,7 @@ def proposals(items: Sequence[Proposal]) -> RenderableType:
         return f"{facts.what}: {facts.title if has_title else as_json(proposal.args)}"
 
     rows = ((p.id, status(p), p.requester, _time_left(p), _short(what(p))) for p in items)
-    return _table(["ID", "Status", "By", "Left", "What"], rows, folding=4)
+    return table(["ID", "Status", "By", "Left", "What"], rows, folding=4)
 
 
 def _short(text: str) -> str:
@@ -100,7 +100,7 @@ def pauses(items: Sequence[Pause]) -> RenderableType:
         (p.action or "all", p.requester or "all", p.by, f"{p.at:%Y-%m-%d %H:%M}", p.reason or "")
         for p in items
     )
-    return _table(["Action", "Requester", "Paused by", "Since (UTC)", "Reason"], rows, folding=4)
+    return table(["Action", "Requester", "Paused by", "Since (UTC)", "Reason"], rows, folding=4)
 
 
 def events(items: Sequence[Event]) -> RenderableType:
@@ -119,7 +119,7 @@ def events(items: Sequence[Event]) -> RenderableType:
         (f"{e.at:%m-%d %H:%M:%S}", e.type, e.actor + (f" ({e.door})" if e.door else ""), what(e))
         for e in items
     )
-    return _table(["At (UTC)", "Event", "By", "Details"], rows, folding=3)
+    return table(["At (UTC)", "Event", "By", "Details"], rows, folding=3)
 
 
 def card(proposal: Proposal) -> RenderableType:
@@ -140,19 +140,19 @@ def card(proposal: Proposal) -> RenderableType:
     return Group(_Trimmed(grid), "", digest)
 
 
+def _options(proposal: Proposal) -> Iterator[tuple[str, str]]:
+    for option in proposal.choices or ():
+        yield "Option", option["id"] + f": {option['label']}" * (option["label"] != option["id"])
+        if "action" in option:
+            yield "  proposes", f"{option['action']} {as_json(option['args'])}"
+
+
 def _subject(proposal: Proposal) -> dict[str, list[tuple[str, str]]]:
     facts, args = Facts(proposal, {}), proposal.args
     if proposal.kind == "notice":
         return {"Status notice": [("Message", args["message"]), ("For", args["role"])]}
     if proposal.kind == "question":
-        rows = [("Question", args["question"])]
-        for option in args["options"]:
-            rows += [("Option", option["id"] + f": {option['label']}" * (option["label"] != option["id"]))]
-            rows += (
-                [("  proposes", f"{option['action']} {as_json(option['args'])}")]
-                if "action" in option
-                else []
-            )
+        rows = [("Question", args["question"]), *_options(proposal)]
         rows += [("Suggestion", args["suggestion"])] if args.get("suggestion") else []
         return {"What is asked": [*rows, ("Blocking", "yes" if args["blocking"] else "no")]}
     sections = {}
@@ -207,14 +207,26 @@ def _claimed(proposal: Proposal) -> Iterator[tuple[str, str]]:
     yield from _listed("Evidence", map(as_json, proposal.evidence))
     if proposal.confidence is not None:
         yield "Confidence", str(proposal.confidence)
+    if proposal.doubt:
+        yield "Doubt", proposal.doubt
+    if proposal.kind == "action":
+        yield from _options(proposal)
+
+
+def _need(need: Need) -> str:
+    stage = f" in stage {need.stage}" if need.stage > 1 else ""
+    return f"{need.quorum} of {' or '.join([*need.people, *need.roles])}{stage}"
 
 
 def _decision(proposal: Proposal) -> Iterator[tuple[str, str]]:
+    feedback = proposal.feedback
     optional = {
         "Policy": proposal.rule,
-        "Needs": (", or " if proposal.kind == "question" else ", and ").join(
-            f"{need.quorum} of {' or '.join(need.roles)}" for need in proposal.needs
-        ),
+        "Needs": (", or " if proposal.kind == "question" else ", and ").join(map(_need, proposal.needs)),
+        "Level": proposal.level,
+        "Adjustable": ", ".join(f"{name} ({way})" for name, way in proposal.adjustable.items()),
+        "Adjusted by": ", ".join(proposal.adjusters),
+        "Feedback": feedback and f"{'right' if feedback.right else 'wrong'}, says {feedback.by}",
         "Made from": proposal.parent,
         "Led to": ", ".join(proposal.children),
         "Edited by": ", ".join(proposal.editors),
@@ -225,7 +237,8 @@ def _decision(proposal: Proposal) -> Iterator[tuple[str, str]]:
     }
     yield from ((label, str(value)) for label, value in optional.items() if value)
     votes = (
-        f"{v.approver}: {v.decision}" + (f" {as_json(v.comment)}" if v.comment else "")
+        f"{v.approver}{f' for {v.acting_for}' * bool(v.acting_for)}: {v.decision}"
+        + (f" {as_json(v.comment)}" if v.comment else "")
         for v in proposal.votes
     )
     yield from _listed("Votes", votes)

@@ -5,14 +5,15 @@ from datetime import timedelta
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from signoff.client import calls
+from signoff.client import calls, upkeep
 from signoff.client.guarding import Guard
+from signoff.client.scripts import Script
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _blocking(call: Callable[P, calls.Script[T]]) -> Callable[Concatenate["Gate", P], T]:
+def _blocking(call: Callable[P, Script[T]]) -> Callable[Concatenate["Gate", P], T]:
     @wraps(call)
     def method(self: "Gate", /, *args: P.args, **kwargs: P.kwargs) -> T:
         return self._transport.run(call(*args, **kwargs))
@@ -21,7 +22,7 @@ def _blocking(call: Callable[P, calls.Script[T]]) -> Callable[Concatenate["Gate"
 
 
 def _awaiting(
-    call: Callable[P, calls.Script[T]],
+    call: Callable[P, Script[T]],
 ) -> Callable[Concatenate["AsyncGate", P], Coroutine[Any, Any, T]]:
     @wraps(call)
     async def method(self: "AsyncGate", /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -45,6 +46,7 @@ class _Client:
         key: Callable[..., str] | None = None,
         reason: str | Callable[..., str] | None = None,
         on_behalf_of: str | Callable[..., str | None] | None = None,
+        confidence: float | Callable[..., float | None] | None = None,
         timeout: float | timedelta | None = None,
         ignore: Collection[str] = (),
     ) -> Guard:
@@ -55,7 +57,9 @@ class _Client:
         """
         if not isinstance(action, str):
             raise TypeError('Name the action: @gate.guard("refund").')
-        return Guard(self._transport, action, key, reason, on_behalf_of, timeout, frozenset(ignore))
+        return Guard(
+            self._transport, action, key, reason, on_behalf_of, confidence, timeout, frozenset(ignore)
+        )
 
 
 class Gate(_Client):
@@ -89,14 +93,23 @@ class Gate(_Client):
     feed = _blocking(calls.feed)
     approve = _blocking(calls.approve)
     reject = _blocking(calls.reject)
+    retract = _blocking(calls.retract)
     revise = _blocking(calls.revise)
     withdraw = _blocking(calls.withdraw)
     settle = _blocking(calls.settle)
     claim = _blocking(calls.claim)
     report = _blocking(calls.report)
-    pauses = _blocking(calls.pauses)
-    pause = _blocking(calls.pause)
-    resume = _blocking(calls.resume)
+    pauses = _blocking(upkeep.pauses)
+    pause = _blocking(upkeep.pause)
+    resume = _blocking(upkeep.resume)
+    away = _blocking(upkeep.away)
+    absences = _blocking(upkeep.absences)
+    end_absence = _blocking(upkeep.end_absence)
+    feedback = _blocking(upkeep.feedback)
+    reviews = _blocking(upkeep.reviews)
+    precedents = _blocking(upkeep.precedents)
+    thresholds = _blocking(upkeep.thresholds)
+    reset_thresholds = _blocking(upkeep.reset_thresholds)
 
 
 class AsyncGate(_Client):
@@ -127,11 +140,20 @@ class AsyncGate(_Client):
     feed = _awaiting(calls.feed)
     approve = _awaiting(calls.approve)
     reject = _awaiting(calls.reject)
+    retract = _awaiting(calls.retract)
     revise = _awaiting(calls.revise)
     withdraw = _awaiting(calls.withdraw)
     settle = _awaiting(calls.settle)
     claim = _awaiting(calls.claim)
     report = _awaiting(calls.report)
-    pauses = _awaiting(calls.pauses)
-    pause = _awaiting(calls.pause)
-    resume = _awaiting(calls.resume)
+    pauses = _awaiting(upkeep.pauses)
+    pause = _awaiting(upkeep.pause)
+    resume = _awaiting(upkeep.resume)
+    away = _awaiting(upkeep.away)
+    absences = _awaiting(upkeep.absences)
+    end_absence = _awaiting(upkeep.end_absence)
+    feedback = _awaiting(upkeep.feedback)
+    reviews = _awaiting(upkeep.reviews)
+    precedents = _awaiting(upkeep.precedents)
+    thresholds = _awaiting(upkeep.thresholds)
+    reset_thresholds = _awaiting(upkeep.reset_thresholds)

@@ -4,13 +4,14 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from copy import deepcopy
+from dataclasses import fields, is_dataclass
 from typing import Any, get_type_hints
 
-from pydantic import BaseModel, TypeAdapter
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, to_jsonable_python
 
 from signoff.model.errors import NotDone, field_path, invalid
-from signoff.model.values import Json, JsonObject, canonical, exact
+from signoff.model.values import Json, JsonObject, canonical, exact, sets_in_order
 
 KEY = "idempotency_key"
 _KIND = inspect.Parameter
@@ -27,20 +28,30 @@ class Binding:
         ignore: Collection[str],
     ) -> None:
         self._function, signature = function, inspect.signature(function)
-        self._bound = signature.bind(*given, **({KEY: None} if KEY in signature.parameters else {}), **named)
+        self.key = (
+            signature.bind_partial(*given, **named).arguments.get(KEY)
+            if KEY in signature.parameters
+            else None
+        )
+        lacks_key = (
+            KEY in signature.parameters and KEY not in signature.bind_partial(*given, **named).arguments
+        )
+        self._bound = signature.bind(*given, **named, **({KEY: None} if lacks_key else {}))
+        unpassed = {name for name, it in signature.parameters.items() if it.default is None} - set(
+            self._bound.arguments
+        )
         self._bound.apply_defaults()
         self._rest = next((n for n, p in signature.parameters.items() if p.kind is _KIND.VAR_KEYWORD), None)
         values = {**self._bound.arguments, **self._bound.arguments.get(self._rest or "", {})}
         self._ignored = {"self", "cls", KEY, *ignore}
-        values = {name: value for name, value in values.items() if name not in {self._rest, *self._ignored}}
-        only = next(iter(values.values())) if len(values) == 1 else None
+        left_out = {self._rest, *self._ignored, *unpassed}
+        values = {name: value for name, value in values.items() if name not in left_out}
+        only = next(iter(values.values())) if len(values) == 1 and not unpassed - self._ignored else None
         self._model = next(iter(values)) if isinstance(only, BaseModel) else None
         plain = {name: _plain(name, value) for name, value in values.items()}
         self.args: JsonObject = plain[self._model] if self._model else plain
-        self._sent, self._values = (
-            plain,
-            deepcopy(values),
-        )  # the caller may change its own while people decide
+        self._sent = plain
+        self._values = deepcopy(values)  # the caller may change its own while people decide
 
     def call(self, cleared: JsonObject, defaults: Collection[str], key: str) -> Any:
         """`defaults` names arguments that only the action's schema added; the function needn't take them."""
@@ -62,9 +73,9 @@ class Binding:
         if self._model:
             model = type(self._values[self._model])
             known = {field.alias or name for name, field in model.model_fields.items()}
-            fields = {name: value for name, value in cleared.items() if name in known or name not in defaults}
+            taken = {name: value for name, value in cleared.items() if name in known or name not in defaults}
             extra = None if model.model_config.get("extra") == "allow" else "forbid"
-            return {self._model: model.model_validate_json(canonical(fields), extra=extra)}
+            return {self._model: model.model_validate_json(canonical(taken), extra=extra)}
         values, parameters = {}, self._bound.signature.parameters
         for name in dict.fromkeys([*self._values, *cleared]):
             if name in self._ignored or not (name in parameters or self._rest):
@@ -94,9 +105,34 @@ class Binding:
 def _plain(name: str, value: object) -> Json:
     try:
         plain = to_jsonable_python(value, by_alias=True, round_trip=True)
+        if _is_shown_whole(value):
+            return exact(sets_in_order(plain, _bare(value)), "args", name)
+        problem = "holds a secret or a field that its JSON leaves out, so people would not see what runs"
     except (PydanticSerializationError, ValueError):
-        problem = (
-            f"is a {type(value).__name__}, which has no JSON form; list it in `ignore` if it is no argument"
-        )
-        raise invalid({field_path("args", name): problem}) from None
-    return exact(plain, "args", name)
+        problem = f"is a {type(value).__name__}, which has no JSON form"
+    raise invalid({field_path("args", name): f"{problem}; list it in `ignore` if it is no argument"})
+
+
+def _is_shown_whole(value: object) -> bool:
+    if isinstance(value, BaseModel):
+        try:
+            again = type(value).model_validate_json(value.model_dump_json(by_alias=True, round_trip=True))
+        except ValidationError:
+            return False
+        return bool(_bare(again) == _bare(value))
+    parts = [getattr(value, field.name) for field in fields(value)] if is_dataclass(value) else value
+    if isinstance(parts, dict | list | tuple | set | frozenset):
+        return all(map(_is_shown_whole, parts.values() if isinstance(parts, dict) else parts))
+    return not hasattr(value, "get_secret_value")
+
+
+def _bare(value: Any) -> Any:
+    """Models and dataclasses as dicts, with everything that they hold."""
+    if isinstance(value, BaseModel):
+        aliases = {name: field.serialization_alias for name, field in type(value).model_fields.items()}
+        return {aliases.get(name) or name: _bare(item) for name, item in value}
+    if is_dataclass(value):
+        return {field.name: _bare(getattr(value, field.name)) for field in fields(value)}
+    if isinstance(value, dict):
+        return {name: _bare(item) for name, item in value.items()}
+    return list(map(_bare, value)) if isinstance(value, list | tuple) else value

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 from signoff.client import calls
 from signoff.client.binding import KEY, Binding
 from signoff.client.running import Outcome, carry_out
+from signoff.client.scripts import Script
 from signoff.client.telling import tell
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit, Proposal
@@ -42,6 +43,7 @@ class Guard:
     _key: Callable[..., str] | None
     _reason: str | Callable[..., str] | None
     _on_behalf_of: str | Callable[..., str | None] | None
+    _confidence: float | Callable[..., float | None] | None
     _timeout: float | timedelta | None
     _ignore: frozenset[str]
 
@@ -62,21 +64,27 @@ class Guard:
 
     def _script(
         self, function: Callable[..., Any], given: tuple[Any, ...], named: dict[str, Any]
-    ) -> tuple[calls.Script[tuple[Outcome, str]], Body]:
+    ) -> tuple[Script[tuple[Outcome, str]], Body]:
         def made(option: Any) -> Any:
             return option(*given, **named) if callable(option) else option
 
         key = named.pop(KEY, None)
         binding = Binding(function, given, named, self._ignore)
+        key = binding.key if key is None else key
         key = (made(self._key) if self._key else secrets.token_hex(16)) if key is None else key
         reason = made(self._reason) or f"A call of {self._action}; no reason was given."
         seconds = self._timeout.total_seconds() if isinstance(self._timeout, timedelta) else self._timeout
         proposing = calls.propose(
-            self._action, binding.args, key=key, reason=reason, on_behalf_of=made(self._on_behalf_of)
+            self._action,
+            binding.args,
+            key=key,
+            reason=reason,
+            on_behalf_of=made(self._on_behalf_of),
+            confidence=made(self._confidence),
         )
         proposed: list[Proposal] = []
 
-        def script() -> calls.Script[tuple[Outcome, str]]:
+        def script() -> Script[tuple[Outcome, str]]:
             proposed.append((yield from proposing))
             return (yield from carry_out(proposed[0], seconds)), key
 

@@ -7,6 +7,7 @@ from time import monotonic
 from typing import Any
 
 from signoff.client import calls
+from signoff.client.scripts import Ran, Run, Script
 from signoff.model.errors import NotDone, SignoffError
 from signoff.model.values import Json, jsonable
 from signoff.model.views import Permit, Proposal
@@ -39,11 +40,11 @@ class Returned:
 class Outcome:
     first: Proposal
     last: Proposal  # its last revision
-    ran: calls.Ran | None = None  # if this very call ran the body
+    ran: Ran | None = None  # if this very call ran the body
     recorded: bool = True  # false if Signoff has not counted the report of that
 
 
-def carry_out(first: Proposal, seconds: float | None) -> calls.Script[Outcome]:
+def carry_out(first: Proposal, seconds: float | None) -> Script[Outcome]:
     """`seconds` bounds the wait for people; None waits until the proposal ends."""
     deadline = float("inf") if seconds is None else monotonic() + seconds
     last = first
@@ -76,24 +77,25 @@ def carry_out(first: Proposal, seconds: float | None) -> calls.Script[Outcome]:
     return Outcome(first, last)
 
 
-def _when_judged(proposal: Proposal) -> calls.Script[Proposal]:
+def _when_judged(proposal: Proposal) -> Script[Proposal]:
     deadline = monotonic() + _MACHINE_SECONDS
     while proposal.status == "received" and monotonic() < deadline:
         proposal = yield from calls.wait(proposal.id, timeout=0.5, until="approved")
     return proposal
 
 
-def _run(first: Proposal, last: Proposal, permit: Permit) -> calls.Script[Outcome]:
-    ran: calls.Ran = yield calls.Run(permit)
+def _run(first: Proposal, last: Proposal, permit: Permit) -> Script[Outcome]:
+    ran: Ran = yield Run(permit)
     outcome: Any = (
         "succeeded" if ran.error is None else "failed" if isinstance(ran.error, NotDone) else "unknown"
     )
     if isinstance(ran.error, Unclear):
         result = ran.error.result
     elif ran.error:
-        result = f"{type(ran.error).__name__}: {ran.error}"[:1000]
+        said = f"{type(ran.error).__name__}: {ran.error}"[:1000]
+        result = said if outcome == "failed" else {"exception": said}
     elif isinstance(ran.value, Returned):
-        result, ran = ran.value.result, calls.Ran(ran.value.value)
+        result, ran = ran.value.result, Ran(ran.value.value)
     else:
         result = ran.value
     deadline = monotonic() + _REPORT_SECONDS

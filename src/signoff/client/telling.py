@@ -41,6 +41,8 @@ def _standing(proposal: Proposal, result: Json) -> str:
         return f"DONE: {why}{gave}"
     if status == "answered":
         return f"ANSWERED: {why}"
+    if status == "rejected" and proposal.votes[-1].option == "retry":
+        return f"REJECTED: {why} Look at it again; you may then send it anew."
     if status in _NO_EFFECT:
         return f"{status.upper()}: {why} {_NO_EFFECT[status]}".rstrip() + gave
     if status == "unknown":
@@ -57,7 +59,14 @@ def _standing(proposal: Proposal, result: Json) -> str:
 def _change(first: Proposal, last: Proposal) -> str:
     if last.args == first.args:
         return ""
-    who = f"A person ({', '.join(last.editors)})" if last.editors else "A revision"
+    people = [*last.editors, *last.adjusters] or [vote.approver for vote in first.votes if vote.option]
+    who = (
+        f"A person ({', '.join(dict.fromkeys(people))})"
+        if people
+        else "A person"
+        if last.parent
+        else "A revision"
+    )
     return f"{who} changed the arguments. The final arguments: {_text(last.args)}"
 
 

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import httpx
 
-from signoff.client import calls
+from signoff.client.scripts import Ran, Request, Run, Script
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit
 
@@ -66,7 +66,7 @@ class Transport:
         if self._awaiting:
             await self._awaiting.aclose()
 
-    def run(self, script: calls.Script[T], body: Body | None = None) -> T:
+    def run(self, script: Script[T], body: Body | None = None) -> T:
         with ExitStack() as stack:
             http, answer = self._blocking or stack.enter_context(httpx.Client(**self._options)), None
             while True:
@@ -76,7 +76,7 @@ class Transport:
                     return end.value  # type: ignore[no-any-return]
                 answer = self._do(http, step, body)
 
-    async def arun(self, script: calls.Script[T], body: Body | None = None) -> T:
+    async def arun(self, script: Script[T], body: Body | None = None) -> T:
         """`body` may return an awaitable. It is called on the event loop."""
         async with AsyncExitStack() as stack:
             http = self._awaiting or await stack.enter_async_context(httpx.AsyncClient(**self._options))
@@ -88,40 +88,38 @@ class Transport:
                     return end.value  # type: ignore[no-any-return]
                 answer = await self._ado(http, step, body)
 
-    def _do(self, http: httpx.Client, step: calls.Request | calls.Run | float, body: Body | None) -> Any:
-        if isinstance(step, calls.Run):
+    def _do(self, http: httpx.Client, step: Request | Run | float, body: Body | None) -> Any:
+        if isinstance(step, Run):
             try:
                 value = _given(body)(step.permit)
                 if inspect.iscoroutine(value):  # it has not started, and would pass for a result
                     value.close()
                     raise TypeError("the function returned a coroutine; make it `async def`")
             except Exception as error:
-                return calls.Ran(error=error)
-            return calls.Ran(value)
-        if not isinstance(step, calls.Request):
+                return Ran(error=error)
+            return Ran(value)
+        if not isinstance(step, Request):
             return time.sleep(step)
         try:
             return http.send(self._build(http, step))
         except httpx.RequestError as error:
             return _unreachable(error)
 
-    async def _ado(
-        self, http: httpx.AsyncClient, step: calls.Request | calls.Run | float, body: Body | None
-    ) -> Any:
-        if isinstance(step, calls.Run):
+    async def _ado(self, http: httpx.AsyncClient, step: Request | Run | float, body: Body | None) -> Any:
+        if isinstance(step, Run):
             try:
                 value = _given(body)(step.permit)
-                return calls.Ran(await value if inspect.isawaitable(value) else value)
+                return Ran(await value if inspect.isawaitable(value) else value)
             except Exception as error:
-                return calls.Ran(error=error)
-        if not isinstance(step, calls.Request):
+                return Ran(error=error)
+        if not isinstance(step, Request):
             return await asyncio.sleep(step)
         try:
             return await http.send(self._build(http, step))
         except httpx.RequestError as error:
             return _unreachable(error)
 
-    def _build(self, http: httpx.Client | httpx.AsyncClient, request: calls.Request) -> httpx.Request:
+    def _build(self, http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Request:
         return http.build_request(
             request.method,
             request.path,

@@ -21,7 +21,7 @@ from signoff.model.errors import SetupError, suggest
 from signoff.model.kinds import BUILT_IN
 from signoff.model.values import JsonObject
 from signoff.policy.results import FailureTest
-from signoff.policy.spec import Misfit
+from signoff.policy.written import Misfit
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FILES = (".yaml", ".yml", ".json")
@@ -87,6 +87,15 @@ def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]
         theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" ({theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
         raise Misfit(f"can't load {module!r}: {type(error).__name__}: {error}{where}") from None
+    stem, found_at = (
+        Path(folder, *module.split(".")),
+        Path(getattr(loaded, "__file__", None) or folder).resolve(),
+    )
+    own = [
+        path.resolve() for path in (stem.with_name(f"{stem.name}.py"), stem / "__init__.py") if path.is_file()
+    ]
+    if actions and own and found_at not in own:
+        raise Misfit(f"{module!r} is already imported from {found_at}; give one of the two another name")
     if not actions:
         advice = "mark a function with @signoff.action, or rename your module if that is not its file"
         raise Misfit(f"{module!r} ({getattr(loaded, '__file__', 'built in')}) defines no action; {advice}")

@@ -16,7 +16,7 @@ from ruamel.yaml.reader import ReaderError
 
 from signoff.model.errors import SetupError, SignoffError, field_path, suggest
 from signoff.model.values import MAX_DEPTH, Json, JsonObject, exact
-from signoff.policy.spec import Location, Misfit
+from signoff.policy.written import Location, Misfit
 
 MAX_FILE_BYTES = 2 * 1024 * 1024
 _MAX_VALUES = 200_000

@@ -13,7 +13,8 @@ from signoff.model.values import Json
 from signoff.policy.compiler import compile_policy
 from signoff.policy.expressions import Scope
 from signoff.policy.rules import Policy
-from signoff.policy.spec import Location, PolicySpec
+from signoff.policy.spec import PolicySpec
+from signoff.policy.written import Location
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 INBOX = " "  # in `unset`: only the API needs it
@@ -96,4 +97,4 @@ def load_policy(path: Path, data: bytes, scopes: Mapping[str, Scope], roles: Col
         raise document.error((), "must be a list of rules, or a mapping with `rules:`; [] denies everything")
     with document.locating(PolicySpec):
         PolicySpec.model_validate(document.value)
-        return compile_policy(document.value["rules"], scopes, roles)
+        return compile_policy(document.value["rules"], scopes, roles, document.value.get("calendars"))

@@ -22,7 +22,7 @@ from signoff.model.directory import (
 from signoff.model.durations import Duration
 from signoff.model.errors import suggest
 from signoff.model.values import Frozen, JsonObject
-from signoff.policy.spec import Location, Misfit, Written
+from signoff.policy.written import Location, Misfit, Written
 
 
 def _secret(text: str) -> str:
@@ -148,6 +148,7 @@ class Settings(Frozen):
     api_keys: tuple[Key, ...] = ()
     max_revisions: Annotated[int, Field(ge=0, le=100)] = 3
     cool_down: Annotated[Duration, BeforeValidator(_off_is_zero)] = timedelta(minutes=10)
+    summary_every: Duration = timedelta(minutes=15)
     sweep_every: Annotated[Duration, Field(ge=timedelta(seconds=1))] = timedelta(seconds=30)
 
     @model_validator(mode="after")

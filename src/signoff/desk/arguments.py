@@ -8,9 +8,10 @@ from signoff.model import bodies
 from signoff.model.errors import SignoffError, field_path, invalid, suggest
 from signoff.model.kinds import CALLS_UNDER, KINDS, NOTICE, PLAN, QUESTION, calls_in
 from signoff.model.masking import Masking
+from signoff.model.state import Request
 from signoff.model.values import JsonObject, check_size
 from signoff.policy.shapes import Shape
-from signoff.policy.spec import Location
+from signoff.policy.written import Location
 
 
 def masking_for(live: Live, action: str, inherited: Masking, *spellings: JsonObject) -> Masking:
@@ -32,6 +33,22 @@ def normalise_args(live: Live, action: str, args: JsonObject) -> JsonObject:
         raise masking_for(live, action, Masking(), args).error(error) from None
     check_size(normal)
     return normal
+
+
+def normalise_alternatives(live: Live, sent: Request) -> tuple[JsonObject, ...]:
+    if sent.alternatives and sent.action in KINDS:
+        raise invalid({"alternatives": "are only for an action"})
+    found = []
+    for index, each in enumerate(sent.alternatives):
+        try:
+            found.append(
+                each | ({"args": normalise_args(live, sent.action, each["args"])} if "args" in each else {})
+            )
+        except SignoffError as error:
+            named = {f"alternatives[{index}].{field}": problem for field, problem in error.errors.items()}
+            raise (invalid(named) if named else error) from None
+    check_size(found)
+    return tuple(found)
 
 
 def generated_in(live: Live, action: str, sent: JsonObject, normal: JsonObject) -> tuple[Location, ...]:

@@ -9,7 +9,7 @@ from datetime import timedelta
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client
+from temporalio.client import Client, ScheduleOverlapPolicy
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
@@ -83,6 +83,13 @@ class Courier:
         with suppress(SignoffError):
             if not await self.start(proposal_id):
                 await self.nudge(proposal_id)
+
+    async def sweep_now(self) -> None:
+        """Pending proposals then follow a change at once, rather than at the next sweep."""
+        with suppress(SignoffError):
+            async with _in_time():
+                schedule = self.client.get_schedule_handle(f"{wire.SWEEP}.{self.task_queue}")
+                await schedule.trigger(overlap=ScheduleOverlapPolicy.BUFFER_ONE)
 
     async def running(self) -> dict[str, str]:
         """The task queue of each running workflow. It may lag a little behind."""

@@ -14,7 +14,8 @@ import structlog
 from signoff import lifecycle
 from signoff.desk import Desk, intake
 from signoff.desk.reading import message_in, repeats_revision
-from signoff.ledger.reader import not_found, reader_keys
+from signoff.ledger import tags
+from signoff.ledger.reader import not_found
 from signoff.ledger.writer import Signed
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import refused
@@ -23,7 +24,7 @@ from signoff.model.envelope import Envelope, Kind, SigningKey, stand_in
 from signoff.model.errors import SignoffError, check_key, invalid
 from signoff.model.state import Sender, State, Status, proposal_id
 from signoff.model.values import Json, JsonObject, fingerprint
-from signoff.policy.approvers import may_read
+from signoff.policy.readers import may_read
 
 log = structlog.get_logger()
 
@@ -35,6 +36,8 @@ _BODIES: dict[Kind, type[bodies.Body]] = {
     "answer": bodies.AnswerBody,
     "revise": bodies.RevisionBody,
     "withdraw": bodies.WithdrawalBody,
+    "retract": bodies.WithdrawalBody,
+    "feedback": bodies.FeedbackBody,
     "settle": bodies.SettlementBody,
     "report": bodies.ReportBody,
     "claim": bodies.ClaimBody,
@@ -61,21 +64,20 @@ class Door:
 
     async def read(self, actor: str, proposal_id: str) -> State:
         state = await self.desk.get(proposal_id)
-        if not may_read(state, actor, self.desk.live.directory):
+        if not may_read(state, actor, self.desk.directory):
             raise not_found()
         return state
 
-    def reader_keys(self, actor: str) -> set[str] | None:
+    def readable_by(self, actor: str) -> set[str] | None:
         """What the ledger's lists are filtered by; None for someone who reads everything."""
-        directory = self.desk.live.directory
-        return None if directory.reads_everything(actor) else reader_keys([actor], directory.roles_of(actor))
+        return tags.readable_by(actor, self.desk.directory)
 
     async def propose(self, actor: str, key: str | None, body: Json) -> Answer:
         desk, deadline = self.desk, monotonic() + PATIENCE_SECONDS
         new_id = proposal_id(desk.deployment, actor, check_key(key))
         structlog.contextvars.bind_contextvars(proposal_id=new_id)
         bodies.ProposalBody.read(body)
-        envelope = self._seal("propose", actor, new_id, None, {**body, "idempotency_key": key})
+        envelope = self.seal("propose", actor, new_id, None, {**body, "idempotency_key": key})
         arrival = await asyncio.to_thread(intake.prepare, desk.live, Signed(envelope, self.key.public))
         step = await desk.ledger.write(lambda writer: intake.record(desk.live, writer, arrival))
         if step.refusal:
@@ -96,7 +98,7 @@ class Door:
             envelope = await self._vet(kind, actor, state, body)
         except SignoffError as refusal:
             await self.audit(kind, actor, proposal_id, refusal)
-            if may_read(state, actor, desk.live.directory) or refusal.errors:
+            if may_read(state, actor, desk.directory) or refusal.errors:
                 raise state.masking.error(refusal) from None
             raise SignoffError(refusal.code, f"{actor} may not {kind} this proposal.") from None
         if envelope is None:
@@ -150,20 +152,20 @@ class Door:
 
     async def _vet(self, kind: Kind, actor: str, state: State, body: Json) -> Envelope | None:
         """Try the message on the lifecycle, storing nothing. None if the sender has said this already."""
-        live = self.desk.live
         if kind in ("decide", "answer", "settle"):
-            check_separation(state, live.directory, actor, kind)
+            check_separation(state, self.desk.live.directory, actor, kind)
+            await self.desk.refresh()  # another replica may just have made them a delegate
         content = _BODIES[kind].read(body).model_dump()
         digest = content.pop("digest", None)
         if kind == "answer" and digest is None:  # a question never changes, so its id is as good
             digest = state.digest
-        envelope, now = self._seal(kind, actor, state.id, digest, content), self.desk.ledger.now()
-        message = await asyncio.to_thread(message_in, live, state, envelope, now)
+        envelope, now = self.seal(kind, actor, state.id, digest, content), self.desk.ledger.now()
+        message = await asyncio.to_thread(message_in, self.desk, state, envelope, now)
         if state.superseded_by:
             is_repeat = await self.desk.ledger.read(lambda r: repeats_revision(r, state, message, envelope))
             if is_repeat:
                 return None
-        trial = lifecycle.step(state, message, live.directory, now)
+        trial = lifecycle.step(state, message, self.desk.directory, now)
         if trial.refusal:
             raise trial.refusal
         return None if trial.repeat else envelope
@@ -177,7 +179,7 @@ class Door:
             return False
         return True
 
-    def _seal(
+    def seal(
         self, kind: Kind, actor: str, proposal_id: str, digest: str | None, body: JsonObject
     ) -> Envelope:
         if not self.is_trusted:  # or we would acknowledge messages that workers then ignore

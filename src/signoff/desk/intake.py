@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from signoff.config.live import Live
-from signoff.desk.arguments import generated_in, masking_for, normalise_args
+from signoff.desk.arguments import generated_in, masking_for, normalise_alternatives, normalise_args
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.admission import receive
 from signoff.lifecycle.draft import Step
@@ -26,7 +26,10 @@ def as_sent(envelope: Envelope) -> Request:
     given = {name: value for name, value in envelope.content.items() if name != "idempotency_key"}
     check_size(given)
     body = ProposalBody.read(given)
-    return Request.model_validate({**body.model_dump(), "evidence": body.evidence or ()})
+    alternatives = [each.model_dump(exclude_none=True) for each in body.alternatives or ()]
+    return Request.model_validate(
+        body.model_dump() | {"evidence": body.evidence or (), "alternatives": alternatives}
+    )
 
 
 def prepare(live: Live, signed: Signed) -> Arrival:
@@ -38,10 +41,11 @@ def prepare(live: Live, signed: Signed) -> Arrival:
     sent = as_sent(envelope)
     try:
         args = normalise_args(live, sent.action, sent.args)
+        alternatives = normalise_alternatives(live, sent)
         _check_on_behalf_of(live, envelope.actor, sent.on_behalf_of)
     except SignoffError as refusal:
         return Arrival(signed, sent, refusal)
-    return Arrival(signed, sent, sent.model_copy(update={"args": args}))
+    return Arrival(signed, sent, sent.model_copy(update={"args": args, "alternatives": alternatives}))
 
 
 def _check_on_behalf_of(live: Live, requester: str, person: str | None) -> None:
@@ -58,12 +62,16 @@ def record(live: Live, writer: Writer, arrival: Arrival) -> Step:
         return _again(writer, known, arrival)
     if isinstance(normal, SignoffError):
         raise normal
+    requests = (arrival.sent, normal)
+    spellings = [one.args for one in requests] + [
+        each.get("args", {}) for one in requests for each in one.alternatives
+    ]
     state = State(
         id=envelope.proposal_id,
         requester=envelope.actor,
         request=normal,
         generated=generated_in(live, normal.action, arrival.sent.args, normal.args),
-        masking=masking_for(live, normal.action, Masking(), arrival.sent.args, normal.args),
+        masking=masking_for(live, normal.action, Masking(), *spellings),
         origin=envelope.sender,
         received_at=writer.now,
         expires_at=writer.now + live.policy.longest_wait(normal.action),

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from signoff import lifecycle
-from signoff.config.live import Live
+from signoff.desk import Desk
 from signoff.desk.arguments import generated_in, masking_for, normalise_args
 from signoff.ledger.reader import Reader
 from signoff.lifecycle import messages as m
@@ -17,8 +17,8 @@ from signoff.model.values import canonical, check_size, fingerprint, tame_result
 NEEDS_HOOKS = ("revise", "claim")
 
 
-def message_in(live: Live, state: State, envelope: Envelope, now: datetime) -> m.Message:
-    sender, content = envelope.sender, envelope.content
+def message_in(desk: Desk, state: State, envelope: Envelope, now: datetime) -> m.Message:
+    live, sender, content = desk.live, envelope.sender, envelope.content
     check_size(content)
     match envelope.kind:
         case "decide":
@@ -29,6 +29,11 @@ def message_in(live: Live, state: State, envelope: Envelope, now: datetime) -> m
             return m.Answer(sender, answer.digest, answer.option, answer.text)
         case "withdraw":
             return m.Withdraw(sender, bodies.WithdrawalBody.read(content).comment)
+        case "retract":
+            return m.Retract(sender, bodies.WithdrawalBody.read(content).comment)
+        case "feedback":
+            feedback = bodies.FeedbackBody.read(content)
+            return m.GiveFeedback(sender, feedback.right, feedback.comment)
         case "settle":
             settlement = bodies.SettlementBody.read(content)
             return m.Settle(sender, settlement.applied, settlement.comment)
@@ -38,7 +43,7 @@ def message_in(live: Live, state: State, envelope: Envelope, now: datetime) -> m
             outcome = live.outcome(state.request.action, report.outcome, result)
             return m.Report(sender, fingerprint(report.permit), outcome, result, outcome != report.outcome)
         case "revise":
-            return _revision(live, state, envelope, now)
+            return _revision(desk, state, envelope, now)
         case "claim":
             claim = bodies.ClaimBody.read(content)
             action = live.action(state.request.action) if state.kind == "action" else None
@@ -46,14 +51,15 @@ def message_in(live: Live, state: State, envelope: Envelope, now: datetime) -> m
             return m.Claim(
                 sender, claim.permit_hash, datetime.fromisoformat(claim.valid_until), report_within
             )
-        case "propose":
-            raise invalid({"kind": "a proposal is not a message about one"})
+        case "propose" | "absence":
+            raise invalid({"kind": f"{envelope.kind} is not a message about a proposal"})
 
 
-def _revision(live: Live, state: State, envelope: Envelope, now: datetime) -> m.Revise:
+def _revision(desk: Desk, state: State, envelope: Envelope, now: datetime) -> m.Revise:
     body = bodies.RevisionBody.read({**envelope.content, "digest": envelope.digest})
+    live, directory = desk.live, desk.directory
     # Before validation, which can be costly. The clock may have called a backup by now.
-    check_reviser(lifecycle.step(state, m.Tick(), live.directory, now).state, live.directory, envelope.actor)
+    check_reviser(lifecycle.step(state, m.Tick(), directory, now).state, directory, envelope.actor)
     action, sent = state.request.action, state.masking.unmasked(body.args, state.request.args)
     args = normalise_args(live, action, sent)
     if state.kind == "plan" and live.inspecting_queues(args) - {live.queue_for(state)}:
@@ -74,7 +80,11 @@ def repeats_revision(reader: Reader, state: State, message: m.Message, envelope:
         return False
     successor = reader.get(state.superseded_by)
     origin = reader.origin(successor)
-    if origin is None or (origin.actor, origin.digest) != (envelope.actor, envelope.digest):
+    if (
+        origin is None
+        or origin.kind != "revise"
+        or (origin.actor, origin.digest) != (envelope.actor, envelope.digest)
+    ):
         return False
     pairs = ((message.args, successor.request.args), (envelope.body["args"], origin.body["args"]))
     return any(canonical(one) == canonical(other) for one, other in pairs)

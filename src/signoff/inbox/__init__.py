@@ -8,7 +8,7 @@ from starlette.middleware.sessions import SessionMiddleware
 from starlette.staticfiles import StaticFiles
 
 from signoff.desk.door import Door
-from signoff.inbox import cards, lists, pauses, signin
+from signoff.inbox import cards, cover, insights, lists, pauses, signin
 from signoff.inbox.web import SESSION_SECONDS, Inbox
 
 
@@ -24,5 +24,5 @@ def add_inbox(app: FastAPI, door: Door, local_tokens: Callable[[str], str | None
         https_only=https,
     )
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    for module in (lists, cards, pauses, signin):
+    for module in (lists, cards, cover, insights, pauses, signin):
         app.include_router(module.router, include_in_schema=False)

@@ -9,6 +9,7 @@ from fastapi import Query, Response
 from starlette.datastructures import FormData
 
 from signoff import lifecycle
+from signoff.desk import hindsight
 from signoff.desk.door import Answer
 from signoff.desk.presenting import present_event
 from signoff.facts import Facts, Row
@@ -26,6 +27,8 @@ from signoff.policy.approvers import awaited
 router = pages()
 
 MAX_BATCH = 50
+_PRECEDENTS = 5
+_YES = {"yes": True, "no": False}
 _UNCOUNTED = "Stored, but not counted yet. It may still be refused; the card will show it."
 
 
@@ -35,30 +38,34 @@ class Card:
     waiting_for: list[str]
     why_not: str | None  # why the viewer can't decide
     can: set[str]
+    acts_for: str | None  # whose authority the viewer's vote would use, if not their own
     replaced: list[Row]  # the arguments that a revision changed, as they were
 
 
 async def _card(me: Visit, state: State) -> Card:
     """What is offered is what the lifecycle would accept now, so the page can't disagree with the rules."""
     live, by, now = me.door.desk.live, Sender(actor=me.name), datetime.now(UTC)
+    directory = me.door.desk.directory
     tries: dict[str, m.Message] = {
         "decide": m.Decide(by, "approve", state.digest),
         "answer": m.Answer(by, state.digest, "cancel"),
         "revise": m.Revise(by, state.digest, {}, live.settings.max_revisions),
         "withdraw": m.Withdraw(by),
+        "retract": m.Retract(by),
+        "feedback": m.GiveFeedback(by, True),
         "settle": m.Settle(by, True, ""),
     }
-    steps = {name: lifecycle.step(state, message, live.directory, now) for name, message in tries.items()}
+    steps = {name: lifecycle.step(state, message, directory, now) for name, message in tries.items()}
     can = {name for name, step in steps.items() if not (step.refusal or step.repeat)}
     asked = steps[
         "settle" if state.status is Status.UNKNOWN else "answer" if state.kind == "question" else "decide"
     ]
     why_not = asked.refusal.detail if asked.refusal else "You have approved it." if asked.repeat else None
-    waiting = awaited(state, live.directory) if state.status is Status.PENDING else ()
+    waiting = awaited(state, directory) if state.status is Status.PENDING else ()
     shows_why = state.status in (Status.PENDING, Status.UNKNOWN)
-    return Card(
-        facts_of(me, state), sorted(waiting), why_not if shows_why else None, can, await _replaced(me, state)
-    )
+    cast = asked.state.votes[len(state.votes) :]
+    acts_for, why_not = cast[0].acting_for if cast else None, why_not if shows_why else None
+    return Card(facts_of(me, state), sorted(waiting), why_not, can, acts_for, await _replaced(me, state))
 
 
 async def _replaced(me: Visit, state: State) -> list[Row]:
@@ -77,9 +84,9 @@ async def show_card(me: Me, proposal_id: str, seen: str = "") -> Response:
     if is_poll(me.request) and seen == str(len(links)):
         return Response(status_code=204)
     state = await me.door.read(me.name, proposal_id)
-    return me.page(
-        "card.html", card=await _card(me, state), events=[present_event(link, state) for link in links]
-    )
+    card, events = await _card(me, state), [present_event(link, state) for link in links]
+    precedents = await hindsight.precedents(me.door, me.name, state.request.action, _PRECEDENTS, state)
+    return me.page("card.html", card=card, events=events, precedents=precedents)
 
 
 def _decision(form: FormData, digest: str) -> JsonObject:
@@ -91,7 +98,10 @@ def _decision(form: FormData, digest: str) -> JsonObject:
 
 @router.post("/proposals/{proposal_id}/{kind}")
 async def act(
-    me: Me, form: Form, proposal_id: str, kind: Literal["decide", "answer", "withdraw", "settle"]
+    me: Me,
+    form: Form,
+    proposal_id: str,
+    kind: Literal["decide", "answer", "retract", "feedback", "withdraw", "settle"],
 ) -> Response:
     comment = text(form, "comment").strip()
     try:
@@ -101,9 +111,12 @@ async def act(
             option = option_for(await me.door.desk.get(proposal_id), text(form, "choice"))
             body = {"option": option, "text": comment or None, "digest": text(form, "digest")}
             done = "Your answer is counted."
+        elif kind == "retract":
+            body, done = {}, "Your approval is taken back."
+        elif kind == "feedback":
+            body, done = {"right": _YES.get(text(form, "right")), "comment": comment or None}, "Noted."
         elif kind == "settle":
-            applied = {"yes": True, "no": False}.get(text(form, "applied"))
-            body, done = {"applied": applied, "comment": comment}, "Settled."
+            body, done = {"applied": _YES.get(text(form, "applied")), "comment": comment}, "Settled."
         else:
             body, done = {"comment": comment or None}, "Withdrawn. Nothing will run."
         answer = await me.door.send(kind, me.name, proposal_id, body)

@@ -35,4 +35,10 @@ def left(deadline: datetime) -> str:
     return f"{spell_duration(remaining)} left" if remaining.total_seconds() > 0 else "time is up"
 
 
-FILTERS: dict[str, Callable[..., Any]] = {"plain": plain, "literal": literal, "since": since, "left": left}
+FILTERS: dict[str, Callable[..., Any]] = {
+    "plain": plain,
+    "literal": literal,
+    "since": since,
+    "left": left,
+    "duration": spell_duration,
+}

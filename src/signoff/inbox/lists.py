@@ -10,8 +10,9 @@ from fastapi import Query, Response
 from signoff.desk.presenting import present
 from signoff.facts import Facts
 from signoff.inbox.web import Me, Visit, is_poll, pages
+from signoff.ledger import tags
 from signoff.ledger.listing import Listing, count, select
-from signoff.ledger.reader import Reader, reader_keys
+from signoff.ledger.reader import Reader
 from signoff.model.kinds import KINDS
 from signoff.model.state import State, Status
 from signoff.model.values import fingerprint
@@ -19,7 +20,7 @@ from signoff.model.values import fingerprint
 router = pages()
 
 PAGE_SIZE = 50
-View = Literal["queue", "mine", "history", "unknown"]
+View = Literal["queue", "review", "mine", "history", "unknown"]
 Words = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")]
 
 
@@ -28,13 +29,11 @@ def facts_of(me: Visit, state: State) -> Facts:
 
 
 def _listing(me: Visit, view: View) -> Listing:
-    readable = me.door.reader_keys(me.name)
-    if view == "queue":
-        # A proposal names a person as its reader exactly when they are barred from it or have voted.
-        roles = reader_keys([], me.door.desk.live.directory.roles_of(me.name))
-        return Listing(
-            roles, [Status.PENDING], unless=reader_keys([me.name], []), due_after=datetime.now(UTC)
-        )
+    readable = me.door.readable_by(me.name)
+    if view in ("queue", "review"):
+        mine = tags.awaiting(me.name, me.door.desk.directory, review=view == "review")
+        queue = Listing(None, [Status.PENDING], only=mine, due_after=datetime.now(UTC))
+        return queue if view == "queue" else Listing(None, only=mine)
     if view == "mine":
         return Listing(readable, requester=me.name)
     return Listing(readable, [Status.UNKNOWN] if view == "unknown" else [])
@@ -50,7 +49,7 @@ async def show_list(
     page: Annotated[int, Query(ge=1, le=100_000)] = 1,
     seen: str = "",
 ) -> Response:
-    whole = _listing(me, view)
+    whole, directory = _listing(me, view), me.door.desk.directory
     listing = replace(
         whole, action=action or None, words=q, statuses=whole.statuses or ([status] if status != "" else [])
     )
@@ -58,7 +57,10 @@ async def show_list(
     def read(reader: Reader) -> tuple[list[State], dict[str, int], int | None]:
         reader.hold_still()  # so that the counts are of the very list that is shown
         badges = {"queue": count(reader, whole if view == "queue" else _listing(me, "queue"))}
-        badges["unknown"] = count(reader, _listing(me, "unknown"))
+        badges |= {
+            "unknown": count(reader, _listing(me, "unknown")),
+            "review": count(reader, _listing(me, "review")),
+        }
         total = (badges[view] if listing == whole else count(reader, listing)) if view in badges else None
         return select(reader, listing, skip=(page - 1) * PAGE_SIZE, size=PAGE_SIZE + 1), badges, total
 
@@ -79,6 +81,8 @@ async def show_list(
         badges=badges,
         total=total,
         pauses=pauses,
+        covers=directory.delegators(me.name),
+        is_away=me.name in directory.away,
         filters={"q": q, "action": action, "status": status},
         actions=[*sorted(me.door.desk.live.actions), *KINDS],
         statuses=list(Status),

@@ -9,6 +9,7 @@ from typing import Any
 
 from signoff.client import AsyncGate, Gate, calls
 from signoff.client.running import Outcome
+from signoff.client.scripts import Script
 from signoff.client.telling import tell
 from signoff.integrations import _tools
 from signoff.integrations._tools import ASK_HUMAN, NOTIFY_HUMAN, AnyGate, Reply, ToolCall
@@ -65,7 +66,7 @@ def mark(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-def join(call: ToolCall) -> calls.Script[Reply]:
+def join(call: ToolCall) -> Script[Reply]:
     """`submit`, for a call whose reason may be lost or different when it comes again."""
     try:
         found = yield from calls.find(call.key)

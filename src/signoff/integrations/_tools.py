@@ -9,6 +9,7 @@ from typing import Any, Literal, TypeVar
 
 from signoff.client import AsyncGate, Gate, calls
 from signoff.client.running import Outcome, carry_out
+from signoff.client.scripts import Script
 from signoff.client.telling import tell, tell_error
 from signoff.client.transport import Body
 from signoff.model.errors import SignoffError
@@ -98,7 +99,7 @@ class Reply:
         return self.proposal is not None and self.proposal.status in ("succeeded", "answered", "notified")
 
 
-def submit(call: ToolCall) -> calls.Script[Reply]:
+def submit(call: ToolCall) -> Script[Reply]:
     """Propose the call, or find its proposal. It never runs the tool."""
     try:
         first = last = yield from _propose(call)
@@ -110,7 +111,7 @@ def submit(call: ToolCall) -> calls.Script[Reply]:
     return Reply("waiting" if waits else "ready", tell(Outcome(first, last)), Outcome(first, last))
 
 
-def finish(call: ToolCall, seconds: float | None = 0) -> calls.Script[Reply]:
+def finish(call: ToolCall, seconds: float | None = 0) -> Script[Reply]:
     """Also run the tool if it is cleared, having waited up to `seconds` for people. Safe to repeat."""
     try:
         return _reply((yield from carry_out((yield from _propose(call)), seconds)))
@@ -118,7 +119,7 @@ def finish(call: ToolCall, seconds: float | None = 0) -> calls.Script[Reply]:
         return _refused(error)
 
 
-def take_up(first: Proposal, seconds: float | None = 0) -> calls.Script[Reply]:
+def take_up(first: Proposal, seconds: float | None = 0) -> Script[Reply]:
     """`finish`, for a proposal that is at hand."""
     try:
         return _reply((yield from carry_out(first, seconds)))
@@ -126,16 +127,16 @@ def take_up(first: Proposal, seconds: float | None = 0) -> calls.Script[Reply]:
         return _refused(error)
 
 
-def run(gate: AnyGate, script: calls.Script[T], body: Body | None = None) -> T:
+def run(gate: AnyGate, script: Script[T], body: Body | None = None) -> T:
     """`body` must use its permit's `args`. It may give `Returned`, or raise `NotDone` or `Unclear`."""
     return gate._transport.run(script, body)
 
 
-async def arun(gate: AnyGate, script: calls.Script[T], body: Body | None = None) -> T:
+async def arun(gate: AnyGate, script: Script[T], body: Body | None = None) -> T:
     return await gate._transport.arun(script, body)
 
 
-def _propose(call: ToolCall) -> calls.Script[Proposal]:
+def _propose(call: ToolCall) -> Script[Proposal]:
     reason = call.reason.strip()[:4000] or f"The model called {call.action}, and gave no reason."
     return calls.propose(
         call.action,

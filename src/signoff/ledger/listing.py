@@ -1,14 +1,15 @@
 """Filtered lists of proposals. A list and its count share one condition, so they can't disagree."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from signoff.ledger import tables as t
-from signoff.ledger.reader import Reader, readable
+from signoff.ledger.reader import Reader
+from signoff.ledger.tags import has_any
 from signoff.model.state import State, Status
 from signoff.model.text import searchable
 
@@ -19,8 +20,9 @@ _P = t.proposals.c
 class Listing:
     readable_by: Collection[str] | None  # None for everything
     statuses: Collection[Status] = ()
-    unless: Collection[str] = ()  # readers whose proposals are left out
+    only: sa.ColumnElement[bool] | None = field(default=None, compare=False)
     due_after: datetime | None = None  # also sorts by deadline, rather than newest first
+    since: datetime | None = None
     requester: str | None = None
     action: str | None = None
     words: str = ""
@@ -28,10 +30,11 @@ class Listing:
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         optional: list[Any] = [
-            None if self.readable_by is None else readable(self.readable_by),
+            None if self.readable_by is None else has_any(self.readable_by),
             _P.status.in_(self.statuses) if self.statuses else None,
-            ~readable(self.unless) if self.unless else None,
+            self.only,
             _P.expires_at > self.due_after if self.due_after else None,
+            _P.received_at >= self.since if self.since else None,
             _P.requester == self.requester if self.requester else None,
             _P.action == self.action if self.action else None,
             _P.id == self.id if self.id else None,

@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from signoff.ledger import engines
 from signoff.ledger import tables as t
 from signoff.ledger.chain import Link
+from signoff.ledger.tags import has_any
 from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
 from signoff.model.ruling import Charge
@@ -55,14 +56,6 @@ class Backlog:
     pending: int
     oldest_pending: datetime | None
     unknown: int
-
-
-def reader_keys(names: Collection[str], roles: Collection[str]) -> set[str]:
-    return {f"name:{name}" for name in names} | {f"role:{role}" for role in roles}
-
-
-def readable(keys: Collection[str]) -> sa.Exists:
-    return sa.exists().where(t.readers.c.seq == t.proposals.c.seq, t.readers.c.reader.in_(keys))
 
 
 def token_hash(token: str) -> str:
@@ -124,7 +117,7 @@ class Reader:
         last, e = self.last_seq(), t.events.c
         query = LINKS.join(t.proposals, t.proposals.c.id == e.chain).where(e.seq > after, e.seq <= last)
         if readable_by is not None:
-            query = query.where(readable(readable_by))
+            query = query.where(has_any(readable_by))
         links = list(
             map(Link.from_row, self.connection.execute(query.order_by(e.seq).limit(size)).mappings())
         )

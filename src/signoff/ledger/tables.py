@@ -50,10 +50,11 @@ proposals = sa.Table(
     sa.Index("proposals_by_content", "content", "recovered_at"),
 )
 
-readers = sa.Table(
-    "readers",
+# What lists find proposals by; see `tags.py`.
+tags = sa.Table(
+    "tags",
     metadata,
-    sa.Column("reader", sa.Text, primary_key=True),  # name:lead or role:support_lead
+    sa.Column("tag", sa.Text, primary_key=True),
     sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False),
 )
 
@@ -144,4 +145,34 @@ tokens = sa.Table(
     sa.Column("hash", sa.Text, primary_key=True),
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("created_at", Moment, nullable=False),
+)
+
+# Each is kept as the envelope that a door signed, so that a worker can't make anyone a delegate.
+absences = sa.Table(
+    "absences",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("ends_at", Moment, nullable=False),
+    sa.Column("envelope", sa.Text, nullable=False),
+)
+
+# The cards that a person with a budget got on their latest day.
+interruptions = sa.Table(
+    "interruptions",
+    metadata,
+    sa.Column("person", sa.Text, primary_key=True),
+    sa.Column("day", sa.Text, nullable=False),
+    sa.Column("cards", sa.Integer, nullable=False),
+)
+
+# Keyed by the configured thresholds too, so that editing those starts afresh. The rest is JSON.
+thresholds = sa.Table(
+    "thresholds",
+    metadata,
+    sa.Column("action", sa.Text, primary_key=True),
+    sa.Column("requester", sa.Text, primary_key=True),
+    sa.Column("configured", sa.Text, primary_key=True),
+    sa.Column("present", sa.Text, nullable=False),
+    sa.Column("samples", sa.Text, nullable=False),
+    sa.Column("moves", sa.Text, nullable=False),
 )

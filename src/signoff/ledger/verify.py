@@ -127,6 +127,7 @@ def _as_told(links: list[Link]) -> dict[str, Json]:
     told: dict[str, Json] = {
         "args": {},
         "editors": [],
+        "adjusters": [],
         "votes": [],
         "steps": [],
         "children": [],
@@ -134,7 +135,12 @@ def _as_told(links: list[Link]) -> dict[str, Json]:
     }
     for link in links:
         if link.type == "voted":
-            told["votes"].append([link.actor, link.door, link.data["decision"], link.details.get("comment")])
+            vote = [link.actor, link.door, link.data["decision"], link.details.get("comment")]
+            told["votes"].append([*vote, link.data.get("acting_for"), link.details.get("option")])
+        elif link.type == "retracted":
+            told["votes"] = [vote for vote in told["votes"] if vote[0] not in link.data["voters"]]
+        elif link.type == "feedback":
+            told["feedback"] = [link.actor, link.data["right"], link.details.get("comment")]
         elif link.type == "late_failure":
             told["explanation"] = link.details["explanation"]
         elif link.type not in ("refused", "unclear", "not_sent", "late_reply", *DELIVERY_EVENTS):
@@ -148,9 +154,11 @@ def _as_stored(state: State) -> dict[str, Json]:
     stored = {
         **state.request.model_dump(mode="json"),
         **state.model_dump(mode="json", include={"status", "requester", "digest", "inspection", "result"}),
-        **state.model_dump(include={"supersedes", "superseded_by", "editors"}),
+        **state.model_dump(include={"supersedes", "superseded_by", "editors", "adjusters", "review_by"}),
         **state.model_dump(mode="json", include={"parent", "children", "steps"}),
         "received_at": state.received_at.isoformat(),
+        "feedback": state.feedback
+        and [state.feedback.sender.actor, state.feedback.right, state.feedback.comment],
         "votes": [vote.as_told() for vote in state.votes],
     }
     if ruling:

@@ -9,7 +9,8 @@ import sqlalchemy as sa
 
 from signoff.ledger import tables as t
 from signoff.ledger.chain import GATE, Link, dumps
-from signoff.ledger.reader import PostedCard, Reader, reader_keys, token_hash
+from signoff.ledger.reader import PostedCard, Reader, token_hash
+from signoff.ledger.tags import tags_of
 from signoff.lifecycle.draft import Step, refused
 from signoff.model.directory import Key
 from signoff.model.envelope import Envelope
@@ -18,7 +19,6 @@ from signoff.model.ruling import Charge
 from signoff.model.state import CLAIMED, Event, Sender, State, Status
 from signoff.model.text import searchable
 from signoff.model.values import JsonObject
-from signoff.policy import approvers
 
 _SEARCHED_CHARS = 1000
 _HEAD = (
@@ -82,7 +82,7 @@ class Writer(Reader):
             self.connection.execute(t.proposals.insert(), {"id": new.id, "seq": first, **values})
         else:
             self.connection.execute(_UPDATE, {"proposal": new.id, **values})
-        self._admit_readers(old, new)
+        self._retag(old, new)
         self._pass_resource(old, new)
         self._settle_charges(old, new)
         if step.successor:
@@ -190,13 +190,13 @@ class Writer(Reader):
         self.connection.execute(t.messages.insert(), {**key, **row})
         self.answered.add(proposal_id)
 
-    def _admit_readers(self, old: State | None, new: State) -> None:
-        known = reader_keys(*approvers.readers(old)) if old else set()
-        if added := reader_keys(*approvers.readers(new)) - known:
-            seq = sa.select(t.proposals.c.seq).where(t.proposals.c.id == new.id).scalar_subquery()
-            self.connection.execute(
-                t.readers.insert().values(seq=seq), [{"reader": key} for key in sorted(added)]
-            )
+    def _retag(self, old: State | None, new: State) -> None:
+        had, has = tags_of(old) if old else set(), tags_of(new)
+        seq = sa.select(t.proposals.c.seq).where(t.proposals.c.id == new.id).scalar_subquery()
+        if added := has - had:
+            self.connection.execute(t.tags.insert().values(seq=seq), [{"tag": tag} for tag in sorted(added)])
+        if gone := had - has:
+            self.connection.execute(t.tags.delete().where(t.tags.c.seq == seq, t.tags.c.tag.in_(gone)))
 
     def _pass_resource(self, old: State | None, new: State) -> None:
         holds = new.status in CLAIMED

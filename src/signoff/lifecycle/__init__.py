@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import assert_never
 
-from signoff.lifecycle import admission, clock, decisions, effect, plans, questions, revisions
+from signoff.lifecycle import admission, clock, decisions, effect, oversight, plans, questions, revisions
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import Draft, Step
 from signoff.model.directory import Directory
@@ -20,7 +20,7 @@ def step(state: State, message: m.Message, directory: Directory, now: datetime) 
     except SignoffError as refusal:
         if not isinstance(message, m.Sent):
             raise
-        draft.refuse(message.sender, type(message).__name__.lower(), refusal)
+        draft.refuse(message.sender, type(message).__name__.lower().removeprefix("give"), refusal)
     plans.start_if_cleared(draft)
     return draft.finish()
 
@@ -33,6 +33,14 @@ def _apply(draft: Draft, message: m.Message) -> None:
             admission.admit(draft, message)
         case m.ChildEnded():
             plans.child_ended(draft, message.child)
+        case m.Sample():
+            oversight.sample(draft, message)
+        case m.Summarise():
+            oversight.summarise(draft, message)
+        case m.GiveFeedback():
+            oversight.take_feedback(draft, message)
+        case m.Retract():
+            decisions.retract(draft, message)
         case m.Hold():
             draft.hold(message.why, message.cause)
         case m.Decide():

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from signoff.lifecycle import clock
+from signoff.lifecycle import clock, oversight, routing
 from signoff.lifecycle.draft import BY_SYSTEM, Draft, Step
 from signoff.lifecycle.messages import Admit
 from signoff.lifecycle.recheck import beyond_the_plan
@@ -10,7 +10,7 @@ from signoff.model.kinds import CALLS_UNDER, KINDS
 from signoff.model.ruling import Ruling
 from signoff.model.state import Event, Parent, Progress, Request, State, Status, child_id
 from signoff.model.values import JsonObject
-from signoff.policy import approvers
+from signoff.policy import approvers, calendars
 
 
 def receive(state: State) -> Step:
@@ -20,7 +20,11 @@ def receive(state: State) -> Step:
         "requester": state.requester,
     }
     if state.supersedes:
-        data |= {"supersedes": state.supersedes, "editors": list(state.editors)}
+        data |= {
+            "supersedes": state.supersedes,
+            "editors": list(state.editors),
+            "adjusters": list(state.adjusters),
+        }
     if state.parent:
         data |= {"parent": state.parent.model_dump(mode="json"), "editors": list(state.editors)}
     said = state.request.model_dump(mode="json", exclude={"action"})
@@ -28,30 +32,36 @@ def receive(state: State) -> Step:
 
 
 def request_at(parent: State, index: int) -> Request:
-    """What a plan's step or a question's option asks for."""
-    call = parent.request.args[CALLS_UNDER[parent.request.action]][index]
-    return parent.request.model_copy(update={"action": call["action"], "args": call["args"]})
+    """What a plan's step, a question's option or an alternative asks for. Alternatives count from 1."""
+    request = parent.request
+    if parent.kind == "action":
+        call = {"action": request.action, **request.alternatives[index - 1]}
+    else:
+        call = request.args[CALLS_UNDER[request.action]][index]
+    return request.model_copy(update={"action": call["action"], "args": call["args"], "alternatives": ()})
 
 
 def generated_at(parent: State, index: int) -> tuple[tuple[str | int, ...], ...]:
-    within = (CALLS_UNDER[parent.request.action], index, "args")
+    within = (CALLS_UNDER.get(parent.request.action), index, "args")
     return tuple(path[3:] for path in parent.generated if path[:3] == within)
 
 
 def new_child(draft: Draft, request: Request, index: int, after: Status | None = None) -> Draft:
     """A proposal in the parent's requester's name. The caller adds it to `draft.children`."""
     parent = draft.state
+    chooser = None if parent.kind == "plan" else parent.votes[-1].sender.actor
     child = State(
         id=child_id(parent.id, len(parent.children)),
         requester=parent.requester,
         request=request,
         generated=() if request.action in KINDS else generated_at(parent, index),
-        masking=parent.masking.of_call(request.action),
+        masking=parent.masking if parent.kind == "action" else parent.masking.of_call(request.action),
         origin=BY_SYSTEM,
         received_at=draft.now,
         expires_at=draft.now + (parent.expires_at - parent.received_at),
         editors=parent.editors,
-        parent=Parent(id=parent.id, kind=parent.kind, index=index, after=after),
+        revision=parent.revision if parent.kind == "action" else 0,
+        parent=Parent(id=parent.id, kind=parent.kind, index=index, chosen_by=chooser, after=after),
     )
     draft.set(children=(*parent.children, child.id))
     return Draft(child, draft.directory, draft.now, list(receive(child).events))
@@ -63,8 +73,8 @@ def admit(draft: Draft, message: Admit, progress: tuple[Progress, ...] = ()) -> 
     plan, link = message.plan, draft.state.parent
     if plan is None or link is None:
         return _rule(draft, message, progress)
-    # With its plan's stages, so that the last check holds it to them, and the plan's approvers can read it.
-    as_step = replace(message, ruling=message.ruling.model_copy(update={"stages": plan.stages}))
+    # With its plan's demands, so that the last check holds it to them, and the plan's approvers can read it.
+    as_step = replace(message, ruling=message.ruling.model_copy(update={"demands": plan.demands}))
     if message.ruling.effect == "deny":
         return _rule(draft, as_step, plan.progress)
     gap = beyond_the_plan(plan, link.index, message.inspection, draft.now)
@@ -83,25 +93,34 @@ def never_allowed(old: State, admit: Admit) -> Admit:
     """An approver could otherwise run what they wrote themselves. The rule that asked before asks again."""
     if admit.ruling.effect != "allow" or old.ruling is None:
         return admit
-    note = "an approver's revision always needs another person's approval"
-    return replace(admit, ruling=old.ruling.model_copy(update={"message": note}))
+    changes = {"message": "an approver's revision always needs another person's approval", "level": None}
+    if old.ruling.effect == "allow":  # it was asked about for doubt alone, and its limit still applies
+        kept = {"demands": old.ruling.demands, "adjustable": old.ruling.adjustable}
+        return replace(admit, ruling=admit.ruling.model_copy(update=changes | kept))
+    return replace(admit, ruling=old.ruling.model_copy(update=changes))
 
 
 def _rule(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> None:
-    ruling = message.ruling
+    ruling = oversight.within_budget(draft, message.ruling)
     if ruling.effect != "deny":
-        draft.set(expires_at=draft.state.received_at + ruling.expires_in)
-    seen, proof = _take(draft, message, progress)
-    asked = sorted(approvers.eligible_now(draft.state, draft.directory))
+        draft.set(expires_at=calendars.deadline(ruling, draft.state.received_at))
+    seen, proof = _take(draft, replace(message, ruling=ruling), progress)
+    state = draft.state
     if denial := _denial(draft, ruling):
         draft.move("denied", denial, details=seen, **proof)
-    elif draft.state.kind == "notice":
-        explanation = f"Sent to {draft.state.roles[0]}; no reply will come"
-        draft.move("notified", explanation, details=seen, to=asked, **proof)
-    elif ruling.effect == "allow":
+    elif state.kind == "notice":
+        told = approvers.principals(state, state.asks[0], draft.directory) | approvers.awaited(
+            state, draft.directory
+        )
+        draft.move(
+            "notified", f"Sent to {state.asks[0]}; no reply will come", details=seen, to=sorted(told), **proof
+        )
+    elif ruling.effect == "allow" and not ruling.demands:
         draft.move("allowed", f"Allowed by {ruling.rule}; it has not run yet", details=seen, **proof)
+        oversight.alert(draft)
     else:
-        draft.move("asked", clock.waiting_for(draft), details=seen, to=asked, **proof)
+        called = routing.call(draft)
+        draft.move("asked", routing.waiting_for(draft.state), details=seen, **called, **proof)
     clock.catch_up(draft)
 
 
@@ -111,19 +130,22 @@ def _cover(draft: Draft, message: Admit, plan: State) -> None:
     seen["votes"] = [vote.as_told() for vote in plan.votes]
     explanation = f"It has not run yet, but is cleared as a step of the plan {plan.id}"
     draft.move("covered", explanation, details=seen, plan_digest=plan.digest, **proof)
+    oversight.alert(draft)
 
 
 def _take(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> tuple[JsonObject, JsonObject]:
     """Keep the inspection and the ruling. Returns the details and the data of the event that proves them."""
     ruling = message.ruling
-    progress = progress or tuple(Progress() for _ in ruling.stages)
+    progress = progress or tuple(
+        Progress(opened_at=None if one.stage else draft.state.received_at) for one in ruling.demands
+    )
     draft.set(inspection=message.inspection, ruling=ruling, progress=progress, run_by=message.run_by)
     draft.set(digest=draft.state.compute_digest())
     proof: JsonObject = {
         "digest": draft.state.digest,
         "rule": ruling.rule,
         "rule_source": ruling.source,
-        "terms": ruling.model_dump(mode="json", include={"effect", "stages", "expires_in"}),
+        "terms": ruling.terms(),
         "policy_version": ruling.policy_version,
         "expires_at": draft.state.expires_at.isoformat(),
     }
@@ -146,11 +168,11 @@ def _because(message: str | None) -> str:
 
 def missing_approvers(draft: Draft, state: State) -> str | None:
     verb = {"question": "answer", "notice": "read"}.get(state.kind, "approve")
-    for stage in state.stages:
-        if not approvers.ever_approvable(state, stage, draft.directory):
-            roles = " or ".join(dict.fromkeys(stage.roles(len(stage.escalate))))
-            return (
-                f"nobody could ever {verb} it: it needs {stage.quorum} of {roles}, not counting"
-                " its requester, the person it acts for and its editors"
-            )
-    return None
+    never = approvers.never_met(state, draft.directory)
+    if not never or (state.kind == "question" and len(never) < len(state.asks)):
+        return None
+    others = " besides those who meet its other demands," * (len(state.asks) > 1)
+    return (
+        f"nobody could ever {verb} it: it needs {never[0].demand.quorum} of {never[0]},{others} not counting"
+        " its requester, the person it acts for and its editors"
+    )

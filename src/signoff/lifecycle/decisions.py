@@ -1,10 +1,10 @@
-"""Approval, rejection and withdrawal."""
+"""Approval, rejection, taking an approval back, and withdrawal."""
 
 from typing import Literal
 
-from signoff.lifecycle import clock
+from signoff.lifecycle import routing
 from signoff.lifecycle.draft import Draft, check_kind, saying
-from signoff.lifecycle.messages import Decide, Withdraw
+from signoff.lifecycle.messages import Decide, Retract, Withdraw
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.model.state import UNCLAIMED, Sender, State, Status, Vote
@@ -23,39 +23,95 @@ def decide(draft: Draft, message: Decide) -> None:
         return
     check_turn(draft, actor, "decide")
     check_digest(state, message.digest)
-
-    cast(draft, message.sender, message.decision, message.comment)
-    if message.decision == "reject":
-        draft.move(
-            "rejected", f"Rejected by {actor} and nothing ran{saying(message.comment)}", message.sender
-        )
-    elif not approvers.unmet(state, state.asks, draft.state.approvers, draft.directory):
-        counted = sorted(draft.state.approvers & approvers.eligible_now(state, draft.directory))
-        explanation = f"It has not run yet, but is {cleared_by(draft.state)}"
-        draft.move("approved", explanation, message.sender, by_all=counted)
+    if message.decision == "approve":
+        approve(draft, message.sender, message.comment)
     else:
-        draft.set(explanation=clock.waiting_for(draft))
+        who = cast(draft, message.sender, "reject", message.comment)
+        draft.move("rejected", f"Rejected by {who} and nothing ran{saying(message.comment)}", message.sender)
+
+
+def approve(draft: Draft, by: Sender, comment: str | None, option: str | None = None) -> None:
+    state, directory = draft.state, draft.directory
+    spent = {by.actor, _capacity(draft, by.actor)}
+    if len(state.open_asks) < len(state.asks) and not approvers.never_met(state, directory):
+        for ask in approvers.never_met(state, directory, without=spent):
+            needed = f"a later stage can't be met without them ({ask}), and a person counts once"
+            raise SignoffError("not_eligible", f"Someone other than {by.actor} must approve first: {needed}.")
+    cast(draft, by, "approve", comment, option)
+    routing.follow(draft, by)
 
 
 def check_turn(draft: Draft, actor: str, verb: str) -> None:
     state = draft.state
-    if state.asks and actor not in approvers.eligible_now(state, draft.directory):
+    if state.asks and not approvers.capacities(state, actor, draft.directory):
         what = "proposal" if state.kind == "action" else state.kind
-        roles = " or ".join(state.roles)
-        raise SignoffError("not_eligible", f"{actor} may not {verb} this {what}; it asks for {roles}.")
+        wanted = " or ".join(dict.fromkeys(map(str, state.open_asks)))
+        first = " first" * (len(state.open_asks) < len(state.asks))
+        raise SignoffError(
+            "not_eligible", f"{actor} may not {verb} this {what}; it asks for {wanted}{first}."
+        )
     if state.status not in (Status.RECEIVED, Status.PENDING):
         raise draft.too_late()
 
 
+def _capacity(draft: Draft, actor: str) -> str:
+    """A person has one vote. It is their own, unless it is of more use for someone whom they cover."""
+    state, directory = draft.state, draft.directory
+    have = approvers.counted(state, directory)
+    return max(
+        approvers.capacities(state, actor, directory),
+        key=lambda name: approvers.places_filled(state, have | {name}, directory),
+    )
+
+
 def cast(
-    draft: Draft, by: Sender, decision: Literal["approve", "reject", "answer"], comment: str | None
-) -> None:
-    state = draft.state
-    held = draft.directory.roles_of(by.actor)
-    stages = tuple(ask.index for ask in state.asks if held.intersection(ask.roles))
-    vote = Vote(sender=by, decision=decision, at=draft.now, comment=comment, stages=stages)
+    draft: Draft,
+    by: Sender,
+    decision: Literal["approve", "reject", "answer"],
+    comment: str | None,
+    option: str | None = None,
+) -> str:
+    """Returns the voter, as an explanation names them."""
+    state, principal = draft.state, _capacity(draft, by.actor)
+    acting_for = None if principal == by.actor else principal
+    vote = Vote(
+        sender=by, decision=decision, at=draft.now, comment=comment, option=option, acting_for=acting_for
+    )
     draft.set(votes=(*state.votes, vote))
-    draft.note("voted", by, {"comment": comment}, decision=decision, digest=state.digest)
+    said, more = {"comment": comment, "option": option}, {"acting_for": acting_for} if acting_for else {}
+    draft.note("voted", by, said, decision=decision, digest=state.digest, **more)
+    return by.actor + (f" for {acting_for}" if acting_for else "")
+
+
+def retract(draft: Draft, message: Retract) -> None:
+    """One's own approval, or one that a delegate gave in one's name."""
+    state, actor = draft.state, message.sender.actor
+    own = [
+        vote
+        for vote in state.votes
+        if vote.decision == "approve" and actor in (vote.sender.actor, vote.principal)
+    ]
+    if state.covered or state.status not in UNCLAIMED:
+        raise draft.too_late()
+    if not own and actor in state.retracted:
+        draft.repeat = True
+        return
+    if not own:
+        raise SignoffError("no_vote", f"{actor} has no approval on this proposal to take back.")
+    names = {name for vote in own for name in (vote.sender.actor, vote.principal)}
+    draft.set(votes=tuple(vote for vote in state.votes if vote not in own))
+    draft.set(retracted=tuple(dict.fromkeys([*state.retracted, actor])))
+    for ask in state.asks:
+        routing.advance(draft, ask, spent=tuple(name for name in ask.progress.spent if name not in names))
+    voters = [vote.sender.actor for vote in own]
+    draft.note("retracted", message.sender, {"comment": message.comment}, voters=voters)
+    left = approvers.counted(draft.state, draft.directory)
+    if state.status is Status.APPROVED and approvers.unmet(
+        draft.state, draft.state.asks, left, draft.directory
+    ):
+        draft.move("reopened", f"Nothing has run: {actor} took an approval back", message.sender)
+    if draft.state.status is Status.PENDING:
+        routing.follow(draft)
 
 
 def withdraw(draft: Draft, message: Withdraw) -> None:
@@ -67,6 +123,10 @@ def withdraw(draft: Draft, message: Withdraw) -> None:
     elif state.status in UNCLAIMED:
         explanation = f"Withdrawn by {actor} and nothing ran{saying(message.comment)}"
         draft.move("withdrawn", explanation, message.sender, {"comment": message.comment})
+    elif state.status is Status.RUNNING:
+        raise SignoffError(
+            "already_decided", f"The plan has started. To stop it, withdraw {state.children[-1]}."
+        )
     else:
         raise SignoffError("already_decided", draft.too_late().detail)
 
@@ -84,10 +144,3 @@ def check_separation(state: State, directory: Directory, actor: str, verb: str) 
 def check_digest(state: State, digest: str | None) -> None:
     if digest != state.digest or state.status is Status.RECEIVED:
         raise SignoffError("digest_mismatch", "That is not this proposal's digest; read the proposal again.")
-
-
-def cleared_by(state: State) -> str:
-    votes = [vote.sender.actor + (f' ("{vote.comment}")' if vote.comment else "") for vote in state.votes]
-    return (
-        f"approved by {' and '.join(votes)}" if votes else f"allowed by {state.ruling and state.ruling.rule}"
-    )

@@ -4,9 +4,10 @@ from datetime import timedelta
 
 from signoff.lifecycle import clock
 from signoff.lifecycle import messages as m
-from signoff.lifecycle.decisions import check_separation, cleared_by
+from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import BY_SYSTEM, Draft, check_kind, saying, sentence
 from signoff.lifecycle.recheck import objection
+from signoff.lifecycle.routing import cleared_by
 from signoff.model.errors import SignoffError
 from signoff.model.hooks import Ending
 from signoff.model.state import CLAIMED, Claim, Sender, Status

@@ -43,6 +43,17 @@ class ChildEnded:
 
 
 @dataclass(frozen=True)
+class Sample:
+    draw: float  # uniform, from 0 up to 1
+
+
+@dataclass(frozen=True)
+class Summarise:
+    person: str
+    waiting: int = 0  # how many proposals the message tells of; 0 if another proposal carries it
+
+
+@dataclass(frozen=True)
 class Hold:
     why: str
     cause: str | None = None
@@ -98,6 +109,17 @@ class Withdraw(Sent):
 
 
 @dataclass(frozen=True)
+class Retract(Sent):
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
+class GiveFeedback(Sent):
+    right: bool
+    comment: str | None = None
+
+
+@dataclass(frozen=True)
 class Revise(Sent):
     digest: str | None
     args: JsonObject
@@ -136,6 +158,8 @@ Message = (
     Tick
     | Admit
     | ChildEnded
+    | Sample
+    | Summarise
     | Hold
     | Execute
     | Attempted
@@ -143,6 +167,8 @@ Message = (
     | Decide
     | Answer
     | Withdraw
+    | Retract
+    | GiveFeedback
     | Revise
     | Claim
     | Report

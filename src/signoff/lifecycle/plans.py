@@ -3,12 +3,12 @@
 from typing import Any
 
 from signoff.lifecycle import admission
-from signoff.lifecycle.decisions import cleared_by
 from signoff.lifecycle.draft import Draft
 from signoff.lifecycle.messages import Admit
+from signoff.lifecycle.routing import cleared_by
 from signoff.model.directory import OPERATOR
 from signoff.model.kinds import QUESTION
-from signoff.model.ruling import Ruling, Stage
+from signoff.model.ruling import Demand, Ruling
 from signoff.model.state import Progress, State, Status, StepRun
 from signoff.model.values import JsonObject
 
@@ -49,11 +49,14 @@ def _begin(draft: Draft, index: int) -> None:
 def _ask(draft: Draft, index: int, ended: State) -> None:
     """Whoever could decide the plan is asked, backups that were called included; else the operators."""
     plan = draft.state
-    stages = tuple(ask.stage.model_copy(update={"quorum": 1}) for ask in plan.asks) or (Stage(role=OPERATOR),)
+    anyone = (
+        ask.demand.model_copy(update={"quorum": 1, "stage": 0, "group": ask.index}) for ask in plan.asks
+    )
+    demands = tuple(anyone) or (Demand(role=OPERATOR),)
     text = (
         f"In the plan, {_named(plan, index)} ended as {ended.status}. Retry it, skip it, or cancel the rest?"
     )
-    args = {"question": text, "role": stages[0].role, "options": [], "blocking": True}
+    args = {"question": text, "role": demands[0].role or str(plan.asks[0]), "options": [], "blocking": True}
     request = plan.request.model_copy(
         update={
             "action": QUESTION,
@@ -68,9 +71,9 @@ def _ask(draft: Draft, index: int, ended: State) -> None:
         effect="require_approval",
         policy_version=plan.ruling.policy_version if plan.ruling else "",
         expires_in=plan.expires_at - plan.received_at,
-        stages=stages,
+        demands=demands,
     )
-    called = tuple(Progress(escalations=progress.escalations) for progress in plan.progress)
+    called = tuple(Progress(opened_at=draft.now, escalations=each.escalations) for each in plan.progress)
     admission.admit(question, Admit(None, ruling), called)
     draft.children.append(question.finish())
     _mark(draft, index, status="stuck", ended_as=ended.status)

@@ -1,15 +1,15 @@
 """The last look before an attempt: does the clearance still hold?"""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 from signoff.lifecycle.draft import Draft
 from signoff.lifecycle.messages import Recheck
 from signoff.model.hooks import Inspection
-from signoff.model.ruling import Ruling, Stage
+from signoff.model.ruling import Demand, Ruling
 from signoff.model.state import Ask, Progress, State
 from signoff.model.values import JsonObject, canonical
-from signoff.policy import approvers
+from signoff.policy import approvers, calendars, escalation
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ def objection(draft: Draft, recheck: Recheck) -> Objection | None:
         return Objection("request", recheck.flaw)
     if moved := _moved(state.inspection or Inspection(), recheck.inspection or Inspection()):
         return moved
-    if approvers.unmet(state, state.asks, state.approvers & recheck.signed, draft.directory):
+    if approvers.unmet(
+        state, state.asks, approvers.counted(state, draft.directory, recheck.signed), draft.directory
+    ):
         return Objection(
             "authority", "an approver has lost the authority, or the key, that they approved with"
         )
@@ -50,7 +52,8 @@ def beyond_the_plan(plan: State, index: int, fresh: Inspection | None, now: date
     if seen.resource is None or seen.resource not in changed:
         return _moved(seen, fresh)
     # The plan itself has moved the version, so what is left to hold the step to is what it would change.
-    if _part(seen, "resource", "diff") != _part(fresh, "resource", "diff"):
+    compared = ("resource", "diff") if seen.diff else ("resource", "diff", "summary", "records")
+    if _part(seen, *compared) != _part(fresh, *compared):
         return Objection("precondition", "it would no longer make the change that was shown with its plan")
     return None
 
@@ -78,23 +81,32 @@ def _part(inspection: Inspection, *names: str) -> bytes:
 
 def _tightened(draft: Draft, recheck: Recheck, original: Ruling) -> Objection | None:
     state, present = draft.state, recheck.ruling
-    rule, waited = present.rule or "policy", draft.now - state.received_at
+    rule = present.rule or "policy"
     if present.effect == "deny":
         return Objection(
             "policy", f"{rule} now denies it" + (f": {present.message}" if present.message else "")
         )
-    if present.effect == original.effect and waited >= present.expires_in:
+    if present.effect == original.effect and draft.now >= calendars.deadline(present, state.received_at):
         return Objection("policy", f"{rule} now gives it an earlier deadline, which has passed")
-    asks = [_as_it_would_stand(draft, index, stage) for index, stage in enumerate(present.stages)]
-    for ask in approvers.unmet(state, asks, state.approvers & recheck.signed, draft.directory):
-        return Objection("policy", f"{rule} now needs approval by {ask.stage.quorum} of {ask.stage.role}")
+    asks = [_as_it_would_stand(draft, index, demand) for index, demand in enumerate(present.demands)]
+    for ask in approvers.unmet(
+        state, asks, approvers.counted(state, draft.directory, recheck.signed), draft.directory
+    ):
+        return Objection("policy", f"{rule} now needs approval by {ask.demand.quorum} of {ask}")
     return None
 
 
-def _as_it_would_stand(draft: Draft, index: int, stage: Stage) -> Ask:
-    state = draft.state
-    due = approvers.escalations_due(state, stage, draft.now - state.received_at, draft.directory)
-    for ask in state.asks:  # backups who were called early stay called
-        if stage.roles(ask.progress.escalations) == ask.stage.roles(ask.progress.escalations):
-            due = max(due, ask.progress.escalations)
-    return Ask(index, stage, Progress(escalations=due))
+def _as_it_would_stand(draft: Draft, index: int, demand: Demand) -> Ask:
+    """A demand of the present policy, had it been there from the start."""
+    state, progress = draft.state, Progress(opened_at=draft.state.received_at)
+    for old in state.open_asks:  # backups who were called early stay called
+        called = old.progress.escalations
+        if (demand.people, demand.roles(called)) == (
+            old.demand.people,
+            old.roles,
+        ) and called >= progress.escalations:
+            progress = Progress(opened_at=old.progress.opened_at, escalations=called)
+    ask, directory = Ask(index, demand, progress), replace(draft.directory, over_budget=frozenset())
+    while escalation.cause_of_next(state, ask, directory, draft.now):
+        ask = escalation.widened(ask)
+    return ask

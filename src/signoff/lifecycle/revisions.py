@@ -1,5 +1,6 @@
 """Replace a proposal with a new one, which starts with no votes."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from signoff.lifecycle import admission, plans
@@ -8,7 +9,9 @@ from signoff.lifecycle.draft import Draft, check_kind, saying
 from signoff.lifecycle.messages import Revise
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
+from signoff.model.ruling import Ruling
 from signoff.model.state import UNCLAIMED, State, Status, successor_id
+from signoff.model.values import JsonObject, canonical
 from signoff.policy import approvers
 
 _MAY_BE_PROPOSED_AGAIN = (Status.STALE, Status.EXPIRED)
@@ -19,10 +22,17 @@ def revise(draft: Draft, message: Revise) -> None:
     _vet(draft, message)
     if message.admit is None:
         return
-    new = Draft(successor(old, message, draft.now), draft.directory, draft.now)
-    new.events += admission.receive(new.state).events
-    is_own = actor == old.requester
-    admission.admit(new, message.admit if is_own else admission.never_allowed(old, message.admit))
+    admit = message.admit if actor == old.requester else admission.never_allowed(old, message.admit)
+    made = successor(old, message, draft.now)
+    # Both the rule that asked and the one that asks now must let an approver make this change.
+    if actor != old.requester and all(_adjusts(old, message.args, one) for one in (old.ruling, admit.ruling)):
+        adjusters = tuple(dict.fromkeys([*old.adjusters, actor]))
+        made = made.model_copy(update={"editors": old.editors, "adjusters": adjusters})
+        admit = replace(
+            admit, ruling=admit.ruling.model_copy(update={"message": message.admit.ruling.message})
+        )
+    new = Draft(made, draft.directory, draft.now, list(admission.receive(made).events))
+    admission.admit(new, admit)
     if shortage := admission.missing_approvers(draft, new.state):
         raise SignoffError("no_approver", f"The revision was not made, because {shortage}.")
 
@@ -42,11 +52,31 @@ def check_reviser(old: State, directory: Directory, actor: str) -> None:
     check_kind(old, "revised", "action", "plan")
     if old.plan_id:
         raise SignoffError("wrong_kind", f"This is a step of the plan {old.plan_id}, so it can't be revised.")
-    mends_own_edit = actor in old.editors and actor in directory.holders(old.roles)
-    if not (actor == old.requester or mends_own_edit or actor in approvers.eligible_now(old, directory)):
+    # An editor who could otherwise decide it may mend their own edit.
+    others = old.model_copy(update={"editors": tuple(name for name in old.editors if name != actor)})
+    if actor != old.requester and not approvers.capacities(others, actor, directory):
         raise SignoffError(
             "not_eligible", "Only the requester or an eligible approver may revise a proposal."
         )
+
+
+def _adjusts(old: State, args: JsonObject, ruling: Ruling | None) -> bool:
+    def may(name: str) -> bool:
+        way, before, after = (
+            ruling.adjustable.get(name) if ruling else None,
+            old.request.args.get(name),
+            args.get(name),
+        )
+        are_numbers = all(type(value) in (int, float) for value in (before, after))
+        return way == "any" or (are_numbers and way == ("lower" if after < before else "raise"))  # type: ignore[operator]
+
+    def form(values: JsonObject, name: str) -> bytes | None:
+        return canonical(values[name]) if name in values else None
+
+    changed = [
+        name for name in {*old.request.args, *args} if form(old.request.args, name) != form(args, name)
+    ]
+    return bool(changed) and all(map(may, changed))
 
 
 def _vet(draft: Draft, message: Revise) -> None:
@@ -78,5 +108,6 @@ def successor(old: State, message: Revise, now: datetime) -> State:
         expires_at=now + (old.expires_at - old.received_at),
         revision=old.revision + 1,
         editors=old.editors if actor in (old.requester, *old.editors) else (*old.editors, actor),
+        adjusters=old.adjusters,
         supersedes=old.id,
     )

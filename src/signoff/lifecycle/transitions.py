@@ -26,6 +26,7 @@ TRANSITIONS: Mapping[S, Mapping[str, S]] = {
     S.APPROVED: {
         "claimed": S.EXECUTING,
         "started": S.RUNNING,
+        "reopened": S.PENDING,
         "stale": S.STALE,
         "expired": S.EXPIRED,
         "withdrawn": S.WITHDRAWN,

@@ -71,22 +71,28 @@ class _Grounds(_Origin):
     confidence: float | None = Field(None, ge=0, le=1)
 
 
-class ProposalBody(_Grounds, _Call):
-    pass
-
-
-class Option(Body):
+class Alternative(Body):
     """Text alone stands for `{"label": text}`."""
 
     label: Annotated[Words, Field(max_length=200)]
-    id: Annotated[Words, Field(max_length=200)] | None = Field(None, description="The label, by default.")
-    action: str | None = Field(None, description="Proposed, with `args`, if this option is chosen.")
-    args: dict[str, Any] | None = None
+    args: dict[str, Any] | None = Field(None, description="Proposed instead, if it is chosen.")
 
     @model_validator(mode="before")
     @classmethod
     def _from_text(cls, given: Any) -> Any:
         return {"label": given} if isinstance(given, str) else given
+
+
+class ProposalBody(_Grounds, _Call):
+    doubt: Comment | None = Field(None, description="Why you are unsure.")
+    alternatives: list[Alternative] | None = Field(None, max_length=MAX_OPTIONS - 1)
+
+
+class Option(Alternative):
+    """Text alone stands for `{"label": text}`."""
+
+    id: Annotated[Words, Field(max_length=200)] | None = Field(None, description="The label, by default.")
+    action: str | None = Field(None, description="Proposed, with `args`, if this option is chosen.")
 
     @model_validator(mode="after")
     def _is_a_whole_call(self) -> Self:
@@ -146,6 +152,20 @@ class RevisionBody(Body):
 
 class WithdrawalBody(Body):
     comment: Comment | None = None
+
+
+class FeedbackBody(Body):
+    right: bool = Field(description="Was the action the right one?")
+    comment: Comment | None = None
+
+
+class AbsenceBody(Body):
+    """A time is RFC 3339 with a zone, or a whole day in the person's own time zone."""
+
+    starts: str | None = Field(None, max_length=40, description="Now, by default.")
+    ends: str = Field(max_length=40)
+    delegate: str | None = Field(None, description="A person who may decide for you meanwhile.")
+    person: str | None = Field(None, description="An operator may mark someone else away, with no delegate.")
 
 
 class SettlementBody(Body):

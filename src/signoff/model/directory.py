@@ -7,9 +7,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Literal
+from zoneinfo import ZoneInfo, available_timezones
 
-from pydantic import AfterValidator, field_validator
+from pydantic import AfterValidator, Field, StrictInt, field_validator
 
+from signoff.model.errors import suggest
 from signoff.model.values import Frozen
 
 SYSTEM = "system"
@@ -33,6 +35,16 @@ def _address(text: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_address)]
+
+
+def _time_zone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (LookupError, ValueError, OSError):
+        raise ValueError(f"unknown time zone {name!r}{suggest(name, available_timezones())}") from None
+
+
+TimeZone = Annotated[str, AfterValidator(_time_zone)]
 ChannelName = Literal["mail", "slack", "feishu"]
 
 
@@ -62,6 +74,8 @@ class Person(Frozen):
     feishu: Name | None = None
     oidc_subject: str | None = None
     notify: tuple[ChannelName, ...] | None = None
+    time_zone: TimeZone = "UTC"
+    daily_budget: Annotated[StrictInt, Field(ge=0)] | None = None
     keys: tuple[Key, ...] = ()
 
     def account_on(self, channel: str) -> str | None:
@@ -86,6 +100,9 @@ class Directory:
     people: Mapping[str, Person] = field(default_factory=dict)
     services: Mapping[str, Service] = field(default_factory=dict)
     api_keys: tuple[Key, ...] = ()
+    # These two come from the ledger, and hold for one moment.
+    away: Mapping[str, str | None] = field(default_factory=dict)  # each with their delegate
+    over_budget: frozenset[str] = frozenset()
 
     def __contains__(self, name: object) -> bool:
         return name in self.people or name in self.services
@@ -97,6 +114,11 @@ class Directory:
     def holders(self, roles: Iterable[str]) -> frozenset[str]:
         wanted = set(roles)
         return frozenset(name for name, person in self.people.items() if wanted.intersection(person.roles))
+
+    def delegators(self, name: str) -> list[str]:
+        """Those for whom a person may decide just now."""
+        found = (away for away, delegate in self.away.items() if delegate == name and away in self.people)
+        return sorted(found) if name in self.people else []
 
     def is_operator(self, name: str) -> bool:
         return name in self.people and OPERATOR in self.people[name].roles

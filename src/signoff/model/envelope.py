@@ -19,7 +19,19 @@ from signoff.model.errors import SignoffError
 from signoff.model.state import Sender
 from signoff.model.values import Frozen, JsonObject, canonical, exact, fingerprint, parse
 
-Kind = Literal["propose", "decide", "answer", "revise", "withdraw", "settle", "claim", "report"]
+Kind = Literal[
+    "propose",
+    "decide",
+    "answer",
+    "revise",
+    "withdraw",
+    "settle",
+    "claim",
+    "report",
+    "retract",
+    "feedback",
+    "absence",
+]
 Label = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,128}$")]
 
 TEMPORAL_DOOR = "temporal"

@@ -1,13 +1,28 @@
 """What policy said about one proposal, kept whole so that later edits can't loosen it."""
 
-from datetime import timedelta
+from datetime import date, timedelta
 from typing import Literal
+
+from pydantic import Field
 
 from signoff.model.values import Frozen, JsonObject
 
 DEFAULT_EXPIRY = timedelta(minutes=30)
 
 Effect = Literal["allow", "deny", "require_approval"]
+Level = Literal["silent", "notify", "confirm", "escalate"]
+Thresholds = dict[Level, float]  # the least confidence for each level in use, from the highest down
+Adjustment = Literal["any", "lower", "raise"]
+
+CONFIDENT: tuple[Level, ...] = ("silent", "notify")
+DOUBTFUL: tuple[Level, ...] = ("confirm", "escalate")
+
+
+class Calendar(Frozen):
+    time_zone: str
+    shifts: tuple[tuple[int, int, int], ...]  # weekday from Monday as 0, then minutes since its midnight
+    holidays: str | None = None
+    closed: tuple[date, ...] = ()
 
 
 class Escalation(Frozen):
@@ -15,16 +30,22 @@ class Escalation(Frozen):
     to: str
 
 
-class Stage(Frozen):
-    """One demand for approvals. A plan has those of all its steps, side by side."""
+class Demand(Frozen):
+    """So many approvals, from the holders of a role or from the people that a fact names."""
 
-    role: str
+    role: str | None = None
+    fact: str | None = None
+    people: tuple[str, ...] = ()
     quorum: int = 1
     remind_after: timedelta | None = None
     escalate: tuple[Escalation, ...] = ()
+    calendar: Calendar | None = None  # for those timers
+    stage: int = 0  # it opens once the earlier stages of its group are met
+    group: int = 0  # a person counts once in each. A rule has one, and a plan those of all its steps
 
     def roles(self, escalations: int) -> tuple[str, ...]:
-        return (self.role, *(step.to for step in self.escalate[:escalations]))
+        backups = (step.to for step in self.escalate[:escalations])
+        return tuple(dict.fromkeys(filter(None, (self.role, *backups))))
 
 
 class Charge(Frozen):
@@ -36,12 +57,39 @@ class Charge(Frozen):
     amount: float
 
 
+class Grading(Frozen):
+    """How an `allow` rule adds oversight where the requester is unsure."""
+
+    thresholds: Thresholds  # as configured
+    learning_rate: float
+    over_budget: Literal["wait", "run"]
+    demand: Demand
+
+
+class Sampling(Frozen):
+    share: float
+    role: str
+
+
 class Ruling(Frozen):
+    """People are asked if it has `demands`, which an `allow` has too where its level calls for them."""
+
     effect: Effect
     policy_version: str
     rule: str | None = None
     source: JsonObject | None = None  # the rule as it was written
     message: str | None = None
     expires_in: timedelta = DEFAULT_EXPIRY
-    stages: tuple[Stage, ...] = ()
+    expiry_calendar: Calendar | None = None
+    demands: tuple[Demand, ...] = ()
+    adjustable: dict[str, Adjustment] = Field(default_factory=dict)
     charge: Charge | None = None
+    sampling: Sampling | None = None
+    grading: Grading | None = None
+    level: Level | None = None
+    thresholds: Thresholds | None = None  # as learned, which gave that level
+    over_budget: bool = False  # its level asked for a person, but all were past their budget
+
+    def terms(self) -> JsonObject:
+        """All that holds nobody's words."""
+        return self.model_dump(mode="json", exclude={"policy_version", "rule", "source", "message", "charge"})

@@ -11,7 +11,7 @@ from signoff.model.directory import SYSTEM
 from signoff.model.hooks import Call, Inspection
 from signoff.model.kinds import KINDS, Kind
 from signoff.model.masking import Masking
-from signoff.model.ruling import Ruling, Stage
+from signoff.model.ruling import Demand, Level, Ruling
 from signoff.model.values import Frozen, Json, JsonObject, fingerprint
 
 
@@ -39,7 +39,7 @@ UNCLAIMED = frozenset({Status.RECEIVED, Status.PENDING, Status.APPROVED})
 CLAIMED = frozenset({Status.EXECUTING, Status.UNKNOWN})
 OPEN = UNCLAIMED | CLAIMED | {Status.RUNNING}
 
-ASKING_EVENTS = ("asked", "reminded", "escalated")
+ASKING_EVENTS = ("asked", "reminded", "escalated", "stage_opened", "reassigned")
 DELIVERY_EVENTS = ("delivery_failed", "delivered")
 
 # Spelt out, so that a field added to either model leaves the digests of stored proposals as they are.
@@ -76,6 +76,8 @@ class Request(Frozen):
     on_behalf_of: str | None = None
     confidence: float | None = None
     reference: str | None = None
+    doubt: str | None = None
+    alternatives: tuple[JsonObject, ...] = ()  # each a `label`, and perhaps other `args` for the action
 
 
 class Sender(Frozen):
@@ -91,12 +93,31 @@ class Vote(Frozen):
     decision: Literal["approve", "reject", "answer"]
     at: datetime
     comment: str | None = None
-    stages: tuple[int, ...] = ()  # those that the voter was eligible for
+    option: str | None = None
     acting_for: str | None = None
+
+    @property
+    def principal(self) -> str:
+        """Whose authority it uses."""
+        return self.acting_for or self.sender.actor
 
     def as_told(self) -> list[str | None]:
         """What the audit trail must agree with."""
-        return [self.sender.actor, self.sender.door, self.decision, self.comment]
+        return [
+            self.sender.actor,
+            self.sender.door,
+            self.decision,
+            self.comment,
+            self.acting_for,
+            self.option,
+        ]
+
+
+class Feedback(Frozen):
+    sender: Sender
+    right: bool
+    at: datetime
+    comment: str | None = None
 
 
 class Claim(Frozen):
@@ -108,23 +129,34 @@ class Claim(Frozen):
 
 
 class Progress(Frozen):
-    """How far one stage's timers have come."""
+    """How far one demand has come."""
 
+    opened_at: datetime | None = None
     escalations: int = 0
     reminded: bool = False
+    spent: tuple[str, ...] = ()  # whose approvals met the stages before it
+    seated: tuple[str, ...] = ()  # whose meet it, as last worked out; only for showing
 
 
 @dataclass(frozen=True)
 class Ask:
-    """A stage as it stands."""
+    """A demand as it stands."""
 
     index: int
-    stage: Stage
+    demand: Demand
     progress: Progress
 
     @property
     def roles(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(self.stage.roles(self.progress.escalations)))
+        return self.demand.roles(self.progress.escalations)
+
+    @property
+    def is_open(self) -> bool:
+        return self.progress.opened_at is not None
+
+    def __str__(self) -> str:
+        named = self.demand.people or ((f"whoever {self.demand.fact} names",) if self.demand.fact else ())
+        return " or ".join((*named, *self.roles))
 
 
 class Parent(Frozen):
@@ -133,6 +165,7 @@ class Parent(Frozen):
     id: str
     kind: Kind
     index: int
+    chosen_by: str | None = None
     after: Status | None = None  # how the step's last try ended, if this one is a retry
 
 
@@ -159,24 +192,31 @@ class State(Frozen):
 
     revision: int = 0
     editors: tuple[str, ...] = ()
+    adjusters: tuple[str, ...] = ()  # changed only what the rule lets them, so they may still approve
     supersedes: str | None = None
     superseded_by: str | None = None
 
     parent: Parent | None = None
     children: tuple[str, ...] = ()
     steps: tuple[StepRun, ...] = ()
-    covered: bool = False  # by its plan's approval, whose votes and stages it then has
+    covered: bool = False  # by its plan's approval, whose votes and demands it then has
 
     inspection: Inspection | None = None
     digest: str | None = None
     ruling: Ruling | None = None
-    progress: tuple[Progress, ...] = ()  # one for each of the ruling's stages
+    progress: tuple[Progress, ...] = ()  # one for each of the ruling's demands
+    told: tuple[str, ...] = ()  # who has been asked
+    deferred: tuple[str, ...] = ()  # those of them who were past their budget, and got no message
+    summarised: tuple[str, ...] = ()  # those of them who have since had it in a summary
     votes: tuple[Vote, ...] = ()
+    retracted: tuple[str, ...] = ()  # who has taken an approval back
 
     held: str | None = None
     claim: Claim | None = None
     result: Json = None
     late_success: bool = False
+    review_by: str | None = None  # the role that is asked, afterwards, whether it was right
+    feedback: Feedback | None = None
 
     @property
     def final(self) -> bool:
@@ -192,18 +232,42 @@ class State(Frozen):
         return self.parent.id if self.parent and self.parent.kind == "plan" else None
 
     @property
-    def stages(self) -> tuple[Stage, ...]:
-        return self.ruling.stages if self.ruling else ()
+    def demands(self) -> tuple[Demand, ...]:
+        return self.ruling.demands if self.ruling else ()
 
     @property
     def asks(self) -> list[Ask]:
-        pairs = zip(self.stages, chain(self.progress, repeat(Progress())), strict=False)
-        return [Ask(index, stage, progress) for index, (stage, progress) in enumerate(pairs)]
+        pairs = zip(self.demands, chain(self.progress, repeat(Progress())), strict=False)
+        return [Ask(index, demand, progress) for index, (demand, progress) in enumerate(pairs)]
+
+    @property
+    def open_asks(self) -> list[Ask]:
+        return [ask for ask in self.asks if ask.is_open]
 
     @property
     def roles(self) -> tuple[str, ...]:
         """All that have been called on."""
-        return tuple(dict.fromkeys(role for ask in self.asks for role in ask.roles))
+        return tuple(dict.fromkeys(role for ask in self.open_asks for role in ask.roles))
+
+    @property
+    def named(self) -> frozenset[str]:
+        """The people who have been called on by name."""
+        return frozenset(name for ask in self.open_asks for name in ask.demand.people)
+
+    @property
+    def level(self) -> Level | None:
+        return self.ruling.level if self.ruling else None
+
+    @property
+    def takes_answers(self) -> bool:
+        return self.kind == "question" or (
+            self.level == "escalate" and bool(self.demands) and not self.covered
+        )
+
+    @property
+    def revisers(self) -> tuple[str, ...]:
+        """The approvers who have changed it."""
+        return (*self.editors, *(name for name in self.adjusters if name not in self.editors))
 
     @property
     def approvers(self) -> frozenset[str]:

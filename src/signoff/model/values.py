@@ -121,3 +121,14 @@ def field_errors(error: ValidationError, *prefix: str) -> SignoffError:
 def check_size(value: Json) -> None:
     if len(canonical(value)) > MAX_BYTES:
         raise too_large()
+
+
+def sets_in_order(dumped: Json, original: object) -> Json:
+    """A set's order differs from process to process, and the digest must not."""
+    if isinstance(original, set | frozenset) and isinstance(dumped, list):
+        return sorted(dumped, key=json.dumps)
+    if isinstance(original, dict) and isinstance(dumped, dict):
+        return {name: sets_in_order(item, original.get(name)) for name, item in dumped.items()}
+    if isinstance(original, list | tuple) and isinstance(dumped, list):
+        return [sets_in_order(*pair) for pair in zip(dumped, original, strict=True)]
+    return dumped

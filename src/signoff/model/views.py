@@ -16,15 +16,26 @@ class Vote(View):
     at: datetime
     door: str | None
     comment: str | None
-    acting_for: str | None
+    acting_for: str | None = Field(description="The absent person whose authority a delegate used.")
+    option: str | None
 
 
 class Need(View):
-    """`quorum` different people, each with one of `roles`."""
+    """`quorum` different people, each with one of `roles` or among `people`."""
 
+    stage: int = Field(description="From 1.")
+    open: bool = Field(description="False until the stages before it are met.")
     roles: list[str]
+    people: list[str]
     quorum: int
     approved_by: list[str]
+
+
+class Feedback(View):
+    right: bool
+    by: str
+    at: datetime
+    comment: str | None
 
 
 class Step(View):
@@ -50,6 +61,11 @@ class Proposal(View):
     reason: str
     evidence: list[str | dict[str, Any]] = Field(description="Claimed by the requester.")
     confidence: float | None
+    doubt: str | None
+    alternatives: list[dict[str, Any]]
+    level: str | None = Field(description="Under a graded rule: silent, notify, confirm or escalate.")
+    over_budget: bool = Field(description="It ran unasked, with a critical alert.")
+    choices: list[dict[str, Any]] | None = Field(description="The options of an answer, if it takes one.")
     reference: str | None
     run_by: str = Field(description="signoff, or requester if it is to be claimed.")
     inspection: dict[str, Any] | None = Field(description="Fetched by Signoff.")
@@ -61,6 +77,10 @@ class Proposal(View):
     needs: list[Need] = Field(description="All must be met.")
     votes: list[Vote]
     editors: list[str]
+    adjusters: list[str] = Field(description="Approvers who changed only what the rule lets them.")
+    adjustable: dict[str, str]
+    review_by: str | None = Field(description="The role that is asked for feedback.")
+    feedback: Feedback | None
     received_at: datetime
     expires_at: datetime
     ended_at: datetime | None
@@ -86,11 +106,21 @@ class Question(Proposal):
 
     @classmethod
     def of(cls, proposal: Proposal) -> Self:
+        """Also of a proposal at the level `escalate`, which is its own question."""
+        fields = {name: getattr(proposal, name) for name in Proposal.model_fields}
+        vote = next(iter(proposal.votes), None)
+        asked = {"suggestion": None, **proposal.args}
+        if proposal.kind != "question":
+            why = f": {proposal.doubt}" if proposal.doubt else "."
+            asked = {"question": f"{proposal.requester} is unsure about this {proposal.action}{why}"}
+            asked |= {"role": proposal.approver_roles[0], "suggestion": "proceed", "blocking": True}
+            fields |= {"status": "answered", "final": True} if vote else {}
+        chosen = vote and (vote.option or {"approve": "proceed", "reject": None}.get(vote.decision))
         return cls(
-            **{name: getattr(proposal, name) for name in Proposal.model_fields},
-            **{"suggestion": None, **proposal.args},
-            answer=proposal.result,
-            answered_by=next((vote.approver for vote in proposal.votes), None),
+            **fields,
+            **asked | {"options": proposal.choices},
+            answer=vote and {"option": chosen, "text": vote.comment},
+            answered_by=vote and vote.approver,
             follow_up=next(iter(proposal.children), None),
         )
 
@@ -148,6 +178,64 @@ class Pause(View):
 
 class PauseList(View):
     items: list[Pause]
+
+
+class Absence(View):
+    id: str
+    person: str
+    delegate: str | None
+    starts_at: datetime
+    ends_at: datetime
+    by: str
+
+
+class AbsenceList(View):
+    items: list[Absence]
+
+
+class ThresholdMove(View):
+    at: datetime
+    by: str
+    cause: str = Field(description="confident_but_wrong, doubtful_but_right or reset.")
+    before: dict[str, float]
+    after: dict[str, float]
+
+
+class Thresholds(View):
+    """What has been learned for one action and requester, from a rule's `configured` thresholds."""
+
+    action: str
+    requester: str
+    configured: dict[str, float]
+    present: dict[str, float]
+    samples: int = Field(description="Since the last move.")
+    confident_but_wrong: int
+    doubtful_but_right: int
+    moves: list[ThresholdMove] = Field(description="The latest 100, oldest first.")
+
+
+class ThresholdList(View):
+    items: list[Thresholds]
+
+
+class Precedent(View):
+    """What people made of an earlier proposal."""
+
+    proposal_id: str
+    action: str
+    args: dict[str, Any]
+    summary: str | None
+    requester: str
+    decision: str = Field(description="approved, rejected or changed.")
+    by: list[str]
+    comment: str | None
+    changed_to: dict[str, Any] | None
+    right: bool | None = Field(description="Later feedback, if any.")
+    received_at: datetime
+
+
+class PrecedentList(View):
+    items: list[Precedent]
 
 
 class FieldProblem(View):

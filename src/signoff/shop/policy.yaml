@@ -26,6 +26,7 @@
   remind_after: 5m
   escalate: [{after: 10m, to: support_manager}]
   expires_in: 30m
+  adjustable: {amount_minor: lower}
 
 - name: large refund
   action: refund
@@ -48,6 +49,15 @@
 - name: internal mail
   action: send_email
   effect: allow
+
+- name: duplicate ticket
+  action: close_ticket
+  when: resolution == "duplicate" and not facts.customer_waiting
+  effect: allow
+  graded: true # the agent's own confidence decides whether the lead hears of it, or is asked
+  approver_role: support_lead
+  escalate: [{after: 10m, to: support_manager}]
+  audit: 0.1
 
 - name: answered ticket
   action: close_ticket

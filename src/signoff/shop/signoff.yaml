@@ -2,7 +2,7 @@
 policy: policy.yaml
 
 people:
-  lead: {roles: [support_lead], email: lead@example.com}
+  lead: {roles: [support_lead], email: lead@example.com, time_zone: Europe/Berlin, daily_budget: 10}
   manager: {roles: [support_manager, operator], email: manager@example.com}
 services:
   agent: {}

@@ -81,7 +81,7 @@ class LocalGate:
 
     def advance(self, by: str | timedelta) -> None:
         """Move the clock on, as by "31m". Each timer fires at its own time, and held work is tried again."""
-        if (length := parse_duration(by)) < timedelta(0):
+        if (length := timedelta(0) if by == "0s" else parse_duration(by)) < timedelta(0):
             raise ValueError("the clock only moves forward")
         self._do(self._open.advance(length))
 

@@ -1,7 +1,7 @@
 """The parts of a `LocalGate`. In place of Temporal, each message is taken through its steps at once."""
 
-import asyncio
 import secrets
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from signoff.activities.admit import admit
 from signoff.activities.effects import Effects
 from signoff.activities.inbound import Inbound
 from signoff.activities.standing import work_for
+from signoff.activities.summaries import send_summaries
 from signoff.api import create_app
 from signoff.config.live import Live
 from signoff.desk import Desk
@@ -42,7 +43,7 @@ class Running:
         self.now, self._secret = now, secrets.token_hex(16)
         courier = _AtOnce(cast(Client, None), live.settings.temporal.task_queue, gate=self)
         self.desk = Desk(live, Ledger(f"sqlite:///{state / 'ledger.db'}", clock=lambda: self.now), courier)
-        self._effects, self._busy = Effects(self.desk), asyncio.Lock()
+        self._effects, self._busy = Effects(self.desk), set[str]()
 
     @classmethod
     async def start(cls, config: Path, state: Path, now: datetime, stack: AsyncExitStack) -> Self:
@@ -97,9 +98,13 @@ class Running:
             timed = [
                 state for state in await self._open() if state.status not in (Status.UNKNOWN, Status.RUNNING)
             ]
-            self.now = max(self.now, min([end, *filter(None, (wake_at(state, self.now) for state in timed))]))
+            absences = await self.desk.ledger.read(lambda reader: self.desk.cover.absences(reader, self.now))
+            edges = (edge for each in absences for edge in (each.starts_at, each.ends_at) if edge > self.now)
+            timers = filter(None, (wake_at(state, self.now) for state in timed))
+            self.now = max(self.now, min([end, *edges, *timers]))
             for state in timed:
                 await self.desk.commit(state.id, Tick())
+            await send_summaries(self.desk)
             await self.work()
             if self.now >= end:
                 return
@@ -108,23 +113,24 @@ class Running:
         return await self.desk.ledger.read(lambda reader: list(map(reader.get, reader.open_ids())))
 
     async def work(self) -> None:
-        async with self._busy:
-            rounds: dict[str, int] = {}
-            while True:
-                due = [
-                    state
-                    for state in await self._open()
-                    if work_for(self.desk.live, state) and rounds.get(state.id, 0) < _MOST_ROUNDS
-                ]
-                moved = False
-                for state in due:
-                    after = await self._round(state)
-                    rounds[state.id] = rounds.get(state.id, 0) + (
-                        after.status is state.status or bool(after.held)
-                    )
-                    moved |= after.version != state.version
-                if not moved:
-                    return
+        """Calls may overlap, as when a hook itself calls the gate, so each leaves out what another is at."""
+        rounds: Counter[str] = Counter()
+        moved = True
+        while moved:
+            moved = False
+            for proposal_id in await self.desk.ledger.read(Reader.open_ids):
+                if proposal_id in self._busy or rounds[proposal_id] >= _MOST_ROUNDS:
+                    continue
+                self._busy.add(proposal_id)
+                try:
+                    state = await self.desk.get(proposal_id)
+                    after = await self._round(state) if work_for(self.desk.live, state) else state
+                finally:
+                    self._busy.remove(proposal_id)
+                rounds[proposal_id] += after.version != state.version and (
+                    after.status is state.status or bool(after.held)
+                )
+                moved |= after.version != state.version
 
     async def _round(self, state: State) -> State:
         if state.status is Status.RECEIVED:
@@ -151,6 +157,9 @@ class _AtOnce(Courier):
 
     async def nudge(self, proposal_id: str) -> None:
         """There is no workflow to tell."""
+
+    async def sweep_now(self) -> None:
+        await self.gate.advance(timedelta(0))
 
     async def has_workers(self) -> bool:
         return True

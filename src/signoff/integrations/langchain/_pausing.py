@@ -16,6 +16,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from signoff.client import calls
+from signoff.client.scripts import Script
 from signoff.client.telling import tell_error
 from signoff.integrations import _tools
 from signoff.integrations._tools import AnyGate, Reply, ToolCall
@@ -84,7 +85,7 @@ class Attempt:
         saved = await self.thread.saver.aget_tuple(self.thread.root) if reply.state == "unreachable" else None
         return self._unless_paused(reply, saved)
 
-    def _script(self) -> calls.Script[Reply]:
+    def _script(self) -> Script[Reply]:
         """It looks before it proposes: a resumed run may lack the context that named the person."""
         try:
             key = self.call.key

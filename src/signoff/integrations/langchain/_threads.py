@@ -12,6 +12,7 @@ from langgraph.errors import GraphRecursionError
 from langgraph.pregel import Pregel
 
 from signoff.client import calls
+from signoff.client.scripts import Script
 from signoff.integrations import _tools
 from signoff.integrations.langchain._pausing import log
 from signoff.integrations.langchain._standing import RESUMED_FROM, Standing
@@ -56,7 +57,7 @@ class Threads:
     manner: Manner
     _in_hand: dict[str, object] = field(default_factory=dict)
 
-    async def ask(self, script: calls.Script[T]) -> T:
+    async def ask(self, script: Script[T]) -> T:
         answer: T = await self.manner.do(_tools.run, _tools.arun, self.gate, script)
         return answer
 

@@ -8,8 +8,9 @@ from typing import Any
 
 from mcp import types
 
-from signoff.client import AsyncGate, calls
+from signoff.client import AsyncGate
 from signoff.client.running import Outcome, Returned, Unclear
+from signoff.client.scripts import Request, Run, Script
 from signoff.integrations._tools import Reply, arun, take_up
 from signoff.integrations.mcp import _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
@@ -76,10 +77,10 @@ class Jobs:
                 step = script.send(answer)
             except StopIteration as end:
                 return end.value  # type: ignore[no-any-return]
-            has_permit = job.committed = has_permit or isinstance(step, calls.Run)
+            has_permit = job.committed = has_permit or isinstance(step, Run)
             if self._stopping and not has_permit:
                 raise asyncio.CancelledError
-            if isinstance(step, calls.Request) and step.path.endswith("/claim"):
+            if isinstance(step, Request) and step.path.endswith("/claim"):
                 if answer := await self._obstacle(job):
                     continue
                 job.committed = True
@@ -112,7 +113,7 @@ class Jobs:
         return Returned(kept, kept)
 
 
-def _one(step: calls.Request | calls.Run | float) -> calls.Script[Any]:
+def _one(step: Request | Run | float) -> Script[Any]:
     return (yield step)
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Self
 
 from signoff.client import calls
+from signoff.client.scripts import Script
 from signoff.integrations._tools import ToolCall
 from signoff.model.errors import SignoffError
 from signoff.model.views import Proposal
@@ -56,7 +57,7 @@ def names_sent(proposal: Proposal) -> list[str]:
     return list(json.loads(names) if names else proposal.args)
 
 
-def joinable(ticket: Ticket, join_for: timedelta) -> calls.Script[tuple[Proposal, Proposal] | int]:
+def joinable(ticket: Ticket, join_for: timedelta) -> Script[tuple[Proposal, Proposal] | int]:
     """The first and last revision of the proposal to join, or else the generation that is next."""
     first, taken, free = None, 0, None
     while free != taken + 1:  # generations have no gaps, so double and then halve
@@ -72,11 +73,11 @@ def joinable(ticket: Ticket, join_for: timedelta) -> calls.Script[tuple[Proposal
     return taken + 1 if is_past else (first, last)
 
 
-def latest(first: Proposal) -> calls.Script[Proposal]:
+def latest(first: Proposal) -> Script[Proposal]:
     return (yield from calls.wait(first.id, timeout=0)) if first.superseded_by else first
 
 
-def own_first_revision(proposal_id: str) -> calls.Script[Proposal | None]:
+def own_first_revision(proposal_id: str) -> Script[Proposal | None]:
     """None unless a proxy made it as this identity. A token may be able to read much more than that."""
     try:
         found = yield from calls.get(proposal_id)

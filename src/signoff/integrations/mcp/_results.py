@@ -7,8 +7,8 @@ from dataclasses import replace
 from mcp import types
 from pydantic import ValidationError
 
-from signoff.client.calls import Ran
 from signoff.client.running import Outcome
+from signoff.client.scripts import Ran
 from signoff.client.telling import tell
 from signoff.model.values import MAX_BYTES, JsonObject, canonical, tame
 

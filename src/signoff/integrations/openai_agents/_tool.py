@@ -22,7 +22,8 @@ from agents.tool import invoke_function_tool, set_function_tool_failure_error_fu
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
-from signoff.client import calls
+from signoff.client import calls, upkeep
+from signoff.client.scripts import Script
 from signoff.integrations._pausing import Options, cannot_take, carry, defaults, join, log, mark
 from signoff.integrations._tools import ToolCall, arun
 from signoff.model.errors import SignoffError
@@ -134,14 +135,14 @@ class GatedTool:
         return self.options.call(name, args, place, said, on_behalf_of=person, reference=conversation)
 
 
-def _waits(proposal_id: str, seconds: float | None) -> calls.Script[bool]:
+def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
     """It can't claim, since the body must run inside the SDK's call; and after this there is no pausing."""
     last = yield from calls.wait(proposal_id, timeout=seconds, until="approved")
     for _ in range(_MACHINE_SECONDS * 2):
         if last.status == "received":
             last = yield from calls.wait(last.id, timeout=0.5, until="approved")
     if last.status == "approved" and last.run_by == "requester":
-        pauses = yield from calls.pauses()
+        pauses = yield from upkeep.pauses()
         return any(
             it.action in (None, last.action) and it.requester in (None, last.requester) for it in pauses
         )

@@ -40,7 +40,7 @@ def upgrade() -> None:
     op.create_index("proposals_by_deadline", "proposals", ["status", "expires_at", "seq"])
     op.create_index("proposals_by_requester", "proposals", ["requester", "seq"])
     op.create_index("proposals_by_content", "proposals", ["content", "recovered_at"])
-    op.create_table("readers", _key("reader"), _seq_key())
+    op.create_table("tags", _key("tag"), _seq_key())
     op.create_table(
         "events",
         _seq_key(),

@@ -1,0 +1,50 @@
+"""A seeded simulation, not a measurement: cards saved against wrong actions let through.
+
+    python benchmarks/autonomy.py
+
+Made-up agents propose actions that policy allows. Each is right with some chance, and the agent reports that
+chance with noise and a bias. The levels and the learning are Signoff's own code; the people are simulated, and
+stop every wrong action that they are asked about.
+"""
+
+import random
+from statistics import mean
+
+from signoff.model.ruling import CONFIDENT, Demand, Grading
+from signoff.policy.grading import DEFAULTS, Learned, learn, level_of, sample_of
+
+ACTIONS, SEEDS = 5_000, range(20)
+AUDITED_SHARE = 0.1  # of what runs unasked; each is one more card, and gives feedback
+SETTINGS = Grading(thresholds=DEFAULTS, learning_rate=0.05, over_budget="wait", demand=Demand(role="lead"))
+
+# The two shapes of a beta distribution of the chance to be right, and the bias of the reported confidence.
+AGENTS = {
+    "Calibrated": (8, 2, 0.0),
+    "Underconfident": (12, 1, -0.3),
+    "Overconfident": (3, 3, 0.3),
+}
+
+
+def run(agent: tuple[int, int, float], way: str, seed: int) -> tuple[int, int]:
+    """Cards, and wrong actions that ran. Every way gets the same actions for a seed."""
+    chance, (alpha, beta, bias) = random.Random(seed), agent
+    learned, cards, wrong = Learned(DEFAULTS), 0, 0
+    for _ in range(ACTIONS):
+        odds = chance.betavariate(alpha, beta)
+        confidence = min(max(odds + bias + chance.gauss(0, 0.05), 0), 1)
+        right, sampled = chance.random() < odds, chance.random() < AUDITED_SHARE
+        level = level_of(confidence, learned.thresholds)
+        asked = way == "Ask always" or level not in CONFIDENT
+        audited = way == "Learned" and sampled and not asked
+        cards += asked or audited
+        wrong += not (asked or right)
+        if way == "Learned" and (asked or audited):
+            learned, _ = learn(learned, sample_of(level, right), SETTINGS)
+    return cards, wrong
+
+
+print("| Agent | Way | Cards saved | Wrong actions let through |\n|---|---|---|---|")
+for name, agent in AGENTS.items():
+    for way in ("Ask always", "Fixed", "Learned"):
+        cards, wrong = map(mean, zip(*(run(agent, way, seed) for seed in SEEDS), strict=True))
+        print(f"| {name} | {way} | {1 - cards / ACTIONS:.0%} | {wrong / ACTIONS:.1%} |")

@@ -1,0 +1,70 @@
+"""Graded autonomy: the level that a confidence gives, and how thresholds learn from feedback.
+
+It works only on what an `allow` rule has let through, and can only add a demand to that.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from signoff.model.ruling import CONFIDENT, DOUBTFUL, Grading, Level, Ruling, Thresholds
+
+DEFAULTS: Thresholds = {"silent": 0.9, "notify": 0.7, "confirm": 0.5}
+BOUNDS: dict[Level, tuple[float, float]] = {
+    "silent": (0.8, 0.95),
+    "notify": (0.6, 0.85),
+    "confirm": (0.3, 0.6),
+}
+FEWEST_SAMPLES = 10
+MOST_SAMPLES = 50  # older ones are forgotten, so that a long good record can't hide a bad week
+_TOLERATED_PERCENT = 30
+
+Sample = Literal["confident_but_wrong", "doubtful_but_right", "fitting"]
+
+
+def level_of(confidence: float | None, thresholds: Thresholds) -> Level:
+    reached = (level for level in BOUNDS if level in thresholds and (confidence or 0) >= thresholds[level])
+    return "escalate" if confidence is None else next(reached, "escalate")
+
+
+def graded(ruling: Ruling, confidence: float | None, thresholds: Thresholds) -> Ruling:
+    level = level_of(confidence, thresholds)
+    return at_level(ruling, level).model_copy(update={"thresholds": thresholds})
+
+
+def at_level(ruling: Ruling, level: Level | None) -> Ruling:
+    demands = (ruling.grading.demand,) if ruling.grading and level in DOUBTFUL else ()
+    return ruling.model_copy(update={"level": level, "demands": demands})
+
+
+def sample_of(level: Level, right: bool) -> Sample:
+    if right == (level in CONFIDENT):
+        return "fitting"
+    return "doubtful_but_right" if right else "confident_but_wrong"
+
+
+@dataclass(frozen=True)
+class Learned:
+    thresholds: Thresholds
+    samples: tuple[Sample, ...] = ()  # since the last move
+
+
+def learn(learned: Learned, sample: Sample, grading: Grading) -> tuple[Learned, Sample | None]:
+    """Also gives the cause of a move. A move uses up its samples, even where a bound stops it."""
+    samples = (*learned.samples, sample)[-MOST_SAMPLES:]
+    causes: tuple[tuple[Sample, int], ...] = (("confident_but_wrong", 1), ("doubtful_but_right", -1))
+    for cause, sign in causes if len(samples) >= FEWEST_SAMPLES else ():
+        if 100 * samples.count(cause) > _TOLERATED_PERCENT * len(samples):
+            return Learned(
+                _moved(learned.thresholds, sign * grading.learning_rate, grading.thresholds)
+            ), cause
+    return replace(learned, samples=samples), None
+
+
+def _moved(present: Thresholds, step: float, configured: Thresholds) -> Thresholds:
+    moved: Thresholds = {}
+    for level, (lowest, highest) in BOUNDS.items():
+        if level in present:
+            # A value that was configured beyond a bound is its own bound on that side.
+            lowest, highest = min(lowest, configured[level]), max(highest, configured[level])
+            moved[level] = min(max(round(present[level] + step, 9), lowest), highest, *moved.values())
+    return moved

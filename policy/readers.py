@@ -1,0 +1,44 @@
+"""Who may read a proposal, and who is told of its events."""
+
+from signoff.model.directory import OPERATOR, Directory
+from signoff.model.state import ASKING_EVENTS, OPEN, State, Status
+from signoff.model.values import JsonObject
+from signoff.policy.approvers import barred
+
+TELLING_EVENTS = ("notified", "alerted", "summary")
+
+
+def readers(state: State) -> tuple[frozenset[str], frozenset[str]]:
+    """The names and the roles that may read the proposal, besides operators and auditors."""
+    voters = (name for vote in state.votes for name in (vote.sender.actor, vote.principal))
+    chooser = [state.parent.chosen_by] if state.parent and state.parent.chosen_by else []
+    return barred(state) | {*chooser, *voters, *state.named, *state.adjusters, *state.retracted}, frozenset(
+        {*state.roles, *graders(state)}
+    )
+
+
+def graders(state: State) -> frozenset[str]:
+    """The roles that oversee it afterwards."""
+    grading = state.ruling.grading if state.ruling else None
+    return frozenset(filter(None, (grading.demand.role if grading else None, state.review_by)))
+
+
+def may_read(state: State, name: str, directory: Directory) -> bool:
+    """A delegate reads what asks for their delegator, but not what the delegator only requested."""
+    names, roles = readers(state)
+    covers = directory.delegators(name)
+    is_called = state.status is Status.PENDING and not state.named.isdisjoint(covers)
+    has_role = any(roles & directory.roles_of(holder) for holder in (name, *covers))
+    return name in names or has_role or is_called or directory.reads_everything(name)
+
+
+def audience(event: str, data: JsonObject, state: State, directory: Directory) -> frozenset[str]:
+    """The people to tell of an event: those it names, those whose outcome it is, and who can settle it."""
+    told = set()
+    if event in (*ASKING_EVENTS, *TELLING_EVENTS):
+        told = set(data["to"])
+    elif "status" in data and data["status"] not in OPEN - {Status.UNKNOWN} and state.plan_id is None:
+        told = {state.requester, state.request.on_behalf_of}
+    if event == "unknown":
+        told |= directory.holders([OPERATOR])
+    return frozenset(name for name in directory.people if name in told)

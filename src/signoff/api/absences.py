@@ -1,0 +1,38 @@
+"""The routes under /v1/absences."""
+
+from fastapi import APIRouter, Response
+
+from signoff.api.problems import BAD_BODY, refuses
+from signoff.api.requests import Caller, JsonBody, TheDoor, takes
+from signoff.desk import absences
+from signoff.model import views
+from signoff.model.bodies import AbsenceBody
+
+router = APIRouter(prefix="/v1/absences", tags=["absences"])
+
+
+@router.get("", responses=refuses("not_eligible"))
+async def list_absences(door: TheDoor, caller: Caller) -> views.AbsenceList:
+    """Those in force, and those to come."""
+    return views.AbsenceList(items=await absences.listed(door, caller))
+
+
+@router.post(
+    "",
+    status_code=201,
+    openapi_extra=takes(AbsenceBody),
+    responses={200: {"model": views.Absence, "description": "A repeat."}}
+    | refuses(*BAD_BODY, "not_eligible", "overlap"),
+)
+async def add_absence(door: TheDoor, caller: Caller, body: JsonBody, response: Response) -> views.Absence:
+    """Say when you are away, and who may decide for you."""
+    absence, is_new = await absences.add(door, caller, AbsenceBody.read(body))
+    response.status_code = 201 if is_new else 200
+    return absence
+
+
+@router.delete("/{absence_id}", responses=refuses("not_found", "not_eligible"))
+async def end_absence(door: TheDoor, caller: Caller, absence_id: str) -> views.AbsenceList:
+    """End or cancel it, and answer with those that remain."""
+    await absences.end(door, caller, absence_id)
+    return await list_absences(door, caller)

@@ -1,0 +1,115 @@
+"""A script is a call with no I/O of its own: it yields requests and pauses, and gets responses."""
+
+from __future__ import annotations
+
+from collections.abc import Generator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from urllib.parse import quote
+
+from pydantic import BaseModel, ValidationError
+
+from signoff.model import views
+from signoff.model.errors import SignoffError
+from signoff.model.values import Json, JsonObject, exact
+
+if TYPE_CHECKING:
+    import httpx
+
+T = TypeVar("T")
+V = TypeVar("V", bound=views.View)
+
+_RETRY_PAUSES_SECONDS = (0.25, 0.5, 1.0)
+_GATEWAY_TROUBLE = (502, 503, 504)
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    path: str
+    body: Json = None
+    params: JsonObject = field(default_factory=dict)
+    headers: dict[str, str] = field(default_factory=dict)
+    slow_seconds: float = 0  # on top of the client's timeout
+
+
+@dataclass(frozen=True)
+class Run:
+    """Call the user's function with this permit, and give back its value or its exception in a `Ran`."""
+
+    permit: views.Permit
+
+
+@dataclass(frozen=True)
+class Ran:
+    value: Any = None
+    error: Exception | None = None
+
+
+Script: TypeAlias = Generator[Request | Run | float, Any, T]
+Args: TypeAlias = Mapping[str, Any] | BaseModel
+Evidence: TypeAlias = Sequence[str | Mapping[str, Any]]
+
+
+def _send(request: Request) -> Script[httpx.Response]:
+    """Every request is safe to repeat, so one that found Signoff unavailable is, a few times."""
+    for pause in (*_RETRY_PAUSES_SECONDS, None):
+        answer = yield request
+        if not isinstance(answer, SignoffError) and answer.is_success:
+            return answer  # type: ignore[no-any-return]
+        error = answer if isinstance(answer, SignoffError) else _error_in(answer)
+        if error.code != "unavailable" or pause is None:
+            break
+        yield pause
+    raise error
+
+
+def _error_in(response: httpx.Response | None) -> SignoffError:
+    try:
+        problem = views.Problem.model_validate_json(response.content if response else b"")
+    except ValidationError:
+        status = response.status_code if response else 0
+        code = "unavailable" if status in _GATEWAY_TROUBLE else "unexpected_response"
+        return SignoffError(code, f"The server answered {status}, and not as Signoff does.")
+    where = f" (Signoff at {response.url.netloc.decode()})" if response and problem.status == 401 else ""
+    return SignoffError(
+        problem.code, problem.detail + where, {found.field: found.message for found in problem.errors}
+    )
+
+
+def _as(view: type[V], response: httpx.Response) -> V:
+    try:
+        return view.model_validate_json(response.content)
+    except ValidationError:
+        raise _error_in(response) from None
+
+
+def fetch(view: type[V], request: Request) -> Script[V]:
+    return _as(view, (yield from _send(request)))
+
+
+def path_of(proposal_id: str, tail: str = "", under: str = "proposals") -> str:
+    if not isinstance(proposal_id, str):
+        raise TypeError(f"Pass the proposal's id, not a {type(proposal_id).__name__}.")
+    if proposal_id.strip(".") == "":
+        raise SignoffError("not_found", f"{proposal_id!r} is not a proposal's id.")
+    return f"v1/{under}/{quote(proposal_id, safe='', errors='replace')}{tail}"
+
+
+def send_to(
+    proposal_id: str, route: str, body: JsonObject, under: str = "proposals"
+) -> Script[views.Acknowledged]:
+    response = yield from _send(Request("POST", path_of(proposal_id, route, under), exact(body)))
+    return views.Acknowledged(**dict(_as(views.Proposal, response)), counted=response.status_code != 202)
+
+
+def plain(args: Args) -> JsonObject:
+    return (
+        args.model_dump(mode="json", by_alias=True, round_trip=True)
+        if isinstance(args, BaseModel)
+        else dict(args)
+    )
+
+
+def given(**values: object) -> JsonObject:
+    return {name: value for name, value in values.items() if value is not None}

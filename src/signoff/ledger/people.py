@@ -1,0 +1,45 @@
+"""What the ledger keeps about approvers: their absences, and how often they were interrupted."""
+
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from signoff.ledger import tables as t
+from signoff.ledger.reader import Reader
+from signoff.ledger.writer import Writer
+
+_UNENDED = (
+    sa.select(t.absences.c.envelope)
+    .where(t.absences.c.ends_at > sa.bindparam("now"))
+    .order_by(t.absences.c.id)
+)
+
+
+def absences(reader: Reader, now: datetime) -> tuple[str, ...]:
+    """The envelopes of those that have not ended."""
+    return tuple(reader.connection.scalars(_UNENDED, {"now": now}))
+
+
+def keep_absence(writer: Writer, absence_id: str, ends_at: datetime, envelope: str) -> None:
+    writer.connection.execute(t.absences.delete().where(t.absences.c.ends_at <= writer.now))
+    writer.connection.execute(
+        t.absences.insert(), {"id": absence_id, "ends_at": ends_at, "envelope": envelope}
+    )
+
+
+def drop_absence(writer: Writer, absence_id: str) -> None:
+    writer.connection.execute(t.absences.delete().where(t.absences.c.id == absence_id))
+
+
+def interruptions(reader: Reader) -> dict[tuple[str, str], int]:
+    """By person and day."""
+    return {(row.person, row.day): row.cards for row in reader.connection.execute(sa.select(t.interruptions))}
+
+
+def count_interruption(writer: Writer, person: str, day: str) -> None:
+    c = t.interruptions.c
+    more = t.interruptions.update().where(c.person == person)
+    if not writer.connection.execute(
+        more.values(day=day, cards=sa.case((c.day == day, c.cards + 1), else_=1))
+    ).rowcount:
+        writer.connection.execute(t.interruptions.insert(), {"person": person, "day": day, "cards": 1})

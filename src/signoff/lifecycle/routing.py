@@ -1,0 +1,124 @@
+"""Keep a pending proposal before the right people: stages, reminders, backups, cover and budgets."""
+
+from datetime import datetime
+
+from signoff.lifecycle.draft import BY_SYSTEM, Draft
+from signoff.model.state import Ask, Sender, State, Status
+from signoff.model.values import JsonObject
+from signoff.policy import approvers, escalation
+
+
+def follow(draft: Draft, by: Sender = BY_SYSTEM) -> None:
+    """After anything that may have changed who is needed: a vote, the time, the directory."""
+    _remind(draft)
+    opened = _open_stages(draft)
+    if opened:
+        draft.note("stage_opened", stage=max(ask.demand.stage for ask in opened) + 1, **call(draft))
+    for index in range(len(draft.state.demands)):
+        _escalate(draft, index)
+    if any((called := call(draft)).values()):
+        draft.note("reassigned", **called)
+    state, counted = draft.state, approvers.counted(draft.state, draft.directory)
+    if state.kind != "question" and not approvers.unmet(state, state.asks, counted, draft.directory):
+        explanation = f"It has not run yet, but is {cleared_by(state)}"
+        draft.move("approved", explanation, by, by_all=sorted(state.approvers))
+    if draft.events:  # or there is no new version to keep it in
+        show_standing(draft)
+
+
+def call(draft: Draft) -> JsonObject:
+    """Ask those who are awaited and haven't been asked. Whoever is past their budget gets no message."""
+    state = draft.state
+    new = approvers.awaited(state, draft.directory) - set(state.told)
+    quiet = new & draft.directory.over_budget
+    draft.set(told=(*state.told, *sorted(new)), deferred=(*state.deferred, *sorted(quiet)))
+    return {"to": sorted(new - quiet)} | ({"deferred": sorted(quiet)} if quiet else {})
+
+
+def next_timer(state: State) -> datetime | None:
+    due = []
+    for ask in state.open_asks:
+        steps = ask.demand.escalate[ask.progress.escalations :]
+        waits = [
+            steps[0].after if steps else None,
+            None if ask.progress.reminded else ask.demand.remind_after,
+        ]
+        due += [escalation.due_at(ask, wait) for wait in waits if wait]
+    return min(filter(None, due), default=None)
+
+
+def advance(draft: Draft, ask: Ask, **changes: object) -> Ask:
+    progress = [each.progress for each in draft.state.asks]
+    progress[ask.index] = progress[ask.index].model_copy(update=changes)
+    draft.set(progress=tuple(progress))
+    return draft.state.asks[ask.index]
+
+
+def _open_stages(draft: Draft) -> list[Ask]:
+    state, opened = draft.state, []
+    seated = approvers.seating(state, state.asks, approvers.counted(state, draft.directory), draft.directory)
+    for ask in state.asks:
+        group, stage = ask.demand.group, ask.demand.stage
+        before = [each for each in state.asks if each.demand.group == group and each.demand.stage < stage]
+        if not ask.is_open and all(len(seated[each.index]) >= each.demand.quorum for each in before):
+            spent = tuple(name for each in before for name in seated[each.index])
+            opened.append(advance(draft, ask, opened_at=draft.now, spent=spent))
+    return opened + _open_stages(draft) if opened else []
+
+
+def _remind(draft: Draft) -> None:
+    def is_due(ask: Ask) -> bool:
+        due = ask.demand.remind_after and escalation.due_at(ask, ask.demand.remind_after)
+        return isinstance(due, datetime) and draft.now >= due and not ask.progress.reminded
+
+    if due := [advance(draft, ask, reminded=True) for ask in draft.state.asks if is_due(ask)]:
+        had_a_message = set(draft.state.told) - set(draft.state.deferred)
+        draft.note(
+            "reminded", to=sorted(approvers.awaited(draft.state, draft.directory, due) & had_a_message)
+        )
+
+
+def _escalate(draft: Draft, index: int) -> None:
+    """A demand that is met still gains its backups, in case an approver loses the role, but tells nobody."""
+    while cause := escalation.cause_of_next(
+        draft.state, ask := draft.state.asks[index], draft.directory, draft.now
+    ):
+        role = ask.demand.escalate[ask.progress.escalations].to
+        advance(draft, ask, escalations=ask.progress.escalations + 1)
+        draft.note("escalated", role=role, cause=cause, **call(draft))
+
+
+def show_standing(draft: Draft) -> None:
+    state = draft.state
+    seated = approvers.seating(state, state.asks, approvers.counted(state, draft.directory), draft.directory)
+    for ask in state.asks:
+        advance(draft, ask, seated=tuple(seated[ask.index]))
+    if state.status is Status.PENDING:
+        draft.set(explanation=waiting_for(draft.state))
+
+
+def waiting_for(state: State) -> str:
+    def wanted(ask: Ask) -> str:
+        quorum = ask.demand.quorum
+        return f"{ask}" + (f" ({len(ask.progress.seated)} of {quorum} so far)" if quorum > 1 else "")
+
+    why = f": {state.ruling.message.rstrip('.')}" if state.ruling and state.ruling.message else ""
+    if state.kind == "question":
+        return f"No answer yet: waiting for {' or '.join(dict.fromkeys(map(str, state.asks)))}{why}."
+    unmet = [ask for ask in state.asks if len(ask.progress.seated) < ask.demand.quorum]
+    now, later = (
+        ", and by ".join(dict.fromkeys(wanted(a) for a in unmet if a.is_open is n)) for n in (True, False)
+    )
+    return f"Nothing has run yet: waiting for approval by {now}{later and f', then by {later}'}{why}."
+
+
+def cleared_by(state: State) -> str:
+    votes = [
+        vote.sender.actor
+        + (f" for {vote.acting_for}" if vote.acting_for else "")
+        + (f' ("{vote.comment}")' if vote.comment else "")
+        for vote in state.votes
+    ]
+    return (
+        f"approved by {' and '.join(votes)}" if votes else f"allowed by {state.ruling and state.ruling.rule}"
+    )
