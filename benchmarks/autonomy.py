@@ -3,8 +3,8 @@
     python benchmarks/autonomy.py
 
 Made-up agents propose actions that policy allows. Each is right with some chance, and the agent reports that
-chance with noise and a bias. The levels and the learning are Signoff's own code; the people are simulated, and
-stop every wrong action that they are asked about.
+chance with noise and a bias. The levels and the learning are Signoff's own code. The people are simulated:
+they stop every wrong action that they are asked about, and their feedback is true.
 """
 
 import random
@@ -14,7 +14,8 @@ from signoff.model.ruling import CONFIDENT, Demand, Grading
 from signoff.policy.grading import DEFAULTS, Learned, learn, level_of, sample_of
 
 ACTIONS, SEEDS = 5_000, range(20)
-AUDITED_SHARE = 0.1  # of what runs unasked; each is one more card, and gives feedback
+AUDITED_SHARE = 0.1  # reviewing what ran unasked costs a card too
+EVENLY, UNEVENLY = "Learned, grading 10% of all", "Learned, also grading all that was asked"
 SETTINGS = Grading(thresholds=DEFAULTS, learning_rate=0.05, over_budget="wait", demand=Demand(role="lead"))
 
 # The two shapes of a beta distribution of the chance to be right, and the bias of the reported confidence.
@@ -35,16 +36,16 @@ def run(agent: tuple[int, int, float], way: str, seed: int) -> tuple[int, int]:
         right, sampled = chance.random() < odds, chance.random() < AUDITED_SHARE
         level = level_of(confidence, learned.thresholds)
         asked = way == "Ask always" or level not in CONFIDENT
-        audited = way == "Learned" and sampled and not asked
-        cards += asked or audited
+        graded = (way == EVENLY and sampled) or (way == UNEVENLY and (sampled or asked))
+        cards += asked or graded
         wrong += not (asked or right)
-        if way == "Learned" and (asked or audited):
+        if graded:
             learned, _ = learn(learned, sample_of(level, right), SETTINGS)
     return cards, wrong
 
 
 print("| Agent | Way | Cards saved | Wrong actions let through |\n|---|---|---|---|")
 for name, agent in AGENTS.items():
-    for way in ("Ask always", "Fixed", "Learned"):
+    for way in ("Ask always", "Fixed", EVENLY, UNEVENLY):
         cards, wrong = map(mean, zip(*(run(agent, way, seed) for seed in SEEDS), strict=True))
         print(f"| {name} | {way} | {1 - cards / ACTIONS:.0%} | {wrong / ACTIONS:.1%} |")

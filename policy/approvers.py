@@ -95,12 +95,20 @@ def awaited(state: State, directory: Directory, asks: Iterable[Ask] | None = Non
     if have:
         filled = places_filled(state, have, directory)
         wanted = {name for name in wanted if places_filled(state, have | {name}, directory) > filled}
+    wanted = {name for name in wanted if not needed_later(state, {name}, directory)}
     return frozenset(filter(None, (reach(state, name, directory) for name in wanted)))
 
 
 def at_its_widest(ask: Ask, like: Progress) -> Ask:
     """Open, and with every backup called."""
     return Ask(ask.index, ask.demand, like.model_copy(update={"escalations": len(ask.demand.escalate)}))
+
+
+def needed_later(state: State, names: Set[str], directory: Directory) -> list[Ask]:
+    """What could no longer be met if these people were spent on the present stage."""
+    if len(state.open_asks) == len(state.asks) or never_met(state, directory):
+        return []
+    return never_met(state, directory, without=names)
 
 
 def never_met(state: State, directory: Directory, without: Set[str] = frozenset()) -> list[Ask]:

@@ -41,7 +41,16 @@ def fill(agent):
         suggestion="Ask the customer",
     )
     notice = agent.notify("14 of 40 tickets are done.", role="support_lead", key="notice")
-    return first, second, {"plan": plan, "question": question, "notice": notice}
+    unsure = agent.propose(
+        "close_ticket",
+        {"ticket_id": "ticket-1", "resolution": "duplicate"},
+        key="unsure",
+        reason="It repeats ticket-2.",
+        confidence=0.3,
+        doubt="The two tickets name different orders.",
+        alternatives=[{"label": "Close it as solved", "args": {"ticket_id": "ticket-1"}}, "Ask the customer"],
+    )
+    return first, second, {"unsure": unsure, "plan": plan, "question": question, "notice": notice}
 
 
 with (
@@ -54,6 +63,7 @@ with (
     paths = {"queue": "/", "card": f"/proposals/{one.id}", "revise": f"/revise/{one.id}"}
     paths |= {"batch": f"/batch?id={one.id}&id={two.id}", "history": "/?view=history"}
     paths |= {name: f"/proposals/{made.id}" for name, made in others.items()}
+    paths["cover"] = "/cover"
     paths["revise-plan"] = f"/revise/{others['plan'].id}"
     for suffix, width, scheme in (("", 1200, "light"), ("-dark", 1200, "dark"), ("-phone", 390, "light")):
         page = browser.new_page(viewport={"width": width, "height": 560}, color_scheme=scheme)

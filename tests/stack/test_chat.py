@@ -286,3 +286,13 @@ def test_a_plans_card_shows_every_step_and_approves_them_all(gate, order, channe
     click(gate, channel, "lead", button(shown, "approve"))
     card(gate, plan, channel, saying="Step 2: refund (succeeded)")
     assert order.paid == [48_700, 100]
+
+
+@both
+def test_an_unsure_proposals_card_has_its_doubt_and_its_choices(gate, order, channel):
+    held = gate.unsure(order, 0.1, doubt="The photo is blurred")
+    click(gate, channel, "lead", button(card(gate, held, channel, saying="The photo is blurred"), "option-0"))
+    gate.reaches(held, "succeeded")
+    assert (
+        button(card(gate, gate.unsure(order, 0.8), channel, saying="For your information"), "approve") is None
+    )

@@ -139,7 +139,12 @@ def mailing(tmp_path_factory, provider):
     server.start()
     stack = Stack(tmp_path_factory.mktemp("mail"), provider)
     mail = {"host": "127.0.0.1", "port": server.port, "sender": "signoff@example.com", "security": "none"}
-    stack.settings |= {"public_url": stack.url, "mail": mail, "notify": {"sole_approver": []}}
+    stack.settings |= {
+        "public_url": stack.url,
+        "mail": mail,
+        "notify": {"sole_approver": []},
+        "summary_every": "1s",
+    }
     stack.settings["people"]["lead2"]["notify"] = []
     stack.save()
     stack.mailbox = server.handler
@@ -199,3 +204,16 @@ def test_a_mail_that_was_overtaken_is_not_called_delivered(mailing, order):
     assert mailing.temporal(lambda client: client.get_workflow_handle(run).result()) is False
     mailing.mailbox.refusals.clear()
     assert mailing.events(proposal, "delivered") == []
+
+
+def test_past_their_budget_a_person_gets_one_summary_and_alerts_still_come(mailing, provider):
+    def spend(stack):
+        stack.settings["people"]["lead"]["daily_budget"] = 0
+
+    with mailing.edited(spend):
+        quiet = mailing.propose(provider.order())
+        alerted = mailing.unsure(provider.order(), 0.8)
+        (summary, *_) = until(lambda: [mail for mail in mailing.mailbox.mail if "Summary" in mail["Subject"]])
+        assert until(lambda: mailing.mailbox.about(alerted)) == [("For your information", "lead")]
+    assert (summary["To"], mailing.mailbox.about(quiet)) == ("lead@example.com", [])
+    assert summary.get_content().split()[-1] == f"{mailing.url}/"

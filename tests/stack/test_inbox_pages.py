@@ -1,6 +1,7 @@
 """The inbox in a real browser."""
 
 import re
+from datetime import timedelta
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -261,7 +262,7 @@ def test_no_page_has_a_serious_accessibility_finding(gate, visit, order, scheme)
     option = {"label": "Pay", "action": "refund", "args": gate.args(order)}
     plan, question = gate.plan(("refund", gate.args(order))), gate.ask(options=[option], suggestion="Pay")
     paths += [card(plan), f"/revise/{plan.id}", card(question), f"/batch?id={plan.id}&id={question.id}"]
-    for path in [*paths, "/pauses", "/signin", "/proposals/none"]:
+    for path in [*paths, "/pauses", "/cover", "/signin", "/proposals/none"]:
         page.goto(path)
         found = Axe().run(page).response["violations"]
         assert [
@@ -346,3 +347,46 @@ def test_a_plan_is_modified_approved_and_helped_past_a_failed_step(gate, visit, 
     click(page, "its plan or question")
     expect(page.locator("#explanation")).to_contain_text("Only step 2 of 2 took effect")
     assert [order.paid for order in orders] == [[], [], [40_000]]
+
+
+def test_cover_is_set_in_the_inbox_and_the_delegate_decides_and_takes_it_back(gate, visit, order):
+    proposal = gate.propose(order, plan="staged")
+    lead = visit("lead", "/cover")
+    lead.get_by_label("Last day").fill(f"{proposal.expires_at + timedelta(days=2):%Y-%m-%d}")
+    lead.get_by_label("Delegate").select_option("outsider")
+    click(lead, "Save")
+    expect(lead.locator("main")).to_contain_text("covered by outsider")
+    page = visit("outsider", f"/?q={order.id}")
+    page.locator("a.row").click()
+    expect(page.locator("main")).to_contain_text("You would decide for lead")
+    click(page, "Approve")
+    expect(page.locator(".timeline")).to_contain_text("outsider for lead")
+    click(page, "Take the approval back")
+    expect(page.locator(".timeline")).to_contain_text("Retracted")
+    click(lead, "End it now")
+    expect(lead.locator("main")).to_contain_text("Nobody is away")
+
+
+def test_doubt_is_answered_a_sample_is_reviewed_and_insights_count_them(gate, visit, provider):
+    held = gate.unsure(provider.order(), 0.1, doubt="The <b>photo</b> is blurred")
+    page = visit("lead", card(held))
+    expect(page.locator(".claimed")).to_contain_text("The <b>photo</b> is blurred")
+    click(page, "1. Go ahead as proposed")
+    click(page, "It was right")
+    gate.when(gate.propose(provider.order(), plan="sampled"), lambda now: now.review_by)
+    page.goto("/?view=review")
+    page.locator("a.row").click()
+    expect(page.locator("#precedents li").first).to_contain_text("later called right")
+    click(page, "It was wrong")
+    expect(page.locator(".side")).to_contain_text("Wrong, says lead")
+
+    page = visit("operator", "/insights")
+    expect(page.locator("#levels tr", has_text="escalate").locator(".figure")).to_have_text("1")
+    expect(page.locator("#thresholds")).to_contain_text("1 sample since: 0 confident but wrong, 1 doubtful")
+    for scheme in ("light", "dark"):
+        page.emulate_media(color_scheme=scheme)
+        assert [
+            v["id"] for v in Axe().run(page).response["violations"] if v["impact"] in ("serious", "critical")
+        ] == []
+    click(page, "Reset to the configured")
+    expect(page.locator("#thresholds")).to_contain_text("a reset by operator")

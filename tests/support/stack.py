@@ -8,6 +8,7 @@ import subprocess
 import sys
 import uuid
 from contextlib import closing, contextmanager
+from datetime import date, timedelta
 
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
@@ -143,6 +144,26 @@ class Stack:
             action, args, key=key, reason="Arrived broken", on_behalf_of=on_behalf_of
         )
         return self.judged(proposal) if proposal.status == "received" else proposal
+
+    def unsure(self, order, confidence, amount=100, *, action="refund", by="agent", plan="graded", **more):
+        args, key = self.args(order, amount, plan=plan), uuid.uuid4().hex
+        return self.judged(
+            self.gate(by).propose(action, args, key=key, reason="Broken", confidence=confidence, **more)
+        )
+
+    def retract(self, proposal, by="lead"):
+        return self._counted(lambda: self.gate(by).retract(proposal.id))
+
+    def grade(self, proposal, right, by="lead"):
+        return self._counted(lambda: self.gate(by).feedback(proposal.id, right=right))
+
+    @contextmanager
+    def away(self, name, delegate=None):
+        absence = self.gate(name).away(ends=date.today() + timedelta(days=3), delegate=delegate)  # noqa: DTZ011
+        try:
+            yield absence
+        finally:
+            self.gate(name).end_absence(absence.id)
 
     def judged(self, proposal):
         return self.when(proposal, lambda now: now.status != "received" or "On hold" in now.explanation)

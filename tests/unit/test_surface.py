@@ -21,8 +21,10 @@ from signoff.config.settings import (
     WebhookSettings,
 )
 from signoff.lifecycle.transitions import diagram
+from signoff.model.directory import Person
 from signoff.model.errors import HTTP_STATUS
-from signoff.policy.spec import LimitSpec, RuleSpec
+from signoff.policy.calendar_spec import CalendarSpec
+from signoff.policy.spec import GradedSpec, LimitSpec, RuleSpec
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -66,6 +68,9 @@ def test_the_docs_name_every_code_setting_command_and_public_name():
         FeishuSettings,
         RuleSpec,
         LimitSpec,
+        GradedSpec,
+        CalendarSpec,
+        Person,
     )
     words = [*HTTP_STATUS, *signoff.__all__, *(name for model in models for name in model.model_fields)]
     assert [word for word in words if not re.search(rf"[`.@]{word}\b|  {word}: ", text)] == []

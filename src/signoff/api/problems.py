@@ -56,7 +56,7 @@ def _respond(
 def install(app: FastAPI) -> None:
     @app.exception_handler(SignoffError)
     async def refused(request: Request, error: SignoffError) -> Response:
-        if HTTP_STATUS[error.code] == HTTPStatus.CONFLICT:
+        if HTTP_STATUS[error.code] == HTTPStatus.CONFLICT and "proposal_id" in request.path_params:
             with suppress(SignoffError, LedgerDown):  # whoever lost a race learns who won, if they may
                 state = await context(request).door.read(
                     request.state.caller, request.path_params["proposal_id"]

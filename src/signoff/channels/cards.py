@@ -141,7 +141,8 @@ def _standing(proposal: Proposal) -> Iterator[str]:
     if proposal.parent:
         yield f"This was made from {proposal.parent}."
     if proposal.supersedes:
-        yield f"This is a revision, edited by {', '.join([*proposal.editors, *proposal.adjusters]) or proposal.requester}."
+        editors = ", ".join([*proposal.editors, *proposal.adjusters]) or proposal.requester
+        yield f"This is a revision, edited by {editors}."
     yield from (
         f"{vote.approver}{f' for {vote.acting_for}' * bool(vote.acting_for)}: {vote.decision}"
         for vote in proposal.votes
@@ -179,7 +180,8 @@ def _claimed(facts: Facts) -> Iterator[str]:
     )
     yield f"Reason: {as_json(proposal.reason)}"
     if proposal.level:
-        yield f"Confidence: {'none given' if proposal.confidence is None else proposal.confidence} ({proposal.level})"
+        confidence = "none given" if proposal.confidence is None else proposal.confidence
+        yield f"Confidence: {confidence} ({proposal.level})"
     if proposal.doubt:
         yield f"Why it is unsure: {as_json(proposal.doubt)}"
     for number, exhibit in enumerate(facts.evidence, 1):

@@ -31,12 +31,9 @@ def decide(draft: Draft, message: Decide) -> None:
 
 
 def approve(draft: Draft, by: Sender, comment: str | None, option: str | None = None) -> None:
-    state, directory = draft.state, draft.directory
-    spent = {by.actor, _capacity(draft, by.actor)}
-    if len(state.open_asks) < len(state.asks) and not approvers.never_met(state, directory):
-        for ask in approvers.never_met(state, directory, without=spent):
-            needed = f"a later stage can't be met without them ({ask}), and a person counts once"
-            raise SignoffError("not_eligible", f"Someone other than {by.actor} must approve first: {needed}.")
+    for ask in approvers.needed_later(draft.state, {by.actor, _capacity(draft, by.actor)}, draft.directory):
+        needed = f"a later stage can't be met without them ({ask}), and a person counts once"
+        raise SignoffError("not_eligible", f"Someone other than {by.actor} must approve first: {needed}.")
     cast(draft, by, "approve", comment, option)
     routing.follow(draft, by)
 

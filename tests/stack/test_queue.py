@@ -1,0 +1,70 @@
+"""Stages, cover and graded autonomy on the real stack. Their finer rules are in tests/unit."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+from support import until
+
+
+def test_stages_an_adjustment_and_a_vote_taken_back(stack, order):
+    proposal = stack.revise(stack.propose(order, plan="staged"), "lead", amount_minor=40_000)
+    with stack.paused():
+        stack.approve(stack.approve(proposal), "manager")
+        stack.held(proposal, "paused")
+        stack.signal(proposal, stack.signer("lead").retract(proposal.id))
+        stack.reaches(proposal, "pending")
+    assert order.paid == []
+    stack.approve(proposal, "lead2")
+    assert (stack.reaches(proposal, "succeeded").adjusters, order.paid) == (["lead"], [40_000])
+
+
+def test_a_pending_proposal_follows_a_delegation(stack, order):
+    proposal = stack.propose(order, plan="managed")
+    with stack.away("manager", "outsider"):
+        assert until(lambda: stack.events(proposal, "reassigned"))[0].data["to"] == ["outsider"]
+        assert proposal.id in [each.id for each in stack.gate("outsider").list(status="pending").items]
+        stack.approve(proposal, "outsider")
+        assert stack.reaches(proposal, "succeeded").votes[0].acting_for == "manager"
+
+
+def test_simultaneous_feedback_is_each_counted_once_and_moves_the_thresholds_once(stack, provider):
+    orders = [provider.order() for _ in range(10)]
+    made = [stack.reaches(stack.unsure(order, 0.8, by="other_agent"), "succeeded") for order in orders]
+    with ThreadPoolExecutor(10) as pool:
+        list(pool.map(lambda proposal: stack.grade(proposal, False), made * 2))
+    (learned,) = stack.gate("other_agent").thresholds()
+    assert (learned.present["notify"], learned.samples, len(learned.moves)) == (0.75, 0, 1)
+    assert stack.metric("signoff_alerts_total", severity="info") >= 10
+
+
+def test_an_answer_to_doubt_runs_the_action_or_its_alternative(stack, provider):
+    first, second = provider.order(), provider.order()
+    less = {"label": "Less", "args": stack.args(second, 60, plan="graded")}
+    held = [stack.unsure(first, 0.1), stack.unsure(second, None, alternatives=[less])]
+    for proposal, option in zip(held, ("proceed", "alternative-1"), strict=True):
+        stack.answer(proposal, option)
+        assert stack.gate("agent").wait(proposal.id).status == "succeeded"
+    assert (first.paid, second.paid) == ([100], [60])
+
+
+def test_the_commands(dev, order):
+    def run(name, *words):
+        ran = dev.cli(*words, "--as", name)
+        assert ran.returncode == 0, ran.stderr
+        return ran.stdout
+
+    ends = dev.propose(order, 1).expires_at.isoformat()
+    (absence,) = json.loads(run("auditor", "away", "--until", ends, "--delegate", "outsider", "--json"))[
+        "items"
+    ]
+    assert run("auditor", "away", "--end", absence["id"]) == "Nobody is away.\n"
+    sampled = dev.when(dev.propose(order, plan="sampled"), lambda now: now.review_by)
+    assert sampled.id in run("lead", "review")
+    run("lead", "review", sampled.id, "--wrong")
+    assert dev.when(sampled, lambda now: now.feedback).feedback.right is False
+    voted = dev.approve(dev.propose(order, plan="two"))
+    assert "0 of 2" in run("lead", "retract", voted.id)
+    dev.reject(voted, comment="No receipt")
+    assert "No receipt" in run("lead", "precedents", "refund", "--limit", "1")
+    dev.grade(dev.reaches(dev.unsure(order, 1, action="credit"), "succeeded"), True)
+    assert "silent 0.9, notify 0.7" in run("lead", "thresholds", "--action", "credit")

@@ -1,0 +1,30 @@
+"""The figures of the Insights page."""
+
+from datetime import UTC, datetime, timedelta
+
+from signoff.inbox import figures
+
+START = datetime(2030, 1, 1, 9, tzinfo=UTC)
+
+
+def test_cards_waits_misses_and_rubber_stamping(make_local, order):
+    gate = make_local(now=START)
+    stamped = [gate.propose(order, 7000 + n, action="credit") for n in range(10)]
+    read, late, ignored = (gate.propose(order, 8000 + n, action="credit", plan="backup") for n in range(3))
+    gate.advance("2m")
+    for proposal in stamped:
+        gate.approve(proposal)
+    gate.grade(stamped[0], False, "auditor")
+    gate.reject(read, "lead2")
+    gate.advance("20m")
+    gate.approve(late, "manager")
+    gate.advance("1d")
+    with gate.desk.ledger.reading() as reader:
+        states = [reader.get(proposal.id) for proposal in (*stamped, read, late, ignored)]
+
+    found = {each.name: each for each in figures.approvers(states)}
+    assert found["lead"] == figures.Approver("lead", 13, 0, 10, 10, 9, 1, timedelta(minutes=2))
+    assert (found["manager"].cards, [name for name, each in found.items() if each.stamps]) == (2, ["lead"])
+    assert {label: n for label, n in figures.waits(states).items() if n} == {"to 5 min": 11, "to 30 min": 1}
+    timing = figures.days(states, START.date(), gate.local.now, UTC)
+    assert [(day.in_time, day.late, day.expired) for day in timing] == [(11, 1, 1), (0, 0, 0)]
