@@ -8,7 +8,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from signoff.actions.definition import Outage
-from signoff.activities.admit import INSPECT_IS_DOWN, inspect, judge
+from signoff.activities.admit import INSPECT_IS_DOWN, inspect
+from signoff.activities.judging import judge
 from signoff.activities.provenance import altered, signers, unsigned
 from signoff.desk import Desk
 from signoff.ledger.reader import Reader

@@ -7,6 +7,7 @@ from dataclasses import replace
 from signoff import lifecycle
 from signoff.actions.definition import Outage
 from signoff.activities import admit, clearance
+from signoff.activities.judging import admission
 from signoff.desk import Desk
 from signoff.desk.reading import message_in, repeats_revision
 from signoff.ledger.writer import Signed, Writer
@@ -56,7 +57,7 @@ async def _revise(desk: Desk, state: State, message: m.Revise, signed: Signed) -
     def revise(writer: Writer, current: State) -> Step:
         if repeats_revision(writer, current, message, signed.envelope):
             return _repeat(writer, current, signed)
-        ruled = admit.admission(desk.live, writer, successor(current, message, writer.now), inspection)
+        ruled = admission(desk.live, writer, successor(current, message, writer.now), inspection)
         return desk.apply(writer, current, replace(message, admit=ruled), signed)
 
     return revise

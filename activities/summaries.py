@@ -15,7 +15,11 @@ _MOST = 500
 async def send_summaries(desk: Desk) -> None:
     for name, person in desk.live.directory.people.items():
         summary = _Summary(desk, name)
-        waiting = [] if person.daily_budget is None else await desk.ledger.read(summary.due)
+        waiting = (
+            []
+            if person.daily_budget is None or name in desk.directory.away
+            else await desk.ledger.read(summary.due)
+        )
         if waiting:
             await desk.ledger.write(summary.send)
 

@@ -46,11 +46,11 @@ def counted(state: State, directory: Directory, signed: Set[str] | None = None) 
 
 
 def seating(
-    state: State, asks: Sequence[Ask], voters: Set[str], directory: Directory
+    state: State, asks: Sequence[Ask], having: Set[str], directory: Directory
 ) -> dict[int, list[str]]:
     """Fill as many places as can be, earlier demands first, with nobody twice in one group."""
     fits = {
-        ask.index: sorted((voters & principals(state, ask, directory)) - set(ask.progress.spent))
+        ask.index: sorted((having & principals(state, ask, directory)) - set(ask.progress.spent))
         for ask in asks
         if ask.is_open
     }
@@ -71,13 +71,13 @@ def seating(
     return {ask.index: [name for (_, name), held in seats.items() if held is ask] for ask in asks}
 
 
-def unmet(state: State, asks: Sequence[Ask], voters: Set[str], directory: Directory) -> list[Ask]:
-    seated = seating(state, asks, voters, directory)
+def unmet(state: State, asks: Sequence[Ask], having: Set[str], directory: Directory) -> list[Ask]:
+    seated = seating(state, asks, having, directory)
     return [ask for ask in asks if len(seated[ask.index]) < ask.demand.quorum]
 
 
-def places_filled(state: State, voters: Set[str], directory: Directory) -> int:
-    return sum(map(len, seating(state, state.asks, voters, directory).values()))
+def places_filled(state: State, having: Set[str], directory: Directory) -> int:
+    return sum(map(len, seating(state, state.asks, having, directory).values()))
 
 
 def reach(state: State, principal: str, directory: Directory) -> str | None:
@@ -95,8 +95,17 @@ def awaited(state: State, directory: Directory, asks: Iterable[Ask] | None = Non
     if have:
         filled = places_filled(state, have, directory)
         wanted = {name for name in wanted if places_filled(state, have | {name}, directory) > filled}
-    wanted = {name for name in wanted if not needed_later(state, {name}, directory)}
-    return frozenset(filter(None, (reach(state, name, directory) for name in wanted)))
+    return frozenset(filter(None, (askable(state, name, directory) for name in wanted)))
+
+
+def askable(state: State, principal: str, directory: Directory) -> str | None:
+    """Like `reach`, unless their vote would be refused for now."""
+    name = reach(state, principal, directory)
+    return None if name is None or needed_later(state, {principal, name}, directory) else name
+
+
+def voters(state: State) -> frozenset[str]:
+    return frozenset(name for vote in state.votes for name in (vote.sender.actor, vote.principal))
 
 
 def at_its_widest(ask: Ask, like: Progress) -> Ask:
@@ -106,9 +115,9 @@ def at_its_widest(ask: Ask, like: Progress) -> Ask:
 
 def needed_later(state: State, names: Set[str], directory: Directory) -> list[Ask]:
     """What could no longer be met if these people were spent on the present stage."""
-    if len(state.open_asks) == len(state.asks) or never_met(state, directory):
+    if len(state.open_asks) == len(state.asks) or never_met(state, directory, voters(state)):
         return []
-    return never_met(state, directory, without=names)
+    return never_met(state, directory, voters(state) | names)
 
 
 def never_met(state: State, directory: Directory, without: Set[str] = frozenset()) -> list[Ask]:

@@ -48,5 +48,9 @@ def cause_of_next(state: State, ask: Ask, directory: Directory, now: datetime) -
 def _one_for_each(state: State, ask: Ask, names: set[str], directory: Directory) -> dict[str, str]:
     """Each person who can be asked, with one principal: a delegate has only one vote."""
     own = approvers.principals(state, ask, directory)
+    names = {
+        name for each in (*state.open_asks, ask) for name in approvers.principals(state, each, directory)
+    } & names
+    ask_for = approvers.askable if ask in state.asks else approvers.reach
     ranked = sorted(names, key=lambda name: (name in own, name))
-    return {asked: name for name in ranked if (asked := approvers.reach(state, name, directory))}
+    return {asked: name for name in ranked if (asked := ask_for(state, name, directory))}

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Any
 
 from cel_expr_python import cel
-from cel_expr_python.ext import ext_strings
+from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
 from signoff.model.errors import suggest
 from signoff.model.state import Request
@@ -19,7 +19,7 @@ _RESERVED = {
     *("true", "false", "null", "in", "and", "or", "not", "as", "break", "const", "continue", "else", "for"),
     *("function", "if", "import", "let", "loop", "package", "namespace", "return", "var", "void", "while"),
     *("type", "int", "uint", "double", "bool", "string", "bytes", "list", "map", "null_type", "dyn"),
-    *("args", "facts", "evidence", "requester", "now"),
+    *("args", "facts", "evidence", "requester", "now", "math", "lists"),
 }
 _FROM_PYTHON = {"len": "size", "True": "true", "False": "false", "None": "null", "lower": "lowerAscii"}
 _MACROS = {"all", "exists", "exists_one", "filter", "map"}
@@ -41,6 +41,10 @@ class ExpressionError(Exception):
     """The expression can't be loaded, or failed on these values."""
 
 
+def is_free(name: str) -> bool:
+    return bool(_IDENTIFIER.fullmatch(name)) and name not in _RESERVED
+
+
 def _sum(numbers: list[Any]) -> float:
     if not all(type(number) in (int, float) for number in numbers):
         raise TypeError("sum() takes a list of numbers")
@@ -51,7 +55,8 @@ def _sum(numbers: list[Any]) -> float:
 def _environment(variables: Mapping[str, cel.Type]) -> cel.Env:
     overload = cel.Overload("sum_list", cel.Type.DYN, [cel.Type.List(cel.Type.DYN)], impl=_sum)
     functions = [cel.FunctionDecl("sum", [overload])]
-    return cel.NewEnv(variables=variables, extensions=[ext_strings.ExtStrings()], functions=functions)
+    extensions = [ext_strings.ExtStrings(), ext_math.ExtMath(), ext_lists.ExtLists()]
+    return cel.NewEnv(variables=variables, extensions=extensions, functions=functions)
 
 
 def _cel_type(shape: Shape, depth: int = 0) -> cel.Type:
@@ -77,29 +82,31 @@ class Expression:
 
 
 class Scope:
-    """The names that the rules of one action can see."""
+    """The names that the rules of one action can see. With `own` names, it is those and the arguments."""
 
-    def __init__(self, args_schema: JsonObject, facts_schema: JsonObject | None) -> None:
+    def __init__(
+        self, args_schema: JsonObject, facts_schema: JsonObject | None, own: Iterable[str] | None = None
+    ) -> None:
         self.args = Shape.of(args_schema)
         self._facts = Shape.of(facts_schema or {"type": "object"})
-        self._bare = [n for n in self.args.properties if _IDENTIFIER.fullmatch(n) and n not in _RESERVED]
-        self._shapes = {name: self.args.field(name) for name in self._bare}
-        self._shapes |= {"args": self.args, "facts": self._facts}
-        self._variables = dict.fromkeys(self._shapes, cel.Type.DYN) | {
-            "evidence": cel.Type.List(cel.Type.DYN),
-            "requester": cel.Type.STRING,
-            "now": cel.Type.TIMESTAMP,
-        }
+        others = dict.fromkeys(own or (), cel.Type.DYN)
+        self._bare = [name for name in self.args.properties if is_free(name) and name not in others]
+        self._shapes = {name: self.args.field(name) for name in self._bare} | {"args": self.args}
+        if own is None:
+            self._shapes["facts"] = self._facts
+            others = {"evidence": cel.Type.List(cel.Type.DYN), "requester": cel.Type.STRING}
+        self._variables = dict.fromkeys(self._shapes, cel.Type.DYN) | others | {"now": cel.Type.TIMESTAMP}
         self._env = _environment(self._variables)
 
     def bind(self, request: Request, requester: str, facts: JsonObject, now: datetime) -> cel.Activation:
-        args = self.args.for_cel(request.args)
-        values = {name: args[name] for name in self._bare if name in args}
-        values |= {"args": args, "facts": self._facts.for_cel(facts), "evidence": list(request.evidence)}
-        return self._env.Activation(values | {"requester": requester, "now": now})
+        values = {"facts": self._facts.for_cel(facts), "evidence": list(request.evidence)}
+        return self.bind_names(request.args, values | {"requester": requester, "now": now})
 
-    def bind_names(self, values: JsonObject) -> cel.Activation:
-        return self._env.Activation(values)
+    def bind_names(self, given: JsonObject, others: JsonObject) -> cel.Activation:
+        args = self.args.for_cel(given)
+        return self._env.Activation(
+            {name: args[name] for name in self._bare if name in args} | {"args": args} | others
+        )
 
     def compile(self, source: str, gives: Iterable[str] = ()) -> Expression:
         """`gives` names the JSON types that the expression may have; empty for any."""

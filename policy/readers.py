@@ -3,18 +3,21 @@
 from signoff.model.directory import OPERATOR, Directory
 from signoff.model.state import ASKING_EVENTS, OPEN, State, Status
 from signoff.model.values import JsonObject
-from signoff.policy.approvers import barred
+from signoff.policy.approvers import barred, voters
 
 TELLING_EVENTS = ("notified", "alerted", "summary")
 
 
 def readers(state: State) -> tuple[frozenset[str], frozenset[str]]:
     """The names and the roles that may read the proposal, besides operators and auditors."""
-    voters = (name for vote in state.votes for name in (vote.sender.actor, vote.principal))
     chooser = [state.parent.chosen_by] if state.parent and state.parent.chosen_by else []
-    return barred(state) | {*chooser, *voters, *state.named, *state.adjusters, *state.retracted}, frozenset(
-        {*state.roles, *graders(state)}
-    )
+    return barred(state) | {
+        *chooser,
+        *voters(state),
+        *state.named,
+        *state.adjusters,
+        *state.retracted,
+    }, frozenset({*state.roles, *graders(state)})
 
 
 def graders(state: State) -> frozenset[str]:

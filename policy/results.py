@@ -34,7 +34,7 @@ class FailureTest:
             result = result["text"][1:]
         text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
         try:
-            found = self._when.evaluate(_SCOPE.bind_names({"result": result, "text": text}))
+            found = self._when.evaluate(_SCOPE.bind_names({"result": result, "text": text}, {}))
         except ExpressionError:
             found = None
         return "failed" if found is True else told if found is False and not is_cut else "unknown"

@@ -24,6 +24,19 @@ def tokens(source: str) -> list[str]:
     return [match["token"] for match in _TOKEN.finditer(source) if match["token"]]
 
 
+def conjuncts(source: str) -> list[str]:
+    """The parts that must all hold; the whole, if it has an `or` or a `?` outside brackets."""
+    parts, start, depth = list[str](), 0, 0
+    for match in _TOKEN.finditer(source):
+        word = match["token"]
+        depth += (word in ("(", "[", "{")) - (word in (")", "]", "}"))
+        if depth == 0 and word in ("or", "||", "?"):
+            return [source]
+        if depth == 0 and word in ("and", "&&"):
+            parts, start = [*parts, source[start : match.start()]], match.end()
+    return [*parts, source[start:]]
+
+
 @dataclass
 class _Operand:
     """The operand being read inside one pair of brackets."""

@@ -12,6 +12,7 @@ from temporalio.service import RPCError
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
+from signoff.activities.checking import Checks
 from signoff.activities.deliveries import Deliveries
 from signoff.activities.outcome import Outcomes
 from signoff.activities.proposal import ProposalActivities
@@ -20,13 +21,14 @@ from signoff.channels.configured import channels_in
 from signoff.desk import Desk
 from signoff.worker.assembly import background
 from signoff.workflows import wire
+from signoff.workflows.check import CheckWorkflow
 from signoff.workflows.delivery import DeliveryWorkflow
 from signoff.workflows.proposal import ProposalWorkflow
 from signoff.workflows.sweep import SweepWorkflow
 
 log = structlog.get_logger()
 
-WORKFLOWS = [ProposalWorkflow, SweepWorkflow]
+WORKFLOWS = [ProposalWorkflow, SweepWorkflow, CheckWorkflow]
 _SHUTDOWN_GRACE = timedelta(seconds=10)
 
 
@@ -53,6 +55,7 @@ async def working(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
             activities=[
                 steps.advance,
                 steps.errand,
+                Checks(desk).run_check,
                 *(everything if queue == desk.courier.task_queue else []),
             ],
             workflow_runner=sandbox(),

@@ -6,6 +6,7 @@ from typing import Any
 PROPOSAL = "signoff.proposal"
 SWEEP = "signoff.sweep"
 DELIVERY = "signoff.delivery"
+CHECK = "signoff.check"
 MESSAGE = "message"
 LOOK_AGAIN = "look_again"  # unsigned, since it says nothing: the workflow only reads the ledger anew
 STATUS = "status"
@@ -15,6 +16,7 @@ ERRAND = "signoff.errand"
 ABANDON = "signoff.abandon"
 ADVANCE = "signoff.advance"
 RESTART_LOST = "signoff.restart_lost"
+RUN_CHECK = "signoff.run_check"
 DELIVER = "signoff.deliver"
 AWAIT_OUTCOME = "signoff.await_outcome"
 

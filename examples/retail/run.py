@@ -62,10 +62,10 @@ def serving(store: Store) -> Iterator[str]:
 
 
 @contextmanager
-def gate(store_url: str) -> Iterator[tuple[str, str, str]]:
+def gate(store_url: str, config: str = "signoff.yaml") -> Iterator[tuple[str, str, str]]:
     """Run `signoff dev`, and give its URL and the tokens of the agent and the lead."""
     with tempfile.TemporaryDirectory() as state:
-        where = ["--config", str(Path(__file__).with_name("signoff.yaml")), "--state", state]
+        where = ["--config", str(Path(__file__).with_name(config)), "--state", state]
         agent, lead = (
             subprocess.check_output([*SIGNOFF, "token", "create", name, *where], text=True)
             for name in ("agent", "lead")
@@ -137,10 +137,12 @@ def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("folder", type=Path, metavar="FOLDER")
-    folder = parser.parse_args().folder
+    parser.add_argument("--rest", action="store_true", help="use rest.yaml, in place of the Python actions")
+    given = parser.parse_args()
+    folder, config = given.folder, "rest.yaml" if given.rest else "signoff.yaml"
     tasks, store = write_calls(folder / "tasks.json"), Store(read(folder / "db.json"))
     print(f"{sum(map(len, tasks.values()))} write calls in {len(tasks)} tasks", flush=True)
-    with serving(store) as store_url, gate(store_url) as access:
+    with serving(store) as store_url, gate(store_url, config) as access:
         first = asyncio.run(replay(tasks, *access))
         effects = list(store.effects)
         second = asyncio.run(replay(tasks, *access))

@@ -68,3 +68,12 @@ def test_the_commands(dev, order):
     assert "No receipt" in run("lead", "precedents", "refund", "--limit", "1")
     dev.grade(dev.reaches(dev.unsure(order, 1, action="credit"), "succeeded"), True)
     assert "silent 0.9, notify 0.7" in run("lead", "thresholds", "--action", "credit")
+
+
+def test_a_check_is_made_by_a_worker_of_the_actions_queue(stack, order, refused):
+    found = stack.gate("agent").check("own_queue", stack.args(order))
+    assert (found.effect, found.inspection["version"], order.paid) == ("require_approval", 7, [])
+    order.always["inspect"] = (503, {})
+    with refused("unavailable") as caught:
+        stack.gate("agent").check("own_queue", stack.args(order))
+    assert "could not be inspected" in caught.value.detail

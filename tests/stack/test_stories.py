@@ -71,14 +71,15 @@ def test_the_readme_leads_to_a_gated_action_of_ones_own(tmp_path):
     assert len((tmp_path / "refunds.log").read_text().splitlines()) == 1
 
 
-@pytest.mark.parametrize("script", ["run.py", "plans.py"])
+@pytest.mark.parametrize("script", ["run.py", "run.py --rest", "plans.py"])
 def test_the_retail_store_does_exactly_what_succeeded(tmp_path, script):
     folder = os.environ.get("SIGNOFF_TAU2_DIR") or pytest.skip(
         "SIGNOFF_TAU2_DIR does not name the τ²-bench retail data"
     )
-    command = [sys.executable, ROOT / "examples" / "retail" / script, Path(folder).absolute()]
+    name, *flags = script.split()
+    command = [sys.executable, ROOT / "examples" / "retail" / name, Path(folder).absolute(), *flags]
     ran = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
     assert ran.returncode == 0, ran.stdout + ran.stderr
-    if script == "run.py":
+    if name == "run.py":
         assert sum(map(int, re.findall(r"^ +(\d+)  ", ran.stdout, re.MULTILINE))) == 176
     assert ran.stdout in (ROOT / "examples" / "retail" / "README.md").read_text()

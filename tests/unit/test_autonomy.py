@@ -238,3 +238,32 @@ def test_precedents_are_the_decisions_of_people_that_the_reader_may_see(local, o
         ("approved", 7000, ["lead"], "Has the receipt", False),
     ]
     assert (found[1].changed_to["amount_minor"], local.gate("other_agent").precedents("refund")) == (6000, [])
+
+
+def test_a_question_to_another_role_is_no_way_round_grading(local, order):
+    option = {"label": "Pay", "action": "refund", "args": local.args(order, 100, plan="graded")}
+    for role, name, status in (("auditor", "auditor", "pending"), ("support_lead", "lead", "succeeded")):
+        answered = local.answer(local.ask(role=role, options=[option]), "Pay", by=name)
+        assert local.get(answered.children[0]).status == status
+
+
+def test_an_approvers_change_into_a_graded_rule_runs_on_approval_and_shows_no_hidden_precedent(local, order):
+    revised = local.revise(local.propose(order, plan="managed"), "manager", plan="graded", amount_minor=100)
+    assert local.approve(revised, "everything").status == "succeeded"
+    assert [each.decision for each in local.gate("lead").precedents("refund")] == ["approved"]
+    held = local.unsure(order, None, 200, alternatives=[{"label": "Less", "args": local.args(order, 60)}])
+    local.answer(held, "alternative-1")
+    assert local.gate("lead").precedents("refund")[0].changed_to["amount_minor"] == 60
+
+
+def test_a_plan_keeps_its_levels_and_its_retry_never_runs_for_the_budget(make_local, order):
+    gate = make_local(graded({"over_budget": "run"}), people=alone(0))
+    steps = [(action, gate.args(order, 100, plan="graded")) for action in ("retried", "credit")]
+    with gate.paused(action="retried"):
+        plan = gate.gate("agent").plan(steps, key="sure", reason="r", confidence=0.7)
+        assert feed(gate, gate.provider.order(), 0.99, *[False] * 10).present["notify"] == 0.75
+    assert gate.get(plan).status == "succeeded"
+    plan = gate.gate("agent").plan(steps[:1], key="unsure", reason="r", confidence=0.6)
+    order.version += 1
+    gate.answer(gate.stuck(gate.approve(plan)), "retry")
+    assert gate.get(gate.get(plan).steps[0].proposal_id).status == "pending"

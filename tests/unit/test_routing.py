@@ -341,3 +341,50 @@ def test_nonsense_is_refused_at_load_with_file_and_line(tmp_path, rule, calendar
 def test_so_is_a_persons_unknown_time_zone(make_local):
     with pytest.raises(SetupError, match=r"signoff.yaml:\d+: people.lead.time_zone: unknown time zone"):
         make_local(people={"lead": {"time_zone": "../etc"}})
+
+
+def staged(*stages):
+    return asking(stages=[{"approvers": approvers} for approvers in stages])
+
+
+def test_a_spare_vote_in_one_stage_does_not_meet_the_next(make_local, order):
+    people = PEOPLE | {"zoe": {"roles": ["finance", "support_manager"]}}
+    gate = make_local(staged(BOTH, [{"role": "support_manager"}]), people=people)
+    proposal = gate.propose(order)
+    statuses = [gate.approve(proposal, name).status for name in ("finance", "zoe", "security", "manager")]
+    assert statuses == ["pending", "pending", "pending", "succeeded"]
+
+
+def test_the_last_person_for_a_later_stage_is_kept_for_it_also_as_a_delegate(make_local, order, refused):
+    people = {"finance": PEOPLE["finance"], "both": PEOPLE["both"], "both2": PEOPLE["both"]}
+    rule = staged([{"role": "finance", "quorum": 2}], [{"role": "security"}])
+    gate = make_local(rule, people=people)
+    proposal = gate.approve(gate.propose(order), "both")
+    with gate.away("finance", "both2"), refused("not_eligible"):
+        gate.approve(proposal, "both2")
+    assert [gate.approve(proposal, name).status for name in ("finance", "both2")] == ["pending", "succeeded"]
+
+
+def test_a_plan_whose_steps_want_two_people_in_opposite_orders_is_denied(make_local, order):
+    there, back = (
+        staged(*([one] for one in BOTH)),
+        staged(*([one] for one in reversed(BOTH))) | {"action": "credit"},
+    )
+    gate = make_local(there, back, people={name: PEOPLE[name] for name in ("finance", "security")})
+    assert (
+        "nobody could ever"
+        in gate.plan(("refund", gate.args(order)), ("credit", gate.args(order))).explanation
+    )
+
+
+def test_when_a_delegates_vote_lapses_the_delegator_has_it_in_their_queue(local, order):
+    with local.away("lead", "outsider"):
+        proposal = local.approve(local.propose(order, plan="two"), "outsider")
+    local.advance("1s")
+    assert (local.queue("lead"), local.told(proposal)[-1]) == ([proposal.id], ("reassigned", ["lead"]))
+
+
+def test_an_adjusters_own_approval_needs_the_rule_to_allow_it_still(local, order):
+    revised = local.revise(local.propose(order, plan="staged"), "lead", amount_minor=40_000)
+    with local.edited(lambda it: [rule.pop("adjustable", None) for rule in it.rules]):
+        assert local.approve(local.approve(revised), "manager").status == "stale"

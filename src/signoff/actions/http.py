@@ -3,9 +3,11 @@
 import asyncio
 import json
 import secrets
+import ssl
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from http.cookiejar import Cookie, CookieJar
 
 import httpx
 from standardwebhooks import Webhook
@@ -14,31 +16,63 @@ from signoff.actions.definition import Outage
 from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import MAX_BYTES, Json, canonical, tame, tame_result
 
-_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _UNCLEAR_REFUSALS = {408, 409, 425, 429}
 _LONGEST_REPLY_BYTES = 4 * MAX_BYTES
+
+
+class _NoCookies(CookieJar):
+    """The clients are shared, so one provider's session must not go along with another action's call."""
+
+    def set_cookie(self, cookie: Cookie) -> None:
+        pass
 
 
 class Connections:
     """The HTTP clients that all hooks of a process share."""
 
-    @cached_property
+    def __init__(self) -> None:
+        self._clients: dict[tuple[bool, ssl.SSLContext | None], httpx.AsyncClient] = {}
+
+    @property
     def for_reads(self) -> httpx.AsyncClient:
-        return self._client(keep_alive=20)
+        return self.client(keep_alive=True)
 
-    @cached_property
-    def for_effects(self) -> httpx.AsyncClient:
-        # A kept connection that the provider has just closed would turn "never sent" into "unclear".
-        return self._client(keep_alive=0)
-
-    def _client(self, keep_alive: int) -> httpx.AsyncClient:
-        limits = httpx.Limits(max_connections=None, max_keepalive_connections=keep_alive, keepalive_expiry=2)
-        return httpx.AsyncClient(limits=limits, mounts={"all://127.0.0.1": None, "all://localhost": None})
+    def client(self, *, keep_alive: bool, trust: ssl.SSLContext | None = None) -> httpx.AsyncClient:
+        """Effects keep none alive: one that has just been closed would turn "never sent" into "unclear"."""
+        if (keep_alive, trust) not in self._clients:
+            self._clients[keep_alive, trust] = httpx.AsyncClient(
+                limits=httpx.Limits(
+                    max_connections=None, max_keepalive_connections=20 * keep_alive, keepalive_expiry=2
+                ),
+                mounts={"all://127.0.0.1": None, "all://localhost": None},
+                verify=trust or True,
+                cookies=_NoCookies(),
+            )
+        return self._clients[keep_alive, trust]
 
     async def close(self) -> None:
-        for client in vars(self).values():
-            await client.aclose()
-        vars(self).clear()
+        while self._clients:
+            await self._clients.popitem()[1].aclose()
+
+
+async def read_reply(
+    client: httpx.AsyncClient,
+    method: str,
+    url: str,
+    headers: Mapping[str, str],
+    content: bytes | None,
+    within: timedelta,
+) -> tuple[httpx.Response, Json]:
+    # Connecting gives up first, so that a provider that can't be reached is told from a silent one.
+    timeout = httpx.Timeout(None, connect=min(within.total_seconds() / 3, 5))
+    body = bytearray()
+    async with client.stream(method, url, content=content, headers=headers, timeout=timeout) as response:
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > _LONGEST_REPLY_BYTES:
+                break
+    return response, _json_or_text(bytes(body))
 
 
 @dataclass(frozen=True)
@@ -57,9 +91,11 @@ class HttpHooks:
     async def execute(self, url: str, call: Call) -> Reply:
         try:
             async with asyncio.timeout(self.timeout.total_seconds()):
-                status, body = await self._post(self.connections.for_effects, url, call, call.proposal_id)
+                status, body = await self._post(
+                    self.connections.client(keep_alive=False), url, call, call.proposal_id
+                )
         except (httpx.HTTPError, TimeoutError) as error:
-            ending = Ending.NOT_SENT if isinstance(error, _NEVER_SENT) else Ending.UNCLEAR
+            ending = Ending.NOT_SENT if isinstance(error, NEVER_SENT) else Ending.UNCLEAR
             return Reply(ending=ending, cause=describe(error))
         return Reply(
             ending=_ending(status), cause=f"the provider answered {status}", result=tame_result(body)
@@ -81,15 +117,8 @@ class HttpHooks:
             "Accept-Encoding": "identity",
             "Idempotency-Key": call.idempotency_key,
         }
-        # Connecting gives up first, so that a provider that can't be reached is told from a silent one.
-        timeout = httpx.Timeout(None, connect=min(self.timeout.total_seconds() / 3, 5))
-        body = bytearray()
-        async with client.stream("POST", url, content=content, headers=headers, timeout=timeout) as response:
-            async for chunk in response.aiter_bytes():
-                body += chunk
-                if len(body) > _LONGEST_REPLY_BYTES:
-                    break
-        return response.status_code, _json_or_text(bytes(body))
+        response, body = await read_reply(client, "POST", url, headers, content, self.timeout)
+        return response.status_code, body
 
 
 def webhook_headers(message_id: str, content: bytes, secret: str | None) -> dict[str, str]:

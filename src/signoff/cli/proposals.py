@@ -30,7 +30,7 @@ _yes = click.option("--yes", "-y", is_flag=True, help="Don't ask before sending.
 _digest = click.option("--digest", help="Only if it has this digest; then nothing is asked.")
 
 
-def _arguments(whole: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
+def arguments(whole: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
     from signoff.model.values import parse
 
     text: str | bytes = "{}" if whole is None else whole
@@ -45,11 +45,11 @@ def _arguments(whole: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
         if not equals or name in named:
             raise click.UsageError(f"{pair!r}: give each argument once, as NAME=VALUE.")
         named.add(name)
-        args[name] = _value(value)
+        args[name] = read_value(value)
     return args
 
 
-def _value(text: str) -> Any:
+def read_value(text: str) -> Any:
     from signoff.model.values import parse
 
     try:
@@ -137,8 +137,8 @@ def propose(
 
     Exits with 3 if it has ended without effect; after waiting, with 4 if it is still open.
     """
-    key, args = secrets.token_hex(12) if key is None else key, _arguments(whole, pairs)
-    claims = [_value(item) if item.lstrip().startswith("{") else item for item in evidence]
+    key, args = secrets.token_hex(12) if key is None else key, arguments(whole, pairs)
+    claims = [read_value(item) if item.lstrip().startswith("{") else item for item in evidence]
     try:
         proposal = gate.propose(action, args, key=key, evidence=claims, **rest)
     except SignoffError as error:
@@ -244,7 +244,7 @@ def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | 
     Arguments that you don't name stay as they are. The new proposal starts with no votes.
     """
     old = gate.get(proposal_id)
-    args = old.args | _arguments(None, pairs)
+    args = old.args | arguments(None, pairs)
     print_answer(gate.revise(proposal_id, args, digest=old.digest, comment=comment), as_json)
 
 

@@ -1,9 +1,9 @@
-"""The scripts for pauses, absences and hindsight."""
+"""The scripts for pauses, absences, hindsight and trials of the policy."""
 
 from datetime import date
 from urllib.parse import quote
 
-from signoff.client.scripts import Request, Script, fetch, given, send_to
+from signoff.client.scripts import Args, Evidence, Request, Script, fetch, given, plain, send_to
 from signoff.model import views
 from signoff.model.values import exact
 
@@ -83,3 +83,22 @@ def reset_thresholds(
     """As an operator, put them back as configured."""
     request = Request("DELETE", "v1/thresholds", params=given(action=action, requester=requester))
     return (yield from fetch(views.ThresholdList, request)).items
+
+
+def check(
+    action: str,
+    args: Args,
+    *,
+    evidence: Evidence = (),
+    on_behalf_of: str | None = None,
+    confidence: float | None = None,
+) -> Script[views.Check]:
+    """What would become of this proposal, and why. Nothing is created."""
+    body = {"action": action, "args": plain(args), "reason": "A check.", "evidence": evidence}
+    body |= given(on_behalf_of=on_behalf_of, confidence=confidence)
+    return fetch(views.Check, Request("POST", "v1/check", exact(body), slow_seconds=30))
+
+
+def shadow(*, cursor: str | None = None, limit: int = 50) -> Script[views.ShadowPage]:
+    """Where the shadow policy would have ruled otherwise, newest first."""
+    return fetch(views.ShadowPage, Request("GET", "v1/shadow", params=given(cursor=cursor, limit=limit)))

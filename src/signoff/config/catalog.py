@@ -22,6 +22,9 @@ from signoff.model.kinds import BUILT_IN
 from signoff.model.values import JsonObject
 from signoff.policy.results import FailureTest
 from signoff.policy.written import Misfit
+from signoff.rest.declared import check_reach, with_hooks
+from signoff.rest.provider import Provider
+from signoff.rest.settings import RestSettings
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FILES = (".yaml", ".yml", ".json")
@@ -46,6 +49,8 @@ def load_actions(
     def declare(document: Document, actions: Mapping[str, ActionSettings]) -> None:
         for name, given in actions.items():
             definition = _declared(document, name, given, connections, name in config.unset)
+            if given.rest:
+                definition = _over_rest(config, document, definition, given.rest, connections)
             with document.locating(Settings, "actions", name):
                 add(definition)
 
@@ -127,6 +132,27 @@ def _declared(
             execute=partial(hooks.execute, http.execute) if http.execute else None,
             lookup=partial(hooks.lookup, http.lookup) if http.lookup else None,
         )
+
+
+def _over_rest(
+    config: Config, document: Document, bare: Definition, own: RestSettings, connections: Connections
+) -> Definition:
+    apis, at = config.settings.apis, ("actions", bare.name, "rest")
+    if own.api is not None and own.api not in apis:
+        raise document.error((*at, "api"), f"is not among the config's `apis`{suggest(own.api, apis)}")
+    settings = own.over(apis[own.api]) if own.api else own
+    if own.api and own.api in config.unset_apis:
+        config.unset.setdefault(bare.name, config.unset_apis[own.api])
+    provider = Provider(settings, connections, config.path_of("."), config.from_environment)
+    try:
+        made = with_hooks(bare, settings, provider)
+        if bare.name not in config.unset:
+            check_reach(settings, provider)
+    except Misfit as error:
+        if own.api and error.at and error.at[0] in apis[own.api].model_fields_set - own.model_fields_set:
+            raise config.document.error(("apis", own.api, *error.at), f"for {bare.name}: {error}") from None
+        raise document.error((*at, *error.at), str(error)) from None
+    return made
 
 
 def check_webhooks(config: Config) -> None:

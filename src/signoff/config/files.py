@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from signoff.config.document import Document, read_file
@@ -17,6 +17,7 @@ from signoff.policy.spec import PolicySpec
 from signoff.policy.written import Location
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_REACH = ("base_url", "auth", "tls", "headers", "params")
 INBOX = " "  # in `unset`: only the API needs it
 CHANNELS = ""  # in `unset`; like any name that is no action's, it belongs to the main task queue
 
@@ -25,7 +26,9 @@ CHANNELS = ""  # in `unset`; like any name that is no action's, it belongs to th
 class Config:
     document: Document
     settings: Settings
-    unset: Mapping[str, SetupError]  # by action: only the workers that run it need its hooks' variables
+    unset: dict[str, SetupError]  # by action: only the workers that run it need its hooks' variables
+    unset_apis: Mapping[str, SetupError]
+    from_environment: frozenset[str] = field(repr=False)
 
     def path_of(self, relative: str) -> Path:
         return self.document.path.parent / Path(relative).expanduser()
@@ -51,6 +54,8 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
     if not isinstance(document.value, dict):
         raise document.error((), "must be a mapping, with at least `policy:`")
     unset: dict[str, SetupError] = {}
+    unset_apis: dict[str, SetupError] = {}
+    taken: set[str] = set()
 
     def fill(value: Json, at: Location) -> Json:
         if isinstance(value, dict):
@@ -63,11 +68,16 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
         if match[1]:
             return match[0][1:]
         if match[2] in os.environ:
+            taken.add(os.environ[match[2]].strip())
             return os.environ[match[2]]
         error = document.error(at, f"the environment variable {match[2]} is not set")
         match at:
             case ("actions", str(action), "http", "inspect" | "execute" | "lookup" | "secret"):
                 unset.setdefault(action, error)
+            case ("actions", str(action), "rest", str(key), *_) if key in _REACH:
+                unset.setdefault(action, error)
+            case ("apis", str(api), str(key), *_) if key in _REACH:
+                unset_apis.setdefault(api, error)
             case (
                 ("webhooks", _, "url" | "secret")
                 | ("mail", "username" | "password")
@@ -86,7 +96,8 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
         return match[0]
 
     with document.locating(Settings):
-        return Config(document, Settings.model_validate(fill(document.value, ())), unset)
+        settings = Settings.model_validate(fill(document.value, ()))
+    return Config(document, settings, unset, unset_apis, frozenset(taken))
 
 
 def load_policy(path: Path, data: bytes, scopes: Mapping[str, Scope], roles: Collection[str]) -> Policy:

@@ -19,10 +19,11 @@ from signoff.model.state import State
 from signoff.model.values import Json, JsonObject
 from signoff.policy.expressions import Scope
 from signoff.policy.results import Outcome
+from signoff.policy.rules import Policy
 
 log = structlog.get_logger()
 
-_FOLLOWED = {"people", "services", "roles", "api_keys", "policy"}
+_FOLLOWED = {"people", "services", "roles", "api_keys", "policy", "shadow_policy"}
 
 
 class Live:
@@ -44,6 +45,10 @@ class Live:
         self.policy = load_policy(
             self.config.policy_path, policy_data, self._scopes, self.settings.known_roles
         )
+        self.shadow: Policy | None = None
+        self._shadow_seen = self._shadow_applied = self._shadow_contents()
+        if problem := self._reload_shadow(self._shadow_seen):
+            raise SetupError(problem)
         self._seen: tuple[object, object] = (config_data, policy_data)
         self._applied: tuple[object, object] = self._seen
         self._state_key = None if state is None else state_public_key(state)
@@ -65,6 +70,9 @@ class Live:
                 "unknown_action", f"There is no action {name[:128]!r}{suggest(name, self.actions)}"
             )
         return self.actions[name]
+
+    def other_policy(self, path: Path) -> Policy:
+        return load_policy(path, read_file(path), self._scopes, self.roles)
 
     def queue_of(self, action: str) -> str:
         found = self.actions.get(action)
@@ -101,6 +109,7 @@ class Live:
 
     def poll(self) -> bool:
         """Take up an edit once two polls agree on it: half a policy may be a valid, looser one."""
+        self._poll_shadow()
         seen = (_contents(self._path), _contents(self._latest.policy_path))
         settled, self._seen = seen == self._seen, seen
         if not settled or seen == self._applied:
@@ -119,6 +128,33 @@ class Live:
         if not self.problems:
             log.info("config.reloaded", policy_version=self.policy.version)
         return True
+
+    def _shadow_contents(self) -> tuple[Path, bytes | str] | None:
+        name = self._latest.settings.shadow_policy
+        return (self._latest.path_of(name), _contents(self._latest.path_of(name))) if name else None
+
+    def _poll_shadow(self) -> None:
+        """Apart from the rest, so that nothing in a candidate can hold up the live policy."""
+        seen = self._shadow_contents()
+        settled, self._shadow_seen = seen == self._shadow_seen, seen
+        if settled and seen != self._shadow_applied:
+            self._shadow_applied = seen
+            if problem := self._reload_shadow(seen):
+                log.error("shadow.refused", problem=problem, kept="the last good version")
+            else:
+                log.info("shadow.reloaded", policy_version=self.shadow and self.shadow.version)
+
+    def _reload_shadow(self, seen: tuple[Path, bytes | str] | None) -> str | None:
+        if seen is None:
+            self.shadow = None
+            return None
+        if isinstance(seen[1], str):
+            return seen[1]
+        try:
+            self.shadow = load_policy(seen[0], seen[1], self._scopes, self.roles)
+        except SetupError as error:
+            return str(error)
+        return None
 
     def _reload_directory(self, data: bytes | str) -> str | None:
         if isinstance(data, str):

@@ -23,6 +23,7 @@ from signoff.model.durations import Duration
 from signoff.model.errors import suggest
 from signoff.model.values import Frozen, JsonObject
 from signoff.policy.written import Location, Misfit, Written
+from signoff.rest.settings import ApiSettings, RestSettings
 
 
 def _secret(text: str) -> str:
@@ -64,6 +65,13 @@ class ActionSettings(Options, Written):
     args: JsonObject
     facts: JsonObject | None = None
     http: HttpSettings = HttpSettings()
+    rest: RestSettings | None = None
+
+    @model_validator(mode="after")
+    def _has_one_kind_of_hooks(self) -> Self:
+        if self.rest and "http" in self.model_fields_set:
+            raise Misfit("can't stand beside `http`", "rest")
+        return self
 
 
 class ActionsFile(Frozen):
@@ -125,6 +133,7 @@ class TemporalSettings(Frozen):
 
 class Settings(Frozen):
     policy: str
+    shadow_policy: str | None = None
     deployment: Name = "default"
     people: Annotated[dict[Name, Annotated[Person, _BlankIsEmpty]], _BlankIsEmpty] = Field(
         default_factory=dict
@@ -135,6 +144,7 @@ class Settings(Frozen):
     roles: tuple[Name, ...] = ()
     actions_from: tuple[str, ...] = ()
     actions: Annotated[dict[ActionName, ActionSettings], _BlankIsEmpty] = Field(default_factory=dict)
+    apis: Annotated[dict[Name, ApiSettings], _BlankIsEmpty] = Field(default_factory=dict)
     webhooks: Annotated[dict[Name, WebhookSettings], _BlankIsEmpty] = Field(default_factory=dict)
     public_url: Annotated[str, AfterValidator(_is_origin)] | None = None
     oidc: OidcSettings | None = None

@@ -9,12 +9,13 @@ from datetime import timedelta
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
-from temporalio.client import Client, ScheduleOverlapPolicy
-from temporalio.exceptions import WorkflowAlreadyStartedError
+from temporalio.client import Client, ScheduleOverlapPolicy, WorkflowFailureError
+from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
 from signoff.model.envelope import Envelope
-from signoff.model.errors import SignoffError
+from signoff.model.errors import HTTP_STATUS, SignoffError
+from signoff.model.views import Check
 from signoff.workflows import wire
 
 _PATIENCE_SECONDS = 3  # our own, because the SDK keeps retrying well past an `rpc_timeout`
@@ -83,6 +84,24 @@ class Courier:
         with suppress(SignoffError):
             if not await self.start(proposal_id):
                 await self.nudge(proposal_id)
+
+    async def check(self, envelope: Envelope, task_queue: str, within: timedelta) -> Check:
+        async with _in_time():
+            run = await self.client.start_workflow(
+                wire.CHECK,
+                args=[envelope.raw(), task_queue, within.total_seconds()],
+                id=f"{wire.CHECK}/{envelope.message_id}",
+                task_queue=self.task_queue,
+                execution_timeout=within,
+                request_eager_start=self.eager,
+            )
+        try:
+            return Check.model_validate_json(await asyncio.wait_for(run.result(), within.total_seconds()))
+        except (WorkflowFailureError, TimeoutError, RPCError) as error:
+            cause = getattr(getattr(error, "cause", None), "cause", None)
+            if isinstance(cause, ApplicationError) and cause.type in HTTP_STATUS:
+                raise SignoffError(str(cause.type), cause.message) from None
+            raise SignoffError("unavailable", "No worker answered the check in time.") from None
 
     async def sweep_now(self) -> None:
         """Pending proposals then follow a change at once, rather than at the next sweep."""

@@ -20,7 +20,7 @@ from signoff.ledger.writer import Signed
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import refused
 from signoff.model import bodies, views
-from signoff.model.envelope import Envelope, Kind, SigningKey, stand_in
+from signoff.model.envelope import CHECK, Envelope, Kind, SigningKey, stand_in
 from signoff.model.errors import SignoffError, check_key, invalid
 from signoff.model.state import Sender, State, Status, proposal_id
 from signoff.model.values import Json, JsonObject, fingerprint
@@ -30,6 +30,7 @@ log = structlog.get_logger()
 
 PATIENCE_SECONDS = 4  # for a worker's verdict; under the 5 s at which many HTTP clients give up
 _CLAIM_VALID_SECONDS = 10
+_CHECK_WITHIN = timedelta(seconds=30)
 
 _BODIES: dict[Kind, type[bodies.Body]] = {
     "decide": bodies.DecisionBody,
@@ -88,6 +89,17 @@ class Door:
                 new_id, lambda reader: reader.get(new_id), _is_judged_or_held, deadline - monotonic()
             )
         return Answer(state, state.status is not Status.RECEIVED, step.repeat)
+
+    async def check(self, actor: str, body: Json) -> views.Check:
+        """A worker does it, since only workers may have the hooks' credentials."""
+        live = self.desk.live
+        bodies.ProposalBody.read(body)
+        envelope = self.seal("check", actor, CHECK, None, body)
+        arrival = await asyncio.to_thread(intake.arrive, live, Signed(envelope, self.key.public))
+        if isinstance(arrival.normal, SignoffError):
+            raise arrival.normal
+        state = intake.as_received(live, arrival, arrival.normal, self.desk.ledger.now())
+        return await self.desk.courier.check(envelope, live.queue_for(state), _CHECK_WITHIN)
 
     async def send(
         self, kind: Kind, actor: str, proposal_id: str, body: Json, patience_seconds: float = PATIENCE_SECONDS

@@ -1,5 +1,7 @@
 """What people made of earlier proposals, and what has been learned from that, as far as a reader may know."""
 
+from collections.abc import Callable
+
 from signoff.desk.door import Door
 from signoff.ledger import learning, listing, tags
 from signoff.ledger.reader import Reader
@@ -7,6 +9,7 @@ from signoff.lifecycle.draft import refused
 from signoff.model import views
 from signoff.model.errors import SignoffError, invalid
 from signoff.model.state import Sender, State, Status
+from signoff.policy.readers import may_read
 
 
 async def precedents(
@@ -15,23 +18,36 @@ async def precedents(
     """Newest first."""
     wanted = listing.Listing(door.readable_by(actor), only=tags.among([tags.decided(action)]))
 
+    def is_readable(state: State) -> bool:
+        return may_read(state, actor, door.desk.directory)
+
     def read(reader: Reader) -> list[views.Precedent]:
         states = listing.select(reader, wanted, skip=0, size=limit + 1)
-        return [found for state in states if not but or state.id != but.id for found in _told(reader, state)][
-            :limit
-        ]
+        return [
+            found
+            for state in states
+            if not but or state.id != but.id
+            for found in _told(reader, state, is_readable)
+        ][:limit]
 
     return await door.desk.ledger.read(read)
 
 
-def _told(reader: Reader, state: State) -> list[views.Precedent]:
+def _told(reader: Reader, state: State, is_readable: Callable[[State], bool]) -> list[views.Precedent]:
     found, votes = [], state.votes
     if state.status is Status.REJECTED:
         found.append(_precedent(state, "rejected", [votes[-1].sender.actor], votes[-1].comment))
     elif state.claim and votes:
         comment = next((vote.comment for vote in reversed(votes) if vote.comment), None)
         found.append(_precedent(state, "approved", [vote.sender.actor for vote in votes], comment))
-    if state.supersedes and state.origin.actor != state.requester:
+    elif state.children:
+        chosen = _precedent(state, "changed", [votes[-1].sender.actor], votes[-1].comment)
+        found.append(chosen.model_copy(update={"changed_to": reader.get(state.children[0]).shown()["args"]}))
+    if (
+        state.supersedes
+        and state.origin.actor != state.requester
+        and is_readable(reader.get(state.supersedes))
+    ):
         origin = reader.origin(state)
         comment = state.masking.hide(origin.body.get("comment")) if origin else None
         changed = _precedent(reader.get(state.supersedes), "changed", [state.origin.actor], comment)

@@ -1,6 +1,7 @@
 """A new proposal: validate it, normalise it, and record it once under its key."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from signoff.config.live import Live
 from signoff.desk.arguments import generated_in, masking_for, normalise_alternatives, normalise_args
@@ -38,6 +39,11 @@ def prepare(live: Live, signed: Signed) -> Arrival:
     key = check_key(envelope.body.get("idempotency_key"))
     if envelope.proposal_id != proposal_id(envelope.deployment, envelope.actor, key):
         raise unverified("its proposal_id does not derive from its deployment, actor and idempotency_key")
+    return arrive(live, signed)
+
+
+def arrive(live: Live, signed: Signed) -> Arrival:
+    envelope = signed.envelope
     sent = as_sent(envelope)
     try:
         args = normalise_args(live, sent.action, sent.args)
@@ -62,23 +68,25 @@ def record(live: Live, writer: Writer, arrival: Arrival) -> Step:
         return _again(writer, known, arrival)
     if isinstance(normal, SignoffError):
         raise normal
-    requests = (arrival.sent, normal)
-    spellings = [one.args for one in requests] + [
-        each.get("args", {}) for one in requests for each in one.alternatives
-    ]
-    state = State(
+    state = as_received(live, arrival, normal, writer.now)
+    step = receive(state)
+    writer.save(None, step, arrival.signed)
+    return step
+
+
+def as_received(live: Live, arrival: Arrival, normal: Request, now: datetime) -> State:
+    envelope, requests = arrival.signed.envelope, (arrival.sent, normal)
+    alternatives = (each.get("args", {}) for one in requests for each in one.alternatives)
+    return State(
         id=envelope.proposal_id,
         requester=envelope.actor,
         request=normal,
         generated=generated_in(live, normal.action, arrival.sent.args, normal.args),
-        masking=masking_for(live, normal.action, Masking(), *spellings),
+        masking=masking_for(live, normal.action, Masking(), arrival.sent.args, normal.args, *alternatives),
         origin=envelope.sender,
-        received_at=writer.now,
-        expires_at=writer.now + live.policy.longest_wait(normal.action),
+        received_at=now,
+        expires_at=now + live.policy.longest_wait(normal.action),
     )
-    step = receive(state)
-    writer.save(None, step, arrival.signed)
-    return step
 
 
 def _again(writer: Writer, known: State, arrival: Arrival) -> Step:

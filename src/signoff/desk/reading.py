@@ -51,7 +51,7 @@ def message_in(desk: Desk, state: State, envelope: Envelope, now: datetime) -> m
             return m.Claim(
                 sender, claim.permit_hash, datetime.fromisoformat(claim.valid_until), report_within
             )
-        case "propose" | "absence":
+        case "propose" | "absence" | "check":
             raise invalid({"kind": f"{envelope.kind} is not a message about a proposal"})
 
 

@@ -176,3 +176,12 @@ thresholds = sa.Table(
     sa.Column("samples", sa.Text, nullable=False),
     sa.Column("moves", sa.Text, nullable=False),
 )
+
+# What each version of the shadow policy made of a proposal. `verdicts` is set where that differs.
+shadows = sa.Table(
+    "shadows",
+    metadata,
+    sa.Column("version", sa.Text, primary_key=True),
+    sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("verdicts", sa.Text),
+)

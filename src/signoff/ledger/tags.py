@@ -17,14 +17,14 @@ def tags_of(state: State) -> set[str]:
     names, roles = readers(state)
     tags = {*_each("name", names), *_each("role", roles)}
     if state.status is Status.PENDING:
-        voters = (name for vote in state.votes for name in (vote.sender.actor, vote.principal))
+        voters = {vote.sender.actor for vote in state.votes}  # not their delegators, who may be needed again
         tags |= {*_each("asks-role", state.roles), *_each("asks", state.named)}
         tags |= {
             *_each("out", {*barred(state), *voters}),
-            *map(quiet, set(state.deferred) - set(state.summarised)),
+            *map(quiet, set(state.deferred) - {*state.summarised, *voters}),
         }
     if state.review_by and state.feedback is None:
-        tags |= {f"review:{state.review_by}", *_each("out", barred(state))}
+        tags |= {f"review:{state.review_by}", *_each("out", {*barred(state), *state.adjusters})}
     if _was_decided(state):
         tags.add(decided(state.request.action))
     return tags | ({ASKED} if state.told else set()) | ({at_level(state.level)} if state.level else set())
@@ -34,7 +34,7 @@ def _was_decided(state: State) -> bool:
     """By people. A proposal that one of them changed is found through its successor."""
     has_a_verdict = state.status is Status.REJECTED or (state.claim is not None and bool(state.votes))
     was_changed = state.supersedes is not None and state.origin.actor != state.requester
-    return state.kind == "action" and (has_a_verdict or was_changed)
+    return state.kind == "action" and (has_a_verdict or was_changed or bool(state.children))
 
 
 def decided(action: str) -> str:

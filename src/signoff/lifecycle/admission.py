@@ -169,6 +169,12 @@ def _because(message: str | None) -> str:
 def missing_approvers(draft: Draft, state: State) -> str | None:
     verb = {"question": "answer", "notice": "read"}.get(state.kind, "approve")
     never = approvers.never_met(state, draft.directory)
+    if not never and len(state.open_asks) < len(
+        state.asks
+    ):  # a plan's steps may want people in opposite orders
+        for ask in state.open_asks:
+            anyone = approvers.principals(state, approvers.at_its_widest(ask, ask.progress), draft.directory)
+            never += [ask] * all(approvers.needed_later(state, {name}, draft.directory) for name in anyone)
     if not never or (state.kind == "question" and len(never) < len(state.asks)):
         return None
     others = " besides those who meet its other demands," * (len(state.asks) > 1)

@@ -17,6 +17,8 @@ def within_budget(draft: Draft, ruling: Ruling) -> Ruling:
         grading and grading.over_budget == "run" and ruling.effect == "allow" and ruling.level in DOUBTFUL
     ):
         return ruling
+    if draft.state.plan_id:
+        return ruling
     anyone = approvers.at_its_widest(Ask(0, grading.demand, Progress()), Progress(opened_at=draft.now))
     there = approvers.awaited(draft.state, draft.directory, [anyone])
     if there and there <= draft.directory.over_budget:
@@ -51,7 +53,7 @@ def sample(draft: Draft, message: m.Sample) -> None:
 
 def take_feedback(draft: Draft, message: m.GiveFeedback) -> None:
     state, actor = draft.state, message.sender.actor
-    if actor in approvers.barred(state):
+    if actor in (*approvers.barred(state), *state.adjusters):
         raise SignoffError("self_approval", f"{actor} may not grade a proposal that they had a hand in.")
     roles = {*graders(state), *state.roles, OPERATOR, AUDITOR}
     holders = draft.directory.holders(roles)

@@ -89,8 +89,10 @@ def _tightened(draft: Draft, recheck: Recheck, original: Ruling) -> Objection | 
     if present.effect == original.effect and draft.now >= calendars.deadline(present, state.received_at):
         return Objection("policy", f"{rule} now gives it an earlier deadline, which has passed")
     asks = [_as_it_would_stand(draft, index, demand) for index, demand in enumerate(present.demands)]
+    may_adjust = original.adjustable.items() <= present.adjustable.items()
+    signed = recheck.signed if may_adjust else recheck.signed - set(state.adjusters)
     for ask in approvers.unmet(
-        state, asks, approvers.counted(state, draft.directory, recheck.signed), draft.directory
+        state, asks, approvers.counted(state, draft.directory, signed), draft.directory
     ):
         return Objection("policy", f"{rule} now needs approval by {ask.demand.quorum} of {ask}")
     return None

@@ -61,7 +61,7 @@ def _open_stages(draft: Draft) -> list[Ask]:
         group, stage = ask.demand.group, ask.demand.stage
         before = [each for each in state.asks if each.demand.group == group and each.demand.stage < stage]
         if not ask.is_open and all(len(seated[each.index]) >= each.demand.quorum for each in before):
-            spent = tuple(name for each in before for name in seated[each.index])
+            spent = tuple(sorted(approvers.voters(state)))
             opened.append(advance(draft, ask, opened_at=draft.now, spent=spent))
     return opened + _open_stages(draft) if opened else []
 

@@ -31,10 +31,12 @@ Kind = Literal[
     "retract",
     "feedback",
     "absence",
+    "check",
 ]
 Label = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,128}$")]
 
 TEMPORAL_DOOR = "temporal"
+CHECK = "check"  # stands for the proposal's id where none is made
 
 
 def has_a_zone(text: str) -> str:

@@ -88,6 +88,7 @@ class Ruling(Frozen):
     grading: Grading | None = None
     level: Level | None = None
     thresholds: Thresholds | None = None  # as learned, which gave that level
+    step_levels: tuple[Level | None, ...] = ()  # of a plan
     over_budget: bool = False  # its level asked for a person, but all were past their budget
 
     def terms(self) -> JsonObject:

@@ -134,7 +134,7 @@ class Progress(Frozen):
     opened_at: datetime | None = None
     escalations: int = 0
     reminded: bool = False
-    spent: tuple[str, ...] = ()  # whose approvals met the stages before it
+    spent: tuple[str, ...] = ()  # who had voted before it opened
     seated: tuple[str, ...] = ()  # whose meet it, as last worked out; only for showing
 
 

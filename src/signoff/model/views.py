@@ -180,6 +180,47 @@ class PauseList(View):
     items: list[Pause]
 
 
+class RuleTrial(View):
+    rule: str
+    effect: str
+    outcome: str = Field(description="matched, not_matched, limit_reached, error or not_reached.")
+    why: str
+
+
+class Check(View):
+    """What would become of a proposal if it were sent now."""
+
+    effect: str = Field(description="allow, deny or require_approval.")
+    explanation: str
+    rule: str | None
+    policy_version: str | None
+    level: str | None
+    needs: list[Need]
+    args: dict[str, Any]
+    inspection: dict[str, Any] | None
+    rules: list[RuleTrial] = Field(description="The action's rules, in order.")
+
+
+class Verdict(View):
+    effect: str
+    rule: str | None
+    asks: list[str]
+
+
+class Difference(View):
+    proposal: Proposal
+    live: Verdict
+    shadow: Verdict
+
+
+class ShadowPage(View):
+    policy_version: str | None = Field(description="Of the shadow policy; null if there is none.")
+    compared: int
+    different: int
+    items: list[Difference]
+    next_cursor: str | None
+
+
 class Absence(View):
     id: str
     person: str

@@ -13,6 +13,7 @@ from fastapi import Request, Response
 from temporalio.client import Client
 
 from signoff.activities.admit import admit
+from signoff.activities.checking import Checks
 from signoff.activities.effects import Effects
 from signoff.activities.inbound import Inbound
 from signoff.activities.standing import work_for
@@ -30,7 +31,7 @@ from signoff.lifecycle.clock import wake_at
 from signoff.lifecycle.messages import Tick
 from signoff.model.envelope import Envelope, SigningKey
 from signoff.model.state import CLAIMED, State, Status
-from signoff.model.views import Proposal
+from signoff.model.views import Check, Proposal
 from signoff.worker.serving import listen, serving
 
 _MOST_ROUNDS = 3  # at one moment, so that a provider that never answers clearly is not retried without end
@@ -157,6 +158,9 @@ class _AtOnce(Courier):
 
     async def nudge(self, proposal_id: str) -> None:
         """There is no workflow to tell."""
+
+    async def check(self, envelope: Envelope, task_queue: str, within: timedelta) -> Check:
+        return await Checks(self.gate.desk).signed(envelope.raw())
 
     async def sweep_now(self) -> None:
         await self.gate.advance(timedelta(0))

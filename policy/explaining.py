@@ -1,0 +1,101 @@
+"""Why each rule did or didn't match a request."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import datetime
+
+from cel_expr_python import cel
+
+from signoff.model.state import Request
+from signoff.model.values import JsonObject, jsonable
+from signoff.model.views import RuleTrial
+from signoff.policy.expressions import ExpressionError, Scope
+from signoff.policy.rules import Policy, Rule, Usage
+from signoff.policy.syntax import conjuncts, tokens
+
+_LONGEST_VALUE = 200
+
+
+def explain(
+    policy: Policy,
+    request: Request,
+    requester: str,
+    facts: JsonObject,
+    now: datetime,
+    usage: Usage,
+    is_secret: Callable[[str], bool],
+) -> list[RuleTrial]:
+    """The action's rules in order, as `Policy.judge` takes them."""
+    scope, found, decided, used_up = policy.scopes[request.action], [], None, False
+    values = scope.bind(request, requester, facts, now)
+    for rule in policy.rules.get(request.action, ()):
+        if decided:
+            outcome, why = "not_reached", f"{decided} came first"
+        elif used_up and rule.ruling.effect == "allow":
+            outcome, why = (
+                "not_matched",
+                "an earlier limit is used up, so only rules that ask or deny can match",
+            )
+        else:
+            outcome, why = _try(rule, scope, values, now, usage, is_secret)
+        used_up |= outcome == "limit_reached"
+        decided = decided or (rule.ruling.rule if outcome in ("matched", "error") else None)
+        found.append(
+            RuleTrial(rule=str(rule.ruling.rule), effect=rule.ruling.effect, outcome=outcome, why=why)
+        )
+    return found
+
+
+def _try(
+    rule: Rule,
+    scope: Scope,
+    values: cel.Activation,
+    now: datetime,
+    usage: Usage,
+    is_secret: Callable[[str], bool],
+) -> tuple[str, str]:
+    when = str((rule.ruling.source or {}).get("when", ""))
+    try:
+        if not rule.matches(values):
+            part = next((each for each in conjuncts(when) if _is_false(scope, each, values)), when)
+            return "not_matched", f"{_one_line(part)} is false{_where(scope, part, values, is_secret)}"
+        why = (
+            f"{_one_line(when)} is true{_where(scope, when, values, is_secret)}"
+            if rule.when
+            else "it has no condition"
+        )
+        if rule.limit and not rule.limit.has_room(rule.limit.charge(values), usage, now):
+            return "limit_reached", f"{why}; but its limit of {rule.limit} is used up"
+    except ExpressionError as error:
+        return "error", f"it could not be evaluated, which denies: {error}"
+    return "matched", why
+
+
+def _is_false(scope: Scope, source: str, values: cel.Activation) -> bool:
+    with suppress(ExpressionError):
+        return scope.compile(source).evaluate(values) is False
+    return False
+
+
+def _where(scope: Scope, source: str, values: cel.Activation, is_secret: Callable[[str], bool]) -> str:
+    shown = []
+    for path in dict.fromkeys(_paths(source)):
+        with suppress(ExpressionError):  # a keyword, a macro's variable, or an absent field
+            value = json.dumps(jsonable(scope.compile(path).evaluate(values)), ensure_ascii=False)
+            brief = value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + "…"
+            shown += [] if is_secret(path) or value == path else [f"{path} is {brief}"]
+    return f", as {' and '.join(shown)}" if shown else ""
+
+
+def _paths(source: str) -> Iterator[str]:
+    """Names with their fields, but not the method that is called on them."""
+    marked = " ".join(word if re.fullmatch(r"[A-Za-z_]\w*|[.(]", word) else "," for word in tokens(source))
+    for found in re.finditer(r"(?<!\. )\b\w+\b(?! \()(?: \. \w+\b(?! \())*", marked):
+        if (path := found[0].replace(" ", "")) not in ("args", "facts"):
+            yield path
+
+
+def _one_line(source: str) -> str:
+    return "`" + re.sub(r"\s*\n\s*", " ", source.strip()) + "`"

@@ -1,0 +1,99 @@
+"""`signoff policy explain` and `signoff policy shadow`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from signoff.cli import options
+from signoff.cli.proposals import arguments, read_value
+
+if TYPE_CHECKING:
+    from signoff.client import Gate
+    from signoff.model.views import Verdict
+
+
+@click.command()
+@click.argument("action")
+@click.argument("pairs", nargs=-1, metavar="[NAME=VALUE]...")
+@click.option("--args", "whole", metavar="JSON", help="The arguments as one object; @FILE reads it.")
+@click.option("--facts", metavar="JSON", help="Use these, in place of calling `inspect`; @FILE reads it.")
+@click.option("--requester", metavar="NAME", help="[default: the config's first service]")
+@click.option("--evidence", multiple=True, help="Text, or a JSON object. May be repeated.")
+@click.option("--on-behalf-of", metavar="NAME")
+@click.option("--confidence", type=float, help="From 0 to 1.")
+@click.option("--now", metavar="TIME", help="Such as 2030-07-14T13:00Z.")
+@click.option("--policy", type=click.Path(dir_okay=False, path_type=Path), help="In place of the config's.")
+@options.config
+@options.as_json
+def explain(
+    pairs: tuple[str, ...],
+    whole: str | None,
+    facts: str | None,
+    evidence: tuple[str, ...],
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Say what the policy would do with a proposal, and why, rule by rule.
+
+    It needs no running gate, and takes every limit to be unused.
+    """
+    import asyncio
+
+    from signoff.cli import render
+    from signoff.model.text import visible
+    from signoff.testing._offline import check_offline
+
+    body = {name: given.pop(name) for name in ("action", "on_behalf_of", "confidence")}
+    body |= {"args": arguments(whole, pairs), "reason": "A check."}
+    body["evidence"] = [read_value(item) if item.lstrip().startswith("{") else item for item in evidence]
+    found = asyncio.run(check_offline(body, None if facts is None else arguments(facts, ()), **given))
+    if as_json:
+        return click.echo(json.dumps(found.model_dump(mode="json")))
+    click.echo(visible(found.explanation))
+    if known := (found.inspection or {}).get("facts"):
+        click.echo(visible(f"Facts: {json.dumps(known, ensure_ascii=False)}"))
+    rows = [[each.rule, each.effect, each.outcome.replace("_", " "), each.why] for each in found.rules]
+    return (
+        render.console().print("", render.table(["Rule", "Effect", "Outcome", "Why"], rows, 3))
+        if rows
+        else None
+    )
+
+
+@click.command()
+@options.with_gate
+@click.option("--limit", type=int, default=50, show_default=True, help="Differences on a page.")
+@click.option("--cursor", help="Where the last page ended.")
+def shadow(gate: Gate, as_json: bool, **paging: Any) -> None:
+    """List where the shadow policy would have ruled otherwise (operators, auditors)."""
+    from signoff.cli import render
+
+    def spelt(verdict: Verdict) -> str:
+        return (
+            "ask " + ", ".join(verdict.asks) if verdict.asks else verdict.effect
+        ) + f" ({verdict.rule or 'no rule'})"
+
+    page = gate.shadow(**paging)
+    if as_json:
+        return click.echo(json.dumps(page.model_dump(mode="json")))
+    if page.policy_version is None:
+        return click.echo("There is no shadow policy; name one in the config's `shadow_policy`.")
+    click.echo(
+        f"{page.different} of the {page.compared} proposals that this version has seen would go otherwise."
+    )
+    rows: list[list[Any]] = [
+        [
+            one.proposal.id,
+            one.proposal.action,
+            render.status(one.proposal),
+            f"{spelt(one.live)} → {spelt(one.shadow)}",
+        ]
+        for one in page.items
+    ]
+    if rows:
+        render.console().print("", render.table(["ID", "Action", "Ended as", "Live → shadow"], rows, 3))
+    return click.echo(f"There are more: add --cursor {page.next_cursor}") if page.next_cursor else None

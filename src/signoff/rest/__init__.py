@@ -1,0 +1,1 @@
+"""Actions that call an existing REST API, declared in the config."""

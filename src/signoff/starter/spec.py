@@ -1,0 +1,93 @@
+"""An OpenAPI 3 document, and its schemas as the JSON Schema that actions take."""
+
+import json
+import re
+from pathlib import Path
+from urllib.parse import unquote
+
+from jsonschema import Draft202012Validator
+from ruamel.yaml import YAML, YAMLError
+
+from signoff.model.errors import SetupError
+from signoff.model.values import MAX_NUMBER, Json, JsonObject, jsonable
+
+MAX_BYTES = 50 * 2**20
+_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+_NAMED = ("properties", "patternProperties", "dependentSchemas")
+_LISTED = ("allOf", "anyOf", "oneOf", "prefixItems")
+# Defaults are left to the provider: filled in, they would be sent, and a PATCH would reset fields with them.
+_KEPT = {*Draft202012Validator.VALIDATORS, "then", "else", "description", "minContains", "maxContains"}
+
+
+class Undraftable(Exception):
+    pass
+
+
+class Spec:
+    def __init__(self, path: Path) -> None:
+        if path.stat().st_size > MAX_BYTES:
+            raise SetupError(f"{path}: is larger than {MAX_BYTES // 2**20} MiB")
+        data = path.read_bytes()
+        try:
+            text = data.decode(json.detect_encoding(data)).lstrip("\ufeff").removesuffix("\x1a")
+            found = json.loads(text) if text.lstrip().startswith("{") else jsonable(YAML(typ="safe").load(text))
+        except (ValueError, YAMLError, RecursionError) as error:
+            raise SetupError(f"{path}: is not JSON or YAML in UTF-8 or UTF-16: {' '.join(str(error).split())}") from None
+        if not (isinstance(found, dict) and str(found.get("openapi")).startswith("3") and isinstance(found.get("paths"), dict)):
+            old = "; convert Swagger 2.0 first" if isinstance(found, dict) and "swagger" in found else ""
+            raise SetupError(f"{path}: is not an OpenAPI 3 document with `paths`{old}")
+        self.root: JsonObject = found
+
+    def follow(self, part: Json) -> JsonObject:
+        for _ in range(32):
+            if not (isinstance(part, dict) and "$ref" in part):
+                return part if isinstance(part, dict) else {}
+            part = self._target(part["$ref"])
+        raise Undraftable("its $ref leads back to itself")
+
+    def _target(self, reference: Json) -> Json:
+        found: Json = self.root if str(reference).startswith("#/") else None
+        for key in str(reference).split("/")[1:]:
+            key = unquote(key).replace("~1", "/").replace("~0", "~")
+            found = dict(enumerate(found)).get(int(key)) if isinstance(found, list) and key.isdecimal() else (found or {}).get(key)
+        if found is None:
+            raise Undraftable(f"{reference} is not in this document; bundle it into one file first")
+        return found
+
+    def schema(self, given: Json, definitions: JsonObject) -> Json:
+        """What it refers to is added to `definitions`."""
+        if not isinstance(given, dict):
+            return given if isinstance(given, bool) else {}
+        if reference := given.get("$ref"):
+            name = re.sub(r"[^A-Za-z0-9_.-]", "_", str(reference).removeprefix("#/components/schemas/"))
+            if name not in definitions:
+                definitions[name] = {}  # it may refer to itself
+                definitions[name] = self.schema(self._target(reference), definitions)
+        made = {word: value for word, value in self._without_read_only(given).items() if word in _KEPT}
+        made |= {"$ref": f"#/$defs/{name}"} if reference else {}
+        made |= {word: self.schema(made[word], definitions) for word in _ONE if word in made}
+        made |= {w: {k: self.schema(v, definitions) for k, v in made[w].items()} for w in _NAMED if w in made}
+        made |= {word: [self.schema(part, definitions) for part in made[word]] for word in _LISTED if word in made}
+        for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+            if isinstance(made.get(exclusive), bool) and made.pop(exclusive) and bound in made:  # as 3.0 writes it
+                made[exclusive] = made.pop(bound)
+            for word in (bound, exclusive):  # such as that of an int64, which no argument reaches anyway
+                made = {key: value for key, value in made.items() if key != word or abs(value) <= MAX_NUMBER}
+        if "description" in made:
+            made["description"] = first_line(made["description"])
+        if given.get("nullable") and isinstance(made.get("type"), str):
+            made["type"] = [made["type"], "null"]
+        return made
+
+    def _without_read_only(self, given: JsonObject) -> JsonObject:
+        fields = given.get("properties")
+        gone = {name for name, field in fields.items() if self.follow(field).get("readOnly")} if fields else set()
+        if not (fields and gone):
+            return given
+        required = [name for name in given.get("required", []) if name not in gone]
+        return given | {"properties": {name: it for name, it in fields.items() if name not in gone}, "required": required}
+
+
+def first_line(text: Json) -> str:
+    line = "".join(filter(str.isprintable, str(text).strip().partition("\n")[0]))
+    return line if len(line) <= 200 else line[:200] + "…"

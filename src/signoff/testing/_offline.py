@@ -1,0 +1,76 @@
+"""A check with no running gate: the same judging, on an empty ledger that is thrown away."""
+
+import tempfile
+from contextlib import AsyncExitStack, closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+from signoff.actions.definition import Outage
+from signoff.activities.admit import inspect
+from signoff.activities.checking import Checks
+from signoff.config.live import Live
+from signoff.config.places import config_or_shop
+from signoff.desk import intake
+from signoff.ledger.writer import Signed
+from signoff.model.envelope import CHECK, SigningKey
+from signoff.model.errors import SetupError, SignoffError, suggest
+from signoff.model.hooks import Inspection
+from signoff.model.state import State
+from signoff.model.values import JsonObject, exact
+from signoff.model.views import Check
+from signoff.testing._running import Running
+
+
+async def check_offline(
+    body: JsonObject,
+    facts: JsonObject | None,
+    *,
+    config: Path | None,
+    policy: Path | None,
+    requester: str | None,
+    now: str | None,
+) -> Check:
+    live, moment, key = Live(config_or_shop(config)), _moment(now), SigningKey()
+    if policy:
+        live.policy = live.other_policy(policy)
+    names = [*live.directory.services, *live.directory.people]
+    if (actor := requester or next(iter(names), "")) not in names:
+        raise SetupError(f"--requester: {actor!r} is not in the directory{suggest(actor, names)}")
+    about = {"deployment": live.settings.deployment, "proposal_id": CHECK, "actor": actor, "door": "cli"}
+    arrival = intake.arrive(
+        live, Signed(key.seal("check", exact(body), digest=None, now=moment, **about), key.public)
+    )
+    if isinstance(arrival.normal, SignoffError):
+        raise arrival.normal
+    state = intake.as_received(live, arrival, arrival.normal, moment)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(live.connections.close)
+        desk = Running(live, Path(stack.enter_context(tempfile.TemporaryDirectory())), moment).desk
+        stack.enter_context(closing(desk.ledger)).prepare(live.settings.deployment)
+        return await Checks(desk).given(state, await _inspection(live, state, facts))
+
+
+async def _inspection(live: Live, state: State, facts: JsonObject | None) -> Inspection | None:
+    action = state.request.action
+    if facts is not None:
+        return Inspection(facts=live.action(action).normalise_facts(exact(facts, "facts")))
+    if action in live.config.unset and live.actions[action].inspect:
+        raise SetupError(
+            f"{live.config.unset[action]}\nSet it, so that `inspect` can be called; or give --facts."
+        )
+    try:
+        return await inspect(live, state)
+    except Outage as outage:
+        raise SetupError(
+            f"Its system can't be inspected; give --facts instead. {state.masking.hide(str(outage))}"
+        ) from None
+
+
+def _moment(text: str | None) -> datetime:
+    try:
+        moment = datetime.fromisoformat(text) if text else datetime.now(UTC)
+    except ValueError:
+        moment = None
+    if moment is None or moment.tzinfo is None:
+        raise SetupError("--now must be a time with its zone, such as 2030-07-14T13:00Z.")
+    return moment.astimezone(UTC)
