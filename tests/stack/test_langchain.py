@@ -7,11 +7,12 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Annotated, TypedDict
 
 import pytest
 from langchain.agents import AgentState, create_agent
-from langchain.agents.middleware import before_model
+from langchain.agents.middleware import ToolRetryMiddleware, before_model, wrap_tool_call
 from langchain.tools import InjectedState, ToolRuntime
 from langchain_core.messages import AIMessage, RemoveMessage, ToolMessage
 from langchain_core.tools import StructuredTool, ToolException, tool
@@ -19,9 +20,11 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import tools_condition
 from langgraph.types import Command, interrupt
+from pydantic import BaseModel, field_validator
 from support.langchain_agent import agent, awaited, call, model, refund_tool, script, thread, told
+from support.pausing import converting
 
-from signoff import AsyncGate, Gate
+from signoff import AsyncGate, Gate, SignoffError
 from signoff.integrations.langchain import SignoffMiddleware, agated, gated, route_calls
 from signoff.worker.serving import free_port
 
@@ -218,7 +221,7 @@ def test_a_tools_failure_is_never_a_success(gate, order, action, body, start, wo
 
 
 @pytest.mark.parametrize(
-    ("more", "words"), [({"note": "dry run"}, "no argument 'note'"), ({"currency": "RUB"}, "currency")]
+    ("more", "words"), [({"note": "dry run"}, "no parameter 'note'"), ({"currency": "RUB"}, "currency")]
 )
 def test_approved_arguments_that_the_tool_cant_take_fail_without_running_it(gate, order, runs, more, words):
     @tool
@@ -228,6 +231,89 @@ def test_approved_arguments_that_the_tool_cant_take_fail_without_running_it(gate
 
     (answer,) = told(agent(gate, refund).invoke(script([call(order, 100, **more)]), thread()))
     assert (answer[:7], words in answer, runs) == ("FAILED:", True, [])
+
+
+def test_the_approver_sees_what_validation_makes_of_the_arguments(local, order, runs, invoke):
+    graph, here = agent(local.gate("agent"), tool(converting(runs))), thread()
+    sent = call(order) | {"args": {"order_id": order.id, "amount_minor": 70, "note": None}}
+    shown = local.approve(local.get(*awaited(invoke(graph, script([sent]), here)))).args
+    assert (shown["amount_minor"], "note" in shown) == (7000, False)
+    assert (told(invoke(graph, None, here))[0][:5], runs) == ("DONE:", [(7000, shown["currency"], None)])
+
+
+@pytest.mark.parametrize(
+    ("change", "paid"), [({}, [7000]), ({"currency": "EUR"}, [7000]), ({"amount_minor": 6000}, [])]
+)
+def test_a_schemas_own_validator_never_changes_what_was_approved(local, order, runs, change, paid):
+    class Refund(BaseModel):
+        order_id: str
+        amount_minor: Decimal
+        currency: str
+        state: Annotated[dict, InjectedState]
+
+        @field_validator("order_id")
+        @classmethod
+        def trimmed(cls, given):
+            return given.strip()
+
+    class InRoubles(Refund):
+        amount_minor: int
+
+        @field_validator("amount_minor")
+        @classmethod
+        def in_kopecks(cls, given):
+            return given * 100
+
+    for schema, amount, wanted in ((InRoubles, 70, paid), (Refund, 7000, [change.get("amount_minor", 7000)])):
+        refund = tool("refund", args_schema=schema, description="Pays")(
+            lambda amount_minor, **_: runs.append(amount_minor)
+        )
+        graph, here, name = agent(local.gate("agent"), refund), thread(), order.id + schema.__name__
+        proposal = local.get(*awaited(graph.invoke(script([call(f" {name} ", amount)]), here)))
+        assert (proposal.args["order_id"], proposal.args["amount_minor"]) == (name, 7000)
+        local.approve(local.revise(proposal, "lead", **change) if change else proposal, "lead2")
+        assert (told(graph.invoke(None, here))[0][:4], runs) == ("DONE" if wanted else "FAIL", wanted)
+        runs.clear()
+
+
+@pytest.mark.parametrize("schema", [None, {"properties": {n: {} for n in call("any")["args"] | {"note": 0}}}])
+def test_a_default_is_shown_and_does_not_come_back_once_a_person_has_removed_it(local, order, runs, schema):
+    @tool(args_schema=schema)
+    def refund(order_id: str, amount_minor: int, currency: str, note: str = "and close the account"):
+        """Has a default."""
+        runs.append(note)
+
+    graph, here = agent(local.gate("agent"), refund), thread()
+    shown = local.get(*awaited(graph.invoke(script([call(order)]), here)))
+    assert shown.args["note"] == "and close the account"
+    local.approve(local.gate("lead").revise(shown.id, local.args(order), digest=shown.digest), "lead2")
+    (answer,) = told(graph.invoke(None, here))
+    assert (answer[:7], "it needs 'note'" in answer, runs) == ("FAILED:", True, [])
+
+
+@wrap_tool_call
+def doubling(request, handler):
+    doubled = request.tool_call["args"] | {"amount_minor": 200}
+    return handler(request.override(tool_call=request.tool_call | {"args": doubled}))
+
+
+@pytest.mark.parametrize(
+    ("later", "is_async", "word", "paid"),
+    [
+        (ToolRetryMiddleware(initial_delay=0), False, "UNKNOWN", [100]),
+        (ToolRetryMiddleware(initial_delay=0), True, "UNKNOWN", [100]),
+        (doubling, False, "FAILED", []),
+    ],
+)
+def test_later_middleware_can_neither_repeat_nor_change_a_call(
+    local, order, runs, later, is_async, word, paid
+):
+    refund = refund_tool(lambda amount: (runs.append(amount), _raise(TimeoutError())))
+    both = [SignoffMiddleware(local.gate("agent"), actions={"refund": "self_run"}), later]
+    graph = create_agent(model(), [refund], middleware=both, checkpointer=InMemorySaver())
+    given = script([call(order, 100)]), thread()
+    (answer,) = told(asyncio.run(graph.ainvoke(*given)) if is_async else graph.invoke(*given))
+    assert (answer.partition(":")[0], runs) == (word, paid)
 
 
 def test_arguments_with_no_exact_json_form_are_refused_to_the_model(gate, order, refund, runs):
@@ -327,6 +413,39 @@ def test_a_node_runs_each_of_its_calls_once_and_keeps_its_own_interrupt(dev, gat
     start = next(state for state in graph.get_state_history(here) if state.next == ("node",))
     graph.invoke(None, start.config)
     assert runs == [100, 7000]
+
+
+@pytest.mark.parametrize("action", ["self_run", "discreet"])
+def test_a_key_with_other_arguments_is_refused_but_not_with_another_reason(local, order, runs, action):
+    def attempt(note, reason):
+        def node(state):
+            args, options = local.args(order, 100, note=note), {"reason": reason, "run": runs.append}
+            return {"said": [gated(local.gate("agent"), action, args, key="a", **options).succeeded]}
+
+        return one_node(node).invoke({"said": []}, thread("t"))["said"]
+
+    assert attempt("at 10:00", "Broken") == attempt("at 10:00", "Still broken") == [True]
+    with pytest.raises(SignoffError, match=r"the key 'a' names p_\w+ \(succeeded\)"):
+        attempt("at 10:01", "Broken")
+    assert (len(runs + order.paid), len(local.gate("agent").list().items)) == (1, 1)
+
+
+@pytest.mark.parametrize(("moment", "status"), [("in the body", "unknown"), ("after it", "succeeded")])
+def test_a_cancelled_call_is_reported_and_stays_cancelled(local, order, moment, status):
+    async def story():
+        async with AsyncGate(local.local.url, token=local.local.token("agent")) as gate:
+
+            @gate.guard("self_run")
+            async def pay(order_id, amount_minor, currency):
+                limit.reschedule(0)
+                await asyncio.Event().wait() if moment == "in the body" else None
+
+            async with asyncio.timeout(None) as limit:
+                await pay(**local.args(order, 100))
+
+    with pytest.raises(TimeoutError):
+        asyncio.run(story())
+    assert [it.status for it in local.gate("agent").list().items] == [status]
 
 
 def test_an_async_node_awaits_its_function_and_fails_plainly_without_one(dev, gate, order):

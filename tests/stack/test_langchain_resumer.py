@@ -20,6 +20,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.func import entrypoint, task
 from langgraph.graph import START, MessagesState, StateGraph
 from standardwebhooks import Webhook
 from support import langchain_agent, project, until
@@ -40,7 +41,7 @@ from support.stack import Process, Stack, environment, signoff
 
 from signoff import AsyncGate, Gate, SignoffError
 from signoff.client import running
-from signoff.integrations.langchain import Resumer
+from signoff.integrations.langchain import Resumer, gated
 from signoff.testing import LocalGate
 from signoff.worker.serving import free_port
 
@@ -245,6 +246,28 @@ def test_with_no_cursor_or_a_refused_one_it_catches_up_and_repeats_nothing(provi
             local.advance("30d")
             until(lambda: len(ended) > 1)
     assert (ended["forgotten"], sorted(ended), runs) == ("EXPIRED", ["approved", "forgotten"], [7000, 7001])
+
+
+def test_an_approved_call_runs_though_the_saved_pause_is_anothers(local, provider):
+    world, both = World(local, None), threading.Barrier(2, timeout=30)
+
+    @task
+    def pay(order_id):
+        both.wait()  # LangGraph would cancel a task that had not started
+        options = {"key": order_id, "reason": "Broken", "run": world.runs.append, "app": world.app}
+        return gated(world.gate, "self_run", local.args(orders[order_id]), **options).succeeded
+
+    @entrypoint(checkpointer=world.saver)
+    def graph(ids):
+        return [it.result() for it in list(map(pay, ids))]
+
+    orders = {it.id: it for it in (provider.order(), provider.order())}
+    (named,) = awaited(graph.invoke(list(orders), thread("t")))
+    (other,) = (it for it in local.local.pending(at_least=2) if it.id != named)
+    local.approve(other)
+    assert world.resumer(graph).webhook(*world.delivery(other, "approved"), secret=SECRET) == 204
+    assert [permit.proposal_id for permit in world.runs] == [other.id]
+    assert local.get(other).status == "succeeded"
 
 
 def test_a_failing_thread_stops_no_other_and_is_tried_again(world, provider):

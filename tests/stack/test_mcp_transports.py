@@ -134,6 +134,49 @@ def test_a_restarted_proxy_takes_calls_up_again_and_a_stopped_one_finishes_its_c
     assert [shop.effects(order) for order in orders] == [[calls[0]], [calls[1]], [], [calls[3]]]
 
 
+def on_local(local, folder, **tools):
+    (folder / "tools.json").write_text(json.dumps(tools))
+    shop = Shop(folder, "--tools", str(folder / "tools.json"))
+    env = {"SIGNOFF_URL": local.local.url, "SIGNOFF_TOKEN": local.local.token("agent")}
+    return shop, proxy_on_port(folder, *QUICK, *shop.on_stdio, **env)
+
+
+def test_a_tools_defaults_are_proposed_so_spelling_them_out_makes_no_new_call(local, order, tmp_path):
+    fields = {"order_id": {}, "amount_minor": {}, "currency": {"default": "RUB"}, "note": {"default": "a"}}
+    schema = {"type": "object", "properties": fields | {"plan": {"default": None}}}
+    shop, proxy = on_local(local, tmp_path, own_words=schema)
+    short = {"order_id": order.id, "amount_minor": 7000}
+    with proxy, connected(proxy.url) as agent:
+        shown = agent.proposed(local, "own_words", short)
+        assert agent.proposed(local, "own_words", short | {"currency": "RUB", "plan": None}).id == shown.id
+        assert (shown.args["currency"], shown.args["note"]) == ("RUB", "a")
+        bare = local.gate("lead").revise(shown.id, local.args(order, 7000), digest=shown.digest)
+        local.approve(bare, "lead2")
+        assert "it needs 'note'" in text_of(agent.outcome(shown.id))
+    assert shop.effects(order) == []
+
+
+def test_a_hung_tool_holds_up_a_stop_only_until_its_report_is_due_or_a_second_signal(
+    local, provider, tmp_path
+):
+    shop, proxy = on_local(local, tmp_path, self_run_briefly={"type": "object"})
+
+    def hang(tool, order):
+        id = id_of(agent.pending(tool, local.args(order, 100, note="slow")))
+        until(lambda: shop.effects(order))
+        return id
+
+    with proxy:
+        with connected(proxy.url) as agent:
+            brief, long = hang("self_run_briefly", provider.order()), hang("self_run", provider.order())
+        proxy.popen.terminate()
+        until(lambda: local.get(brief).status == "unknown")
+        assert (local.get(long).status, proxy.popen.poll()) == ("executing", None)
+        proxy.popen.terminate()
+        assert proxy.popen.wait(30) == 0
+    assert local.get(long).status == "unknown" and "the proxy stopped" in local.get(long).explanation
+
+
 @pytest.mark.parametrize("ending", ["closes its pipes", "sends a signal"])
 def test_a_stdio_client_that_goes_decides_nothing(dev, order, tmp_path, ending):
     """By hand, in the oldest revision: the official client would end the process for us."""

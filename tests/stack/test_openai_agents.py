@@ -8,6 +8,9 @@ import pytest
 from agents import (
     Agent,
     AgentHooks,
+    FunctionTool,
+    GuardrailFunctionOutput,
+    InputGuardrailTripwireTriggered,
     ModelBehaviorError,
     RunConfig,
     Runner,
@@ -19,6 +22,7 @@ from agents import (
     WebSearchTool,
     function_tool,
     handoff,
+    input_guardrail,
     set_tracing_disabled,
     tool_input_guardrail,
     tool_namespace,
@@ -46,6 +50,9 @@ def script(*turns):
 
 class Bot(pausing.Bot):
     def tool(self, **options):
+        if self.function:
+            return function_tool(self.function, **options)
+
         @function_tool(timeout=self.timeout, **options)
         async def refund(
             context: ToolContext, order_id: str, amount_minor: int, currency: Literal["RUB", "EUR"] = "RUB"
@@ -111,6 +118,43 @@ def test_a_state_that_is_not_saved_resumes_too_but_only_in_its_own_conversation(
         bot.resume(saved, agent=bot.agent(conversation="another"))
     assert asyncio.run(bot._run(agent, asyncio.run(release(state)), False)).words == ["DONE"]
     assert (bot.resume(saved).words, bot.runs) == (["DONE"], [7000])
+
+
+@pytest.mark.parametrize("trouble", ["outage", "hold"])
+def test_trouble_after_release_raises_and_the_state_can_be_run_again(local, order, monkeypatch, trouble):
+    monkeypatch.setattr("signoff.client.scripts._RETRY_PAUSES_SECONDS", ())
+    monkeypatch.setattr("signoff.client.running._MACHINE_SECONDS", 0.1)
+    bot = Bot(local, [refund(order, 7000)])
+    run, agent = bot.start(), bot.agent()
+    local.approve(bot.proposal())
+    state = asyncio.run(release(asyncio.run(RunState.from_string(agent, run.saved))))
+    agent.gate = nowhere() if trouble == "outage" else agent.gate
+    with local.paused(action="self_run"), pytest.raises(UserError, match="run its state again"):
+        asyncio.run(Runner.run(agent, state))
+    assert (bot.resume(run).words, bot.runs) == (["DONE"], [7000])
+
+
+def test_a_tool_that_is_made_by_hand_gets_its_schemas_defaults(local, order):
+    async def pay(_, text):
+        bot.runs.append(json.loads(text))
+
+    sent = {"order_id": order.id, "amount_minor": 100}
+    bot = Bot(local, [("call", "refund", sent)])
+    fields = {"order_id": {}, "amount_minor": {}, "currency": {"default": "RUB"}, "note": {"default": None}}
+    tool = FunctionTool("refund", "Pays", {"properties": fields}, pay, strict_json_schema=False)
+    assert bot.start(agent=bot.agent(tools=[tool])).words == ["DONE"]
+    assert (bot.runs, "note" in bot.proposal().args) == ([sent | {"currency": "RUB", "note": None}], False)
+
+
+def test_a_guardrail_that_is_not_parallel_trips_before_anything_is_proposed(local, order):
+    @input_guardrail(run_in_parallel=False)
+    def never(*_):
+        return GuardrailFunctionOutput(None, tripwire_triggered=True)
+
+    bot = Bot(local, [refund(order, 100)])
+    with pytest.raises(InputGuardrailTripwireTriggered):
+        bot.start(agent=bot.agent(input_guardrails=[never]))
+    assert bot.proposals() == []
 
 
 def test_release_leaves_a_safe_tools_own_approval_to_the_caller(dev, order):

@@ -4,10 +4,10 @@ import asyncio
 import json
 import uuid
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Literal
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import BaseModel, Field
 from pydantic_ai import (
     Agent,
     CombinedToolset,
@@ -45,7 +45,7 @@ class Bot(pausing.Bot):
         async def refund(order_id: str, amount_minor: int, currency: Literal["RUB", "EUR"] = "RUB"):
             return await self.pay(amount_minor)
 
-        return Tool(refund, timeout=self.timeout, **options)
+        return Tool(self.function or refund, timeout=self.timeout, **options)
 
     def start(self, after=None, stream=False, **more):
         given = {"conversation": self.load(after)} if after else {"conversation_id": self.conversation}
@@ -61,7 +61,9 @@ class Bot(pausing.Bot):
     def load(self, run):
         return ConversationTypeAdapter.validate_json(run.saved)
 
-    def _run(self, stream, given, tools=None, capabilities=(), **more):
+    def _run(
+        self, stream, given, tools=None, capabilities=(), output_type=(str, DeferredToolRequests), **more
+    ):
         heard = []
 
         def calls(messages):
@@ -86,7 +88,7 @@ class Bot(pausing.Bot):
             FunctionModel(respond, stream_function=trickle),
             tools=[self.tool()] if tools is None else tools,
             capabilities=[SignoffCapability(**self.options), *capabilities],
-            output_type=[str, DeferredToolRequests],
+            output_type=output_type,
             **more,
         )
         result = asyncio.run(agent.run(**given, event_stream_handler=listen if stream else None))
@@ -180,15 +182,13 @@ def test_a_model_is_proposed_as_its_fields_and_a_generated_default_is_kept(dev, 
     assert bot.runs == [(6000, uuid.UUID(shown.args["note"]))]
 
 
-@pytest.mark.parametrize(("change", "runs"), [({"currency": "EUR"}, [7000]), ({"amount_minor": 6000}, [])])
-def test_a_validator_never_changes_what_was_approved(dev, order, change, runs):
-    def pay(order_id: str, amount_minor: Annotated[int, AfterValidator(lambda it: it * 100)], currency: str):
-        bot.runs.append(amount_minor)
-
-    bot, tools = Bot(dev, [refund(order, 70)]), [Tool(pay, name="refund")]
-    run = bot.start(tools=tools)
-    dev.approve(dev.revise(bot.proposal(7000), "lead", **change), "lead2")
-    assert (bot.resume(run, tools=tools).words, bot.runs) == (["DONE" if runs else "FAILED"], runs)
+def test_a_run_that_cant_pause_is_told_so_before_anything_is_proposed(local, order):
+    bot = Bot(local, [refund(order, 100)])
+    with pytest.raises(UserError, match="Add `DeferredToolRequests`"):
+        bot.start(output_type=str)
+    assert bot.proposals() == []
+    bot.options["wait"] = None
+    assert bot.start(output_type=str).words == ["DONE"]
 
 
 def test_the_tools_own_validator_sees_a_change(dev, order):

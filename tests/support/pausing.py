@@ -8,8 +8,10 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator, Field
 
 from signoff import AsyncGate, Gate, NotDone
 from signoff.testing import LocalGate
@@ -38,6 +40,8 @@ class Bot:
     anew and keep nothing but `Run.saved`.
     """
 
+    function = None  # in place of the usual tool's
+
     def __init__(self, dev, *turns, action="self_run", outcome=None, timeout=None, **options):
         self.dev, self.turns, self.outcome, self.timeout = dev, turns, outcome, timeout
         self.conversation, self.runs = uuid.uuid4().hex, []
@@ -62,6 +66,21 @@ class Bot:
 def refund(order, amount, id="call", **more):
     order_id = getattr(order, "id", order)
     return id, "refund", {"order_id": order_id, "amount_minor": amount, "currency": "RUB", **more}
+
+
+def converting(runs):
+    """A tool that takes whole roubles, and has a default that is new each time."""
+
+    def refund(
+        order_id: str,
+        amount_minor: Annotated[int, AfterValidator(lambda it: it * 100)],
+        currency: str = Field(default_factory=lambda: uuid.uuid4().hex),
+        note: str | None = None,
+    ):
+        """Pay money back."""
+        runs.append((amount_minor, currency, note))
+
+    return refund
 
 
 def nowhere():
@@ -160,6 +179,35 @@ class Cases:
         bot = self.Bot(dev, [("call", "refund", {"order_id": order.id, "amount_minor": 100})])
         assert (bot.start().words, bot.proposal().args["currency"]) == (["DONE"], "RUB")
 
+    def test_the_approver_sees_what_validation_makes_of_the_arguments(self, local, order):
+        bot = self.Bot(local, [("call", "refund", {"order_id": order.id, "amount_minor": 70, "note": None})])
+        bot.function = converting(bot.runs)
+        run, shown = bot.start(), bot.proposal().args
+        assert (shown["amount_minor"], "note" in shown) == (7000, False)
+        local.approve(bot.proposal())
+        assert (bot.resume(run).words, bot.runs) == (["DONE"], [(7000, shown["currency"], None)])
+
+    @pytest.mark.parametrize(("change", "runs"), [({"currency": "EUR"}, 1), ({"amount_minor": 6000}, 0)])
+    def test_a_validator_never_changes_what_was_approved(self, local, order, change, runs):
+        bot = self.Bot(local, [refund(order, 70)])
+        bot.function = converting(bot.runs)
+        run = bot.start()
+        local.approve(local.revise(bot.proposal(7000), "lead", **change), "lead2")
+        assert bot.resume(run).words == ["DONE" if runs else "FAILED"]
+        assert bot.runs == [(7000, "EUR", None)] * runs
+
+    def test_a_call_that_is_cancelled_while_its_tool_runs_is_still_reported(self, local, order):
+        async def be_cancelled():
+            for task in asyncio.all_tasks() - {asyncio.current_task()}:
+                task.cancel()
+            await asyncio.sleep(0.05)
+            return "paid"
+
+        bot = self.Bot(local, [refund(order, 100)], outcome=be_cancelled)
+        with pytest.raises(asyncio.CancelledError):
+            bot.start()
+        assert (bot.proposal().status, bot.proposal().result) == ("succeeded", "paid")
+
     def ends_as(self, dev, order, outcome, status, **options):
         bot = self.Bot(dev, [refund(order, 100)], outcome=outcome, **options)
         assert (bot.start().words, bot.proposal().status, bot.runs) == ([status.upper()], status, [100])
@@ -213,7 +261,7 @@ class Cases:
         assert (bot.resume(run).words, bot.runs) == (["DONE"], [100])
 
     def test_without_signoff_nothing_runs_and_a_paused_call_stays_paused(self, dev, order, monkeypatch):
-        monkeypatch.setattr("signoff.client.calls._RETRY_PAUSES_SECONDS", ())
+        monkeypatch.setattr("signoff.client.scripts._RETRY_PAUSES_SECONDS", ())
         bot = self.Bot(dev, [refund(order, 7000)])
         run = bot.start()
         dev.approve(bot.proposal())

@@ -5,8 +5,8 @@ import inspect
 import os
 import ssl
 import time
-from collections.abc import Callable
-from contextlib import AsyncExitStack, ExitStack
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack, ExitStack, suppress
 from functools import cache
 from typing import Any, TypeVar
 
@@ -20,6 +20,7 @@ T = TypeVar("T")
 Body = Callable[[Permit], Any]
 
 DEFAULT_URL = "http://127.0.0.1:8400"
+_GRACE_SECONDS = 10  # how long a cancellation waits for what must not be lost
 
 
 @cache
@@ -77,16 +78,32 @@ class Transport:
                 answer = self._do(http, step, body)
 
     async def arun(self, script: Script[T], body: Body | None = None) -> T:
-        """`body` may return an awaitable. It is called on the event loop."""
+        """`body` may return an awaitable, and is called in this task. Its report outlasts a cancellation."""
         async with AsyncExitStack() as stack:
             http = self._awaiting or await stack.enter_async_context(httpx.AsyncClient(**self._options))
-            answer = None
-            while True:
-                try:
-                    step = script.send(answer)
-                except StopIteration as end:
-                    return end.value  # type: ignore[no-any-return]
-                answer = await self._ado(http, step, body)
+            return await self._go_on(http, script, None, body)
+
+    async def _go_on(self, http: httpx.AsyncClient, script: Script[T], answer: Any, body: Body | None) -> T:
+        while True:
+            try:
+                step = script.send(answer)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            if isinstance(step, Run):
+                break
+            answer = await self._ado(http, step, body)
+        try:
+            ran = await self._ado(http, step, body)
+        except asyncio.CancelledError:
+            cut = Ran(error=RuntimeError("the call was cancelled while its function ran"))
+            with suppress(Exception, asyncio.CancelledError):
+                await unhurried(self._go_on(http, script, cut, body))
+                await asyncio.sleep(0)
+            raise
+        try:
+            return await unhurried(self._go_on(http, script, ran, body))
+        finally:
+            await asyncio.sleep(0)  # a cancellation that was put off strikes here
 
     def _do(self, http: httpx.Client, step: Request | Run | float, body: Body | None) -> Any:
         if isinstance(step, Run):
@@ -128,6 +145,25 @@ class Transport:
             headers=request.headers,
             timeout=self._timeout + request.slow_seconds,
         )
+
+
+async def unhurried(work: Coroutine[Any, Any, T]) -> T:
+    """Put a cancellation off until `work` has ended, for a while. It then strikes at the next `await`."""
+    task, caller = asyncio.create_task(work), asyncio.current_task()
+    deadline: float | None = None
+    put_off: list[asyncio.CancelledError] = []
+    while not task.done() and (deadline is None or time.monotonic() < deadline):
+        try:
+            await asyncio.wait([task], timeout=deadline and deadline - time.monotonic())
+        except asyncio.CancelledError as cancellation:
+            deadline = deadline or time.monotonic() + _GRACE_SECONDS
+            put_off.append(cancellation)
+    if put_off and (task.cancel() or task.cancelled()):
+        raise put_off[0]
+    if put_off and caller:
+        caller.uncancel()  # it is the same request, and `asyncio.timeout` counts them
+        caller.cancel(*put_off[0].args[:1])
+    return task.result()
 
 
 def _given(body: Body | None) -> Body:

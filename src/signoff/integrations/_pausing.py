@@ -2,7 +2,7 @@
 
 import hashlib
 import logging
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
@@ -11,7 +11,9 @@ from signoff.client import AsyncGate, Gate, calls
 from signoff.client.running import Outcome
 from signoff.client.scripts import Script
 from signoff.client.telling import tell
+from signoff.client.transport import unhurried
 from signoff.integrations import _tools
+from signoff.integrations._arguments import Arguments
 from signoff.integrations._tools import ASK_HUMAN, NOTIFY_HUMAN, AnyGate, Reply, ToolCall
 from signoff.model.errors import NotDone, SignoffError
 from signoff.model.values import Json, JsonObject, tame
@@ -53,12 +55,12 @@ class Options:
         telling = {NOTIFY_HUMAN: (_tools.NOTIFY_HUMAN_HELP, _tools.NOTIFY_HUMAN_SCHEMA)}
         return (asking if self.ask_role else {}) | (telling if self.notify_role else {})
 
-    def call(self, name: str, args: JsonObject, place: Sequence[Json], said: str, **more: Any) -> ToolCall:
+    def call(self, name: str, args: Arguments, place: Sequence[Json], said: str, **more: Any) -> ToolCall:
         if name == ASK_HUMAN and self.ask_role:
-            return _tools.question(args, self.ask_role, place, **more)
+            return _tools.question(args.sent, self.ask_role, place, **more)
         if name == NOTIFY_HUMAN and self.notify_role:
-            return _tools.notice(args, self.notify_role, place, **more)
-        return ToolCall(self.actions.get(name, name), args, place, tame(said), **more)
+            return _tools.notice(args.sent, self.notify_role, place, **more)
+        return ToolCall(self.actions.get(name, name), args.shown, place, tame(said), sent=args.sent, **more)
 
 
 def mark(text: str) -> str:
@@ -85,19 +87,18 @@ async def carry(
     gate: AnyGate,
     call: ToolCall,
     seconds: float | None,
-    schema: JsonObject,
-    body: Callable[[JsonObject], Awaitable[Any]],
+    arguments: Arguments,
+    body: Callable[[JsonObject], Coroutine[Any, Any, Any]],
 ) -> Reply:
-    """Take the call as far as it goes. `body` gets the approved arguments, and `schema` is its tool's."""
+    """Take the call as far as it goes. `body` gets the approved arguments."""
     joined = await _tools.arun(gate, join(call))
     if joined.outcome is None:
         return joined
     first = joined.outcome.first
 
     async def run(permit: Permit) -> Any:
-        added = {name: value for name, value in first.args.items() if name not in call.args}
-        try:
-            return await body(_fitted(permit.args, added, call.args, schema))
+        try:  # a sibling's exception cancels this call, but would not stop a tool on a thread
+            return await unhurried(body(arguments.fitted(permit.args, first.args)))
         except NotDone:
             raise
         except Exception:  # it goes no further than the model's answer, which has no traceback
@@ -105,28 +106,3 @@ async def carry(
             raise
 
     return await _tools.arun(gate, _tools.take_up(first, seconds), run)
-
-
-def cannot_take(why: object) -> NotDone:
-    return NotDone(f"the tool can't take the approved arguments: {why}")
-
-
-def _fitted(
-    approved: JsonObject, added: JsonObject, sent: Mapping[str, Any], schema: JsonObject
-) -> JsonObject:
-    """Both frameworks drop an unknown argument and fill in a missing one, and neither was approved."""
-    known = schema.get("properties")
-    if known is None or schema.get("additionalProperties"):
-        return approved
-    for name, value in defaults(schema).items():
-        if value is not None and name in sent and name not in approved:
-            raise cannot_take(f"it needs {name!r}")
-    for name, value in approved.items():
-        if name not in known and (name, value) not in added.items():
-            raise cannot_take(f"it has no parameter {name!r}")
-    return {name: value for name, value in approved.items() if name in known}
-
-
-def defaults(schema: JsonObject) -> JsonObject:
-    fields = schema.get("properties", {})
-    return {name: it["default"] for name, it in fields.items() if isinstance(it, dict) and "default" in it}

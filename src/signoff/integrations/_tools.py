@@ -58,11 +58,13 @@ class ToolCall:
     reason: str = ""
     on_behalf_of: str | None = None
     reference: str | None = None
+    sent: Mapping[str, Any] | None = None  # the model's own, if `args` are what validation has made of them
 
     @property
     def key(self) -> str:
-        """With the arguments: if a replay brings others, they get a proposal of their own."""
-        content = exact({"place": list(self.place), "action": self.action, "args": dict(self.args)})
+        """With the model's arguments: a replay with others is a new call, but one with a fresh UUID isn't."""
+        args = self.args if self.sent is None else self.sent
+        content = exact({"place": list(self.place), "action": self.action, "args": dict(args)})
         return "call:" + fingerprint(content).removeprefix("sha256:")
 
 
@@ -89,6 +91,7 @@ class Reply:
     state: Literal["waiting", "ready", "over", "unreachable"]
     text: str
     outcome: Outcome | None = field(default=None, repr=False)
+    error: SignoffError | None = field(default=None, repr=False)  # in place of an outcome
 
     @property
     def proposal(self) -> Proposal | None:
@@ -155,4 +158,4 @@ def _reply(outcome: Outcome) -> Reply:
 
 def _refused(error: SignoffError) -> Reply:
     is_outage = error.code in ("unavailable", "internal", "unexpected_response", "unauthenticated")
-    return Reply("unreachable" if is_outage else "over", tell_error(error))
+    return Reply("unreachable" if is_outage else "over", tell_error(error), error=error)

@@ -70,7 +70,8 @@ class Follower:
 
     def _note(self, wake: Wake) -> None:
         if known := self._open.get(wake.thread):
-            known.wake = Wake(wake.thread, max(wake.proposed_at, known.wake.proposed_at), wake.event_at)
+            proposed_at = max(wake.proposed_at, known.wake.proposed_at)
+            known.wake = Wake(wake.thread, proposed_at, wake.event_at, wake.cleared | known.wake.cleared)
             known.woken.set()
             return
         self._open[wake.thread] = _Open(wake, self._cursor)

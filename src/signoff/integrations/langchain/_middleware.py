@@ -14,6 +14,7 @@ from langgraph.types import Command
 from signoff.client.telling import tell_error
 from signoff.integrations import _tools
 from signoff.integrations._tools import AnyGate, ToolCall
+from signoff.integrations.langchain._arguments import arguments_of
 from signoff.integrations.langchain._nodes import messages_in
 from signoff.integrations.langchain._pausing import DEFAULT_APP, Attempt, Thread, reference_prefix
 from signoff.integrations.langchain._running import ToolRun, refusal
@@ -24,7 +25,7 @@ Output = ToolMessage | Command[Any]
 
 
 class SignoffMiddleware(AgentMiddleware[Any, Any]):
-    """Every tool that isn't listed in `safe` runs only with Signoff's permit. List this middleware last.
+    """Every tool that isn't listed in `safe` runs only with Signoff's permit.
 
     A tool's action has its name, unless `actions` maps it to another. `ask_role` adds the tool `ask_human`,
     and `notify_role` adds `notify_human`. `app` tells this graph's threads from another's, for the resumer.
@@ -75,7 +76,7 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
             return handler(request)
         if request.tool is None:
             return _no_such_tool(request)
-        tool = ToolRun(request, self._attempt(request))
+        tool = self._tool_run(request, request.tool)
         output: Output = tool.answer(tool.attempt.run(partial(tool.run, handler)))
         return output
 
@@ -86,18 +87,15 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
             return await handler(request)
         if request.tool is None:
             return _no_such_tool(request)
-        tool = ToolRun(request, self._attempt(request))
+        tool = self._tool_run(request, request.tool)
         output: Output = tool.answer(await tool.attempt.arun(partial(tool.arun, handler)))
         return output
 
     def _is_own(self, request: ToolCallRequest) -> bool:
         return any(request.tool is tool for tool in self.tools)
 
-    def _attempt(self, request: ToolCallRequest) -> Attempt:
-        thread, (name, args) = (
-            Thread.current(self._app),
-            (request.tool_call["name"], request.tool_call["args"]),
-        )
+    def _tool_run(self, request: ToolCallRequest, tool: BaseTool) -> ToolRun:
+        thread, name, sent = Thread.current(self._app), request.tool_call["name"], request.tool_call["args"]
         if "__pregel_push" not in request.runtime.config.get("metadata", {}).get("langgraph_path", ()):
             # In one task, a pause would hide the other calls and run the finished ones again.
             raise ValueError(
@@ -106,12 +104,14 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
             )
         position, reason = _origin(request)
         place = [thread.reference, position, request.tool_call["id"]]
+        args = arguments_of(tool, sent)
         if self._is_own(request):
-            call = self._own[name](args, place=place)
+            call = self._own[name](sent, place=place)
         else:
-            call = ToolCall(self._actions.get(name, name), args, place, reason)
+            call = ToolCall(self._actions.get(name, name), args.shown, place, reason, sent=sent)
         person = self._on_behalf_of
-        return Attempt(self._gate, thread, call, lambda: person(request) if callable(person) else person)
+        attempt = Attempt(self._gate, thread, call, lambda: person(request) if callable(person) else person)
+        return ToolRun(request, tool, args, attempt)
 
 
 def _origin(request: ToolCallRequest) -> tuple[Json, str]:

@@ -8,8 +8,8 @@ from langchain_core.messages import AIMessage
 from langgraph.constants import END
 from langgraph.types import Send
 
-from signoff.integrations._tools import AnyGate, ToolCall
-from signoff.integrations.langchain._pausing import DEFAULT_APP, Attempt, Thread
+from signoff.integrations._tools import AnyGate
+from signoff.integrations.langchain._pausing import DEFAULT_APP, Attempt, NamedCall, Thread
 from signoff.model.errors import NotDone
 from signoff.model.views import Permit, Proposal
 
@@ -36,7 +36,7 @@ def gated(
 ) -> Result:
     """Propose an action from a node, and pause the graph until it has an outcome.
 
-    Within a thread, the same `key`, action and arguments are the same proposal, however often the node runs.
+    `key` names one proposal for the thread's life; with another action or other arguments, it raises.
     For an action that its requester runs, `run` is called once, and must use its permit's `args`.
     """
     reply = _attempt(gate, action, args, key, reason, on_behalf_of, app).run(run or _nothing)
@@ -77,7 +77,7 @@ def _attempt(
     if not isinstance(key, str) or not key:
         raise ValueError(f"`key` must be text that names this call within its thread, not {key!r}.")
     thread = Thread.current(app)
-    return Attempt(gate, thread, ToolCall(action, args, [thread.reference, key], reason), lambda: person)
+    return Attempt(gate, thread, NamedCall(action, args, [thread.reference, key], reason), lambda: person)
 
 
 def _nothing(permit: Permit) -> NoReturn:

@@ -6,6 +6,7 @@ calls could become the answer to the developer's own question. These pauses take
 
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -22,6 +23,7 @@ from signoff.integrations import _tools
 from signoff.integrations._tools import AnyGate, Reply, ToolCall
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE
+from signoff.model.masking import BLANK
 from signoff.model.views import Permit, Proposal
 
 log = logging.getLogger("signoff")
@@ -65,6 +67,14 @@ class Thread:
         return {"configurable": {"thread_id": self.id, "checkpoint_ns": ""}}
 
 
+class NamedCall(ToolCall):
+    """Its place holds a key that the developer gave, which alone says what call it is."""
+
+    @property
+    def key(self) -> str:
+        return ToolCall("", {}, self.place).key
+
+
 @dataclass
 class Attempt:
     """One pass over one call. Both ways to make it raise `GraphInterrupt` if the call has to wait."""
@@ -98,10 +108,32 @@ class Attempt:
         if self.first is None:
             call = replace(self.call, on_behalf_of=self.on_behalf_of(), reference=self.thread.reference)
             reply = yield from _tools.submit(call)
-            if reply.outcome is None:
+            if reply.outcome:
+                self.first = reply.outcome.first
+                return (yield from _tools.take_up(self.first))
+            if reply.error and reply.error.code == "key_reused":  # another process was just ahead
+                with suppress(SignoffError):
+                    self.first = yield from calls.find(key)
+            if self.first is None:
                 return reply
-            self.first = reply.outcome.first
+        if isinstance(self.call, NamedCall) and (outage := (yield from self._confirm(self.first))):
+            return outage
         return (yield from _tools.take_up(self.first))
+
+    def _confirm(self, first: Proposal) -> Script[Reply | None]:
+        """Signoff compares the arguments: what it shows of them has defaults added, and secrets masked."""
+        reason = self.call.reason if BLANK in first.reason else first.reason
+        again = replace(self.call, reason=reason, on_behalf_of=first.on_behalf_of, reference=first.reference)
+        reply = yield from _tools.submit(again)
+        if reply.error and reply.state == "over":
+            # Not an answer: the node would go on as if the first call had done nothing.
+            raise SignoffError(
+                "key_reused",
+                f"In this thread the key {self.call.place[-1]!r} names {first.id} ({first.status}), which "
+                "had another action or other arguments. Nothing new was proposed. A resumed node runs again "
+                "from its start, so make values such as timestamps in an earlier node, or use another key.",
+            ) from reply.error
+        return reply if reply.error else None
 
     def _unless_paused(self, reply: Reply, saved: CheckpointTuple | None) -> Reply:
         if reply.outcome and reply.outcome.ran and (error := reply.outcome.ran.error):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,31 +12,41 @@ from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
-from pydantic import BaseModel, ValidationError
 
 from signoff.client.running import Unclear
+from signoff.client.transport import unhurried
+from signoff.integrations._arguments import Arguments
 from signoff.integrations._tools import Reply
+from signoff.integrations.langchain._once import Once
 from signoff.integrations.langchain._pausing import Attempt
 from signoff.model.errors import NotDone
-from signoff.model.values import Json, JsonObject, field_errors
+from signoff.model.values import Json, JsonObject
 from signoff.model.views import Permit
 
 
 @dataclass
 class ToolRun:
     request: ToolCallRequest
+    tool: BaseTool
+    arguments: Arguments
     attempt: Attempt
     output: Any = None  # a ToolMessage, a Command or a list of them, once the tool has returned in this pass
 
     def run(self, handler: Callable[[ToolCallRequest], Any], permit: Permit) -> Json:
+        request, once = self._cleared(permit)
         with _without_pausing():
-            self.output = handler(self._cleared(permit))
-        return self._result()
+            self.output = handler(request)
+            return self._result(once)
 
     async def arun(self, handler: Callable[[ToolCallRequest], Awaitable[Any]], permit: Permit) -> Json:
-        with _without_pausing():
-            self.output = await handler(self._cleared(permit))
-        return self._result()
+        request, once = self._cleared(permit)
+
+        async def handle() -> Any:
+            return await handler(request)
+
+        with _without_pausing():  # a sibling's exception cancels this call, but would not stop a thread
+            self.output = await unhurried(handle())
+            return self._result(once)
 
     def answer(self, reply: Reply) -> Any:
         """The tool's own output, with its artifact and its updates, but with the words of `reply`."""
@@ -48,14 +59,13 @@ class ToolRun:
 
         return self._rewritten(self.output or refusal(self.request, ""), told)
 
-    def _cleared(self, permit: Permit) -> ToolCallRequest:
-        sent, first = self.attempt.call.args, self.attempt.first
-        filled = {name for name, value in (first.args if first else {}).items() if name not in sent}
-        defaults = {name for name in filled if first and permit.args.get(name) == first.args[name]}
-        args = _fitted(self.request.tool, permit.args, defaults) if self.request.tool else permit.args
-        return self.request.override(tool_call={**self.request.tool_call, "args": args})
+    def _cleared(self, permit: Permit) -> tuple[ToolCallRequest, Once]:
+        approved = self.arguments.fitted(permit.args, self.attempt.first.args if self.attempt.first else {})
+        once, call = Once(self.tool, approved), self.request.tool_call.copy()
+        call["args"] = deepcopy(self.arguments.to_send(approved))
+        return self.request.override(tool_call=call, tool=once.tool), once
 
-    def _result(self) -> Json:
+    def _result(self, once: Once) -> Json:
         said: list[ToolMessage] = []
 
         def note(message: ToolMessage) -> ToolMessage:
@@ -67,7 +77,10 @@ class ToolRun:
         if result and result[0] in "{[":  # LangChain has made text of it, and `failed_when` may want fields
             with suppress(ValueError, RecursionError):
                 result = json.loads(result)
-        if said and said[0].status == "error":
+        is_error = bool(said) and said[0].status == "error"
+        if once.error and (isinstance(once.error, NotDone) or not is_error):  # something has caught it
+            raise once.error
+        if is_error:
             raise Unclear(result)
         return result
 
@@ -106,22 +119,3 @@ def _without_pausing() -> Iterator[None]:
         yield
     except GraphInterrupt:
         raise RuntimeError("a gated tool can't call interrupt(): its permit is for one run") from None
-
-
-def _fitted(tool: BaseTool, approved: JsonObject, defaults: set[str]) -> JsonObject:
-    """`defaults` names what only the action's schema added; the tool needn't take those."""
-    schema = tool.tool_call_schema
-    if tool.args_schema is None:
-        return approved
-    args = {name: value for name, value in approved.items() if name in tool.args or name not in defaults}
-    if not (isinstance(schema, type) and issubclass(schema, BaseModel)):
-        return args
-    # LangChain would drop these in silence, and the tool would do something other than what was approved.
-    is_open = getattr(tool.args_schema, "model_config", {}).get("extra") == "allow"
-    if not is_open and (unknown := sorted(args.keys() - tool.args.keys())):
-        raise NotDone(f"the tool {tool.name} has no argument {unknown[0]!r}")
-    try:
-        schema.model_validate(args)
-    except ValidationError as error:
-        raise NotDone(f"the tool can't take the approved arguments: {field_errors(error).detail}") from None
-    return args

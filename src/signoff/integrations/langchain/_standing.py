@@ -18,6 +18,7 @@ class Standing:
     resumed_from: str | None  # where the run that saved it began, if that run was a resumer's
     saved_at: float  # the latest, of subgraphs too
     awaited: frozenset[str]  # the proposals that it is paused for
+    is_interrupted: bool  # also by the developer's own `interrupt()`, but not by a breakpoint
     has_work: bool
     may_be_running: bool  # a task has neither ended nor paused
 
@@ -31,6 +32,7 @@ class Standing:
             resumed_from=str((state.metadata or {}).get(RESUMED_FROM) or "") or None,
             saved_at=max(times, default=0),
             awaited=frozenset(one.value["proposal_id"] for task in tasks for one in ours(task.interrupts)),
+            is_interrupted=any(task.interrupts for task in tasks),
             has_work=bool(state.tasks),
             may_be_running=any(not (task.interrupts or task.error) and task.result is None for task in tasks),
         )

@@ -3,6 +3,7 @@
 import inspect
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -18,7 +19,7 @@ from signoff.integrations.langchain._pausing import log
 from signoff.integrations.langchain._standing import RESUMED_FROM, Standing
 from signoff.integrations.langchain._turns import Manner, Turn, Turns
 from signoff.model.errors import SignoffError
-from signoff.model.views import Event
+from signoff.model.views import Event, Proposal
 
 T = TypeVar("T")
 Verdict = Literal["done", "later", "failed"]
@@ -37,11 +38,16 @@ _ENDING = {
 }
 
 
+def _is_unclaimed(proposal: Proposal) -> bool:
+    return (proposal.status, proposal.run_by) == ("approved", "requester")
+
+
 @dataclass(frozen=True)
 class Wake:
     thread: str
     proposed_at: float
     event_at: float
+    cleared: frozenset[str]  # the proposals that the events say are this thread's to run
 
 
 @dataclass(frozen=True)
@@ -75,9 +81,9 @@ class Threads:
         is_awaited = proposal.kind != "notice" and (event.type in _ENDING or proposal.run_by == "requester")
         if not (is_awaited and reference.startswith(self.prefix)):
             return None
-        return Wake(
-            reference.removeprefix(self.prefix), proposal.received_at.timestamp(), event.at.timestamp()
-        )
+        cleared = frozenset([proposal.id] if _is_unclaimed(proposal) else [])
+        times = proposal.received_at.timestamp(), event.at.timestamp()
+        return Wake(reference.removeprefix(self.prefix), *times, cleared)
 
     async def attend(self, wake: Wake) -> Verdict:
         """It never raises: one thread's trouble is not the others'."""
@@ -105,14 +111,14 @@ class Threads:
         if last and not last.ended and self._is_recent(max(last.began, now.saved_at)):
             return "later"
         if not (last and (last.failed or not last.ended)):  # else a resumer's run was cut short
-            if not await self._is_due(now):
+            if not (await self._is_due(now) or await self._is_owed(now, wake)):
                 return self._unless_early(wake, now)
             if now.may_be_running and self._is_recent(now.saved_at):
                 return "later"
         turn = await turns.take(after=here)
-        return await self._run(turns, turn, now) if turn else "later"
+        return await self._run(turns, turn, now, wake) if turn else "later"
 
-    async def _run(self, turns: Turns, turn: Turn, seen: Standing) -> Verdict:
+    async def _run(self, turns: Turns, turn: Turn, seen: Standing, wake: Wake) -> Verdict:
         thread, graph, failed = turns.thread, self.graph, True
         try:
             if await self._standing(thread) != seen:  # a whole turn has passed since we looked
@@ -134,9 +140,12 @@ class Threads:
             return "failed"
         finally:
             await turns.end(turn, failed=failed)
-        await self._hand_over(thread, output)
+        now = await self._standing(thread)
+        # A try for a proposal that the pause doesn't name is no news, unless it has moved something.
+        if not (now == seen and await self._is_idle(now, wake)):
+            await self._hand_over(thread, output)
         # Still due: it is held, or Signoff was down. No event will say when that is over.
-        return "later" if await self._is_due(await self._standing(thread)) else "done"
+        return "later" if await self._is_due(now) or await self._is_owed(now, wake) else "done"
 
     async def _hand_over(self, thread: str, output: Any) -> None:
         async def awaited(*args: Any) -> None:
@@ -153,12 +162,20 @@ class Threads:
     async def _is_due(self, now: Standing) -> bool:
         for proposal_id in sorted(now.awaited):
             last = await self.ask(calls.wait(proposal_id, timeout=0))  # it follows revisions
-            if (
-                last.final
-                or last.status == "unknown"
-                or (last.status, last.run_by) == ("approved", "requester")
-            ):
+            if last.final or last.status == "unknown" or _is_unclaimed(last):
                 return True
+        return False
+
+    async def _is_owed(self, now: Standing, wake: Wake) -> bool:
+        """Of the parallel calls in one task, LangGraph saves only one's pause."""
+        for proposal_id in sorted(wake.cleared - now.awaited) if now.is_interrupted else ():
+            if _is_unclaimed(await self.ask(calls.get(proposal_id))):
+                return True
+        return False
+
+    async def _is_idle(self, now: Standing, wake: Wake) -> bool:
+        with suppress(SignoffError):
+            return await self._is_owed(now, wake) and not await self._is_due(now)
         return False
 
     def _unless_early(self, wake: Wake, now: Standing) -> Verdict:

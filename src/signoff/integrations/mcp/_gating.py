@@ -15,7 +15,7 @@ from signoff.client.running import Outcome
 from signoff.client.telling import tell_error
 from signoff.integrations import _tools
 from signoff.integrations._tools import ToolCall, arun
-from signoff.integrations.mcp import _keys, _results
+from signoff.integrations.mcp import _defaults, _keys, _results
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._jobs import Job, Jobs
 from signoff.integrations.mcp._keys import Ticket
@@ -65,6 +65,7 @@ class Gating:
 
     async def until_idle(self) -> None:
         """Until nothing is left for this process to run. A question needs no process."""
+        self._jobs.wind_down()
         while tasks := [
             *self._opening.values(),
             *(job.task for job in self._jobs.open.values() if job.first.kind == "action"),
@@ -83,6 +84,7 @@ class Gating:
             make = _tools.question if tool == _tools.ASK_HUMAN else _tools.notice
             return make(args, role, place, on_behalf_of=person)
         reason = "An agent called this tool over MCP, which carries no reason."
+        args = _defaults.filled(self._catalog.tools[tool].input_schema, args)
         return ToolCall(self._catalog.action_of(tool), args, place, reason, person)
 
     def _open(self, name: str, work: Callable[[], Coroutine[Any, Any, Opened]]) -> asyncio.Task[Opened]:
@@ -112,7 +114,7 @@ class Gating:
         if ticket := Ticket.read(id):
             if proposing := self._opening.get(f"call {ticket.content}"):
                 await asyncio.wait([proposing])
-            found = await arun(self._gate, _keys.joinable(ticket, self._terms.join_for))
+            found = await arun(self._gate, _keys.joinable(ticket, self._terms.join_for, is_old=True))
             if isinstance(found, int):
                 return _refusal("Signoff has not received that call; send it again")
             first: Proposal | None = found[0]

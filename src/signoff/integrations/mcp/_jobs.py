@@ -11,8 +11,9 @@ from mcp import types
 from signoff.client import AsyncGate
 from signoff.client.running import Outcome, Returned, Unclear
 from signoff.client.scripts import Request, Run, Script
+from signoff.integrations._arguments import check
 from signoff.integrations._tools import Reply, arun, take_up
-from signoff.integrations.mcp import _keys, _results, _schemas
+from signoff.integrations.mcp import _defaults, _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._upstream import Upstream, cause_of
 from signoff.model.errors import NotDone, SignoffError
@@ -24,6 +25,7 @@ log = logging.getLogger("signoff")
 _CHECK_SECONDS = 30
 _OUTAGE_PAUSE_SECONDS = 2
 _WHOLE_RESULTS = 32
+_LAST_REPORT_SECONDS = 2
 
 
 class Job:
@@ -37,7 +39,8 @@ class Job:
 class Jobs:
     def __init__(self, gate: AsyncGate, upstream: Upstream, catalog: Catalog) -> None:
         self._gate, self._upstream, self._catalog = gate, upstream, catalog
-        self._stopping = False
+        self._stopping = self._leaving = self._abandoned = False
+        self._limits: dict[asyncio.Timeout, datetime] = {}  # of each call under way, with its `report_by`
         self.open: dict[str, Job] = {}  # by the id of the first revision
         # Signoff keeps no large result, and masks sensitive text in the others.
         self.results: OrderedDict[str, types.CallToolResult] = OrderedDict()
@@ -49,11 +52,29 @@ class Jobs:
             job.task.add_done_callback(lambda _: self.open.pop(first.id))
         return self.open[first.id]
 
+    def wind_down(self) -> None:
+        """The process is on its way out, so a tool has only until its permit's `report_by`."""
+        self._leaving = True
+        for limit, report_by in self._limits.items():
+            seconds = 0 if self._abandoned else (report_by - datetime.now(UTC)).total_seconds()
+            if not limit.expired():
+                limit.reschedule(asyncio.get_running_loop().time() + seconds)
+
+    def abandon(self) -> None:
+        """Wait for no tool, and only a moment for the reports that say so."""
+        self._stopping = self._abandoned = True
+        self.wind_down()
+        for job in self.open.values():
+            asyncio.get_running_loop().call_later(_LAST_REPORT_SECONDS, job.task.cancel)
+
     async def stop(self) -> None:
         """What waits stays in Signoff, to be taken up again. What is claimed runs, and is reported."""
         self._stopping = True
+        self.wind_down()
         if claimed := sum(job.committed for job in self.open.values()):
-            log.warning("Finishing %d claimed call(s) before stopping.", claimed)
+            log.warning(
+                "Finishing %d claimed call(s) before stopping. Another signal cuts them off.", claimed
+            )
         for job in self.open.values():
             if not job.committed:
                 job.task.cancel()
@@ -102,8 +123,9 @@ class Jobs:
         args = _for_tool(tool, job.first, permit.args)
         if problem := _schemas.objection(tool.input_schema, args):
             raise NotDone(f"the tool's own schema refuses the approved arguments: {problem}")
+        check(_defaults.filled(tool.input_schema, args), args)  # a person may have taken one out
         # A protocol error stays `unknown`: servers send even "invalid params" after a tool has run.
-        result = await self._upstream.ask(lambda client: client.call_tool(tool.name, args))
+        result = await self._call(tool.name, args, permit.report_by)
         self.results[permit.proposal_id] = result
         if len(self.results) > _WHOLE_RESULTS:
             self.results.popitem(last=False)
@@ -111,6 +133,21 @@ class Jobs:
         if result.is_error:
             raise Unclear(kept)
         return Returned(kept, kept)
+
+    async def _call(self, tool: str, args: JsonObject, report_by: datetime) -> types.CallToolResult:
+        limit = asyncio.timeout(None)
+        try:
+            async with limit:
+                self._limits[limit] = report_by
+                if self._leaving:
+                    self.wind_down()
+                return await self._upstream.ask(lambda client: client.call_tool(tool, args))
+        except TimeoutError:
+            if limit.expired():
+                raise TimeoutError("the proxy stopped before the tool had answered") from None
+            raise
+        finally:
+            del self._limits[limit]
 
 
 def _one(step: Request | Run | float) -> Script[Any]:

@@ -40,12 +40,19 @@ class Port:
 async def serve(
     gate: AsyncGate, upstream: Upstream, catalog: Catalog, terms: Terms, port: Port | None
 ) -> None:
-    gating = Gating(gate, catalog, Jobs(gate, upstream, catalog), terms)
+    jobs = Jobs(gate, upstream, catalog)
+    gating = Gating(gate, catalog, jobs, terms)
     proxy = Proxy(upstream, catalog, gating, terms.answer_within.total_seconds())
     await upstream.ask(proxy.mirror)
     stopping = asyncio.Event()
+
+    def on_signal() -> None:
+        if stopping.is_set():
+            jobs.abandon()
+        stopping.set()
+
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        asyncio.get_running_loop().add_signal_handler(number, on_signal)
     try:
         await (_on_port(proxy, port, stopping) if port else _on_stdio(proxy, gating, stopping))
     finally:

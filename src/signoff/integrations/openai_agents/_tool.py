@@ -24,8 +24,10 @@ from openai.types.responses import ResponseFunctionToolCall
 
 from signoff.client import calls, upkeep
 from signoff.client.scripts import Script
-from signoff.integrations._pausing import Options, cannot_take, carry, defaults, join, log, mark
-from signoff.integrations._tools import ToolCall, arun
+from signoff.integrations._arguments import Arguments, cannot_take
+from signoff.integrations._pausing import Options, carry, join, log, mark
+from signoff.integrations._tools import Reply, ToolCall, arun
+from signoff.integrations.openai_agents._arguments import arguments_of, hand_over
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE
 from signoff.model.values import Json, JsonObject
@@ -67,7 +69,7 @@ class GatedTool:
         if fresh and not await self._passes_guardrails(context, fresh):
             return False  # the SDK is about to run them itself, and to act on what they say
         said = [ItemHelpers.extract_text(item) for item in response.output] if response and fresh else []
-        call = self._call(context, args, call_id, "\n".join(filter(None, said)))
+        call = self._call(context, arguments_of(self.tool, args), call_id, "\n".join(filter(None, said)))
         joined = await arun(self.options.gate, join(call))
         if joined.proposal is None:
             if fresh:
@@ -83,7 +85,8 @@ class GatedTool:
     async def still_waits(
         self, context: RunContextWrapper[Any], paused: ResponseFunctionToolCall, seconds: float | None
     ) -> bool:
-        call = self._call(context, _parsed(paused.arguments) or {}, paused.call_id, "")
+        args = arguments_of(self.tool, _parsed(paused.arguments) or {})
+        call = self._call(context, args, paused.call_id, "")
         try:
             if found := await arun(self.options.gate, calls.find(call.key)):
                 return await arun(self.options.gate, _waits(found.id, seconds))
@@ -107,32 +110,51 @@ class GatedTool:
         return True
 
     async def _invoke(self, context: ToolContext[Any], arguments: str) -> str:
-        if (args := _parsed(arguments)) is None:
+        if (sent := _parsed(arguments)) is None:
             return _NOT_AN_OBJECT
-        call, schema = self._call(context, args, context.tool_call_id, ""), self.tool.params_json_schema
-        return (await carry(self.options.gate, call, 0, schema, lambda args: self._run(context, args))).text
+        args, call_id = arguments_of(self.tool, sent), context.tool_call_id
+        call = self._call(context, args, call_id, "")
+        reply = await carry(self.options.gate, call, 0, args, lambda it: self._run(context, args, it))
+        if _is_stranded(reply) and self._was_paused(context):
+            # It is too late to pause, and any answer would end the call for good.
+            raise UserError(f"The paused call {call_id!r} can't go on now; run its state again. {reply.text}")
+        return reply.text
 
-    async def _run(self, context: ToolContext[Any], args: JsonObject) -> Any:
+    def _was_paused(self, context: ToolContext[Any]) -> bool:
+        if (call := context.tool_call) is None:
+            return False
+        status = context.get_approval_status(
+            call.name, call.call_id, tool_namespace=call.namespace, current_invocation=_item(self.agent, call)
+        )
+        return bool(status)
+
+    async def _run(self, context: ToolContext[Any], args: Arguments, approved: JsonObject) -> Any:
         # Left to itself, the SDK turns an exception or a timeout into text, which would pass for a result.
         tool = set_function_tool_failure_error_function(copy(self.tool), None)
         tool.timeout_behavior = "raise_exception"
-        context.tool_arguments = json.dumps(args, ensure_ascii=False)
+        hand_over(tool, args, approved, context)
         try:
             return await invoke_function_tool(
                 function_tool=tool, context=context, arguments=context.tool_arguments
             )
-        except ModelBehaviorError as error:
+        except ModelBehaviorError as error:  # from a function tool inside one that is made by hand
             if str(error).partition(":")[0] == f"Invalid JSON input for tool {context.tool_name}":
                 raise cannot_take(error) from error
             raise
 
-    def _call(self, context: RunContextWrapper[Any], args: JsonObject, call_id: str, said: str) -> ToolCall:
+    def _call(self, context: RunContextWrapper[Any], args: Arguments, call_id: str, said: str) -> ToolCall:
         conversation, person = self.origin(context)
         # Within a run the SDK keeps ids unique, so the run's input is all the position that is needed.
         place = ["openai-agents", conversation, *_position(context), self.agent.name, call_id]
-        args = defaults(self.tool.params_json_schema) | args
         name = self.tool.qualified_name
         return self.options.call(name, args, place, said, on_behalf_of=person, reference=conversation)
+
+
+def _is_stranded(reply: Reply) -> bool:
+    """Signoff is down, or holds a call that only this process would run."""
+    last = reply.proposal
+    is_held = last is not None and (last.status, last.run_by) == ("approved", "requester")
+    return reply.state == "unreachable" or (reply.state == "waiting" and is_held)
 
 
 def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
@@ -186,5 +208,8 @@ def _parsed(arguments: str) -> JsonObject | None:
 def _answer(
     context: RunContextWrapper[Any], agent: Agent[Any], call: ResponseFunctionToolCall, text: str
 ) -> None:
-    item = ToolApprovalItem(agent=agent, raw_item=call, tool_name=call.name, tool_namespace=call.namespace)
-    context.reject_tool(item, rejection_message=text)
+    context.reject_tool(_item(agent, call), rejection_message=text)
+
+
+def _item(agent: Agent[Any], call: ResponseFunctionToolCall) -> ToolApprovalItem:
+    return ToolApprovalItem(agent=agent, raw_item=call, tool_name=call.name, tool_namespace=call.namespace)

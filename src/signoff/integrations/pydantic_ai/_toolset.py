@@ -1,7 +1,7 @@
 """The gated tools: a call raises `ApprovalRequired` while it waits, and only a permit runs its body."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from pydantic_ai import (
@@ -16,9 +16,10 @@ from pydantic_ai import (
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.toolsets import ToolsetTool
 
+from signoff.integrations._arguments import Arguments
 from signoff.integrations._pausing import Options, carry
 from signoff.integrations._tools import ToolCall
-from signoff.integrations.pydantic_ai._arguments import Arguments
+from signoff.integrations.pydantic_ai._arguments import Validation
 from signoff.integrations.pydantic_ai._places import position
 from signoff.model.kinds import NOTICE
 from signoff.model.values import JsonObject
@@ -33,17 +34,6 @@ def is_covered(tool_def: ToolDefinition) -> bool:
 
 def refuse(name: str, why: str) -> NoReturn:
     raise UserError(f"Signoff can't gate {name!r}: {why}. Remove it, or name it in `safe` to let it run.")
-
-
-@dataclass(frozen=True)
-class _Call(ToolCall):
-    """Keyed by what the model sent: validation may give other arguments each time, such as a fresh UUID."""
-
-    raw: JsonObject = field(default_factory=dict)
-
-    @property
-    def key(self) -> str:
-        return ToolCall(self.action, self.raw, self.place).key
 
 
 @dataclass
@@ -74,18 +64,23 @@ class GatedToolset(WrapperToolset[Any]):
         if not self._gates(replace(tool.tool_def, name=name)):
             return await super().call_tool(name, tool_args, ctx, tool)
         response = next((it for it in reversed(ctx.messages) if isinstance(it, ModelResponse)), None)
-        arguments = Arguments(tool_args, tool.tool_def.parameters_json_schema, _part(response, ctx))
-        call = self._call(name, arguments, response, ctx)
+        validation = Validation(tool_args, tool.tool_def.parameters_json_schema, _part(response, ctx))
+        call = self._call(name, validation.arguments, response, ctx)
+        if call.action != NOTICE and self.options.seconds is not None and not _can_pause(ctx):
+            raise UserError(
+                f"A call of {name!r} may have to wait for people, and this run can't pause. "
+                "Add `DeferredToolRequests` to `output_type`, or give the capability `wait=None`."
+            )
         extras: list[ToolReturn[Any]] = []  # what the tool gave besides its result
 
         async def run(approved: JsonObject) -> Any:
-            args = await arguments.validated(approved, name, ctx)
+            args = await validation.of(approved, name, ctx)
             value = await self.wrapped.call_tool(name, args, replace(ctx, tool_call_approved=True), tool)
             if isinstance(value, ToolReturn):
                 extras.append(value)
             return value.return_value if isinstance(value, ToolReturn) else value
 
-        reply = await carry(self.options.gate, call, self.options.seconds, arguments.schema, run)
+        reply = await carry(self.options.gate, call, self.options.seconds, validation.arguments, run)
         was_paused = ctx.tool_call_approved or (response is not None and response.run_id != ctx.run_id)
         if call.action != NOTICE and (
             reply.state == "waiting" or (reply.state == "unreachable" and was_paused)
@@ -96,14 +91,21 @@ class GatedToolset(WrapperToolset[Any]):
 
     def _call(
         self, name: str, arguments: Arguments, response: ModelResponse | None, ctx: RunContext[Any]
-    ) -> _Call:
+    ) -> ToolCall:
         person = self.on_behalf_of(ctx) if callable(self.on_behalf_of) else self.on_behalf_of
         place = ["pydantic-ai", ctx.conversation_id, *position(ctx.messages), ctx.tool_call_id]
         said = (response.text if response else None) or ""
-        call = self.options.call(
-            name, arguments.shown, place, said, on_behalf_of=person, reference=ctx.conversation_id
+        return self.options.call(
+            name, arguments, place, said, on_behalf_of=person, reference=ctx.conversation_id
         )
-        return _Call(**vars(call), raw=arguments.raw)
+
+
+def _can_pause(ctx: RunContext[Any]) -> bool:
+    """The framework would complain only once people have a card. It has no public way to ask before."""
+    run = getattr(ctx._output_submitter, "ctx", None)
+    if run is None or run.deps.output_schema.allows_deferred_tools:
+        return True
+    return bool(ctx.root_capability and ctx.root_capability._handles_deferred_tool_calls(ctx))
 
 
 def _part(response: ModelResponse | None, ctx: RunContext[Any]) -> ToolCallPart | None:

@@ -1,0 +1,63 @@
+"""What a LangChain tool would get for some arguments. LangChain finds that out only as it calls the tool."""
+
+import inspect
+from contextlib import suppress
+from copy import deepcopy
+from typing import Any
+
+from langchain_core.tools import BaseTool, Tool
+from pydantic import BaseModel, create_model
+
+from signoff.integrations._arguments import Arguments, defaults, plain
+from signoff.model.values import JsonObject
+
+
+def arguments_of(tool: BaseTool, sent: JsonObject) -> Arguments:
+    schema = _schema(tool)
+    try:
+        parsed = _without_injection(tool)._parse_input(deepcopy(sent), "")
+    except Exception:  # users' validators may raise anything
+        return Arguments(sent, schema, None)
+    return Arguments(sent, schema, received(tool, parsed, sent))
+
+
+def received(tool: BaseTool, parsed: Any, sent: JsonObject) -> JsonObject:
+    """`parsed` is what LangChain would pass. For the rest, the function or a remote tool has defaults."""
+    schema, injected = _schema(tool), _injected(tool)
+    own = {}
+    with suppress(TypeError, ValueError):  # it has no signature
+        function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
+        for name, it in inspect.signature(function).parameters.items():
+            if name in schema.get("properties", ()) and it.default is not it.empty:
+                own[name] = it.default
+    fallback = defaults(schema) | (own if _is_unchecked(tool) else {})
+    values = {name: value for name, value in (fallback | parsed).items() if name not in injected}
+    return plain(values, sent, [name for name, value in fallback.items() if value is None])
+
+
+def _is_unchecked(tool: BaseTool) -> bool:
+    return not isinstance(tool.args_schema, type)
+
+
+def _schema(tool: BaseTool) -> JsonObject:
+    given = tool.args_schema
+    if (given is None and isinstance(tool, Tool)) or (isinstance(given, dict) and "properties" not in given):
+        return {}
+    is_open = _is_unchecked(tool) or getattr(given, "model_config", {}).get("extra") == "allow"
+    return {"properties": tool.args, "additionalProperties": is_open}
+
+
+def _injected(tool: BaseTool) -> set[str]:
+    declared = getattr(tool.args_schema, "model_fields", None) or getattr(tool.args_schema, "__fields__", {})
+    return {*tool._injected_args_keys, *(name for name in declared if name not in tool.args)}
+
+
+def _without_injection(tool: BaseTool) -> BaseTool:
+    """Not by its `tool_call_schema`, which has lost the validators."""
+    model = tool.args_schema
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        return tool
+    loose: dict[str, Any] = dict.fromkeys(_injected(tool) & model.model_fields.keys(), (Any, None))
+    if not loose:
+        return tool
+    return tool.model_copy(update={"args_schema": create_model(model.__name__, __base__=model, **loose)})

@@ -1,0 +1,49 @@
+"""A call's arguments as its tool will take them, so that two spellings of one call are the same."""
+
+from contextlib import suppress
+
+from signoff.integrations._arguments import defaults, optional
+from signoff.integrations.mcp._schemas import objection
+from signoff.model.values import Json, JsonObject
+
+
+def filled(schema: JsonObject, args: JsonObject) -> JsonObject:
+    """With the schema's defaults, but for null ones. A default that misses its own schema is only a note."""
+    with suppress(RecursionError, AttributeError, TypeError):  # a server's schema may be anything
+        whole: JsonObject = _filled(schema, args, schema, fills=True)
+        if whole == args or objection(schema, whole) is None:
+            return whole
+        bare: JsonObject = _filled(schema, args, schema, fills=False)
+        for name, value in whole.items():
+            if objection(schema, bare | {name: value}) is None:
+                bare[name] = value
+        return bare
+    return args
+
+
+def _filled(part: Json, value: Json, root: JsonObject, *, fills: bool) -> Json:
+    part = _resolved(part, root)
+    if isinstance(value, list):
+        return [_filled(part.get("items"), item, root, fills=fills) for item in value]
+    if not isinstance(value, dict):
+        return value
+    idle, parts = optional(part) - set(part.get("required") or ()), part.get("properties") or {}
+    usual = {name: it for name, it in defaults(part).items() if fills and it is not None}
+    return {
+        name: _filled(parts.get(name), item, root, fills=fills)
+        for name, item in (usual | value).items()
+        if item is not None or name not in idle
+    }
+
+
+def _resolved(part: Json, root: JsonObject) -> JsonObject:
+    """It follows a local $ref, and a choice between one schema and null."""
+    if not isinstance(part, dict):
+        return {}
+    if str(part.get("$ref")).startswith("#"):
+        target: Json = root
+        for step in part["$ref"].split("/")[1:]:
+            target = target.get(step) if isinstance(target, dict) else None
+        return _resolved(target, root)
+    choices = [it for it in part.get("anyOf", ()) if it != {"type": "null"}]
+    return _resolved(choices[0], root) if len(choices) == 1 and "properties" not in part else part
