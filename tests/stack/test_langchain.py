@@ -268,7 +268,7 @@ def test_a_schemas_own_validator_never_changes_what_was_approved(local, order, r
         refund = tool("refund", args_schema=schema, description="Pays")(
             lambda amount_minor, **_: runs.append(amount_minor)
         )
-        graph, here, name = agent(local.gate("agent"), refund), thread(), order.id + schema.__name__
+        graph, here, name = agent(local.gate("agent"), refund, action="own_words"), thread(), schema.__name__
         proposal = local.get(*awaited(graph.invoke(script([call(f" {name} ", amount)]), here)))
         assert (proposal.args["order_id"], proposal.args["amount_minor"]) == (name, 7000)
         local.approve(local.revise(proposal, "lead", **change) if change else proposal, "lead2")

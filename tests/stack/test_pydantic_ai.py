@@ -191,6 +191,26 @@ def test_a_run_that_cant_pause_is_told_so_before_anything_is_proposed(local, ord
     assert bot.start(output_type=str).words == ["DONE"]
 
 
+def test_a_siblings_exception_leaves_no_effect_unreported(local, order):
+    began, broke = asyncio.Event(), asyncio.Event()
+
+    async def slowly():
+        began.set()
+        await broke.wait()
+        await asyncio.sleep(0.2)  # the cancellation comes meanwhile
+        return "paid"
+
+    async def look():
+        await began.wait()
+        broke.set()
+        raise OSError("reset")
+
+    bot = Bot(local, [refund(order, 100), ("l", "look", {})], outcome=slowly, safe=["look"])
+    with pytest.raises(OSError, match="reset"):
+        bot.start(tools=[bot.tool(), look])
+    assert (bot.proposal().status, bot.proposal().result) == ("succeeded", "paid")
+
+
 def test_the_tools_own_validator_sees_a_change(dev, order):
     def only_roubles(_, currency, **others):
         if currency != "RUB":

@@ -196,18 +196,6 @@ class Cases:
         assert bot.resume(run).words == ["DONE" if runs else "FAILED"]
         assert bot.runs == [(7000, "EUR", None)] * runs
 
-    def test_a_call_that_is_cancelled_while_its_tool_runs_is_still_reported(self, local, order):
-        async def be_cancelled():
-            for task in asyncio.all_tasks() - {asyncio.current_task()}:
-                task.cancel()
-            await asyncio.sleep(0.05)
-            return "paid"
-
-        bot = self.Bot(local, [refund(order, 100)], outcome=be_cancelled)
-        with pytest.raises(asyncio.CancelledError):
-            bot.start()
-        assert (bot.proposal().status, bot.proposal().result) == ("succeeded", "paid")
-
     def ends_as(self, dev, order, outcome, status, **options):
         bot = self.Bot(dev, [refund(order, 100)], outcome=outcome, **options)
         assert (bot.start().words, bot.proposal().status, bot.runs) == ([status.upper()], status, [100])
