@@ -228,7 +228,7 @@ def test_a_held_proposal_is_tried_again_and_the_cursor_waits_for_it(world, order
 
 @pytest.mark.parametrize("cursor", [None, "999999999"])
 def test_with_no_cursor_or_a_refused_one_it_catches_up_and_repeats_nothing(provider, tmp_path, cursor):
-    project.write(tmp_path, project.config(provider.url), project.RULES)
+    project.write(tmp_path, project.config(provider.url) | {"actions_from": []}, project.RULES)
     runs, ended = [], {}
     with LocalGate(tmp_path / "signoff.yaml") as local:
         gate = local.client("agent")

@@ -14,7 +14,6 @@ import pytest
 from pydantic import AfterValidator, Field
 
 from signoff import AsyncGate, Gate, NotDone
-from signoff.testing import LocalGate
 from signoff.worker.serving import free_port
 from support import until
 from support.stack import Process, environment, signoff
@@ -232,12 +231,11 @@ class Cases:
             dev.approve(bot.proposal())
             assert (resumed.result().words, bot.runs) == (["DONE"], [7000])
 
-    def test_expiry_is_not_a_yes(self, dev, order):
-        with LocalGate(dev.folder / "signoff.yaml") as local:
-            bot = self.Bot(dev, [refund(order, 7000)], gate=local.client("agent"))
-            run = bot.start()
-            local.advance("30d")
-            assert (run.waiting, bot.resume(run).words, bot.runs) == (["call"], ["EXPIRED"], [])
+    def test_expiry_is_not_a_yes(self, local, order):
+        bot = self.Bot(local, [refund(order, 7000)])
+        run = bot.start()
+        local.advance("30d")
+        assert (run.waiting, bot.resume(run).words, bot.runs) == (["call"], ["EXPIRED"], [])
 
     def test_a_pause_of_the_gate_pauses_the_run(self, dev, order, monkeypatch):
         monkeypatch.setattr("signoff.client.running._MACHINE_SECONDS", 0.5)
