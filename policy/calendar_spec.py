@@ -31,9 +31,9 @@ def _as_date(text: object) -> date:
 
 class CalendarSpec(Written):
     time_zone: TimeZone
-    week: dict[str, Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]] = Field(
-        default_factory=_OFFICE.copy
-    )
+    week: dict[
+        str, Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
+    ] = Field(default_factory=_OFFICE.copy)
     holidays: Annotated[str, AfterValidator(_known_region)] | None = None
     closed: tuple[Annotated[date, BeforeValidator(_as_date)], ...] = ()
 

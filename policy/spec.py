@@ -24,7 +24,11 @@ def _any_change(value: object) -> object:
     return dict.fromkeys(value, "any") if isinstance(value, list) and is_list else value
 
 
-Source = Annotated[str, Field(min_length=1, max_length=10_000), BeforeValidator(_as_source, json_schema_input_type=str | bool | float)]
+Source = Annotated[
+    str,
+    Field(min_length=1, max_length=10_000),
+    BeforeValidator(_as_source, json_schema_input_type=str | bool | float),
+]
 Share = Annotated[StrictFloat, Field(ge=0, le=1)]
 
 

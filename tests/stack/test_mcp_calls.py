@@ -98,13 +98,10 @@ def test_the_same_call_is_new_once_the_time_to_join_is_over(dev, agent, second_a
     assert id_of(agent.ended("self_run", dev.args(order, 100))) == ids[-1]
 
 
-def test_a_success_is_not_joined_once_another_call_of_its_action_has_succeeded(dev, agent, shop, order):
-    first = agent.ended("self_run", dev.args(order, 100))
-    agent.ended("own_flag", dev.args(order, 300))
-    assert id_of(agent.ended("self_run", dev.args(order, 100))) == id_of(first)
-    ids = [id_of(agent.ended("self_run", dev.args(order, amount))) for amount in (200, 100, 100)]
-    assert id_of(first) != ids[1] == ids[2]
-    assert [args["amount_minor"] for args in shop.effects(order)] == [100, 300, 200, 100]
+def test_a_retry_after_another_call_still_joins_and_says_what_that_means(dev, agent, shop, order):
+    first, _, again = (agent.ended("self_run", dev.args(order, amount)) for amount in (100, 200, 100))
+    assert (id_of(again), "changed since that call still stands" in text_of(again)) == (id_of(first), True)
+    assert [args["amount_minor"] for args in shop.effects(order)] == [100, 200]
 
 
 def test_rejected_content_gets_no_new_card_during_the_cool_down(dev, agent, second_agent, order):

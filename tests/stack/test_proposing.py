@@ -128,7 +128,8 @@ def test_bad_arguments_name_their_field_and_nobody_is_asked(dev, order, refused,
 def test_a_rule_that_errors_denies_by_name_ahead_of_a_broad_allow(dev, order):
     proposal = dev.propose(order, 100, plan="erring")
     assert proposal.status == "denied"
-    assert "rule 10" in proposal.explanation
+    number = next(n for n, rule in enumerate(dev.rules, 1) if "erring" in rule["when"])
+    assert f"rule {number}:" in proposal.explanation
     assert "missing" in proposal.explanation
 
 

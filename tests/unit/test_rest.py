@@ -80,14 +80,23 @@ def gated(tmp_path, api, monkeypatch):
         gates = []
 
         def start(shared=(), **rest):
-            gates.append(stack.enter_context(LocalGate(project(tmp_path, {"base_url": api.url, **dict(shared)}, rest))))
+            gates.append(
+                stack.enter_context(LocalGate(project(tmp_path, {"base_url": api.url, **dict(shared)}, rest)))
+            )
             keys = map(str, range(99))
-            return lambda **args: gates[-1].client("agent").propose("refund", {"id": "A"} | args, key=next(keys), reason="r")
+            return lambda **args: (
+                gates[-1].client("agent").propose("refund", {"id": "A"} | args, key=next(keys), reason="r")
+            )
 
         yield start
         for gate in gates:
-            stored = b"".join(file.read_bytes() for file in Path(gate._open.desk.ledger._engine.url.database).parent.iterdir())
-            assert [word for word in (b"s3cret", base64.b64encode(b"me:s3cret"), b"issued-") if word in stored] == []
+            stored = b"".join(
+                file.read_bytes()
+                for file in Path(gate._open.desk.ledger._engine.url.database).parent.iterdir()
+            )
+            assert [
+                word for word in (b"s3cret", base64.b64encode(b"me:s3cret"), b"issued-") if word in stored
+            ] == []
 
 
 def test_the_request_is_made_of_the_arguments_and_the_apis_shared_settings(gated, api):
@@ -100,9 +109,16 @@ def test_the_request_is_made_of_the_arguments_and_the_apis_shared_settings(gated
 
 
 def test_a_form_is_nested_and_leaves_out_what_was_not_given(gated, api, refused):
-    refund = gated(encoding="form", body={"sum": "amount", "note": "note", "meta": {"key": "idempotency_key", "n": [True]}})
+    refund = gated(
+        encoding="form",
+        body={"sum": "amount", "note": "note", "meta": {"key": "idempotency_key", "n": [True]}},
+    )
     done = refund(amount={"lines": [{"price": 1.5}]})
-    assert dict(parse_qsl(api.requests[0]["body"])) == {"sum[lines][0][price]": "1.5", "meta[key]": done.id, "meta[n][0]": "true"}
+    assert dict(parse_qsl(api.requests[0]["body"])) == {
+        "sum[lines][0][price]": "1.5",
+        "meta[key]": done.id,
+        "meta[n][0]": "true",
+    }
     with refused("invalid_arguments"):
         refund(amount={"x]&admin[": 1})
 
@@ -116,7 +132,10 @@ def test_an_argument_cannot_leave_its_path_segment(gated, api, refused, value):
 
 def test_odd_characters_stay_inside_the_segment(gated, api):
     gated()(id="%2e%2e?a=b#c\r\nX-Admin: 1@evil.example")
-    assert api.requests[0]["line"] == "POST /orders/%252e%252e%3Fa%3Db%23c%0D%0AX-Admin%3A%201%40evil.example/refunds"
+    assert (
+        api.requests[0]["line"]
+        == "POST /orders/%252e%252e%3Fa%3Db%23c%0D%0AX-Admin%3A%201%40evil.example/refunds"
+    )
 
 
 @pytest.mark.parametrize(
@@ -153,12 +172,18 @@ def test_inspect_maps_its_gets_and_the_version_goes_into_if_match(gated, api, st
     }
     done = gated(inspect=inspect, if_match=True)()
     seen = done.inspection
-    assert (seen["facts"], seen["summary"], seen["diff"][0]["before"]) == ({"vip": True}, "Refund 999 to u 1", 999)
+    assert (seen["facts"], seen["summary"], seen["diff"][0]["before"]) == (
+        {"vip": True},
+        "Refund 999 to u 1",
+        999,
+    )
     assert (done.status, api.requests[-1]["headers"]["If-Match"]) == (outcome, 'W/"7"')
     assert not any("Cookie" in request["headers"] for request in api.requests)
 
 
-@pytest.mark.parametrize(("reply", "status"), [((404, {}), "denied"), ((503, {}), "received"), ((200, {}), "received")])
+@pytest.mark.parametrize(
+    ("reply", "status"), [((404, {}), "denied"), ((503, {}), "received"), ((200, {}), "received")]
+)
 def test_a_missing_target_denies_and_an_outage_or_an_odd_reply_holds(gated, api, reply, status):
     api.replies["GET /orders/A"] = [(*reply, {})] * 9
     assert gated(inspect={"get": "/orders/{id}", "version": "body.version"})().status == status
@@ -168,7 +193,10 @@ def test_a_missing_target_denies_and_an_outage_or_an_odd_reply_holds(gated, api,
     ("shared", "sent"),
     [
         ({"auth": {"bearer": "${SECRET}"}}, f"Bearer {SECRET}"),
-        ({"auth": {"basic": {"username": "me", "password": "${SECRET}"}}}, base64.b64encode(f"me:{SECRET}".encode()).decode()),
+        (
+            {"auth": {"basic": {"username": "me", "password": "${SECRET}"}}},
+            base64.b64encode(f"me:{SECRET}".encode()).decode(),
+        ),
         ({"headers": {"X-Key": "Key ${SECRET}"}}, f"Key {SECRET}"),
         ({"params": {"key": "${SECRET}"}}, "?key=s3cret%2Fof%2Bthe%3Dtests"),
     ],
@@ -199,17 +227,30 @@ def self_signed(path):
     address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
     pem = serialization.Encoding.PEM
     private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
-    path.write_bytes(builder.add_extension(address, False).sign(key, hashes.SHA256()).public_bytes(pem) + private)
+    path.write_bytes(
+        builder.add_extension(address, False).sign(key, hashes.SHA256()).public_bytes(pem) + private
+    )
     return path
 
 
-@pytest.mark.parametrize(("tls", "runs"), [({"cert": "client.pem", "ca": "server.pem"}, True), ({"ca": "server.pem"}, False), ({"cert": "client.pem"}, False)])
+@pytest.mark.parametrize(
+    ("tls", "runs"),
+    [
+        ({"cert": "client.pem", "ca": "server.pem"}, True),
+        ({"ca": "server.pem"}, False),
+        ({"cert": "client.pem"}, False),
+    ],
+)
 def test_mutual_tls(gated, tmp_path, tls, runs):
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=self_signed(tmp_path / "client.pem"))
     context.load_cert_chain(self_signed(tmp_path / "server.pem"))
     context.verify_mode = ssl.CERT_REQUIRED
     server = ThreadingHTTPServer(("127.0.0.1", 0), Echo)
-    server.socket, server.requests, server.replies = context.wrap_socket(server.socket, server_side=True), [], {}
+    server.socket, server.requests, server.replies = (
+        context.wrap_socket(server.socket, server_side=True),
+        [],
+        {},
+    )
     with running(server):
         done = gated({"base_url": f"https://127.0.0.1:{server.server_port}", "tls": tls})()
     assert (done.status == "succeeded", len(server.requests)) == (runs, runs)
@@ -269,7 +310,11 @@ def test_the_stripe_style_example(stripe):
     assert [stripe.gate.approve(each, by="lead").status for each in (first, second)] == ["succeeded", "stale"]
     stripe.faults.append((402, {"error": {"type": "card_error"}}))
     assert stripe.propose("ch_3").status == "failed"
-    assert [(refund["charge"], refund["amount"]) for refund in stripe.refunds] == [("ch_1", 900), ("ch_500", 900), ("ch_2", 48_700)]
+    assert [(refund["charge"], refund["amount"]) for refund in stripe.refunds] == [
+        ("ch_1", 900),
+        ("ch_500", 900),
+        ("ch_2", 48_700),
+    ]
 
 
 def test_a_replayed_500_stays_unknown_and_is_not_sent_again_once_its_key_has_expired(stripe):

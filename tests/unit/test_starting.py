@@ -65,9 +65,13 @@ def run(*words):
 def test_the_starter_runs_at_once_passes_its_own_checks_and_overwrites_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delitem(sys.modules, "my_actions", raising=False)
-    assert [run(*words).exit_code for words in (["init"], ["policy", "check", "--strict"], ["policy", "test"])] == [0] * 3
+    assert [
+        run(*words).exit_code for words in (["init"], ["policy", "check", "--strict"], ["policy", "test"])
+    ] == [0] * 3
     with LocalGate() as gate:
-        asked = gate.client("agent").propose("refund", {"order_id": "A-1", "amount_minor": 48_700}, key="k", reason="r")
+        asked = gate.client("agent").propose(
+            "refund", {"order_id": "A-1", "amount_minor": 48_700}, key="k", reason="r"
+        )
         assert gate.approve(asked, by="lead").result == {"refunded_minor": 48_700}
     config = tmp_path / "signoff.yaml"
     head, _, rest = config.read_text().partition("# apis:")
@@ -84,7 +88,9 @@ def test_write_operations_become_actions_that_need_approval(tmp_path, monkeypatc
     assert "export API_URL=... API_KEY=..." in ran.output
     live = Live(tmp_path / "new" / "signoff.yaml")
     assert list(live.actions) == ["put_orders_order_id", "delete_orders_order_id", "create_refund"]
-    assert {rule.ruling.effect for rules in live.policy.rules.values() for rule in rules} == {"require_approval"}
+    assert {rule.ruling.effect for rules in live.policy.rules.values() for rule in rules} == {
+        "require_approval"
+    }
     drafts = Document(tmp_path, (tmp_path / "new" / "actions.yaml").read_bytes()).value["actions"]
     assert drafts["create_refund"]["rest"] == {
         "api": "api",
@@ -94,7 +100,11 @@ def test_write_operations_become_actions_that_need_approval(tmp_path, monkeypatc
         "query": {"notify": "notify"},
         "succeeded": "status in [201]",
         "failed": "status in [422]",
-        "inspect": {"get": '/orders/{args["order-id"]}', "resource": '/orders/{args["order-id"]}', "records": "body"},
+        "inspect": {
+            "get": '/orders/{args["order-id"]}',
+            "resource": '/orders/{args["order-id"]}',
+            "records": "body",
+        },
     }
     assert drafts["delete_orders_order_id"]["rest"]["failed"] == "status in [404]"
     fine = {"order-id": "A", "amount": 1, "after": {"amount": 2, "note": None}}
@@ -118,7 +128,11 @@ def test_a_draft_of_signoffs_own_api_calls_it(tmp_path, monkeypatch, local):
 
 @pytest.mark.parametrize(
     ("text", "words"),
-    [("swagger: '2.0'", "convert Swagger"), ("{", "is not JSON or YAML"), ("openapi: 3.1.0\npaths: {}", "no write operation")],
+    [
+        ("swagger: '2.0'", "convert Swagger"),
+        ("{", "is not JSON or YAML"),
+        ("openapi: 3.1.0\npaths: {}", "no write operation"),
+    ],
 )
 def test_another_kind_of_file_is_refused_and_nothing_is_written(tmp_path, text, words):
     (tmp_path / "api").write_text(text)
@@ -133,13 +147,22 @@ def test_the_published_schemas_are_todays(kind):
 
 def test_they_accept_every_file_of_ours_and_catch_a_misspelt_key():
     checks = {kind: Draft202012Validator(schema) for kind, schema in schemas().items()}
-    files = [*ROOT.glob("examples/*/*.yaml"), *ROOT.glob("src/signoff/shop/*.yaml"), *ROOT.glob("src/signoff/starter/files/*.yaml.in")]
+    files = [
+        *ROOT.glob("examples/*/*.yaml"),
+        *ROOT.glob("src/signoff/shop/*.yaml"),
+        *ROOT.glob("src/signoff/starter/files/*.yaml.in"),
+    ]
     texts = {path: path.read_text() for path in files if "tests" not in path.name}
     for page in ("routing", "autonomy", "questions"):
-        blocks = re.findall(r"```yaml\n((?:- |calendars).*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL)
+        blocks = re.findall(
+            r"```yaml\n((?:- |calendars).*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL
+        )
         texts |= {Path(f"policy of {page} {n}"): block for n, block in enumerate(blocks)}
     for path, text in texts.items():
-        check, value = checks["policy" if "policy" in path.name else "config"], Document(path, text.encode()).value
+        check, value = (
+            checks["policy" if "policy" in path.name else "config"],
+            Document(path, text.encode()).value,
+        )
         assert [error.message for error in check.iter_errors(value)] == [], path
     assert len(texts) > 20
     assert not checks["policy"].is_valid([{"action": "a", "effect": "allow", "expires": "5m"}])

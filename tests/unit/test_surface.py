@@ -25,6 +25,7 @@ from signoff.model.directory import Person
 from signoff.model.errors import HTTP_STATUS
 from signoff.policy.calendar_spec import CalendarSpec
 from signoff.policy.spec import GradedSpec, LimitSpec, RuleSpec
+from signoff.rest.settings import InspectSettings, RestSettings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [
@@ -71,6 +72,8 @@ def test_the_docs_name_every_code_setting_command_and_public_name():
         GradedSpec,
         CalendarSpec,
         Person,
+        RestSettings,
+        InspectSettings,
     )
     words = [*HTTP_STATUS, *signoff.__all__, *(name for model in models for name in model.model_fields)]
     assert [word for word in words if not re.search(rf"[`.@]{word}\b|  {word}: ", text)] == []

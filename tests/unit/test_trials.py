@@ -8,9 +8,19 @@ from click.testing import CliRunner
 from signoff.cli import main
 
 RULES = [
-    {"action": "*", "when": 'currency == "RUB" and amount_minor <= 100', "effect": "allow", "limit": {"count": 1, "per": "1h"}},
+    {
+        "action": "*",
+        "when": 'currency == "RUB" and amount_minor <= 100',
+        "effect": "allow",
+        "limit": {"count": 1, "per": "1h"},
+    },
     {"action": "*", "when": "amount_minor <= 200", "effect": "allow"},
-    {"action": "*", "when": "facts.paid_minor < 1000 and not has(args.note)", "effect": "require_approval", "approver_role": "support_lead"},
+    {
+        "action": "*",
+        "when": "facts.paid_minor < 1000 and not has(args.note)",
+        "effect": "require_approval",
+        "approver_role": "support_lead",
+    },
     {"action": "*", "when": 'note.startsWith("IBAN")', "effect": "deny"},
 ]
 
@@ -18,21 +28,29 @@ RULES = [
 def test_a_check_says_why_rule_by_rule_agrees_with_the_gate_and_creates_nothing(make_local, order):
     gate = make_local(*RULES)
     found = gate.gate("agent").check("refund", gate.args(order, 300))
-    assert (found.effect, found.explanation) == ("require_approval", "It would wait for approval by support_lead.")
+    assert (found.effect, found.explanation) == (
+        "require_approval",
+        "It would wait for approval by support_lead.",
+    )
     assert [(each.outcome, each.why) for each in found.rules[:4]] == [
         ("not_matched", "`amount_minor <= 100` is false, as amount_minor is 300"),
         ("not_matched", "`amount_minor <= 200` is false, as amount_minor is 300"),
         ("matched", "`facts.paid_minor < 1000 and not has(args.note)` is true, as facts.paid_minor is 0"),
         ("not_reached", "rule 3 came first"),
     ]
-    assert [gate.gate("agent").check("refund", gate.args(order, 50)).effect for _ in range(2)] == ["allow"] * 2
+    assert [gate.gate("agent").check("refund", gate.args(order, 50)).effect for _ in range(2)] == [
+        "allow"
+    ] * 2
     assert (gate.gate("auditor").feed().items, order.paid) == ([], [])
 
     gate.propose(order, 50)
     used_up = gate.gate("agent").check("refund", gate.args(order, 50))
     assert [each.outcome for each in used_up.rules[:3]] == ["limit_reached", "not_matched", "matched"]
     gate.reject(gate.propose(order, 50))
-    assert "lead rejected the same request" in gate.gate("agent").check("refund", gate.args(order, 50)).explanation
+    assert (
+        "lead rejected the same request"
+        in gate.gate("agent").check("refund", gate.args(order, 50)).explanation
+    )
 
 
 def test_a_check_masks_secrets_names_errors_and_refuses_what_a_proposal_would(make_local, order, refused):
@@ -41,7 +59,10 @@ def test_a_check_masks_secrets_names_errors_and_refuses_what_a_proposal_would(ma
     secret = check("discreet", gate.args(order, 300, note="IBANx"))
     assert (secret.effect, "IBANx" in secret.model_dump_json()) == ("deny", False)
     assert check("refund", gate.args(order, 300, note=5)).rules[3].outcome == "error"
-    assert check("refund", gate.args("no-such-order")).explanation == "It would be denied: its target was not found."
+    assert (
+        check("refund", gate.args("no-such-order")).explanation
+        == "It would be denied: its target was not found."
+    )
     with refused("invalid_arguments"):
         check("refund", gate.args(order, 0))
     order.always["inspect"] = (503, {})
@@ -49,7 +70,9 @@ def test_a_check_masks_secrets_names_errors_and_refuses_what_a_proposal_would(ma
         check("refund", gate.args(order))
 
 
-@pytest.mark.parametrize(("more", "effect"), [([], "require_approval"), (["--facts", '{"paid_minor": 5000}'], "deny")])
+@pytest.mark.parametrize(
+    ("more", "effect"), [([], "require_approval"), (["--facts", '{"paid_minor": 5000}'], "deny")]
+)
 def test_explain_needs_no_running_gate(make_local, order, more, effect):
     words = ["policy", "explain", "refund", f"order_id={order.id}", "amount_minor=300", "currency=RUB", *more]
     words += ["--config", str(make_local(*RULES).folder / "signoff.yaml")]
@@ -58,10 +81,17 @@ def test_explain_needs_no_running_gate(make_local, order, more, effect):
     assert len(order.calls["inspect"]) == (0 if more else 2)
 
 
-def test_a_shadow_policy_lists_its_differences_has_its_own_limits_and_never_acts(make_local, tmp_path, order, refused):
+def test_a_shadow_policy_lists_its_differences_has_its_own_limits_and_never_acts(
+    make_local, tmp_path, order, refused
+):
     shadow = [
         {"action": "*", "when": "amount_minor == 1", "effect": "deny"},
-        {"action": "*", "when": "amount_minor <= 9000", "effect": "allow", "limit": {"count": 2, "per": "1h"}},
+        {
+            "action": "*",
+            "when": "amount_minor <= 9000",
+            "effect": "allow",
+            "limit": {"count": 2, "per": "1h"},
+        },
         {"action": "*", "effect": "require_approval", "approver_role": "support_lead"},
     ]
     (tmp_path / "next.yaml").write_text(json.dumps(shadow))
@@ -79,7 +109,10 @@ def test_a_shadow_policy_lists_its_differences_has_its_own_limits_and_never_acts
     words = ["policy", "shadow", "--url", gate.local.url, "--token", gate.local.token("operator")]
     assert "3 of the 4 proposals" in CliRunner().invoke(main, words).stdout
 
-    for text, compared in (("- nonsense", 4), ("[]", 0)):  # a broken edit is ignored; a new version starts afresh
+    for text, compared in (
+        ("- nonsense", 4),
+        ("[]", 0),
+    ):  # a broken edit is ignored; a new version starts afresh
         (tmp_path / "next.yaml").write_text(text)
         gate._reload()
         assert gate.gate("auditor").shadow().compared == compared

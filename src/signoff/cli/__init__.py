@@ -4,12 +4,12 @@ from typing import Any
 
 import click
 
-from signoff.cli import admin, mcp, proposals, questions, serve, upkeep
+from signoff.cli import admin, mcp, proposals, questions, serve, starting, upkeep
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.text import visible
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Run the gate": [serve.demo, serve.dev, serve.api, serve.worker, mcp.mcp],
+    "Run the gate": [serve.demo, starting.init, serve.dev, serve.api, serve.worker, mcp.mcp],
     "Use it": [
         *(proposals.propose, proposals.list_, proposals.show, proposals.approve, proposals.reject),
         *(proposals.retract, proposals.revise, proposals.withdraw, questions.ask, questions.answer),

@@ -15,7 +15,9 @@ from signoff.model.text import visible
     type=click.Path(dir_okay=False, exists=True, path_type=Path),
     help="Draft an action from each write operation of this OpenAPI 3 document.",
 )
-@click.option("--only", multiple=True, metavar="PATTERN", help="Only actions with such a name, as in '*refund*'.")
+@click.option(
+    "--only", multiple=True, metavar="PATTERN", help="Only actions with such a name, as in '*refund*'."
+)
 def init(folder: Path, openapi: Path | None, only: tuple[str, ...]) -> None:
     """Write a project to start from."""
     from signoff.starter import starter, write_project
@@ -36,8 +38,14 @@ def init(folder: Path, openapi: Path | None, only: tuple[str, ...]) -> None:
         for note in drafted.notes:
             click.echo(visible(note), err=True)
         click.echo(f"Drafted {len(drafted.actions)} actions, each needing approval. Go through actions.yaml.")
-        steps = [f"export {' '.join(f'{name}=...' for name in drafted.variables)}", "signoff policy check", "signoff dev"]
-    click.echo(f"Wrote {', '.join(written)}{there}. Next{there}:\n" + "\n".join(f"  {step}" for step in steps))
+        steps = [
+            f"export {' '.join(f'{name}=...' for name in drafted.variables)}",
+            "signoff policy check",
+            "signoff dev",
+        ]
+    click.echo(
+        f"Wrote {', '.join(written)}{there}. Next{there}:\n" + "\n".join(f"  {step}" for step in steps)
+    )
 
 
 @click.command()

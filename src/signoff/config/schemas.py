@@ -35,7 +35,9 @@ class _AsWritten(GenerateJsonSchema):
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
         """Only plain defaults read as they would be written."""
         inner = self.generate_inner(schema["schema"])
-        return inner | ({"default": schema["default"]} if isinstance(schema.get("default"), str | int) else {})
+        return inner | (
+            {"default": schema["default"]} if isinstance(schema.get("default"), str | int) else {}
+        )
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
         return self.generate_inner(schema["schema"])  # a key is left out, not left blank

@@ -15,9 +15,13 @@ def starter() -> dict[str, str]:
 
 def write_project(folder: Path, files: dict[str, str]) -> list[str]:
     """All of them or none: a file that is there already is never replaced."""
-    files = files | {f"schemas/{name}.json": json.dumps(it, indent=1) + "\n" for name, it in schemas().items()}
+    files = files | {
+        f"schemas/{name}.json": json.dumps(it, indent=1) + "\n" for name, it in schemas().items()
+    }
     if taken := [name for name in (*files, "signoff.yml") if (folder / name).exists()]:
-        raise SetupError(f"{folder / taken[0]} is there already, so nothing was written. Name another folder.")
+        raise SetupError(
+            f"{folder / taken[0]} is there already, so nothing was written. Name another folder."
+        )
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, "utf-8")

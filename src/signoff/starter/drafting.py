@@ -39,7 +39,7 @@ actions_from: [actions.yaml]
 _ACTIONS = """\
 # yaml-language-server: $schema=schemas/actions.json
 # Drafts. For each action that you keep, check:
-# - `succeeded` and `failed`. List under `failed` only what certainly had no effect; any other reply is unclear.
+# - `succeeded` and `failed`. Under `failed` goes only what certainly had no effect; the rest is unclear.
 # - `inspect`. Add `facts` for the policy, a `version`, and a `diff` for the approver.
 # - `idempotent: true`, only if the provider does a repeated key once; and a `lookup`.
 actions:
@@ -69,20 +69,29 @@ def draft(path: Path, only: Sequence[str]) -> Draft:
         for method in WRITES if str(route).startswith("/") else ():
             try:
                 operation = Operation(spec, route, method)
-                if method in spec.follow(item) and (not only or any(fnmatchcase(operation.name, it) for it in only)):
+                if method in spec.follow(item) and (
+                    not only or any(fnmatchcase(operation.name, it) for it in only)
+                ):
                     texts.append(_action(operation, made.actions))
             except (Undraftable, Misfit, SignoffError, ValidationError) as error:
                 made.notes.append(f"Left out {method.upper()} {route}: {first_line(error)}")
             except (TypeError, AttributeError, LookupError, RecursionError):
                 made.notes.append(f"Left out {method.upper()} {route}: it is not valid OpenAPI")
     if not texts:
-        raise SetupError("\n".join([*made.notes, f"{path}: has no write operation to draft{' by that name' * bool(only)}"]))
+        raise SetupError(
+            "\n".join([*made.notes, f"{path}: has no write operation to draft{' by that name' * bool(only)}"])
+        )
     actions = _ACTIONS + "\n".join(texts)
     try:
-        if len(actions.encode()) > MAX_FILE_BYTES or not Document(Path("actions.yaml"), actions.encode()).value:
+        if (
+            len(actions.encode()) > MAX_FILE_BYTES
+            or not Document(Path("actions.yaml"), actions.encode()).value
+        ):
             raise SetupError(f"they would take more than {MAX_FILE_BYTES // 2**20} MiB")
     except SetupError as error:
-        raise SetupError(f"{len(texts)} actions are too much ({error}); choose some with --only 'PATTERN'") from None
+        raise SetupError(
+            f"{len(texts)} actions are too much ({error}); choose some with --only 'PATTERN'"
+        ) from None
     config = _CONFIG + _yaml({"apis": {"api": _api(spec, made)}})
     made.variables = re.findall(r"\$\{(API_\w+)\}", config)
     made.files = {"signoff.yaml": config, "actions.yaml": actions, "policy.yaml": _POLICY}
@@ -98,7 +107,9 @@ def _action(operation: Operation, taken: list[str]) -> str:
     Write(settings, action["args"], provider)
     if settings.inspect:
         inspect_hook(settings.inspect, action["args"], provider)
-    name = next(n for n in (f"{operation.name}_{i}".removesuffix("_1") for i in range(1, 10**6)) if n not in taken)
+    name = next(
+        n for n in (f"{operation.name}_{i}".removesuffix("_1") for i in range(1, 10**6)) if n not in taken
+    )
     taken.append(name)
     comment = first_line(f"{operation.method.upper()} {operation.path}. {operation.summary}")
     return f"  # {comment}\n" + "".join(f"  {line}\n" for line in _yaml({name: action}).splitlines())
@@ -112,7 +123,9 @@ def _api(spec: Spec, made: Draft) -> JsonObject:
             made.notes.append(f"The document gives its address as {first_line(servers[0]['url'])}")
         schemes = (spec.root.get("components") or {}).get("securitySchemes") or {}
         preferred = [name for demand in spec.root.get("security") or () for name in demand]
-        found = (_credentials(spec.follow(schemes[name])) for name in (*preferred, *schemes) if name in schemes)
+        found = (
+            _credentials(spec.follow(schemes[name])) for name in (*preferred, *schemes) if name in schemes
+        )
         return api | next(filter(None, found), {})
     except (Undraftable, TypeError, AttributeError, LookupError):
         made.notes.append("Its servers or security schemes could not be read; fill in `auth` yourself")
@@ -120,7 +133,10 @@ def _api(spec: Spec, made: Draft) -> JsonObject:
 
 
 def _credentials(scheme: JsonObject) -> JsonObject | None:
-    kind, name = (scheme.get("type"), str(scheme.get("scheme") or scheme.get("in")).lower()), scheme.get("name")
+    kind, name = (
+        (scheme.get("type"), str(scheme.get("scheme") or scheme.get("in")).lower()),
+        scheme.get("name"),
+    )
     if kind == ("http", "basic"):
         return {"auth": {"basic": {"username": "${API_USER}", "password": "${API_PASSWORD}"}}}
     if kind in (("apiKey", "header"), ("apiKey", "query")) and re.fullmatch(r"[\w.-]+", str(name), re.ASCII):

@@ -39,7 +39,8 @@ class Operation:
         rest |= self._body(fields, required, definitions)
         documented = sorted(int(code) for code in self._own.get("responses", {}) if str(code).isdecimal())
         # 202 says only that the work was taken on.
-        rest["succeeded"] = f"status in {[code for code in documented if 200 <= code < 300 and code != 202] or [200, 201, 204]}"
+        done = [code for code in documented if 200 <= code < 300 and code != 202]
+        rest["succeeded"] = f"status in {done or [200, 201, 204]}"
         if refusals := [code for code in documented if code in _REFUSALS]:
             rest["failed"] = f"status in {refusals}"
         if reading := self._reading():
@@ -53,7 +54,7 @@ class Operation:
         given = {(each.get("in"), each["name"]): each for each in listed}
         given = {("path", name): {"required": True} for name in _PLACEHOLDER.findall(self.path)} | given
         fields: JsonObject = {}
-        required, query = [], {}
+        required, query = list[str](), dict[str, str]()
         rest: JsonObject = {"method": self.method.upper(), "url": _template(self.path)}
         for (place, name), each in given.items():
             if place == "header" and re.search("idempoten", name, re.IGNORECASE):
@@ -71,7 +72,9 @@ class Operation:
     def _body(self, fields: JsonObject, required: list[str], definitions: JsonObject) -> JsonObject:
         request = self.spec.follow(self._own.get("requestBody"))
         content = request.get("content") or {}
-        kind = next((kind for test in ("json", "x-www-form-urlencoded") for kind in content if test in kind), None)
+        kind = next(
+            (kind for test in ("json", "x-www-form-urlencoded") for kind in content if test in kind), None
+        )
         if kind is None and content and request.get("required"):
             raise Undraftable(f"its body is {next(iter(content))}, not JSON or a form")
         if kind is None:
@@ -81,7 +84,12 @@ class Operation:
         encoding = {} if "json" in kind else {"encoding": "form"}
         own = schema.get("properties")
         is_plain = schema.keys() <= {"type", "properties", "required", "additionalProperties", "description"}
-        if own is not None and is_plain and not own.keys() & fields.keys() and not schema.get("additionalProperties"):
+        if (
+            own is not None
+            and is_plain
+            and not own.keys() & fields.keys()
+            and not schema.get("additionalProperties")
+        ):
             fields |= own
             required += [name for name in schema.get("required", []) if name in own]
             return encoding

@@ -6,7 +6,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from jsonschema import Draft202012Validator
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from signoff.model.errors import SetupError
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, jsonable
@@ -30,10 +31,18 @@ class Spec:
         data = path.read_bytes()
         try:
             text = data.decode(json.detect_encoding(data)).lstrip("\ufeff").removesuffix("\x1a")
-            found = json.loads(text) if text.lstrip().startswith("{") else jsonable(YAML(typ="safe").load(text))
+            found = (
+                json.loads(text) if text.lstrip().startswith("{") else jsonable(YAML(typ="safe").load(text))
+            )
         except (ValueError, YAMLError, RecursionError) as error:
-            raise SetupError(f"{path}: is not JSON or YAML in UTF-8 or UTF-16: {' '.join(str(error).split())}") from None
-        if not (isinstance(found, dict) and str(found.get("openapi")).startswith("3") and isinstance(found.get("paths"), dict)):
+            raise SetupError(
+                f"{path}: is not JSON or YAML in UTF-8 or UTF-16: {' '.join(str(error).split())}"
+            ) from None
+        if not (
+            isinstance(found, dict)
+            and str(found.get("openapi")).startswith("3")
+            and isinstance(found.get("paths"), dict)
+        ):
             old = "; convert Swagger 2.0 first" if isinstance(found, dict) and "swagger" in found else ""
             raise SetupError(f"{path}: is not an OpenAPI 3 document with `paths`{old}")
         self.root: JsonObject = found
@@ -49,7 +58,11 @@ class Spec:
         found: Json = self.root if str(reference).startswith("#/") else None
         for key in str(reference).split("/")[1:]:
             key = unquote(key).replace("~1", "/").replace("~0", "~")
-            found = dict(enumerate(found)).get(int(key)) if isinstance(found, list) and key.isdecimal() else (found or {}).get(key)
+            found = (
+                dict(enumerate(found)).get(int(key))
+                if isinstance(found, list) and key.isdecimal()
+                else (found or {}).get(key)
+            )
         if found is None:
             raise Undraftable(f"{reference} is not in this document; bundle it into one file first")
         return found
@@ -67,9 +80,13 @@ class Spec:
         made |= {"$ref": f"#/$defs/{name}"} if reference else {}
         made |= {word: self.schema(made[word], definitions) for word in _ONE if word in made}
         made |= {w: {k: self.schema(v, definitions) for k, v in made[w].items()} for w in _NAMED if w in made}
-        made |= {word: [self.schema(part, definitions) for part in made[word]] for word in _LISTED if word in made}
+        made |= {
+            word: [self.schema(part, definitions) for part in made[word]] for word in _LISTED if word in made
+        }
         for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-            if isinstance(made.get(exclusive), bool) and made.pop(exclusive) and bound in made:  # as 3.0 writes it
+            if (
+                isinstance(made.get(exclusive), bool) and made.pop(exclusive) and bound in made
+            ):  # as 3.0 writes it
                 made[exclusive] = made.pop(bound)
             for word in (bound, exclusive):  # such as that of an int64, which no argument reaches anyway
                 made = {key: value for key, value in made.items() if key != word or abs(value) <= MAX_NUMBER}
@@ -81,11 +98,18 @@ class Spec:
 
     def _without_read_only(self, given: JsonObject) -> JsonObject:
         fields = given.get("properties")
-        gone = {name for name, field in fields.items() if self.follow(field).get("readOnly")} if fields else set()
+        gone = (
+            {name for name, field in fields.items() if self.follow(field).get("readOnly")}
+            if fields
+            else set()
+        )
         if not (fields and gone):
             return given
         required = [name for name in given.get("required", []) if name not in gone]
-        return given | {"properties": {name: it for name, it in fields.items() if name not in gone}, "required": required}
+        return given | {
+            "properties": {name: it for name, it in fields.items() if name not in gone},
+            "required": required,
+        }
 
 
 def first_line(text: Json) -> str:

@@ -114,7 +114,7 @@ class Gating:
         if ticket := Ticket.read(id):
             if proposing := self._opening.get(f"call {ticket.content}"):
                 await asyncio.wait([proposing])
-            found = await arun(self._gate, _keys.joinable(ticket, self._terms.join_for, is_old=True))
+            found = await arun(self._gate, _keys.joinable(ticket, self._terms.join_for))
             if isinstance(found, int):
                 return _refusal("Signoff has not received that call; send it again")
             first: Proposal | None = found[0]
@@ -171,6 +171,7 @@ class Gating:
         until = f"until {spell_duration(self._terms.join_for)} after it ended"
         return (
             "This is the outcome of an earlier identical call, and nothing was done a second time. "
+            "So whatever has changed since that call still stands. "
             f"The same call gets this answer {until if last.final else 'while the outcome is unknown'}."
         )
 

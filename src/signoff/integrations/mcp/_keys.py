@@ -57,13 +57,8 @@ def names_sent(proposal: Proposal) -> list[str]:
     return list(json.loads(names) if names else proposal.args)
 
 
-def joinable(
-    ticket: Ticket, join_for: timedelta, *, is_old: bool = False
-) -> Script[tuple[Proposal, Proposal] | int]:
-    """The first and last revision of the proposal to join, or else the generation that is next.
-
-    For an old ticket, what has happened since it was made doesn't count.
-    """
+def joinable(ticket: Ticket, join_for: timedelta) -> Script[tuple[Proposal, Proposal] | int]:
+    """The first and last revision of the proposal to join, or else the generation that is next."""
     first, taken, free = None, 0, None
     while free != taken + 1:  # generations have no gaps, so double and then halve
         tried = (taken * 2 or 1) if free is None else (taken + free) // 2
@@ -75,27 +70,7 @@ def joinable(
         return 1
     last = yield from latest(first)
     is_past = last.final and last.ended_at is not None and ticket.at - last.ended_at > join_for
-    if last.status == "succeeded" and not is_past:
-        is_past = yield from _is_overtaken(last, ticket.at if is_old else None)
     return taken + 1 if is_past else (first, last)
-
-
-def _is_overtaken(done: Proposal, by: datetime | None) -> Script[bool]:
-    """After setting A and then B, "A is done" is no longer true. Only the feed has the order of endings."""
-    own = [event for event in (yield from calls.events(done.id)) if event.type == "succeeded"]
-    if not own:
-        return False
-    cursor = own[-1].id.removeprefix("e_")
-    while (page := (yield from calls.feed(cursor=cursor))).items:
-        for event in page.items:
-            if by and event.at > by:
-                return False
-            if event.type == "succeeded" and event.proposal_id != done.id:
-                other = yield from calls.get(event.proposal_id)
-                if (other.action, other.requester) == (done.action, done.requester):
-                    return True
-        cursor = page.next_cursor
-    return False
 
 
 def latest(first: Proposal) -> Script[Proposal]:
