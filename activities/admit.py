@@ -1,6 +1,7 @@
 """Inspect a new proposal and have policy rule on it."""
 
 import traceback
+from contextlib import AbstractContextManager
 
 import structlog
 
@@ -13,6 +14,7 @@ from signoff.lifecycle import messages as m
 from signoff.model.hooks import Inspection
 from signoff.model.state import State
 from signoff.model.values import MAX_BYTES, canonical
+from signoff.tracing import hook_span
 
 log = structlog.get_logger()
 
@@ -24,7 +26,8 @@ async def inspect(live: Live, state: State) -> Inspection | None:
         return _of_plan([await inspect(live, step) for step in steps_of(state)])
     action = live.actions.get(state.request.action)
     try:
-        return await action.inspection(state.call()) if action else None
+        with span("inspect", state):
+            return await action.inspection(state.call()) if action else None
     except Outage as outage:
         log_outage(state, "inspect", outage)
         raise
@@ -38,6 +41,10 @@ def _of_plan(found: list[Inspection | None]) -> Inspection:
     undoable = {one.reversible if one else None for one in found}
     reversible = False if False in undoable else None if None in undoable else True
     return Inspection(records=records, reversible=reversible)
+
+
+def span(hook: str, state: State) -> AbstractContextManager[None]:
+    return hook_span(hook, state.trace, state.id, state.request.action)
 
 
 def log_outage(state: State, hook: str, outage: Outage) -> None:
@@ -58,6 +65,7 @@ async def admit(desk: Desk, state: State) -> State:
 
     def rule(writer: Writer) -> State:
         current = writer.get(state.id)
+        current = desk.doubt_if_lost(writer, current)
         step = desk.apply(writer, current, admission(desk.live, writer, current, inspection))
         if step.state.ruling and not current.ruling:
             compare_with_the_shadow(desk.live, writer, current, inspection)

@@ -58,6 +58,7 @@ def claim(
     message: Callable[[m.Recheck], m.Message],
     signed: Signed | None = None,
 ) -> Step:
+    state = desk.doubt_if_lost(writer, state)
     check = recheck(desk, writer, state, seen.inspection)
     overtaken = _OVERTAKEN if writer.resource(state).turn != seen.turn else None
     twin = writer.recovered_twin(state)

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from signoff.actions.definition import Definition, Outage
 from signoff.activities import clearance
-from signoff.activities.admit import log_failure, log_outage
+from signoff.activities.admit import log_failure, log_outage, span
 from signoff.desk import Desk
 from signoff.ledger.store import LedgerDown
 from signoff.ledger.writer import Writer
@@ -65,7 +65,8 @@ class Effects:
 
     async def _look_up(self, action: Definition | None, state: State) -> Lookup | None:
         try:
-            return await action.finding(state.call()) if action else None
+            with span("lookup", state):
+                return await action.finding(state.call()) if action else None
         except Outage as outage:
             log_outage(state, "lookup", outage)
             return None
@@ -97,7 +98,8 @@ class Effects:
 
     async def _send(self, hook: Awaitable[Reply], patience: timedelta, claimed: State, attempt: int) -> State:
         try:
-            reply = await asyncio.wait_for(hook, patience.total_seconds())
+            with span("execute", claimed):
+                reply = await asyncio.wait_for(hook, patience.total_seconds())
         except TimeoutError:
             reply = Reply(ending=Ending.UNCLEAR, cause="the hook never returned")
         if reply.ending is Ending.SUCCEEDED:

@@ -10,6 +10,7 @@ from typing import Any
 
 import structlog
 from temporalio.client import Client
+from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 
@@ -17,10 +18,12 @@ from signoff.config.live import Live
 from signoff.config.settings import TemporalSettings
 from signoff.desk import Desk
 from signoff.desk.courier import Courier
+from signoff.encryption import encrypting
 from signoff.ledger.store import Ledger, LedgerDown
 from signoff.model.state import Event, State
 from signoff.worker.logs import log_event
 from signoff.worker.metrics import Metrics
+from signoff.worker.sdk_metrics import sdk_metrics
 
 log = structlog.get_logger()
 
@@ -30,9 +33,13 @@ _CONFIG_POLL_SECONDS = 0.5
 @cache
 def runtime() -> Runtime:
     forwarding = LogForwardingConfig(logging.getLogger("temporalio.core"))
-    return Runtime(
-        telemetry=TelemetryConfig(logging=LoggingConfig(TelemetryFilter("ERROR", "ERROR"), forwarding))
-    )
+    logs = LoggingConfig(TelemetryFilter("ERROR", "ERROR"), forwarding)
+    return Runtime(telemetry=TelemetryConfig(logging=logs, metrics=sdk_metrics().buffer))
+
+
+def converter(settings: TemporalSettings) -> DataConverter:
+    encryption = settings.encryption
+    return encrypting(encryption.keys, use=encryption.use) if encryption else DataConverter.default
 
 
 async def connect(settings: TemporalSettings, *, lazy: bool) -> Client:
@@ -43,7 +50,9 @@ async def connect(settings: TemporalSettings, *, lazy: bool) -> Client:
     cause = None
     while True:
         try:
-            return await Client.connect(**options, runtime=runtime(), lazy=lazy)
+            return await Client.connect(
+                **options, runtime=runtime(), data_converter=converter(settings), lazy=lazy
+            )
         except RuntimeError as error:  # the SDK retries everything but the first connect
             advice = "start it, or set temporal.address or TEMPORAL_ADDRESS; still trying"
             if str(error) != cause:
@@ -67,9 +76,10 @@ async def background(work: Coroutine[None, None, None]) -> AsyncIterator[asyncio
 
 @asynccontextmanager
 async def open_desk(
-    live: Live, state: Path, client: Client, *, eager: bool
+    live: Live, state: Path, client: Client, *, eager: bool, migrate: bool = False
 ) -> AsyncIterator[tuple[Desk, Metrics]]:
     metrics = Metrics(live)
+    runtime()  # its metrics can be read only once it exists
 
     def observe(proposal: State | None, event: Event) -> None:
         log_event(proposal, event)
@@ -78,7 +88,8 @@ async def open_desk(
     courier = Courier(client, live.settings.temporal.task_queue, eager)
     ledger = Ledger(live.config.ledger_url(state), observe, courier.rouse)
     try:
-        await asyncio.to_thread(ledger.prepare, live.settings.deployment)
+        await asyncio.to_thread(ledger.prepare, live.settings.deployment, migrate=migrate)
+        ledger.listen()
         metrics.watch(ledger)
         desk = Desk(live, ledger, courier)
         await desk.refresh()
@@ -94,6 +105,7 @@ async def _follow_config(desk: Desk) -> None:
     while True:
         try:
             await asyncio.to_thread(desk.live.poll)
+            sdk_metrics().drain()
             await desk.refresh()
             if (policy := desk.live.policy).version != recorded:
                 await desk.ledger.write(lambda writer: writer.keep_policy(policy.version, policy.source))

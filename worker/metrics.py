@@ -12,9 +12,11 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from signoff.config.live import Live
+from signoff.ledger import heartbeats
 from signoff.ledger.store import Ledger, LedgerDown
 from signoff.model.kinds import KINDS
 from signoff.model.state import OPEN, Event, State, Status
+from signoff.worker.sdk_metrics import sdk_metrics
 
 _ENDINGS = [status.value for status in Status if status not in OPEN]
 _BUILT_IN_ENDINGS = (Status.PARTIAL, Status.ANSWERED, Status.NOTIFIED)
@@ -64,6 +66,7 @@ class Metrics:
 
     def watch(self, ledger: Ledger) -> None:
         self.registry.register(_Gauges(self._live, ledger))
+        self.registry.register(sdk_metrics())
 
     def render(self) -> bytes:
         return generate_latest(self.registry)
@@ -95,14 +98,21 @@ class _Gauges(Collector):
         yield GaugeMetricFamily(
             "signoff_config_ok", "0 while a broken edit is ignored.", not self._live.problems
         )
+        now = datetime.now(UTC)
         try:
             with self._ledger.reading() as reader:
-                backlog = reader.backlog()
+                backlog, alive = reader.backlog(now), heartbeats.alive(reader, now)
         except LedgerDown:
             return  # no figure is better than a zero that looks like good news
-        now = datetime.now(UTC)
         age = max((now - (backlog.oldest_pending or now)).total_seconds(), 0)
         yield GaugeMetricFamily("signoff_pending_proposals", "Proposals waiting for people.", backlog.pending)
+        yield GaugeMetricFamily(
+            "signoff_at_risk_proposals", "Those with under a fifth of their time left.", backlog.at_risk
+        )
+        workers = GaugeMetricFamily("signoff_workers", "Live workers.", labels=["task_queue"])
+        for queue in self._live.queues:
+            workers.add_metric([queue], alive[queue])
+        yield workers
         yield GaugeMetricFamily("signoff_oldest_pending_age_seconds", "Age of the oldest of them.", age)
         yield GaugeMetricFamily(
             "signoff_unknown_proposals", "Proposals whose outcome is unknown.", backlog.unknown

@@ -5,12 +5,15 @@ import os
 import secrets
 import signal
 import socket
+from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from ipaddress import ip_address
 from pathlib import Path
 from typing import TypeVar
+
+from temporalio.client import Client
 
 from signoff.api import create_app, create_health_app
 from signoff.chat import chat_doors
@@ -22,14 +25,18 @@ from signoff.desk.door import Door
 from signoff.inbox import add_inbox
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError, suggest
-from signoff.worker.assembly import connect, open_desk
+from signoff.worker import restoring
+from signoff.worker.assembly import connect, converter, open_desk
 from signoff.worker.metrics import Metrics
 from signoff.worker.serving import listen, serving
+from signoff.worker.spans import exporting_spans
 from signoff.worker.temporal_binary import find_temporal
 from signoff.worker.temporal_server import TemporalServer, state_lock
 from signoff.worker.workers import working
 
 T = TypeVar("T")
+
+_LONGEST_STOP_SECONDS = 25  # a step that waits for a ledger that is down would never finish
 
 
 @dataclass(frozen=True)
@@ -49,6 +56,7 @@ def run_until_stopped(parts: AbstractAsyncContextManager[T], announce: Callable[
             if stopping.is_set():
                 os._exit(1)
             stopping.set()
+            loop.call_later(_LONGEST_STOP_SECONDS, os._exit, 1)
             if task and not started:
                 task.cancel()
 
@@ -63,7 +71,8 @@ def run_until_stopped(parts: AbstractAsyncContextManager[T], announce: Callable[
             if not stopping.is_set():
                 raise
 
-    asyncio.run(run())
+    with exporting_spans():
+        asyncio.run(run())
 
 
 @asynccontextmanager
@@ -88,7 +97,10 @@ async def dev(
         binary = await find_temporal(live.config.temporal_binary)
         server = TemporalServer(binary, state, lock, temporal_port, ui_port, settings.namespace or "default")
         client = await stack.enter_async_context(server.running())
-        desk, metrics = await stack.enter_async_context(open_desk(live, state, client, eager=True))
+        client = Client(**(client.config() | {"data_converter": converter(settings)}))
+        desk, metrics = await stack.enter_async_context(
+            open_desk(live, state, client, eager=True, migrate=True)
+        )
         await stack.enter_async_context(working(desk, live.queues))
 
         access = DevAccess(
@@ -144,6 +156,13 @@ async def worker(
         if listener:
             await stack.enter_async_context(serving(create_health_app(desk, metrics.render), listener))
         yield served
+
+
+async def reconcile_restored(config: Path, state: Path) -> Counter[str]:
+    live = _live(config, state)
+    client = await connect(live.settings.temporal, lazy=False)
+    async with open_desk(live, state, client, eager=False) as (desk, _):
+        return await restoring.reconcile(desk)
 
 
 @asynccontextmanager

@@ -1,8 +1,9 @@
 """The Temporal workers of a process, and the Schedule of the sweep."""
 
 import asyncio
+import secrets
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -19,6 +20,10 @@ from signoff.activities.proposal import ProposalActivities
 from signoff.activities.sweep import Sweep
 from signoff.channels.configured import channels_in
 from signoff.desk import Desk
+from signoff.ledger import heartbeats
+from signoff.ledger.store import LedgerDown
+from signoff.model.errors import SignoffError
+from signoff.worker import restoring
 from signoff.worker.assembly import background
 from signoff.workflows import wire
 from signoff.workflows.check import CheckWorkflow
@@ -40,6 +45,7 @@ def sandbox() -> SandboxedWorkflowRunner:
 @asynccontextmanager
 async def working(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
     """The main queue runs the workflows. Any other runs only the hooks of the actions that name it."""
+    await _check_for_a_restore(desk)
     steps = ProposalActivities(desk)
     everything: list[Callable[..., Any]] = [
         steps.receive,
@@ -69,10 +75,46 @@ async def working(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
         stack.push_async_callback(steps.effects.drain, _SHUTDOWN_GRACE.total_seconds())
         for worker in workers:
             await stack.enter_async_context(worker)
+        await stack.enter_async_context(_beating(desk, queues))
         if desk.courier.task_queue in queues:
             await stack.enter_async_context(background(_keep_sweeping(desk)))
             await stack.enter_async_context(_delivering(desk))
         yield
+
+
+async def _check_for_a_restore(desk: Desk) -> None:
+    """Before any work is taken: a ledger that is behind could run an effect again."""
+    while True:
+        try:
+            if await restoring.is_behind(desk):
+                await restoring.reconcile(desk)
+            return
+        except (RPCError, LedgerDown) as error:
+            log.warning("worker.waiting", cause=str(error))
+            await asyncio.sleep(1)
+
+
+@asynccontextmanager
+async def _beating(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
+    name = secrets.token_hex(8)
+
+    async def beat(*, running: bool) -> None:
+        with suppress(SignoffError, LedgerDown):
+            if running:
+                await desk.courier.retention()  # a worker that can't reach Temporal does no work
+            await desk.ledger.write(lambda writer: heartbeats.beat(writer, name, queues, running=running))
+
+    async def keep_beating() -> None:
+        while True:
+            await asyncio.sleep(heartbeats.EVERY.total_seconds())
+            await beat(running=True)
+
+    await beat(running=True)
+    try:
+        async with background(keep_beating()):
+            yield
+    finally:
+        await beat(running=False)
 
 
 @asynccontextmanager

@@ -9,6 +9,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 
 with workflow.unsafe.imports_passed_through():
+    from signoff.encryption import encrypting
     from signoff.model.envelope import TEMPORAL_DOOR, Kind, SigningKey
     from signoff.model.errors import check_key
     from signoff.model.state import proposal_id as _proposal_id
@@ -16,7 +17,7 @@ with workflow.unsafe.imports_passed_through():
     from signoff.workflows import wire
     from signoff.workflows.wire import Outcome
 
-__all__ = ["Outcome", "Signer", "await_outcome"]
+__all__ = ["Outcome", "Signer", "await_outcome", "encrypting"]
 
 
 class Signer:

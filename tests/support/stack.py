@@ -17,6 +17,7 @@ from temporalio.client import Client
 from signoff import Gate
 from signoff.config.files import load_config
 from signoff.config.places import DevAccess, make_state
+from signoff.ledger import tokens
 from signoff.ledger.store import Ledger
 from signoff.temporal import Signer
 from signoff.worker.serving import free_port
@@ -112,7 +113,7 @@ class Stack:
             ledger.prepare(self.settings.get("deployment", "default"))
             with ledger.writing() as writer:
                 self.tokens = {
-                    name: writer.create_token(name) for name in [*project.PEOPLE, *project.SERVICES]
+                    name: tokens.create(writer, name) for name in [*project.PEOPLE, *project.SERVICES]
                 }
         self.dev = Process(folder, "dev", "--port", self.port, "--temporal-port", self.temporal_port)
         self._http, self._gates = httpx.Client(base_url=self.url, timeout=90, trust_env=False), {}

@@ -249,7 +249,9 @@ def test_a_question_to_another_role_is_no_way_round_grading(local, order):
 
 def test_an_approvers_change_into_a_graded_rule_runs_on_approval_and_shows_no_hidden_precedent(local, order):
     for plan, amount in (("graded", 100), ("standard", 7000)):
-        revised = local.revise(local.propose(order, 8000 + amount, plan="managed"), "manager", plan=plan, amount_minor=amount)
+        revised = local.revise(
+            local.propose(order, 8000 + amount, plan="managed"), "manager", plan=plan, amount_minor=amount
+        )
         assert local.approve(revised, "everything").status == "succeeded"
     assert [each.decision for each in local.gate("lead").precedents("refund")] == ["approved"]
     held = local.unsure(order, None, 200, alternatives=[{"label": "Less", "args": local.args(order, 60)}])

@@ -12,7 +12,7 @@ from click.testing import CliRunner
 
 from signoff import lifecycle
 from signoff.cli import main
-from signoff.ledger import tables
+from signoff.ledger import tables, tokens
 from signoff.ledger.store import Ledger
 from signoff.ledger.writer import Signed
 from signoff.lifecycle import messages as m
@@ -180,7 +180,7 @@ def test_audit_verify_finds(ledger, url, tmp_path, statements):
         return CliRunner().invoke(main, ["audit", "verify", "--config", str(tmp_path / "signoff.yaml")])
 
     with ledger.writing() as writer:
-        writer.create_token("agent")
+        tokens.create(writer, "agent")
         pay(writer, "p_1")
         pay(writer, "p_2")
     assert (verify().exit_code, verify().stdout) == (0, "The ledger is intact. Proposals: 2. Events: 13.\n")

@@ -12,6 +12,7 @@ from http.cookiejar import Cookie, CookieJar
 import httpx
 from standardwebhooks import Webhook
 
+from signoff import tracing
 from signoff.actions.definition import Outage
 from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import MAX_BYTES, Json, canonical, tame, tame_result
@@ -66,7 +67,8 @@ async def read_reply(
 ) -> tuple[httpx.Response, Json]:
     # Connecting gives up first, so that a provider that can't be reached is told from a silent one.
     timeout = httpx.Timeout(None, connect=min(within.total_seconds() / 3, 5))
-    body = bytearray()
+    body, headers = bytearray(), httpx.Headers(headers)
+    headers.update(tracing.headers())
     async with client.stream(method, url, content=content, headers=headers, timeout=timeout) as response:
         async for chunk in response.aiter_bytes():
             body += chunk

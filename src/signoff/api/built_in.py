@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Request, Response
 
 from signoff.api import proposals
-from signoff.api.problems import BAD_BODY, refuses
+from signoff.api.problems import BAD_BODY, TOO_MANY, refuses
 from signoff.api.proposals import KEY_HELP, MESSAGE_REFUSALS, REPEAT, UNCOUNTED, Wait, answered, bare_key
-from signoff.api.requests import Caller, JsonBody, TheDoor, takes
+from signoff.api.requests import Caller, JsonBody, TheDoor, Trace, takes
 from signoff.desk.door import Answer, Door
 from signoff.model import bodies, views
 from signoff.model.errors import SignoffError, invalid
@@ -18,7 +18,7 @@ from signoff.model.values import Json
 router = APIRouter(prefix="/v1")
 
 OptionalKey = Annotated[str | None, Header(description=f"{KEY_HELP} Without it, every request is a new one.")]
-_MAKING = (*BAD_BODY, "invalid_key", "unknown_action", "key_reused")
+_MAKING = (*BAD_BODY, "invalid_key", "unknown_action", "key_reused", *TOO_MANY)
 _ARGS: dict[str, type[bodies.Body]] = {
     QUESTION: bodies.QuestionArgs,
     PLAN: bodies.PlanArgs,
@@ -26,17 +26,20 @@ _ARGS: dict[str, type[bodies.Body]] = {
 }
 
 
-async def _make(door: Door, caller: str, key: str | None, action: str, body: Json, **more: str) -> Answer:
+async def _make(
+    door: Door, caller: str, key: str | None, action: str, body: Json, trace: Json = None, **more: str
+) -> Answer:
     own = _ARGS[action].model_fields
     args = {name: value for name, value in body.items() if name in own}
     rest = {name: value for name, value in body.items() if name not in own}
     key = secrets.token_hex(16) if key is None else bare_key(key)
     try:
-        return await door.propose(caller, key, {"action": action, "args": args, **rest, **more})
+        return await door.propose(caller, key, {"action": action, "args": args, **rest, **more}, trace)
     except SignoffError as error:  # here the arguments stand at the top of the body
         if error.errors:
             raise invalid({name.removeprefix("args."): why for name, why in error.errors.items()}) from None
-        raise SignoffError(error.code, error.detail.removeprefix("args.")) from None
+        detail = error.detail.removeprefix("args.")
+        raise SignoffError(error.code, detail, retry_after=error.retry_after) from None
 
 
 def _question(proposal: views.Proposal) -> views.Question:
@@ -96,11 +99,12 @@ async def propose_plan(
     caller: Caller,
     body: JsonBody,
     response: Response,
+    trace: Trace,
     idempotency_key: Annotated[str, Header(description=KEY_HELP)],
 ) -> views.Proposal:
     """Propose steps that are approved as one. Read, decide and revise the plan under /v1/proposals."""
     bodies.PlanBody.read(body)
-    made = await _make(door, caller, idempotency_key, PLAN, body)
+    made = await _make(door, caller, idempotency_key, PLAN, body, trace)
     response.headers["Location"] = f"/v1/proposals/{made.state.id}"
     return answered(made, response, 201)
 
@@ -110,7 +114,7 @@ async def propose_plan(
     tags=["notices"],
     status_code=201,
     openapi_extra=takes(bodies.NoticeBody),
-    responses=REPEAT | UNCOUNTED | refuses(*BAD_BODY, "invalid_key", "key_reused"),
+    responses=REPEAT | UNCOUNTED | refuses(*BAD_BODY, "invalid_key", "key_reused", *TOO_MANY),
 )
 async def notify(
     door: TheDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None

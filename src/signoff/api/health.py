@@ -1,9 +1,13 @@
 """Liveness, readiness and metrics. They need no token, so they name no proposal and no path."""
 
+import asyncio
+from typing import Literal
+
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from signoff.desk import Desk
+from signoff.ledger import heartbeats
 from signoff.ledger.store import LedgerDown
 from signoff.model.errors import SignoffError
 
@@ -17,24 +21,32 @@ async def healthz() -> dict[str, str]:
 
 
 @router.get("/readyz", responses={503: {"description": "A part is missing; the body names it."}})
-async def readyz(request: Request, response: Response) -> dict[str, str]:
-    """The ledger and Temporal answer, and Temporal has lately seen a worker."""
+async def readyz(
+    request: Request, response: Response, only: Literal["ledger"] | None = None
+) -> dict[str, str]:
+    """The ledger and Temporal answer, and the main task queue has a live worker.
+
+    With `only=ledger` the body is the same, but the status says only whether reads work.
+    """
     desk: Desk = request.app.state.desk
-    parts = {"ledger": "ok", "temporal": "ok", "workers": "unknown"}
+    parts, idle = {"ledger": "ok", "temporal": "ok", "workers": "unknown"}, []
     try:
-        await desk.ledger.read(lambda reader: reader.setting("deployment"))
+        alive = await desk.ledger.read(lambda reader: heartbeats.alive(reader, desk.ledger.now()))
+        parts["workers"] = "ok" if alive[desk.courier.task_queue] else "none"
+        idle = [queue for queue in desk.live.queues[1:] if not alive[queue]]
     except LedgerDown:
         parts["ledger"] = "unreachable"
     try:
-        parts["workers"] = "ok" if await desk.courier.has_workers() else "none"
-    except SignoffError:
+        await asyncio.wait_for(desk.courier.retention(), 0.8 if only else None)  # a probe waits 1 s
+    except (SignoffError, TimeoutError):
         parts["temporal"] = "unreachable"
     if context := getattr(request.app.state, "context", None):  # a worker has no key
         parts["signing_key"] = "ok" if context.door.is_trusted else "not active"
     ready = set(parts.values()) == {"ok"}
-    response.status_code = 200 if ready else 503
+    response.status_code = 200 if (parts[only] == "ok" if only else ready) else 503
+    others = f"no worker for {', '.join(idle)}" if idle else "ok"
     config = "a broken edit is being ignored; see the log" if desk.live.problems else "ok"
-    return {"status": "ok" if ready else "not ready", **parts, "config": config}
+    return {"status": "ok" if ready else "not ready", **parts, "other_queues": others, "config": config}
 
 
 @router.get("/metrics", response_class=Response)

@@ -1,5 +1,6 @@
 """Every error as an RFC 9457 document with a stable `code`."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -22,6 +23,7 @@ log = structlog.get_logger()
 _MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 BAD_BODY = ("invalid_json", "too_large")
+TOO_MANY = ("rate_limited", "too_many_pending")
 
 
 def refuses(*codes: str) -> dict[int | str, dict[str, Any]]:
@@ -50,6 +52,8 @@ def _respond(
         proposal=proposal,
     )
     body = problem.model_dump_json(exclude=None if proposal else {"proposal"})
+    if error.retry_after is not None:
+        headers = {"Retry-After": str(math.ceil(error.retry_after))}
     return Response(body, status, headers or _HEADERS.get(status), _MEDIA_TYPE)
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from signoff.api.problems import BAD_BODY, refuses
-from signoff.api.requests import Caller, JsonBody, TheDoor, takes
+from signoff.api.problems import BAD_BODY, TOO_MANY, refuses
+from signoff.api.requests import Caller, JsonBody, TheDoor, Trace, takes
 from signoff.desk.door import Answer
 from signoff.desk.presenting import present, present_event
 from signoff.ledger import listing
@@ -43,17 +43,20 @@ def answered(answer: Answer, response: Response, first_time: int = 200) -> views
     "",
     status_code=201,
     openapi_extra=takes(bodies.ProposalBody),
-    responses=REPEAT | UNCOUNTED | refuses(*BAD_BODY, "invalid_key", "unknown_action", "key_reused"),
+    responses=REPEAT
+    | UNCOUNTED
+    | refuses(*BAD_BODY, "invalid_key", "unknown_action", "key_reused", *TOO_MANY),
 )
 async def propose(
     door: TheDoor,
     caller: Caller,
     body: JsonBody,
     response: Response,
+    trace: Trace,
     idempotency_key: Annotated[str, Header(description=KEY_HELP)],
 ) -> views.Proposal:
     """Propose an action. A denial is a proposal too: look at `status`."""
-    answer = await door.propose(caller, bare_key(idempotency_key), body)
+    answer = await door.propose(caller, bare_key(idempotency_key), body, trace)
     response.headers["Location"] = f"{router.prefix}/{answer.state.id}"
     return answered(answer, response, 201)
 

@@ -8,8 +8,10 @@ import structlog
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from signoff.desk import Desk
 from signoff.desk.door import Door
 from signoff.desk.uploads import raw_body
+from signoff.ledger import tokens
 from signoff.model.bodies import Body
 from signoff.model.errors import SignoffError, suggest
 from signoff.model.values import Json, exact, parse
@@ -32,6 +34,19 @@ async def _door(request: Request) -> Door:
     return context(request).door
 
 
+async def _owner(desk: Desk, secret: str) -> str:
+    token = await desk.ledger.read(lambda reader: tokens.find(reader, tokens.hash_of(secret)))
+    if token is None:
+        raise SignoffError("unauthenticated", "The token is not one of this gate's, or has been revoked.")
+    if not token.holds_at(desk.ledger.now()):
+        raise SignoffError("unauthenticated", f"The token expired at {token.expires_at:%Y-%m-%d %H:%M} UTC.")
+    return token.name
+
+
+async def _trace(request: Request) -> dict[str, str]:
+    return {name: request.headers[name] for name in ("traceparent", "tracestate") if name in request.headers}
+
+
 async def _caller(
     request: Request, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> str:
@@ -39,10 +54,8 @@ async def _caller(
         raise SignoffError("unauthenticated", "Send a token: Authorization: Bearer TOKEN.")
     desk, token = context(request).door.desk, given.credentials
     local = context(request).other_tokens(token)
-    name = local or await desk.ledger.read(lambda reader: reader.token_owner(token))
+    name = local or await _owner(desk, token)
     directory = desk.live.directory
-    if name is None:
-        raise SignoffError("unauthenticated", "The token is not one of this gate's.")
     if name not in directory:
         near = suggest(name, [*directory.people, *directory.services]) if local else "."
         raise SignoffError("unauthenticated", f"{name[:128]!r} is not in the directory{near}")
@@ -52,6 +65,7 @@ async def _caller(
 
 
 Caller = Annotated[str, Depends(_caller)]
+Trace = Annotated[dict[str, str], Depends(_trace)]
 TheDoor = Annotated[Door, Depends(_door)]
 
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from signoff.cli import admin, mcp, proposals, questions, serve, starting, upkeep
+from signoff.cli import admin, mcp, operating, proposals, questions, serve, starting, upkeep
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.text import visible
 
@@ -18,7 +18,15 @@ _SECTIONS: dict[str, list[click.Command]] = {
         *(upkeep.away, upkeep.review, upkeep.precedents, upkeep.thresholds),
         *(proposals.settle, upkeep.pause, upkeep.resume),
     ],
-    "Look after it": [admin.policy, admin.token, admin.key, admin.channel, admin.audit],
+    "Look after it": [
+        admin.policy,
+        operating.doctor,
+        operating.migrate,
+        operating.token,
+        admin.key,
+        admin.channel,
+        admin.audit,
+    ],
 }
 
 

@@ -1,7 +1,6 @@
 """Commands that work on the files and the ledger, whether or not the gate is running."""
 
 import json
-import sys
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
@@ -46,37 +45,6 @@ def check(config: Path | None, as_json: bool) -> None:
     click.echo(f"{name}: OK. Rules: {rules}. Actions: {len(live.actions)}. Version: {live.policy.version}")
     if uncovered:
         click.echo(f"No rule names {', '.join(uncovered)}; every proposal for that is denied.")
-
-
-@click.group()
-def token() -> None:
-    """Make tokens for the HTTP API."""
-
-
-@token.command("create")
-@click.argument("name")
-@options.config
-@options.state
-def create_token(name: str, config: Path | None, state: Path) -> None:
-    """Print a new token for a person or a service. Only its hash is kept."""
-    from signoff.config.files import load_config
-    from signoff.config.places import SHOP_CONFIG, config_or_shop, make_state
-    from signoff.ledger.store import Ledger
-
-    path = config_or_shop(config)
-    loaded = load_config(path)
-    if name not in (names := [*loaded.settings.people, *loaded.settings.services]):
-        where = "the example shop (there is no signoff.yaml here)" if path == SHOP_CONFIG else path
-        raise SetupError(f"{name!r} is not a person or a service in {where}{suggest(name, names)}")
-    if loaded.settings.ledger is None:
-        if not state.exists() and sys.stderr.isatty():
-            click.echo(f"Starting a new ledger in {state}; the token works only with that --state.", err=True)
-        make_state(state)
-    with closing(Ledger(loaded.ledger_url(state))) as ledger:
-        ledger.prepare(loaded.settings.deployment)
-        with ledger.writing() as writer:
-            created = writer.create_token(name)
-    click.echo(created)
 
 
 @click.group()

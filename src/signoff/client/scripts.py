@@ -58,9 +58,10 @@ def _send(request: Request) -> Script[httpx.Response]:
         if not isinstance(answer, SignoffError) and answer.is_success:
             return answer  # type: ignore[no-any-return]
         error = answer if isinstance(answer, SignoffError) else _error_in(answer)
-        if error.code != "unavailable" or pause is None:
+        is_brief = error.code == "rate_limited" and (error.retry_after or 0) <= 1
+        if not (is_brief or error.code == "unavailable") or pause is None:
             break
-        yield pause
+        yield max(pause, is_brief)
     raise error
 
 
@@ -72,8 +73,10 @@ def _error_in(response: httpx.Response | None) -> SignoffError:
         code = "unavailable" if status in _GATEWAY_TROUBLE else "unexpected_response"
         return SignoffError(code, f"The server answered {status}, and not as Signoff does.")
     where = f" (Signoff at {response.url.netloc.decode()})" if response and problem.status == 401 else ""
+    errors = {found.field: found.message for found in problem.errors}
+    wait = response.headers.get("Retry-After", "") if response else ""
     return SignoffError(
-        problem.code, problem.detail + where, {found.field: found.message for found in problem.errors}
+        problem.code, problem.detail + where, errors, retry_after=int(wait) if wait.isdecimal() else None
     )
 
 

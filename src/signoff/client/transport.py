@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 import httpx
 
+from signoff import tracing
 from signoff.client.scripts import Ran, Request, Run, Script
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit
@@ -142,7 +143,7 @@ class Transport:
             request.path,
             json=request.body,
             params=request.params,
-            headers=request.headers,
+            headers=request.headers | tracing.headers(),
             timeout=self._timeout + request.slow_seconds,
         )
 

@@ -12,7 +12,7 @@ from signoff.config.catalog import check_webhooks, load_actions
 from signoff.config.document import read_file
 from signoff.config.files import INBOX, load_config, load_policy
 from signoff.config.keys import state_public_key
-from signoff.model.directory import Directory, Key
+from signoff.model.directory import Directory, Key, Limits
 from signoff.model.errors import SetupError, SignoffError, suggest
 from signoff.model.kinds import CALLS_UNDER, PLAN, calls_in
 from signoff.model.state import State
@@ -23,7 +23,7 @@ from signoff.policy.rules import Policy
 
 log = structlog.get_logger()
 
-_FOLLOWED = {"people", "services", "roles", "api_keys", "policy", "shadow_policy"}
+_FOLLOWED = {"people", "services", "roles", "api_keys", "limits", "policy", "shadow_policy"}
 
 
 class Live:
@@ -73,6 +73,11 @@ class Live:
 
     def other_policy(self, path: Path) -> Policy:
         return load_policy(path, read_file(path), self._scopes, self.roles)
+
+    def limits_of(self, requester: str) -> Limits:
+        service, shared = self.directory.services.get(requester), self._latest.settings.limits
+        own = service.limits.model_dump(exclude_unset=True) if service and service.limits else None
+        return shared.model_copy(update=own) if own else shared
 
     def queue_of(self, action: str) -> str:
         found = self.actions.get(action)

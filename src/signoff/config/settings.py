@@ -15,6 +15,7 @@ from signoff.model.directory import (
     Address,
     ChannelName,
     Key,
+    Limits,
     Name,
     Person,
     Service,
@@ -124,11 +125,28 @@ class OidcSettings(Written):
     client_secret: str | None = Field(None, repr=False)
 
 
+class EncryptionSettings(Written):
+    keys: dict[Name, str] = Field(repr=False)
+    use: Name | None = None
+
+    @model_validator(mode="after")
+    def _can_be_used(self) -> Self:
+        for name, key in self.keys.items():
+            if not re.fullmatch(r"[A-Za-z0-9+/]{43}=", key.strip()):
+                raise Misfit(
+                    "must be 32 random bytes in base64, as from `openssl rand -base64 32`", "keys", name
+                )
+        if self.use is not None and self.use not in self.keys:
+            raise Misfit(f"is not among `keys`{suggest(self.use, self.keys)}", "use")
+        return self
+
+
 class TemporalSettings(Frozen):
     address: str | None = None
     namespace: str | None = None
     task_queue: Name = "signoff"
     binary: str | None = None
+    encryption: EncryptionSettings | None = None
 
 
 class Settings(Frozen):
@@ -156,6 +174,7 @@ class Settings(Frozen):
     temporal: TemporalSettings = TemporalSettings()
     signing_key: str | None = None
     api_keys: tuple[Key, ...] = ()
+    limits: Limits = Limits()
     max_revisions: Annotated[int, Field(ge=0, le=100)] = 3
     cool_down: Annotated[Duration, BeforeValidator(_off_is_zero)] = timedelta(minutes=10)
     summary_every: Duration = timedelta(minutes=15)

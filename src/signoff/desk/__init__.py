@@ -12,10 +12,11 @@ from signoff.ledger import learning
 from signoff.ledger.store import Ledger
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.draft import Step
-from signoff.lifecycle.messages import ChildEnded, Message, Sample
+from signoff.lifecycle.messages import ChildEnded, Message, Restored, Sample
 from signoff.model.directory import Directory
 from signoff.model.state import ASKING_EVENTS, State, Status
 
+LOST = "lost "  # and a proposal's id, among the ledger's settings
 _chance = SystemRandom()
 
 
@@ -63,6 +64,12 @@ class Desk:
         if new.final and not state.final:
             self._after_the_end(writer, new)
         return step
+
+    def doubt_if_lost(self, writer: Writer, state: State) -> State:
+        """A restored ledger lacks proposals that have run, and the same key gives the same id again."""
+        if writer.setting(LOST + state.id) is None:
+            return state
+        return self.apply(writer, state, Restored(may_have_run=True)).state
 
     def _after_the_end(self, writer: Writer, state: State) -> None:
         if (

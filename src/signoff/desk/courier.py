@@ -6,9 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import Client, ScheduleOverlapPolicy, WorkflowFailureError
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
@@ -125,16 +123,17 @@ class Courier:
         async for event in old.fetch_history_events():
             signal = event.workflow_execution_signaled_event_attributes
             signalled = signal.input.payloads if signal.signal_name == wire.MESSAGE else ()
-            for payload in (*event.workflow_execution_started_event_attributes.input.payloads, *signalled):
+            payloads = [*event.workflow_execution_started_event_attributes.input.payloads, *signalled]
+            codec = self.client.data_converter.payload_codec
+            for payload in await codec.decode(payloads) if codec else payloads:
                 await self._signal(proposal_id, payload.data)
         await self.start(proposal_id)
         return True
 
-    async def has_workers(self) -> bool:
-        request = DescribeTaskQueueRequest(
-            namespace=self.client.namespace,
-            task_queue=TaskQueue(name=self.task_queue),
-            task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-        )
+    async def retention(self) -> timedelta:
+        """Of the namespace. It shows, too, that Temporal answers and has that namespace."""
         async with _in_time():
-            return bool((await self.client.workflow_service.describe_task_queue(request)).pollers)
+            found = await self.client.workflow_service.describe_namespace(
+                DescribeNamespaceRequest(namespace=self.client.namespace)
+            )
+        return found.config.workflow_execution_retention_ttl.ToTimedelta()

@@ -11,7 +11,7 @@ from time import monotonic
 
 import structlog
 
-from signoff import lifecycle
+from signoff import lifecycle, tracing
 from signoff.desk import Desk, intake
 from signoff.desk.reading import message_in, repeats_revision
 from signoff.ledger import tags
@@ -73,12 +73,13 @@ class Door:
         """What the ledger's lists are filtered by; None for someone who reads everything."""
         return tags.readable_by(actor, self.desk.directory)
 
-    async def propose(self, actor: str, key: str | None, body: Json) -> Answer:
+    async def propose(self, actor: str, key: str | None, body: Json, trace: Json = None) -> Answer:
         desk, deadline = self.desk, monotonic() + PATIENCE_SECONDS
         new_id = proposal_id(desk.deployment, actor, check_key(key))
         structlog.contextvars.bind_contextvars(proposal_id=new_id)
         bodies.ProposalBody.read(body)
-        envelope = self.seal("propose", actor, new_id, None, {**body, "idempotency_key": key})
+        traced = {"trace": context} if (context := tracing.usable(trace)) else {}
+        envelope = self.seal("propose", actor, new_id, None, {**body, "idempotency_key": key, **traced})
         arrival = await asyncio.to_thread(intake.prepare, desk.live, Signed(envelope, self.key.public))
         step = await desk.ledger.write(lambda writer: intake.record(desk.live, writer, arrival))
         if step.refusal:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from signoff import tracing
 from signoff.config.live import Live
 from signoff.desk.arguments import generated_in, masking_for, normalise_alternatives, normalise_args
+from signoff.ledger import throttle
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.admission import receive
 from signoff.lifecycle.draft import Step
@@ -24,7 +26,9 @@ class Arrival:
 
 
 def as_sent(envelope: Envelope) -> Request:
-    given = {name: value for name, value in envelope.content.items() if name != "idempotency_key"}
+    given = {
+        name: value for name, value in envelope.content.items() if name not in ("idempotency_key", "trace")
+    }
     check_size(given)
     body = ProposalBody.read(given)
     alternatives = [each.model_dump(exclude_none=True) for each in body.alternatives or ()]
@@ -68,6 +72,8 @@ def record(live: Live, writer: Writer, arrival: Arrival) -> Step:
         return _again(writer, known, arrival)
     if isinstance(normal, SignoffError):
         raise normal
+    limits = live.limits_of(envelope.actor)
+    throttle.take_a_turn(writer, envelope.actor, limits.proposals_per_minute, limits.pending)
     state = as_received(live, arrival, normal, writer.now)
     step = receive(state)
     writer.save(None, step, arrival.signed)
@@ -84,6 +90,7 @@ def as_received(live: Live, arrival: Arrival, normal: Request, now: datetime) ->
         generated=generated_in(live, normal.action, arrival.sent.args, normal.args),
         masking=masking_for(live, normal.action, Masking(), arrival.sent.args, normal.args, *alternatives),
         origin=envelope.sender,
+        trace=tracing.usable(envelope.body.get("trace")),
         received_at=now,
         expires_at=now + live.policy.longest_wait(normal.action),
     )

@@ -8,7 +8,8 @@ import structlog
 from fastapi import Request, Response
 
 from signoff.config.settings import OidcSettings
-from signoff.inbox.web import Form, go, inbox, page, pages, sign_in, text
+from signoff.inbox.web import Form, go, inbox, page, pages, sign_in, text, token_owner
+from signoff.ledger import tokens
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 
@@ -59,9 +60,13 @@ async def show_signin(request: Request, next: str = "/", dev: str = "") -> Respo
 
 @router.post("/signin")
 async def by_token(request: Request, form: Form) -> Response:
-    token = text(form, "token").strip()
-    name = await inbox(request).door.desk.ledger.read(lambda reader: reader.token_owner(token))
-    return _admit(request, name, text(form, "next"), "That is not the token of a person in the directory.")
+    hashed = tokens.hash_of(text(form, "token").strip())
+    problem = "That is not the token of a person in the directory, or it has expired."
+    name = await token_owner(inbox(request).door, hashed)
+    response = _admit(request, name, text(form, "next"), problem)
+    if name and request.session.get("name") == name:
+        request.session["token"] = hashed
+    return response
 
 
 @router.post("/signout")

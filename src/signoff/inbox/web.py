@@ -19,6 +19,7 @@ from starlette.datastructures import FormData
 from signoff.desk.door import Door
 from signoff.desk.uploads import raw_body
 from signoff.inbox import display
+from signoff.ledger import tokens
 from signoff.ledger.store import LedgerDown
 from signoff.model.errors import HTTP_STATUS, SignoffError, field_path, invalid
 from signoff.model.values import MAX_BYTES, exact
@@ -101,10 +102,17 @@ def sign_in(request: Request, name: str) -> None:
     request.session.update(name=name, until=time.time() + SESSION_SECONDS, csrf=secrets.token_urlsafe(24))
 
 
+async def token_owner(door: Door, hashed: str) -> str | None:
+    token = await door.desk.ledger.read(lambda reader: tokens.find(reader, hashed))
+    return token.name if token and token.holds_at(door.desk.ledger.now()) else None
+
+
 async def _visit(request: Request) -> Visit:
     door, name = inbox(request).door, request.session.get("name")
     if name not in door.desk.live.directory.people or request.session.get("until", 0) < time.time():
         raise SignoffError("unauthenticated", "Sign in.")
+    if "token" in request.session and await token_owner(door, request.session["token"]) != name:
+        raise SignoffError("unauthenticated", "Sign in.")  # a session ends with the token that began it
     structlog.contextvars.bind_contextvars(proposal_id=request.path_params.get("proposal_id"))
     return Visit(request, door, str(name))
 

@@ -1,6 +1,5 @@
 """Every question that is put to the ledger."""
 
-import hashlib
 import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -56,10 +55,7 @@ class Backlog:
     pending: int
     oldest_pending: datetime | None
     unknown: int
-
-
-def token_hash(token: str) -> str:
-    return hashlib.sha256(token.encode()).hexdigest()
+    at_risk: int  # pending, with under a fifth of their time left
 
 
 @dataclass
@@ -92,14 +88,17 @@ class Reader:
         overdue = p.status.in_(UNCLAIMED) & (p.expires_at <= now)
         return list(self.connection.scalars(sa.select(p.id).where(overdue | p.status.in_(always))))
 
-    def backlog(self) -> Backlog:
+    def backlog(self, now: datetime) -> Backlog:
         p = t.proposals.c
-        query = sa.select(p.status, sa.func.count(), sa.func.min(p.received_at))
-        rows = self.connection.execute(
-            query.where(p.status.in_([Status.PENDING, Status.UNKNOWN])).group_by(p.status)
+        pending = self.connection.execute(
+            sa.select(p.received_at, p.expires_at).where(p.status == Status.PENDING)
+        ).all()
+        return Backlog(
+            pending=len(pending),
+            oldest_pending=min((row.received_at for row in pending), default=None),
+            unknown=self._number(sa.select(sa.func.count()).where(p.status == Status.UNKNOWN)),
+            at_risk=sum(5 * (ends - now) < ends - began for began, ends in pending),
         )
-        found = {status: (count, oldest) for status, count, oldest in rows}
-        return Backlog(*found.get(Status.PENDING, (0, None)), unknown=found.get(Status.UNKNOWN, (0, None))[0])
 
     def links(self, chain: str) -> list[Link]:
         rows = self.connection.execute(LINKS.where(t.events.c.chain == chain).order_by(t.events.c.seq))
@@ -200,9 +199,6 @@ class Reader:
     def cards(self, proposal_id: str) -> list[PostedCard]:
         rows = self.connection.execute(sa.select(t.cards).where(t.cards.c.proposal_id == proposal_id))
         return [PostedCard(**row) for row in rows.mappings()]
-
-    def token_owner(self, token: str) -> str | None:
-        return self._text(sa.select(t.tokens.c.name).where(t.tokens.c.hash == token_hash(token)))
 
     def setting(self, name: str) -> str | None:
         return self._text(sa.select(t.settings.c.value).where(t.settings.c.name == name))

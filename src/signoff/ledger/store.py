@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -11,7 +11,7 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from signoff.ledger import engines, migrations
+from signoff.ledger import engines, listening, migrations
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.model.errors import SetupError
@@ -22,6 +22,7 @@ Observer = Callable[[State | None, Event], None]
 
 _FIRST_POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 0.5
+_BACKSTOP_SECONDS = 2  # while listening: a connection pooler in between may swallow notifications
 
 
 class LedgerDown(SetupError):
@@ -43,11 +44,20 @@ class Ledger:
         self._writing = ThreadPoolExecutor(1, "ledger-writer")
         self._reading = ThreadPoolExecutor(4, "ledger-reader")
         self._waiters: dict[str, set[Callable[[], object]]] = defaultdict(set)
+        self._listener: listening.Listener | None = None
 
-    def prepare(self, deployment: str) -> None:
+    def listen(self) -> None:
+        if self._engine.dialect.name == "postgresql":
+            self._listener = listening.Listener(self._engine, self._wake)
+
+    def prepare(self, deployment: str, *, migrate: bool = True) -> None:
         """Create or migrate the tables, and make sure that they are this deployment's."""
         with self.writing() as writer:
             if not migrations.is_current(writer.connection):
+                if not migrate and (found := migrations.revision_of(writer.connection)):
+                    raise SetupError(
+                        f"The ledger has the older format {found}: back it up, then run `signoff migrate`."
+                    )
                 migrations.upgrade(writer.connection)
             writer.set_once("deployment", deployment)
             if (found := writer.setting("deployment")) != deployment:
@@ -61,6 +71,8 @@ class Ledger:
         return self._clock() if self._clock else datetime.now(UTC)
 
     def close(self) -> None:
+        if self._listener:
+            self._listener.stop()
         self._writing.shutdown()
         self._reading.shutdown()
         self._engine.dispose()
@@ -83,11 +95,17 @@ class Ledger:
             locked_at = engines.begin_writing(reader.connection)
             writer = Writer(reader.connection, self._clock() if self._clock else locked_at)
             yield writer
+            listening.announce(writer.connection, writer.answered)
         for state, event in writer.written:
             self._observer(state, event)
-        for proposal_id in writer.answered:
+        if writer.answered:
+            self._wake(writer.answered)
+
+    def _wake(self, ids: Collection[str] | None) -> None:
+        for proposal_id in tuple(self._waiters) if ids is None else (*ids, ""):
             for wake in tuple(self._waiters.get(proposal_id, ())):
-                wake()
+                with suppress(RuntimeError):  # its loop has closed
+                    wake()
 
     async def read(self, question: Callable[[Reader], T]) -> T:
         def run() -> T:
@@ -109,7 +127,10 @@ class Ledger:
     async def watch(
         self, proposal_id: str, question: Callable[[Reader], T], done: Callable[[T], object], seconds: float
     ) -> T:
-        """Ask until the answer is `done` or time is up. Our own commits wake it; others' are polled."""
+        """Ask until the answer is `done` or time is up. The id "" stands for any proposal.
+
+        Our own commits wake it, and with PostgreSQL so do others'. Otherwise those are polled.
+        """
         loop = asyncio.get_running_loop()
         deadline, pause, changed = loop.time() + seconds, _FIRST_POLL_SECONDS, asyncio.Event()
         wake = partial(loop.call_soon_threadsafe, changed.set)
@@ -120,8 +141,11 @@ class Ledger:
                 answer = await self.read(question)
                 if done(answer) or loop.time() >= deadline:
                     return answer
+                longest = _BACKSTOP_SECONDS if self._listener and self._listener.is_connected else pause
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), min(pause, deadline - loop.time()))
+                    await asyncio.wait_for(changed.wait(), min(longest, deadline - loop.time()))
+                if not proposal_id:  # under load, one read then serves many commits
+                    await asyncio.sleep(_FIRST_POLL_SECONDS)
                 pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
         finally:
             self._waiters[proposal_id].discard(wake)

@@ -145,6 +145,7 @@ tokens = sa.Table(
     sa.Column("hash", sa.Text, primary_key=True),
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("created_at", Moment, nullable=False),
+    sa.Column("expires_at", Moment),
 )
 
 # Each is kept as the envelope that a door signed, so that a worker can't make anyone a delegate.
@@ -184,4 +185,22 @@ shadows = sa.Table(
     sa.Column("version", sa.Text, primary_key=True),
     sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False),
     sa.Column("verdicts", sa.Text),
+)
+
+workers = sa.Table(
+    "workers",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("task_queue", sa.Text, primary_key=True),
+    sa.Column("seen_at", Moment, nullable=False),
+    sa.Column("running", sa.Boolean, nullable=False),
+)
+
+# See `throttle.py`.
+requesters = sa.Table(
+    "requesters",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("paid_off_at", Moment, nullable=False),
+    sa.Column("open_at_most", sa.BigInteger, nullable=False),
 )

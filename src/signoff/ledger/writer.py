@@ -1,6 +1,5 @@
 """Every change to the ledger. A writer holds the ledger's one lock, so what it reads stays true."""
 
-import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -9,7 +8,7 @@ import sqlalchemy as sa
 
 from signoff.ledger import tables as t
 from signoff.ledger.chain import GATE, Link, dumps
-from signoff.ledger.reader import PostedCard, Reader, token_hash
+from signoff.ledger.reader import PostedCard, Reader
 from signoff.ledger.tags import tags_of
 from signoff.lifecycle.draft import Step, refused
 from signoff.model.directory import Key
@@ -131,14 +130,6 @@ class Writer(Reader):
         same = (column == getattr(card, column.name) for column in t.cards.primary_key)
         self.connection.execute(t.cards.delete().where(*same))
         self.connection.execute(t.cards.insert(), vars(card))
-
-    def create_token(self, name: str) -> str:
-        token = "sgn_" + secrets.token_urlsafe(32)
-        self.connection.execute(
-            t.tokens.insert(), {"hash": token_hash(token), "name": name, "created_at": self.now}
-        )
-        self.announce(Event("token_created", data={"name": name}))
-        return token
 
     def keep_policy(self, version: str, rules: list[JsonObject]) -> None:
         """Rulings name a policy by its version; its text is kept once."""

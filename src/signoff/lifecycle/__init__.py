@@ -14,6 +14,8 @@ from signoff.model.state import State
 def step(state: State, message: m.Message, directory: Directory, now: datetime) -> Step:
     """The clock is served first, so a message that comes late finds the proposal expired."""
     draft = Draft(state, directory, now)
+    if isinstance(message, m.Restored):  # before the clock, which would say that nothing ran
+        effect.restored(draft, message)
     clock.catch_up(draft)
     try:
         _apply(draft, message)
@@ -27,7 +29,7 @@ def step(state: State, message: m.Message, directory: Directory, now: datetime) 
 
 def _apply(draft: Draft, message: m.Message) -> None:
     match message:
-        case m.Tick():
+        case m.Tick() | m.Restored():
             pass
         case m.Admit():
             admission.admit(draft, message)

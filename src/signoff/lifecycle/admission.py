@@ -57,6 +57,7 @@ def new_child(draft: Draft, request: Request, index: int, after: Status | None =
         generated=() if request.action in KINDS else generated_at(parent, index),
         masking=parent.masking if parent.kind == "action" else parent.masking.of_call(request.action),
         origin=BY_SYSTEM,
+        trace=parent.trace,
         received_at=draft.now,
         expires_at=draft.now + (parent.expires_at - parent.received_at),
         editors=parent.editors,

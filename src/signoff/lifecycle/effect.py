@@ -10,7 +10,7 @@ from signoff.lifecycle.recheck import objection
 from signoff.lifecycle.routing import cleared_by
 from signoff.model.errors import SignoffError
 from signoff.model.hooks import Ending
-from signoff.model.state import CLAIMED, Claim, Sender, Status
+from signoff.model.state import CLAIMED, UNCLAIMED, Claim, Sender, Status
 from signoff.model.values import Json, JsonObject, canonical
 
 PROVIDER_IS_DOWN = "the provider can't be reached"
@@ -163,6 +163,20 @@ def _briefly(result: Json) -> str:
     return text if len(text) <= 1000 else text[:1000] + "…"
 
 
+def restored(draft: Draft, message: m.Restored) -> None:
+    state = draft.state
+    if state.status is Status.EXECUTING:  # its provider may have forgotten the key by now, so no retry either
+        clock.give_up(draft, "the ledger was restored from a backup")
+    elif state.status in UNCLAIMED and state.kind in ("action", "plan") and message.may_have_run:
+        draft.set(claim=Claim(at=draft.now, report_by=draft.now, restored=True))
+        clock.give_up(
+            draft, "the ledger was restored from a backup, and it may have run since that was taken"
+        )
+    elif state.status in UNCLAIMED and state.kind in ("action", "plan") and message.ended_as:
+        why = f"the ledger was restored from a backup, after which it had ended as {message.ended_as}"
+        draft.move("stale", f"Stale, and nothing ran: {why}", cause="restore")
+
+
 def settle(draft: Draft, message: m.Settle) -> None:
     state, actor = draft.state, message.sender.actor
     check_separation(state, draft.directory, actor, "settle")
@@ -187,7 +201,8 @@ def _succeed(draft: Draft, result: Json, by: Sender, via: str) -> None:
     state = draft.state
     if state.status in CLAIMED:
         draft.set(result=result)
-        draft.move("succeeded", f"Done, as {cleared_by(state)}", by, {"result": result}, via=via)
+        how = "found after a restore" if state.claim and state.claim.restored else cleared_by(state)
+        draft.move("succeeded", f"Done, as {how}", by, {"result": result}, via=via)
     elif state.claim and not state.may_have_effect:
         explanation = sentence(f"It took effect after all, although it had been closed as {state.status}")
         draft.set(result=result, late_success=True, explanation=explanation)

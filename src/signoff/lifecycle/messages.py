@@ -43,6 +43,14 @@ class ChildEnded:
 
 
 @dataclass(frozen=True)
+class Restored:
+    """The ledger is a backup, and Temporal knows, or can't rule out, that the proposal went further."""
+
+    may_have_run: bool
+    ended_as: str | None = None
+
+
+@dataclass(frozen=True)
 class Sample:
     draw: float  # uniform, from 0 up to 1
 
@@ -158,6 +166,7 @@ Message = (
     Tick
     | Admit
     | ChildEnded
+    | Restored
     | Sample
     | Summarise
     | Hold

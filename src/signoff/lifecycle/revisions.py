@@ -104,6 +104,7 @@ def successor(old: State, message: Revise, now: datetime) -> State:
         generated=message.generated,
         masking=message.masking,
         origin=message.sender,
+        trace=old.trace,
         received_at=now,
         expires_at=now + (old.expires_at - old.received_at),
         revision=old.revision + 1,

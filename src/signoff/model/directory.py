@@ -82,9 +82,15 @@ class Person(Frozen):
         return {"mail": self.email, "slack": self.slack, "feishu": self.feishu}[channel]
 
 
+class Limits(Frozen):
+    proposals_per_minute: Annotated[StrictInt, Field(ge=1, le=10_000_000)] = 60_000
+    pending: Annotated[StrictInt, Field(ge=1)] = 100_000
+
+
 class Service(Frozen):
     roles: tuple[Name, ...] = ()
     require_on_behalf_of: bool = False
+    limits: Limits | None = None
     keys: tuple[Key, ...] = ()
 
     @field_validator("roles")

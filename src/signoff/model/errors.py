@@ -33,6 +33,8 @@ HTTP_STATUS: Mapping[str, int] = {
     "invalid_arguments": 422,
     "unknown_action": 422,
     "key_reused": 422,
+    "rate_limited": 429,
+    "too_many_pending": 429,
     "internal": 500,
     "unavailable": 503,
 }
@@ -41,11 +43,19 @@ HTTP_STATUS: Mapping[str, int] = {
 class SignoffError(Exception):
     """A refusal. Programs branch on `code`; `errors` maps each field at fault to its problem."""
 
-    def __init__(self, code: str, detail: str, errors: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self,
+        code: str,
+        detail: str,
+        errors: Mapping[str, str] | None = None,
+        *,
+        retry_after: float | None = None,
+    ) -> None:
         super().__init__(code, detail, errors)
         self.code = code
         self.detail = detail
         self.errors = dict(errors or {})
+        self.retry_after = retry_after  # seconds
 
     def __str__(self) -> str:
         return f"{self.detail} ({self.code})"

@@ -125,6 +125,7 @@ class Claim(Frozen):
     report_by: datetime
     attempts: int = 1
     unclear: bool = False
+    restored: bool = False  # it stands in for one that a backup lacks
     permit: str | None = None  # the permit's fingerprint, where the requester runs the action
 
 
@@ -186,6 +187,7 @@ class State(Frozen):
     masking: Masking = Masking()
     run_by: Literal["signoff", "requester"] = "signoff"  # as it was on admission; a claim asks the config
     origin: Sender  # the message that proposed it, or that revised its predecessor
+    trace: dict[str, str] | None = None  # the requester's W3C trace context
     received_at: datetime
     expires_at: datetime
     ended_at: datetime | None = None

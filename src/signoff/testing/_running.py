@@ -165,5 +165,5 @@ class _AtOnce(Courier):
     async def sweep_now(self) -> None:
         await self.gate.advance(timedelta(0))
 
-    async def has_workers(self) -> bool:
-        return True
+    async def retention(self) -> timedelta:
+        return timedelta(0)

@@ -10,10 +10,15 @@ _FOLDER = Path(__file__).parent
 REVISIONS = sorted(path.name[1:5] for path in (_FOLDER / "versions").glob("v[0-9]*.py"))
 
 
-def is_current(connection: sa.Connection) -> bool:
+def revision_of(connection: sa.Connection) -> str | None:
     if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    return str(connection.scalar(sa.text("SELECT version_num FROM alembic_version")))
+
+
+def is_current(connection: sa.Connection) -> bool:
+    if (found := revision_of(connection)) is None:
         return False
-    found = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
     if found not in REVISIONS:
         raise SetupError(
             f"The ledger has format {found}, from a newer Signoff; this one reads {REVISIONS[-1]}."

@@ -1,0 +1,167 @@
+"""`signoff migrate`, `signoff doctor` and `signoff token`."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from signoff.cli import options
+from signoff.model.errors import SetupError, suggest
+
+if TYPE_CHECKING:
+    from signoff.config.files import Config
+    from signoff.ledger.store import Ledger
+
+
+@contextmanager
+def _ledger(loaded: Config, state: Path, *, migrate: bool = False) -> Iterator[Ledger]:
+    from signoff.config.places import make_state
+    from signoff.ledger.store import Ledger
+
+    if loaded.settings.ledger is None:
+        if not state.exists() and sys.stderr.isatty():
+            click.echo(f"Starting a new ledger in {state}; it is found only with that --state.", err=True)
+        make_state(state)
+    with closing(Ledger(loaded.ledger_url(state))) as ledger:
+        ledger.prepare(loaded.settings.deployment, migrate=migrate)
+        yield ledger
+
+
+@click.command()
+@options.config
+@options.state
+@click.option(
+    "--restored", is_flag=True, help="It was restored from a backup: pause, and reconcile with Temporal."
+)
+def migrate(config: Path | None, state: Path, restored: bool) -> None:
+    """Create the ledger's tables, or bring them up to today's format."""
+    import asyncio
+
+    from signoff.config.files import load_config
+    from signoff.config.places import config_here
+    from signoff.ledger.migrations import REVISIONS
+
+    with _ledger(load_config(config_here(config)), state, migrate=True):
+        click.echo(f"The ledger has today's format, {REVISIONS[-1]}.")
+    if restored:
+        from signoff.worker.logs import configure_logs
+        from signoff.worker.processes import reconcile_restored
+
+        configure_logs("error")
+        counts = asyncio.run(reconcile_restored(config_here(config), state))
+        click.echo(
+            "Everything is paused."
+            + "".join(f" {name.replace('_', ' ').capitalize()}: {n}." for name, n in counts.items())
+        )
+
+
+@click.command()
+@options.config
+@options.state
+@options.as_json
+def doctor(config: Path | None, state: Path, as_json: bool) -> None:
+    """Check the config, the ledger, Temporal and the workers. Exits with 1 if any has failed."""
+    import asyncio
+
+    from signoff.cli import render
+    from signoff.config.places import config_here
+    from signoff.worker.doctor import examine
+
+    found = asyncio.run(examine(config_here(config), state))
+    failed = any(finding.level == "failed" for finding in found)
+    if as_json:
+        click.echo(json.dumps({"ok": not failed, "findings": list(map(asdict, found))}))
+    else:
+        render.console().print(
+            render.table(["Part", "Result", ""], ([*asdict(each).values()] for each in found), 2)
+        )
+    raise SystemExit(int(failed))
+
+
+@click.group()
+def token() -> None:
+    """Make, list and revoke tokens for the HTTP API."""
+
+
+@token.command("create")
+@click.argument("name")
+@click.option("--expires-in", default="90d", show_default=True, metavar="TIME", help="Or `never`.")
+@options.config
+@options.state
+def create_token(name: str, expires_in: str, config: Path | None, state: Path) -> None:
+    """Print a new token for a person or a service. Only its hash is kept."""
+    from signoff.config.files import load_config
+    from signoff.config.places import SHOP_CONFIG, config_or_shop
+    from signoff.ledger import tokens
+    from signoff.model.durations import parse_duration
+
+    try:
+        lasts = None if expires_in == "never" else parse_duration(expires_in)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--expires-in") from None
+    loaded = load_config(path := config_or_shop(config))
+    if name not in (names := [*loaded.settings.people, *loaded.settings.services]):
+        where = "the example shop (there is no signoff.yaml here)" if path == SHOP_CONFIG else path
+        raise SetupError(f"{name!r} is not a person or a service in {where}{suggest(name, names)}")
+    with _ledger(loaded, state) as ledger, ledger.writing() as writer:
+        created = tokens.create(writer, name, lasts)
+    click.echo(created)
+
+
+@token.command("list")
+@options.config
+@options.state
+@options.as_json
+def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
+    """List tokens by their ids."""
+    from signoff.cli import render
+    from signoff.config.files import load_config
+    from signoff.config.places import config_or_shop
+    from signoff.ledger import tokens
+
+    with _ledger(load_config(config_or_shop(config)), state) as ledger, ledger.reading() as reader:
+        found = tokens.listed(reader)
+    if as_json:
+        items = [
+            {"id": it.id, "name": it.name, "created_at": it.created_at, "expires_at": it.expires_at}
+            for it in found
+        ]
+        return click.echo(json.dumps({"items": items}, default=lambda moment: moment.isoformat()))
+    rows = [
+        [
+            it.id,
+            it.name,
+            f"{it.created_at:%Y-%m-%d}",
+            f"{it.expires_at:%Y-%m-%d %H:%M}" if it.expires_at else "never",
+        ]
+        for it in found
+    ]
+    return render.console().print(
+        render.table(["ID", "Owner", "Made", "Expires (UTC)"], rows, 1) if rows else "No tokens."
+    )
+
+
+@token.command("revoke")
+@click.argument("which", metavar="ID_OR_OWNER")
+@options.config
+@options.state
+def revoke_token(which: str, config: Path | None, state: Path) -> None:
+    """End one token, or all of an owner's, at once; and the inbox sessions that began with them."""
+    from signoff.config.files import load_config
+    from signoff.config.places import config_or_shop
+    from signoff.ledger import tokens
+
+    with _ledger(load_config(config_or_shop(config)), state) as ledger, ledger.writing() as writer:
+        found = [each for each in tokens.listed(writer) if which in (each.id, each.name)]
+        for each in found:
+            tokens.revoke(writer, each)
+    if not found:
+        raise SetupError("No token has that id or owner; see `signoff token list`.")
+    click.echo(f"Revoked {', '.join(each.id for each in found)}.")

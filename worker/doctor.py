@@ -1,0 +1,122 @@
+"""What `signoff doctor` looks at. It changes nothing."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Literal
+
+import sqlalchemy as sa
+from temporalio.service import RPCError
+
+from signoff.config.keys import read_key
+from signoff.config.live import Live
+from signoff.config.places import DevAccess
+from signoff.desk.courier import Courier
+from signoff.ledger import heartbeats, migrations, tokens
+from signoff.ledger.reader import Reader
+from signoff.ledger.store import Ledger
+from signoff.model.durations import spell_duration
+from signoff.model.errors import SetupError, SignoffError
+from signoff.worker.assembly import connect
+from signoff.workflows import wire
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str
+    level: Literal["ok", "warning", "failed"]
+    detail: str
+
+
+async def examine(config: Path, state: Path) -> list[Finding]:
+    try:
+        live = Live(config, state)
+    except SetupError as error:
+        return [Finding("config", "failed", str(error))]
+    counts = f"{len(live.actions)} actions and {len(live.policy.source)} rules"
+    found = [Finding("config", "ok", counts), *_secrets(live), *_ledger(live, state)]
+    return found + [finding async for finding in _temporal(live, state)]
+
+
+def _secrets(live: Live) -> Iterator[Finding]:
+    for error in dict.fromkeys(map(str, live.config.unset.values())):
+        yield Finding("environment", "warning", f"{error}; the processes that use it won't start")
+    active = [key for key in live.directory.api_keys if key.status == "active"]
+    path = live.config.path_of(live.settings.signing_key) if live.settings.signing_key else None
+    try:
+        if not active or (path and path.exists() and read_key(path).public not in active):
+            raise SetupError(
+                "the API's key is not listed as active in `api_keys`, so workers would ignore it"
+            )
+        yield Finding("signing key", "ok", f"{len(active)} active")
+    except SetupError as error:
+        yield Finding("signing key", "failed", str(error))
+
+
+def _ledger(live: Live, state: Path) -> Iterator[Finding]:
+    url = live.config.ledger_url(state)
+    try:
+        if url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists():
+            raise SetupError("there is none yet; run `signoff migrate`")
+        with closing(Ledger(url)) as ledger, ledger.reading() as reader:
+            if not migrations.is_current(reader.connection):
+                raise SetupError("it is empty, or in an older format; run `signoff migrate`")
+            if (name := reader.setting("deployment")) != live.settings.deployment:
+                raise SetupError(f"it belongs to the deployment {name!r}, not {live.settings.deployment!r}")
+            yield Finding(
+                "ledger", "ok", f"{reader.connection.dialect.name}, with {reader.last_seq()} events"
+            )
+            yield from _within(live, reader, datetime.now(UTC))
+    except SetupError as error:
+        yield Finding("ledger", "failed", str(error))
+
+
+def _within(live: Live, reader: Reader, now: datetime) -> Iterator[Finding]:
+    if reader.connection.dialect.name == "postgresql":
+        skew = abs(reader.connection.execute(sa.text("SELECT clock_timestamp()")).scalar_one() - now)
+        if skew > timedelta(seconds=2):
+            yield Finding(
+                "clock", "warning", f"this machine and the database differ by {spell_duration(skew)}"
+            )
+        if reader.connection.scalar(sa.text("SHOW synchronous_commit")) == "off":
+            yield Finding("ledger", "failed", "synchronous_commit is off, so a crash could lose a claim")
+    alive = heartbeats.alive(reader, now)
+    for queue in live.queues:
+        yield Finding("workers", "ok" if alive[queue] else "failed", f"{alive[queue] or 'none'} on {queue}")
+    if unknown := reader.backlog(now).unknown:
+        yield Finding("outcomes", "warning", f"{unknown} unknown; see `signoff list --status unknown`")
+    for pause in reader.pauses():
+        yield Finding("pauses", "warning", f"{pause.action or 'everything'} is paused by {pause.by}")
+    for token in tokens.listed(reader):
+        if token.holds_at(now) and not token.holds_at(now + timedelta(days=14)):
+            yield Finding(
+                "tokens", "warning", f"{token.id} of {token.name} expires on {token.expires_at:%Y-%m-%d}"
+            )
+
+
+async def _temporal(live: Live, state: Path) -> AsyncIterator[Finding]:
+    settings = live.settings.temporal
+    with suppress(SetupError):  # unless a `signoff dev` runs here, with a server of its own
+        settings = settings.model_copy(update={"address": DevAccess.load(state).temporal})
+    client = await connect(settings, lazy=True)
+    where = f"{client.service_client.config.target_host}, namespace {client.namespace}"
+    try:
+        kept = await Courier(client, settings.task_queue).retention()
+    except SignoffError as error:
+        yield Finding("temporal", "failed", f"{where}: {str(error.__cause__) or 'no answer'}")
+        return
+    is_brief = kept < timedelta(days=7)
+    advice = "; a restore can be reconciled only within that" * is_brief
+    yield Finding(
+        "temporal", "warning" if is_brief else "ok", f"{where}, keeping {spell_duration(kept)}{advice}"
+    )
+    try:
+        sweep = await client.get_schedule_handle(f"{wire.SWEEP}.{settings.task_queue}").describe()
+        paused = sweep.schedule.state.paused
+        yield Finding(
+            "sweep", "failed" if paused else "ok", "its schedule is paused" if paused else "scheduled"
+        )
+    except RPCError:
+        yield Finding("sweep", "failed", "it has no schedule; a worker makes that when it starts")

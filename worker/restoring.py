@@ -1,0 +1,97 @@
+"""After the ledger is restored from a backup: pause, and use Temporal's memory of what has happened since."""
+
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from functools import partial
+
+import structlog
+from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
+from temporalio.service import RPCError
+
+from signoff.desk import LOST, Desk
+from signoff.ledger import heartbeats
+from signoff.ledger.reader import Reader
+from signoff.ledger.writer import Writer
+from signoff.lifecycle.messages import Restored
+from signoff.model.state import Event, Sender
+from signoff.workflows import wire
+
+log = structlog.get_logger()
+
+_MARGIN = timedelta(seconds=10)
+_WITH_EFFECT = ("succeeded", "partial")
+
+
+async def is_behind(desk: Desk) -> bool:
+    """A workflow completes only once the ledger has ended its proposal, so one that is ahead shows it."""
+    async for run in _runs(desk, running=False):
+        if run.status is WorkflowExecutionStatus.COMPLETED:
+            state = await desk.ledger.read(partial(Reader.find, proposal_id=run.id))
+            if state is None or not state.final:
+                return True
+    return False
+
+
+async def reconcile(desk: Desk) -> Counter[str]:
+    """Counts the proposals by what became of them. It is safe to repeat."""
+    reason = "the ledger was restored from a backup"
+    await desk.ledger.write(lambda writer: writer.pause(None, None, reason, Sender()))
+    known: dict[str, Restored] = {}
+    async for run in _runs(desk, running=True):
+        state = await desk.ledger.read(partial(Reader.find, proposal_id=run.id))
+        if state is None or not state.final:
+            found, other = await _what_it_did(desk, run), known.get(run.id, Restored(False))
+            known[run.id] = Restored(
+                found.may_have_run or other.may_have_run, found.ended_as or other.ended_as
+            )
+    for proposal_id in await desk.ledger.read(Reader.open_ids):
+        known.setdefault(proposal_id, Restored(may_have_run=True))  # Temporal has lost it too
+    counts = Counter([await desk.ledger.write(partial(_take, desk, *pair)) for pair in known.items()])
+    await desk.ledger.write(lambda writer: writer.announce(Event("restored", data=dict(counts))))
+    log.error(
+        "ledger.restored", **counts, advice="settle what is unknown, check tokens and absences, then resume"
+    )
+    return counts
+
+
+def _take(desk: Desk, proposal_id: str, found: Restored, writer: Writer) -> str:
+    state = writer.find(proposal_id)
+    if state is None:
+        if found.may_have_run:
+            writer.set(LOST + proposal_id, found.ended_as or "")
+        return "lost_and_may_have_run" if found.may_have_run else "lost"
+    status = desk.apply(writer, state, found).state.status
+    writer.stirred += [] if status is state.status else [proposal_id]
+    return "unchanged" if status is state.status else status.value
+
+
+async def _runs(desk: Desk, *, running: bool) -> AsyncIterator[WorkflowExecution]:
+    """Since this ledger last saw a worker."""
+    queue = desk.courier.task_queue
+    seen = await desk.ledger.read(partial(heartbeats.last, queue=queue))
+    since = (seen - _MARGIN if seen else datetime(2000, 1, 1, tzinfo=UTC)).isoformat()
+    which = f"CloseTime >= '{since}'" + " OR ExecutionStatus = 'Running'" * running
+    async for run in desk.courier.client.list_workflows(f"WorkflowType = '{wire.PROPOSAL}' AND ({which})"):
+        if run.task_queue == queue:
+            yield run
+
+
+async def _what_it_did(desk: Desk, run: WorkflowExecution) -> Restored:
+    client = desk.courier.client
+    handle = client.get_workflow_handle(run.id, run_id=run.run_id, result_type=wire.Outcome)
+    with suppress(RPCError):  # its history has just been deleted
+        if run.status is WorkflowExecutionStatus.COMPLETED:
+            outcome: wire.Outcome = await handle.result()
+            return Restored(outcome.status in _WITH_EFFECT, outcome.status)
+        async for event in handle.fetch_history_events():
+            scheduled = event.activity_task_scheduled_event_attributes
+            if scheduled.activity_type.name == wire.ERRAND:  # it may have been a claim
+                return Restored(may_have_run=True)
+            if scheduled.activity_type.name == wire.ADVANCE:
+                (job,) = await client.data_converter.decode(scheduled.input.payloads, [wire.Job])
+                if job.work != "admit":
+                    return Restored(may_have_run=True)
+        return Restored(may_have_run=False)
+    return Restored(may_have_run=True)
