@@ -4,9 +4,12 @@ from typing import Any
 
 import click
 
-from signoff.cli import admin, mcp, operating, proposals, questions, serve, starting, upkeep
+from signoff.cli import admin, explain, mcp, operating, policy, proposals, questions, serve, starting, upkeep
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.text import visible
+
+policy.policy.add_command(explain.explain)
+policy.policy.add_command(explain.shadow)
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Run the gate": [serve.demo, starting.init, serve.dev, serve.api, serve.worker, mcp.mcp],
@@ -19,7 +22,8 @@ _SECTIONS: dict[str, list[click.Command]] = {
         *(proposals.settle, upkeep.pause, upkeep.resume),
     ],
     "Look after it": [
-        admin.policy,
+        policy.policy,
+        starting.schema,
         operating.doctor,
         operating.migrate,
         operating.token,

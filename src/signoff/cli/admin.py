@@ -13,41 +13,6 @@ from signoff.model.text import visible
 
 
 @click.group()
-def policy() -> None:
-    """Check the config and the policy."""
-
-
-@policy.command()
-@options.config
-@options.as_json
-def check(config: Path | None, as_json: bool) -> None:
-    """Load both as the gate would, and name the file and line of a mistake."""
-    from signoff.config.live import Live
-    from signoff.config.places import SHOP_CONFIG, config_or_shop
-
-    path = config_or_shop(config)
-    try:
-        live = Live(path)
-        live.require_credentials([] if path == SHOP_CONFIG else live.queues, inbox=True)
-    except SetupError as error:
-        if as_json:
-            click.echo(json.dumps({"ok": False, "problems": str(error).splitlines()}))
-        raise
-    rules, uncovered = len(live.policy.source), sorted(live.actions.keys() - live.policy.rules.keys())
-    if as_json:
-        click.echo(
-            json.dumps({"ok": True, "problems": [], "rules": rules, "policy_version": live.policy.version})
-        )
-        return
-    name = (
-        "No signoff.yaml here; the example shop's policy" if path == SHOP_CONFIG else live.config.policy_path
-    )
-    click.echo(f"{name}: OK. Rules: {rules}. Actions: {len(live.actions)}. Version: {live.policy.version}")
-    if uncovered:
-        click.echo(f"No rule names {', '.join(uncovered)}; every proposal for that is denied.")
-
-
-@click.group()
 def key() -> None:
     """Make signing keys, for the Temporal door and the API."""
 

@@ -1,0 +1,237 @@
+"""Commands that try a policy. None needs a running gate, or changes anything."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from signoff.cli import options
+from signoff.model.errors import SetupError
+from signoff.model.text import visible
+
+if TYPE_CHECKING:
+    from datetime import datetime
+
+    from signoff.config.live import Live
+    from signoff.trial.spellings import Spellings
+    from signoff.trial.telling import Table
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
+_FOR_FILES = ("inspect", "supplied", "at", "requester", "decimal", "encoding", "skip_bad")
+
+_candidate = click.option("--policy", "candidate", type=_FILE, help="A policy file in place of the config's.")
+_since = click.option(
+    "--since", metavar="WHEN", help="Count only from this time on, or for the last 30d, say."
+)
+
+
+@click.group()
+def policy() -> None:
+    """Check, test and backtest the policy."""
+
+
+@policy.command()
+@click.option("--strict", is_flag=True, help="Fail on a warning too.")
+@options.config
+@options.as_json
+def check(strict: bool, config: Path | None, as_json: bool) -> None:
+    """Load the config and the policy as the gate would, and warn of what looks unintended."""
+    from signoff.config.live import Live
+    from signoff.config.places import SHOP_CONFIG, config_or_shop
+    from signoff.trial.policies import PolicyFile
+
+    path = config_or_shop(config)
+    try:
+        live = Live(path)
+        live.require_credentials([] if path == SHOP_CONFIG else live.queues, inbox=True)
+        warnings = PolicyFile.load(live).warnings(live)
+    except SetupError as error:
+        if as_json:
+            click.echo(json.dumps({"ok": False, "problems": str(error).splitlines()}))
+        raise
+    rules, uncovered = len(live.policy.source), sorted(live.actions.keys() - live.policy.rules.keys())
+    ok, version = not (strict and warnings), live.policy.version
+    if as_json:
+        found = {"ok": ok, "problems": [], "warnings": warnings, "rules": rules, "policy_version": version}
+        click.echo(json.dumps(found))
+    else:
+        shop = "No signoff.yaml here; the example shop's policy"
+        name, verdict = (
+            shop if path == SHOP_CONFIG else live.config.policy_path,
+            "OK" if ok else "Has warnings",
+        )
+        click.echo(f"{name}: {verdict}. Rules: {rules}. Actions: {len(live.actions)}. Version: {version}")
+        if uncovered:
+            click.echo(f"No rule names {', '.join(uncovered)}; every proposal for that is denied.")
+        for warning in warnings:
+            click.echo(f"Warning: {visible(warning['message'])}")
+    if not ok:
+        raise SystemExit(1)
+
+
+@policy.command("test")
+@click.argument("file", type=_FILE, required=False)
+@_candidate
+@options.config
+@options.as_json
+def run_tests(file: Path | None, candidate: Path | None, config: Path | None, as_json: bool) -> None:
+    """Run the cases in FILE, by default policy_tests.yaml beside the config."""
+    from signoff.trial.cases import run_cases
+    from signoff.trial.policies import PolicyFile
+    from signoff.trial.telling import of_tests
+
+    live = _live(config)
+    tested = PolicyFile.load(live, candidate).policy
+    report = run_cases(live, tested, file or live.config.path_of("policy_tests.yaml"))
+    _tell(report, of_tests(report), as_json)
+    if report["failed"]:
+        raise SystemExit(1)
+
+
+@policy.command()
+@click.argument("file", type=_FILE, required=False)
+@_candidate
+@_since
+@click.option("--inspect", is_flag=True, help="Fetch missing facts through the actions' inspect hooks.")
+@click.option("--set", "supplied", multiple=True, metavar="NAME=VALUE", help="Supply a missing argument.")
+@click.option("--at", metavar="TIME", help="The time of rows that have none.")
+@click.option("--requester", metavar="NAME", help="Of rows that name none.  [default: the first service]")
+@click.option("--time-zone", default="UTC", show_default=True, help="For days, and times with no zone.")
+@click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2030.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, to read 1.234 by.")
+@click.option("--encoding", help="Of a file that isn't UTF-8 or UTF-16, such as cp1252.")
+@click.option("--skip-bad", is_flag=True, help="Leave out rows that can't be read, and count them.")
+@click.option("--show", type=click.IntRange(0), default=20, help="How many overruled rejections to list.")
+@options.config
+@options.state
+@options.as_json
+def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bool, **given: Any) -> None:
+    """Replay the ledger, or FILE's tool calls (JSON, JSON Lines or CSV), under a policy."""
+    from signoff.trial.backtest import Backtest
+    from signoff.trial.cases import usual_requester
+    from signoff.trial.files import read_calls, with_facts
+    from signoff.trial.policies import PolicyFile
+    from signoff.trial.reading import Reading
+    from signoff.trial.replay import Replay
+    from signoff.trial.tally import Remarks
+    from signoff.trial.telling import Progress, of_backtest
+
+    live, remarks, spellings = _live(given["config"]), Remarks(), _spellings(given)
+    tried, since = PolicyFile.load(live, candidate), _moment(given["since"], "--since", spellings)
+    present = Replay(live.policy, live.directory) if file and candidate else None
+    if file is None:
+        from signoff.trial.history import read_ledger
+
+        for name in filter(given.get, _FOR_FILES):
+            raise click.UsageError(f"--{name.replace('supplied', 'set').replace('_', '-')} needs a FILE.")
+        attempts = read_ledger(live.config.ledger_url(state), remarks)
+    else:
+        if not all("=" in pair for pair in given["supplied"]):
+            raise click.UsageError("--set takes NAME=VALUE.")
+        supplied, at = (
+            dict(pair.split("=", 1) for pair in given["supplied"]),
+            _moment(given["at"], "--at", spellings),
+        )
+        reading = Reading(live, spellings, remarks, given["requester"] or usual_requester(live), supplied, at)
+        calls = read_calls(
+            file, reading, encoding=given["encoding"], skip_bad=given["skip_bad"], tick=Progress("Read").tick
+        )
+        attempts = with_facts(calls, live, remarks, fetch=given["inspect"])
+    run = Backtest(
+        Replay(tried.policy, live.directory), present, zone=spellings.zone, most_listed=given["show"]
+    )
+    report = {
+        "policy": str(tried.document.path),
+        "compared_with": "ledger" if file is None else present and "present",
+        **run.run(Progress("Replayed").over(attempts), remarks, since),
+    }
+    _tell(report, of_backtest(report), as_json)
+    if file and not report["calls"]:
+        raise SetupError(f"{file}: there is no call of an action to replay.")
+
+
+@policy.command()
+@_since
+@click.option(
+    "--risk",
+    type=_SHARE,
+    default=0.05,
+    show_default=True,
+    help="The most, of what would newly run, that people may be against.",
+)
+@click.option("--confidence", type=_SHARE, default=0.95, show_default=True, help="Of the bounds.")
+@options.config
+@options.state
+@options.as_json
+def suggest(
+    since: str | None, risk: float, confidence: float, config: Path | None, state: Path, as_json: bool
+) -> None:
+    """Say which bound or limit people's past decisions would let you raise."""
+    from signoff.trial.history import read_ledger
+    from signoff.trial.policies import PolicyFile
+    from signoff.trial.spellings import Spellings
+    from signoff.trial.suggest import suggest_changes
+    from signoff.trial.tally import Remarks
+    from signoff.trial.telling import Progress, of_suggestions
+
+    live, start = _live(config), _moment(since, "--since", Spellings())
+    attempts = Progress("Replayed").over(read_ledger(live.config.ledger_url(state), Remarks()))
+    report = suggest_changes(
+        live, PolicyFile.load(live), attempts, since=start, risk=risk, confidence=confidence
+    )
+    _tell(report, of_suggestions(report), as_json)
+
+
+def _live(config: Path | None) -> "Live":
+    from signoff.config.live import Live
+    from signoff.config.places import SHOP_CONFIG, config_or_shop
+
+    if (path := config_or_shop(config)) == SHOP_CONFIG:
+        click.echo("No signoff.yaml here; using the example shop.", err=True)
+    return Live(path)
+
+
+def _spellings(given: dict[str, Any]) -> "Spellings":
+    from zoneinfo import ZoneInfo
+
+    from signoff.trial.spellings import Spellings
+
+    try:
+        return Spellings(given["dates"], given["decimal"], ZoneInfo(given["time_zone"]))
+    except (LookupError, ValueError, OSError):
+        raise click.BadParameter("give a name such as Europe/Berlin", param_hint="--time-zone") from None
+
+
+def _moment(text: str | None, option: str, spellings: "Spellings") -> "datetime | None":
+    from contextlib import suppress
+    from datetime import UTC, datetime
+
+    from signoff.model.durations import parse_duration
+
+    with suppress(ValueError):
+        return None if text is None else datetime.now(UTC) - parse_duration(text)
+    try:
+        return spellings.placed(spellings.time(text))
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=option) from None
+
+
+def _tell(report: dict[str, Any], parts: "Iterable[str | Table]", as_json: bool) -> None:
+    from signoff.cli import render
+
+    if as_json:
+        click.echo(json.dumps(report))
+        return
+    gap = ""
+    for part in parts:
+        if isinstance(part, str):
+            click.echo(gap + visible(part))
+            gap = ""
+        elif part.rows:
+            rows = [["" if cell is None else str(cell) for cell in row] for row in part.rows]
+            click.echo()
+            render.console().print(render.table(list(map(visible, part.headings)), rows, part.folding))
+            gap = "\n"

@@ -1,0 +1,150 @@
+"""A file of tool calls as attempts to replay, in the order of their times."""
+
+import asyncio
+import pickle
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+from signoff.actions.definition import Outage
+from signoff.config.live import Live
+from signoff.desk.arguments import masking_for
+from signoff.model.errors import SetupError, suggest
+from signoff.model.hooks import Call
+from signoff.model.masking import Masking
+from signoff.model.state import Request
+from signoff.policy.shapes import Shape
+from signoff.trial.columns import plain
+from signoff.trial.finding import Found, calls_in
+from signoff.trial.reading import Reading
+from signoff.trial.records import read_records
+from signoff.trial.replay import Attempt, Step, Verdict
+from signoff.trial.spellings import Unreadable
+from signoff.trial.tally import Remarks
+
+_SHORTEST_UNIQUE_ID = 12  # `call_1` is a counter, which other conversations use too
+
+
+def read_calls(
+    path: Path, reading: Reading, *, encoding: str | None, skip_bad: bool, tick: Callable[[], None]
+) -> Iterator[Attempt]:
+    """They are sorted in a private temporary file, which keeps memory constant."""
+    names = {name for one in reading.live.actions.values() for name in Shape.of(one.args_schema).properties}
+    for name in reading.supplied.keys() - names:
+        raise SetupError(f"--set: no action has an argument {name!r}{suggest(name, names)}")
+    latest, remarks = float("-inf"), reading.remarks
+    with closing(sqlite3.connect("")) as spool:
+        spool.execute("CREATE TABLE calls (at REAL, identity TEXT UNIQUE, attempt BLOB)")
+        for identity, attempt in _attempts(path, reading, encoding, skip_bad):
+            tick()
+            at = attempt.at.timestamp() if attempt.at else None
+            row = (at, identity, _packed(attempt))
+            if not spool.execute("INSERT OR IGNORE INTO calls VALUES (?, ?, ?)", row).rowcount:
+                remarks.leave_out("repeats of a call with the same id and arguments", attempt.where)
+            elif at is not None:
+                if at < latest:
+                    remarks.note("out of time order, so sorted", attempt.where)
+                latest = max(latest, at)
+        for (packed,) in spool.execute("SELECT attempt FROM calls ORDER BY at, rowid"):
+            yield _unpacked(packed)
+
+
+def _packed(attempt: Attempt) -> bytes:
+    """As plain values, which is several times quicker than pickling the models."""
+    steps = [(dict(vars(step.request)), step.facts) for step in attempt.steps]
+    rest = (attempt.requester, attempt.at, attempt.decided, attempt.settled)
+    return pickle.dumps((attempt.where, attempt.action, steps, rest, attempt.came_to_nothing_at))
+
+
+def _unpacked(packed: bytes) -> Attempt:
+    where, action, steps, rest, released = pickle.loads(packed)  # only ever what `_packed` has just made
+    made = tuple(Step(Request(**request), facts) for request, facts in steps)
+    requester, at, decided, settled = rest
+    return Attempt(where, action, made, requester, at, decided, settled, came_to_nothing_at=released)
+
+
+def _attempts(
+    path: Path, reading: Reading, encoding: str | None, skip_bad: bool
+) -> Iterator[tuple[str | None, Attempt]]:
+    def bad(where: str, error: Unreadable) -> None:
+        if not skip_bad:
+            raise SetupError(f"{path}: {where}: {error} (--skip-bad leaves such rows out)")
+        reading.remarks.leave_out(f"unreadable: {error}", where)
+
+    for place, record in read_records(path, encoding):
+        try:
+            if isinstance(record, Unreadable):
+                raise record
+            if not (calls := calls_in(record)):
+                reading.remarks.leave_out("rows with no tool call", place)
+        except Unreadable as error:
+            bad(place, error)
+            continue
+        for number, found in enumerate(calls, 1):
+            where = f"{place}, call {number}" if len(calls) > 1 else place
+            name = str(found.record[found.keys["action"]]).strip()
+            if name not in reading.live.actions and len(alike := _alike(name, reading.live)) == 1:
+                reading.remarks.note(f"{name!r} was taken as {alike[0]}", where)
+                name = alike[0]
+            if name not in reading.live.actions:
+                reading.remarks.leave_out(f"{name!r} is not an action of the config", where)
+                continue
+            try:
+                yield _identity(found, name), reading.attempt(found, reading.live.actions[name], where)
+            except Unreadable as error:
+                bad(where, error)
+
+
+def _alike(name: str, live: Live) -> list[str]:
+    return [known for known in live.actions if plain(known) == plain(name).rstrip(".")]
+
+
+def _identity(found: Found, name: str) -> str | None:
+    """A log of requests repeats the conversation so far in each."""
+    if len(found.id or "") < _SHORTEST_UNIQUE_ID:
+        return None
+    return ascii((found.id, name, found.record.get(found.keys.get("args", ""))))
+
+
+def with_facts(
+    attempts: Iterable[Attempt], live: Live, remarks: Remarks, *, fetch: bool
+) -> Iterator[Attempt]:
+    with asyncio.Runner() as runner:
+        try:
+            for number, attempt in enumerate(attempts):
+                if attempt.settled or attempt.steps[0].facts is not None:
+                    yield attempt
+                elif fetch:
+                    remarks.note("facts were fetched now, and may have been others then", attempt.where)
+                    yield runner.run(_inspected(attempt, live, f"backtest_{number}"))
+                else:
+                    remarks.note("no facts, so `inspect` might have refused it (--inspect)", attempt.where)
+                    yield attempt
+        finally:
+            runner.run(live.connections.close())
+
+
+async def _inspected(attempt: Attempt, live: Live, key: str) -> Attempt:
+    if attempt.action in live.config.unset:
+        raise live.config.unset[attempt.action]
+    action, request = live.actions[attempt.action], attempt.steps[0].request
+    call = Call(
+        proposal_id=key,
+        action=action.name,
+        args=request.model_copy(deep=True).args,
+        idempotency_key=key,
+        expected_version=None,
+        not_after=datetime.now(UTC) + action.timeout,
+    )
+    masking = masking_for(live, action.name, Masking(), request.args)
+    try:
+        found = await action.inspection(call)
+    except Outage as outage:
+        return replace(
+            attempt, settled=Verdict("not_judged", masking.hide(f"it can't be inspected: {outage}"))
+        )
+    step = Step(request, found.facts, found.refuse) if found else Step(request, {})
+    return replace(attempt, steps=(step,), masking=masking)

@@ -1,0 +1,100 @@
+"""The ledger's proposals as attempts to replay, oldest first. It only reads."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from signoff.ledger import tables as t
+from signoff.ledger.reader import Reader
+from signoff.ledger.store import Ledger
+from signoff.lifecycle.admission import request_at
+from signoff.model.errors import SetupError
+from signoff.model.hooks import Inspection
+from signoff.model.ruling import Ruling
+from signoff.model.state import State, Status
+from signoff.trial.replay import Attempt, Decision, Step, Verdict
+from signoff.trial.tally import Remarks
+
+_PAGE = 200
+_CLEARED = (Status.APPROVED, Status.RUNNING, Status.PARTIAL, Status.SUCCEEDED, Status.FAILED, Status.STALE)
+_COOLING = "it can't be proposed again for "
+
+
+def read_ledger(url: str, remarks: Remarks) -> Iterator[Attempt]:
+    if url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists():
+        raise SetupError(f"There is no ledger at {url.removeprefix('sqlite:///')}; see --state and --config.")
+    p, after = t.proposals.c, -1
+    with closing(Ledger(url)) as ledger:
+        with ledger.reading() as reader:
+            last = reader.last_seq()
+        while True:
+            # A short transaction for each page, so that a long replay holds nothing back in a live ledger.
+            with ledger.reading() as reader:
+                reader.hold_still()
+                query = sa.select(p.seq, p.state).where(p.seq > after, p.seq <= last).order_by(p.seq)
+                rows = reader.connection.execute(query.limit(_PAGE)).all()
+                page = [_attempt(reader, State.model_validate_json(row.state), remarks) for row in rows]
+            if not rows:
+                return
+            yield from filter(None, page)
+            after = rows[-1].seq
+
+
+def _attempt(reader: Reader, state: State, remarks: Remarks) -> Attempt | None:
+    ruling = state.ruling
+    if state.kind in ("question", "notice") or state.plan_id or ruling is None:
+        why = "steps, which count with their plan" if state.plan_id else "proposals that policy never judged"
+        remarks.leave_out(why if state.kind in ("action", "plan") else "questions and notices", state.id)
+        return None
+    steps, by_approver = _steps(state), state.supersedes and state.origin.actor != state.requester
+    had_effect = state.may_have_effect or state.status is Status.PARTIAL
+    return Attempt(
+        where=state.id,
+        action=state.request.action,
+        steps=steps,
+        requester=state.requester,
+        at=state.received_at,
+        decided=_decision(reader, state),
+        is_plan=state.kind == "plan",
+        recorded=_recorded(state, ruling),
+        barred=tuple(filter(None, (state.request.on_behalf_of, *state.editors))),
+        was_chosen=bool(state.parent),
+        always_asks=ruling.demands if by_approver else (),
+        cooling=ruling.rule is None and _COOLING in (ruling.message or ""),
+        came_to_nothing_at=None if had_effect else state.ended_at,
+        failed=state.status in (Status.FAILED, Status.STALE),
+        masking=state.masking,
+    )
+
+
+def _steps(state: State) -> tuple[Step, ...]:
+    found = state.inspection
+    pairs = [(state.request, found)]
+    if state.kind == "plan":
+        records = (found and found.records) or [found and found.model_dump()] * len(
+            state.request.args["steps"]
+        )
+        pairs = [(request_at(state, n), one and Inspection(**one)) for n, one in enumerate(records)]
+    # With no inspection, the action had no `inspect` then, and policy saw no facts.
+    return tuple(Step(request, one.facts, one.refuse) if one else Step(request, {}) for request, one in pairs)
+
+
+def _recorded(state: State, ruling: Ruling) -> Verdict:
+    never_met = state.status is Status.DENIED and ruling.demands and not (state.told or state.votes)
+    if ruling.effect == "deny" or never_met:
+        return Verdict("denied", "", ruling)
+    return Verdict("asked" if ruling.demands else "allowed", "", ruling)
+
+
+def _decision(reader: Reader, state: State) -> Decision | None:
+    if state.status is Status.REJECTED:
+        return "rejected"
+    if state.status is Status.SUPERSEDED:
+        successor = reader.find(state.superseded_by or "")
+        chose_another = any(vote.decision == "answer" for vote in state.votes)
+        return (
+            "changed" if chose_another or (successor and successor.origin.actor != state.requester) else None
+        )
+    return "approved" if state.approvers and (state.claim or state.status in _CLEARED) else None

@@ -1,0 +1,37 @@
+"""A policy file with its lines, and the warnings about it."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from signoff.config.document import Document, read_file
+from signoff.config.files import load_policy
+from signoff.config.live import Live
+from signoff.model.values import JsonObject
+from signoff.policy.lint import Known, lint
+from signoff.policy.rules import Policy
+
+
+@dataclass(frozen=True)
+class PolicyFile:
+    policy: Policy
+    document: Document
+
+    @classmethod
+    def load(cls, live: Live, path: Path | None = None) -> Self:
+        path = path or live.config.policy_path
+        data = read_file(path)
+        policy, document = load_policy(path, data, live.policy.scopes, live.roles), Document(path, data)
+        if isinstance(document.value, list):
+            document.wrap("rules")
+        return cls(policy, document)
+
+    def warnings(self, live: Live) -> list[JsonObject]:
+        known = {
+            name: Known(action.args_schema, action.facts_schema, action.inspect is not None)
+            for name, action in live.actions.items()
+        }
+        return [
+            {"kind": found.kind, "message": str(self.document.error(found.at, found.problem))}
+            for found in lint(self.policy, known, live.directory)
+        ]
