@@ -17,6 +17,7 @@ from signoff.trial.columns import plain
 from signoff.trial.finding import Found, unpacked
 from signoff.trial.records import Cell
 from signoff.trial.replay import Attempt, Decision, Step, Verdict
+from signoff.trial.shortcuts import normal_already
 from signoff.trial.spellings import Spellings, Unreadable, truth
 from signoff.trial.tally import Remarks
 
@@ -40,6 +41,11 @@ class Reading:
 
     def __post_init__(self) -> None:
         self._field: Callable[..., tuple[tuple[str, ...], Shape] | None] = lru_cache(1024)(self._find_field)
+        # Only where the config declares it: a model in Python may check more than its schema says.
+        self._normal = {
+            name: (normal_already(one.args), normal_already(one.facts))
+            for name, one in self.live.settings.actions.items()
+        }
 
     def attempt(self, found: Found, action: Definition, where: str) -> Attempt:
         parts, loose = self._parts(found, action, where)
@@ -48,13 +54,17 @@ class Reading:
             self.remarks.note(f"no requester, so taken as {self.requester}'s (--requester)", where)
         requester, facts = str(parts.get("requester", self.requester)), self._facts(parts, loose)
         confidence, evidence = self._confidence(parts.get("confidence")), _evidence(parts.get("evidence"))
+        normal = self._normal.get(action.name)
         try:
-            args = normalise_args(self.live, action.name, self._args(action, parts, loose))
+            args = self._args(action, parts, loose)
+            if not (normal and normal[0](args)):
+                args = normalise_args(self.live, action.name, args)
         except (SignoffError, _Malformed) as error:
             why = f"{action.name}: {error.detail if isinstance(error, SignoffError) else error}"
             return Attempt(where, action.name, (), requester, time, decided, Verdict("invalid", why))
         try:
-            facts = facts if facts is None else action.normalise_facts(exact(facts, "facts"))
+            if facts is not None and not (normal and normal[1](facts)):
+                facts = action.normalise_facts(exact(facts, "facts"))
         except SignoffError as error:
             raise Unreadable(f"its facts don't fit the action's schema: {error.detail}") from None
         if action.inspect is None and facts:
@@ -180,6 +190,8 @@ def _decision(given: Json) -> Decision | None:
 
 
 def _evidence(given: Json) -> tuple[Json, ...]:
+    if given is None:
+        return ()
     if isinstance(given, str):
         given = unpacked(given, "evidence") if given.startswith("[") else [given]
     if not (isinstance(given or [], list) and all(isinstance(item, str | dict) for item in given or ())):

@@ -17,6 +17,7 @@ from signoff.policy.expressions import Scope
 from signoff.policy.plans import judge_plan
 from signoff.policy.rules import Policy, Usage
 from signoff.trial.counters import Counters
+from signoff.trial.shortcuts import quick
 
 Outcome = Literal["allowed", "asked", "denied", "invalid", "not_judged"]
 Decision = Literal["approved", "rejected", "changed"]
@@ -98,7 +99,7 @@ def _no_usage(charge: Charge, since: datetime, other_rules: frozenset[str]) -> f
 
 class Replay:
     def __init__(self, policy: Policy, directory: Directory) -> None:
-        self._policy = policy
+        self._policy = replace(policy, scopes={name: quick(s) for name, s in policy.scopes.items()})
         self._timeless = replace(policy, scopes={name: _Timeless(s) for name, s in policy.scopes.items()})
         windows = (rule.limit.spec.per for rules in policy.rules.values() for rule in rules if rule.limit)
         self._counters = Counters(max(windows, default=timedelta(0)))
