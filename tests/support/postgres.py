@@ -16,7 +16,7 @@ from signoff.worker.serving import free_port
 from support import until
 
 
-def _programs():
+def postgres_programs():
     for initdb in [
         *sorted(glob.glob("/usr/lib/postgresql/*/bin/initdb"), reverse=True),
         shutil.which("initdb"),
@@ -29,7 +29,7 @@ def _programs():
 @contextmanager
 def postgres_server():
     """Yields a function that makes a new database and returns its URL."""
-    programs, port = _programs(), free_port()
+    programs, port = postgres_programs(), free_port()
     who = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
     with tempfile.TemporaryDirectory(prefix="signoff-pg-") as folder:
         if who:

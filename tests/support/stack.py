@@ -7,7 +7,8 @@ import os
 import subprocess
 import sys
 import uuid
-from contextlib import closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from datetime import date, timedelta
 
 import httpx
@@ -307,3 +308,21 @@ class Stack:
         assert verified.returncode == 0, verified.stdout + verified.stderr
         lines = [line for process in processes for line in process.lines()]
         assert [line for line in lines if "exception" in line and line["event"] != "hook.failed"] == []
+
+
+def deployment(folder, provider, borrowed, ledger, **temporal):
+    """A project for separate processes, on the Temporal server of another stack."""
+    name = uuid.uuid4().hex
+    temporal |= {"address": borrowed.temporal_address, "task_queue": name}
+    stack = Stack(folder, provider, ledger, deployment=name, temporal=temporal, sweep_every="30s")
+    del stack.settings["actions"]["own_queue"]
+    stack.temporal_address = borrowed.temporal_address
+    stack.save()
+    return stack
+
+
+@contextmanager
+def together(*processes):
+    with ExitStack() as started, ThreadPoolExecutor() as pool:
+        list(pool.map(started.enter_context, processes))
+        yield processes

@@ -26,9 +26,9 @@ def is_current(connection: sa.Connection) -> bool:
     return bool(found == REVISIONS[-1])
 
 
-def upgrade(connection: sa.Connection) -> None:
+def upgrade(connection: sa.Connection, to: str = "head") -> None:
     from alembic import command, config  # slow to load, and seldom needed
 
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-    command.upgrade(settings, "head")
+    command.upgrade(settings, to)
