@@ -1,9 +1,10 @@
-# A config for separate API and worker processes. Add your people and actions, and a policy.yaml beside it.
+# A config for separate API and worker processes. Add your people and actions, and their rules in policy.yaml.
 deployment: production
 policy: policy.yaml
+public_url: ${SIGNOFF_PUBLIC_URL} # where people reach the inbox
 ledger: ${SIGNOFF_LEDGER_URL} # postgresql://user:password@host/database
 
-signing_key: /run/secrets/signoff-api.key # only the API reads it
+signing_key: /etc/signoff-key/api.key # only the API reads it
 api_keys:
   - public_key: ${SIGNOFF_API_PUBLIC_KEY}
 

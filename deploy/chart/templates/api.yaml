@@ -1,0 +1,1 @@
+{{ include "signoff.component" (dict "root" . "component" "api" "own" .Values.api) }}
