@@ -29,7 +29,7 @@ x-postgres: &postgres
   healthcheck:
     <<: *checks
     # Over TCP: while it creates the database, it answers on its socket alone.
-    test: [CMD, pg_isready, --host, 127.0.0.1]
+    test: [CMD-SHELL, "pg_isready --host 127.0.0.1 --username $$POSTGRES_USER"]
 
 services:
   migrate:
