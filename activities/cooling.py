@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from signoff.ledger.reader import Reader
 from signoff.lifecycle.draft import saying
 from signoff.model.durations import spell_duration
+from signoff.model.ruling import COOLING
 from signoff.model.state import State, Status
 
 
@@ -28,7 +29,7 @@ def cooling(reader: Reader, state: State, now: datetime, cool_down: timedelta) -
                 and earlier.request.on_behalf_of == state.request.on_behalf_of
             )
             fate = _fate(last, bool(edits)) if is_own else "a person has just turned down the same request"
-            return f"it can't be proposed again for {spell_duration(left)}, because {fate}"
+            return f"{COOLING}{spell_duration(left)}, because {fate}"
     return None
 
 

@@ -9,7 +9,7 @@ from cel_expr_python import cel
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE, QUESTION
-from signoff.model.ruling import DEFAULT_EXPIRY, Charge, Demand, Effect, Ruling
+from signoff.model.ruling import DEFAULT_EXPIRY, RULE_FAILED, Charge, Demand, Effect, Ruling
 from signoff.model.state import Request
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, exact, fingerprint, tame
 from signoff.policy.expressions import Expression, ExpressionError, Scope
@@ -119,7 +119,7 @@ class Policy:
                     return _noting(rule.ruling, used_up)
                 charge = rule.limit.charge(values)
             except ExpressionError as error:
-                failed = self.deny(f"the rule could not be evaluated: {tame(str(error))}")
+                failed = self.deny(f"{RULE_FAILED}: {tame(str(error))}")
                 return failed.model_copy(update={"rule": rule.ruling.rule, "source": rule.ruling.source})
             if rule.limit.has_room(charge, usage, now):
                 return rule.ruling.model_copy(update={"charge": charge})

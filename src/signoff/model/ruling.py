@@ -8,6 +8,9 @@ from pydantic import Field
 from signoff.model.values import Frozen, JsonObject
 
 DEFAULT_EXPIRY = timedelta(minutes=30)
+# Backtests know these denials by their words, in stored rulings too.
+COOLING = "it can't be proposed again for "
+RULE_FAILED = "the rule could not be evaluated"
 
 Effect = Literal["allow", "deny", "require_approval"]
 Level = Literal["silent", "notify", "confirm", "escalate"]

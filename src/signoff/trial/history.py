@@ -12,14 +12,13 @@ from signoff.ledger.store import Ledger
 from signoff.lifecycle.admission import request_at
 from signoff.model.errors import SetupError
 from signoff.model.hooks import Inspection
-from signoff.model.ruling import Ruling
+from signoff.model.ruling import COOLING, Ruling
 from signoff.model.state import State, Status
 from signoff.trial.replay import Attempt, Decision, Step, Verdict
 from signoff.trial.tally import Remarks
 
 _PAGE = 200
 _CLEARED = (Status.APPROVED, Status.RUNNING, Status.PARTIAL, Status.SUCCEEDED, Status.FAILED, Status.STALE)
-_COOLING = "it can't be proposed again for "
 
 
 def read_ledger(url: str, remarks: Remarks) -> Iterator[Attempt]:
@@ -62,7 +61,7 @@ def _attempt(reader: Reader, state: State, remarks: Remarks) -> Attempt | None:
         barred=tuple(filter(None, (state.request.on_behalf_of, *state.editors))),
         was_chosen=bool(state.parent),
         always_asks=ruling.demands if by_approver else (),
-        cooling=ruling.rule is None and _COOLING in (ruling.message or ""),
+        cooling=ruling.rule is None and COOLING in (ruling.message or ""),
         came_to_nothing_at=None if had_effect else state.ended_at,
         failed=state.status in (Status.FAILED, Status.STALE),
         masking=state.masking,

@@ -9,7 +9,7 @@ from cel_expr_python import cel
 
 from signoff.model.directory import Directory
 from signoff.model.masking import Masking
-from signoff.model.ruling import Charge, Demand, Level, Ruling, Thresholds
+from signoff.model.ruling import RULE_FAILED, Charge, Demand, Level, Ruling, Thresholds
 from signoff.model.state import Request
 from signoff.model.values import JsonObject
 from signoff.policy import grading, lint
@@ -23,7 +23,6 @@ Outcome = Literal["allowed", "asked", "denied", "invalid", "not_judged"]
 Decision = Literal["approved", "rejected", "changed"]
 
 NO_TIME, NO_FACTS = "it has no time, and its rule needs one", "it has no facts, and its rule needs them"
-_FAILED = "the rule could not be evaluated"
 _UNMASKED = Masking()
 _SOME_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
@@ -132,7 +131,7 @@ class Replay:
         facts = cast(JsonObject, step.facts)
         ruling = policy.judge(step.request, attempt.requester, facts, attempt.at or _SOME_TIME, usage)
         if ruling.effect == "deny" and ruling.source:
-            failed = (ruling.message or "").startswith(_FAILED)
+            failed = (ruling.message or "").startswith(RULE_FAILED)
             needs_facts = (
                 lint.mentions(ruling.source, "facts") if failed else ruling.source["effect"] != "deny"
             )
