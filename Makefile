@@ -17,7 +17,7 @@ demo: $(READY)
 	$(BIN)/signoff demo
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
