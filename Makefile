@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: install demo test lint format constraints
+.PHONY: install demo test chaos lint format constraints
 
 install: $(READY)
 
@@ -18,6 +18,10 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# make chaos SEED=7 PROPOSALS=200 GUARD_OFF=once; see docs/chaos.md.
+chaos: $(READY)
+	PYTHONPATH=tests $(BIN)/python -m chaos $(SEED:%=--seed %) $(PROPOSALS:%=--proposals %) $(GUARD_OFF:%=--guard-off %) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
