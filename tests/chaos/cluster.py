@@ -15,7 +15,7 @@ from pathlib import Path
 
 import httpx
 import psycopg
-from support.postgres import _programs
+from support.postgres import postgres_programs
 from support.stack import Stack, environment
 
 from chaos import script
@@ -79,7 +79,7 @@ class Process:
 
 class Postgres(Process):
     def __init__(self, folder, home, port):
-        programs, self._home = _programs(), home
+        programs, self._home = postgres_programs(), home
         self._who = {"user": "nobody"} if os.geteuid() == 0 else {}  # it refuses to run as root
         if self._who:
             shutil.chown(home, "nobody")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from chaos.script import PROVIDER_FAULTS, STRIKES
 from support import until
-from support.postgres import _programs
+from support.postgres import postgres_programs
 from support.stack import environment
 
 pytestmark = pytest.mark.timeout(600)
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.timeout(600)
 
 @contextmanager
 def chaos(folder, *words):
-    _programs()  # skips without PostgreSQL
+    postgres_programs()  # skips without PostgreSQL
     path = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]))
     command = [sys.executable, "-m", "chaos", "--seed", "1", "--logs", folder, *words]
     output = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
