@@ -21,6 +21,7 @@ from signoff.desk.courier import Courier
 from signoff.encryption import encrypting
 from signoff.ledger.store import Ledger, LedgerDown
 from signoff.model.state import Event, State
+from signoff.worker import history_keys
 from signoff.worker.logs import log_event
 from signoff.worker.metrics import Metrics
 from signoff.worker.sdk_metrics import sdk_metrics
@@ -89,6 +90,7 @@ async def open_desk(
     ledger = Ledger(live.config.ledger_url(state), observe, courier.rouse)
     try:
         await asyncio.to_thread(ledger.prepare, live.settings.deployment, migrate=migrate)
+        await ledger.write(lambda writer: history_keys.remember(writer, live.settings.temporal.encryption))
         ledger.listen()
         metrics.watch(ledger)
         desk = Desk(live, ledger, courier)

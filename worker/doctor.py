@@ -19,6 +19,7 @@ from signoff.ledger.reader import Reader
 from signoff.ledger.store import Ledger
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SetupError, SignoffError
+from signoff.worker import history_keys
 from signoff.worker.assembly import connect
 from signoff.workflows import wire
 
@@ -68,6 +69,7 @@ def _ledger(live: Live, state: Path) -> Iterator[Finding]:
             yield Finding(
                 "ledger", "ok", f"{reader.connection.dialect.name}, with {reader.last_seq()} events"
             )
+            history_keys.check(reader, live.settings.temporal.encryption)
             yield from _within(live, reader, datetime.now(UTC))
     except SetupError as error:
         yield Finding("ledger", "failed", str(error))

@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from temporalio.client import Client
+from temporalio.service import RPCError
 
 from signoff.api import create_app, create_health_app
 from signoff.chat import chat_doors
@@ -160,9 +161,15 @@ async def worker(
 
 async def reconcile_restored(config: Path, state: Path) -> Counter[str]:
     live = _live(config, state)
-    client = await connect(live.settings.temporal, lazy=False)
+    client = await connect(live.settings.temporal, lazy=True)
     async with open_desk(live, state, client, eager=False) as (desk, _):
-        return await restoring.reconcile(desk)
+        try:
+            return await restoring.reconcile(desk)
+        except (RPCError, RuntimeError) as error:
+            raise SetupError(
+                f"Everything is paused, but Temporal at {client.service_client.config.target_host} did not"
+                f" answer. Run this again before you resume. ({error})"
+            ) from None
 
 
 @asynccontextmanager

@@ -5,50 +5,68 @@ from collections.abc import AsyncIterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from itertools import count, takewhile
 
 import structlog
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
-from temporalio.service import RPCError
 
 from signoff.desk import LOST, Desk
 from signoff.ledger import heartbeats
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.lifecycle.messages import Restored
-from signoff.model.state import Event, Sender
+from signoff.model.state import Event, Sender, Status, child_id, successor_id
 from signoff.workflows import wire
 
 log = structlog.get_logger()
 
 _MARGIN = timedelta(seconds=10)
-_WITH_EFFECT = ("succeeded", "partial")
+_WITH_EFFECT = ("succeeded", "partial", "failed")  # a provider may have contradicted a failure since
 
 
 async def is_behind(desk: Desk) -> bool:
     """A workflow completes only once the ledger has ended its proposal, so one that is ahead shows it."""
-    async for run in _runs(desk, running=False):
-        if run.status is WorkflowExecutionStatus.COMPLETED:
-            state = await desk.ledger.read(partial(Reader.find, proposal_id=run.id))
-            if state is None or not state.final:
-                return True
+    seen = await desk.ledger.read(partial(heartbeats.last, queue=desk.courier.task_queue))
+    since = (seen - _MARGIN if seen else datetime(2000, 1, 1, tzinfo=UTC)).isoformat()
+    async for run in _runs(desk, f" AND ExecutionStatus = 'Completed' AND CloseTime >= '{since}'"):
+        state = await desk.ledger.read(partial(Reader.find, proposal_id=run.id))
+        if state is None or not state.final:
+            return True
     return False
 
 
 async def reconcile(desk: Desk) -> Counter[str]:
-    """Counts the proposals by what became of them. It is safe to repeat."""
+    """Counts the proposals by what became of them. It is safe to repeat.
+
+    It reads all that Temporal keeps, since a ledger that has been in use again can't say when it fell behind.
+    """
     reason = "the ledger was restored from a backup"
     await desk.ledger.write(lambda writer: writer.pause(None, None, reason, Sender()))
     known: dict[str, Restored] = {}
-    async for run in _runs(desk, running=True):
+    children: dict[str, int] = {}
+    async for run in _runs(desk):
         state = await desk.ledger.read(partial(Reader.find, proposal_id=run.id))
         if state is None or not state.final:
             found, other = await _what_it_did(desk, run), known.get(run.id, Restored(False))
             known[run.id] = Restored(
                 found.may_have_run or other.may_have_run, found.ended_as or other.ended_as
             )
+            children[run.id] = len(state.children) if state else 0
     for proposal_id in await desk.ledger.read(Reader.open_ids):
         known.setdefault(proposal_id, Restored(may_have_run=True))  # Temporal has lost it too
-    counts = Counter([await desk.ledger.write(partial(_take, desk, *pair)) for pair in known.items()])
+
+    def led_to_an_effect(proposal_id: str) -> bool:
+        """Itself, or through a revision, step or alternative that the ledger has lost."""
+        if proposal_id not in known:
+            return False
+        later = (child_id(proposal_id, number) for number in count(children.get(proposal_id, 0)))
+        heirs = (successor_id(proposal_id), *takewhile(known.__contains__, later))
+        return known[proposal_id].may_have_run or any(map(led_to_an_effect, heirs))
+
+    counts: Counter[str] = Counter()
+    for proposal_id, found in known.items():
+        message = Restored(led_to_an_effect(proposal_id), found.ended_as)
+        counts[await desk.ledger.write(partial(_take, desk, proposal_id, message))] += 1
     await desk.ledger.write(lambda writer: writer.announce(Event("restored", data=dict(counts))))
     log.error(
         "ledger.restored", **counts, advice="settle what is unknown, check tokens and absences, then resume"
@@ -58,30 +76,25 @@ async def reconcile(desk: Desk) -> Counter[str]:
 
 def _take(desk: Desk, proposal_id: str, found: Restored, writer: Writer) -> str:
     state = writer.find(proposal_id)
+    if found.may_have_run and (state is None or state.status is Status.RUNNING):
+        writer.set(LOST + proposal_id, found.ended_as or "")
     if state is None:
-        if found.may_have_run:
-            writer.set(LOST + proposal_id, found.ended_as or "")
         return "lost_and_may_have_run" if found.may_have_run else "lost"
     status = desk.apply(writer, state, found).state.status
     writer.stirred += [] if status is state.status else [proposal_id]
     return "unchanged" if status is state.status else status.value
 
 
-async def _runs(desk: Desk, *, running: bool) -> AsyncIterator[WorkflowExecution]:
-    """Since this ledger last saw a worker."""
-    queue = desk.courier.task_queue
-    seen = await desk.ledger.read(partial(heartbeats.last, queue=queue))
-    since = (seen - _MARGIN if seen else datetime(2000, 1, 1, tzinfo=UTC)).isoformat()
-    which = f"CloseTime >= '{since}'" + " OR ExecutionStatus = 'Running'" * running
-    async for run in desk.courier.client.list_workflows(f"WorkflowType = '{wire.PROPOSAL}' AND ({which})"):
-        if run.task_queue == queue:
+async def _runs(desk: Desk, which: str = "") -> AsyncIterator[WorkflowExecution]:
+    async for run in desk.courier.client.list_workflows(f"WorkflowType = '{wire.PROPOSAL}'{which}"):
+        if run.task_queue == desk.courier.task_queue:
             yield run
 
 
 async def _what_it_did(desk: Desk, run: WorkflowExecution) -> Restored:
     client = desk.courier.client
     handle = client.get_workflow_handle(run.id, run_id=run.run_id, result_type=wire.Outcome)
-    with suppress(RPCError):  # its history has just been deleted
+    with suppress(Exception):  # its history has just been deleted, or can't be decoded
         if run.status is WorkflowExecutionStatus.COMPLETED:
             outcome: wire.Outcome = await handle.result()
             return Restored(outcome.status in _WITH_EFFECT, outcome.status)

@@ -89,7 +89,7 @@ class ProposalWorkflow:
             retry_policy=_RETRY,
         )
         if self._standing is before:  # the ledger's latest word, even if a restore has set it back
-            self._standing = receipt.standing or before
+            self._standing = receipt.standing or (before if message else None)
         elif receipt.standing:
             self._adopt(receipt.standing)
         return receipt

@@ -174,6 +174,15 @@ def test_a_port_that_is_taken_is_a_clear_error(replicas):
     )
 
 
+@pytest.mark.parametrize("encryption", [None, {"keys": {"old": KEYS["new"]}}])
+def test_a_process_with_a_wrong_encryption_key_or_none_refuses_to_start(replicas, encryption):
+    temporal = replicas.settings["temporal"] | {"encryption": encryption}
+    given = {name: value for name, value in temporal.items() if value}
+    (replicas.folder / "wrong.yaml").write_text(json.dumps(replicas.settings | {"temporal": given}))
+    done = replicas.cli("worker", "--config", "wrong.yaml")
+    assert (done.returncode, "encrypt" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
 def test_both_kinds_of_key_rotate_under_a_pending_proposal_and_the_history_stays_sealed(replicas, order):
     proposal = replicas.approve(replicas.propose(order, plan="two"))
     assert ("workers", "ok") in findings(replicas)

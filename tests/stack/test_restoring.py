@@ -1,5 +1,6 @@
 """The steps of deploy/backups.md, read from that page and run."""
 
+import json
 import os
 import re
 import sqlite3
@@ -14,6 +15,7 @@ from support.postgres import postgres_programs
 from support.stack import Process, deployment, environment, signoff, together
 
 from signoff.ledger import migrations
+from signoff.worker.serving import free_port
 
 ROOT = Path(__file__).parents[2]
 
@@ -88,6 +90,39 @@ def test_a_worker_notices_a_restore_that_nobody_told_it_of(tmp_path, provider, d
         with worker:
             assert (stack.get(proposal).status, len(stack.gate("operator").pauses())) == ("unknown", 1)
     assert order.paid == [48_700]
+
+
+def test_a_restore_follows_revisions_and_plans_and_is_not_fooled_by_later_heartbeats(tmp_path, provider, dev):
+    stack = deployment(tmp_path, provider, dev, None)
+    revised, lost, planned = (provider.order(deduplicates=False, version=None) for _ in range(3))
+    declined = provider.order(always={"execute": (402, {})})
+    with (
+        together(Process(tmp_path, "api", "--port", stack.port), Process(tmp_path, "worker")),
+        closing(sqlite3.connect(stack.state / "ledger.db")) as ledger,
+        closing(sqlite3.connect("")) as backup,
+    ):
+        first = stack.propose(revised, action="blind")
+        plan = stack.plan(*(("blind", stack.args(order)) for order in (planned, declined)))
+        ledger.backup(backup)
+        for proposal in (first, stack.propose(lost, action="blind", key="lost")):
+            stack.finished_history(stack.approve(stack.revise(proposal, amount_minor=9000)))
+        stack.stuck(stack.approve(plan))
+        backup.execute("UPDATE workers SET seen_at = ?", ["2999-01-01 00:00:00.000000"]).connection.commit()
+        backup.backup(ledger)
+
+        down = stack.cli("migrate", "--restored", "--config", elsewhere(stack))
+        assert (down.returncode, "Everything is paused, but Temporal at" in down.stderr) == (1, True)
+        assert stack.cli("migrate", "--restored").returncode == 0
+        stack.gate("operator").resume()
+        for proposal in (first, plan, stack.propose(lost, action="blind", key="lost")):
+            assert stack.get(proposal).status == "unknown"
+    assert (revised.paid, lost.paid, planned.paid) == ([9000], [9000], [48_700])
+
+
+def elsewhere(stack):
+    temporal = stack.settings["temporal"] | {"address": f"127.0.0.1:{free_port()}"}
+    (stack.folder / "down.yaml").write_text(json.dumps(stack.settings | {"temporal": temporal}))
+    return "down.yaml"
 
 
 def test_an_older_ledger_is_refused_until_the_upgrade_steps_are_followed(tmp_path, provider):

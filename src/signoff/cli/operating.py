@@ -153,13 +153,17 @@ def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
 @options.config
 @options.state
 def revoke_token(which: str, config: Path | None, state: Path) -> None:
-    """End one token, or all of an owner's, at once; and the inbox sessions that began with them."""
+    """End a token, given itself or its id, or all of an owner's. Their inbox sessions end too."""
     from signoff.config.files import load_config
     from signoff.config.places import config_or_shop
     from signoff.ledger import tokens
 
     with _ledger(load_config(config_or_shop(config)), state) as ledger, ledger.writing() as writer:
-        found = [each for each in tokens.listed(writer) if which in (each.id, each.name)]
+        found = [
+            each
+            for each in tokens.listed(writer)
+            if which in (each.id, each.name) or each.hash == tokens.hash_of(which)
+        ]
         for each in found:
             tokens.revoke(writer, each)
     if not found:

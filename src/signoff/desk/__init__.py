@@ -66,8 +66,11 @@ class Desk:
         return step
 
     def doubt_if_lost(self, writer: Writer, state: State) -> State:
-        """A restored ledger lacks proposals that have run, and the same key gives the same id again."""
-        if writer.setting(LOST + state.id) is None:
+        """A restored ledger lacks proposals that have run, and the same key gives the same id again.
+
+        A step's id depends on what came before it, so every new step of such a plan is in doubt.
+        """
+        if all(writer.setting(LOST + each) is None for each in (state.id, state.plan_id) if each):
             return state
         return self.apply(writer, state, Restored(may_have_run=True)).state
 
