@@ -4,6 +4,7 @@ import base64
 import json
 import runpy
 import shutil
+import socket
 import ssl
 import threading
 from contextlib import ExitStack, contextmanager
@@ -218,6 +219,13 @@ def test_an_oauth_token_is_kept_and_renewed_when_it_is_refused(gated, api):
     assert api.requests[0]["body"] == "grant_type=client_credentials&scope=pay"
     used = [request["headers"]["Authorization"] for request in api.requests if "refunds" in request["line"]]
     assert used == ["Bearer issued-1", "Bearer issued-1", "Bearer issued-2"]
+
+
+def test_a_silent_token_server_is_no_attempt(gated, api):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"http://127.0.0.1:{silent.getsockname()[1]}/token"
+        oauth = {"token_url": url, "client_id": "me", "client_secret": "${SECRET}"}
+        assert (gated({"auth": {"oauth": oauth}, "timeout": "2s"})().status, api.requests) == ("approved", [])
 
 
 def self_signed(path):

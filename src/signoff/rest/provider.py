@@ -1,5 +1,6 @@
 """Requests to one provider, with its credentials. Whatever comes back has had them blanked."""
 
+import asyncio
 import base64
 import re
 import ssl
@@ -121,7 +122,11 @@ class Provider:
             return {"Authorization": f"Basic {_basic(auth.basic.username, auth.basic.password)}"}
         if auth.oauth and self._token[1] <= monotonic():
             try:
-                self._token = await self._new_token(auth.oauth)
+                # It gives up before the hook does, whose own timeout would make the attempt unclear.
+                async with asyncio.timeout(self._settings.timeout.total_seconds() / 2):
+                    self._token = await self._new_token(auth.oauth)
+            except TimeoutError as error:
+                raise NoReply(f"no OAuth token: {describe(error)}", sent=False) from None
             except NoReply as error:
                 raise NoReply(f"no OAuth token: {error}", sent=False) from None
             self._secrets.add(self._token[0])
