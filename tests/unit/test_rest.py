@@ -47,7 +47,7 @@ class Echo(BaseHTTPRequestHandler):
         for name, value in headers.items():
             self.send_header(name, value)
         self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
+        self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
 
     do_POST = do_PUT = do_DELETE = do_GET
 
@@ -188,6 +188,16 @@ def test_inspect_maps_its_gets_and_the_version_goes_into_if_match(gated, api, st
 def test_a_missing_target_denies_and_an_outage_or_an_odd_reply_holds(gated, api, reply, status):
     api.replies["GET /orders/A"] = [(*reply, {})] * 9
     assert gated(inspect={"get": "/orders/{id}", "version": "body.version"})().status == status
+
+
+@pytest.mark.parametrize(
+    ("found", "status"),
+    [(b'[{"id": 1}]', "succeeded"), (b"<html>Back soon</html>", "unknown"), (b'[{"id": ', "unknown")],
+)
+def test_a_lookup_takes_no_page_or_broken_json_for_its_answer(gated, api, found, status):
+    api.replies["POST /orders/A/refunds"] = [(502, {}, {})]
+    api.replies["GET /refunds"] = [(200, found, {})] * 9
+    assert gated(lookup={"get": "/refunds", "applied": "size(body) > 0"})().status == status
 
 
 @pytest.mark.parametrize(

@@ -84,6 +84,11 @@ class Reads:
             raise _NotFound
         if answer.status != 200:
             raise NoReply(f"the GET of {name} was answered with {answer.status}", sent=True)
+        # Or `size(body) > 0` would be true of a maintenance page, and of a list too long to be read whole.
+        if isinstance(answer.body, str) and answer.body.lstrip("\ufeff \t\r\n").startswith(("<", "[", "{")):
+            raise NoReply(
+                f"the GET of {name} was answered with a page, or with JSON that can't be read", sent=True
+            )
         values.names.setdefault("headers", answer.headers)
         return answer.body
 
