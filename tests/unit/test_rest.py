@@ -109,6 +109,11 @@ def test_the_request_is_made_of_the_arguments_and_the_apis_shared_settings(gated
     assert (done.status, done.result["body"]) == ("succeeded", sent["body"])
 
 
+def test_an_api_may_have_its_own_content_type(gated, api):
+    gated(headers={"Content-Type": "application/vnd.api+json"})()
+    assert api.requests[0]["headers"]["Content-Type"] == "application/vnd.api+json"
+
+
 def test_a_form_is_nested_and_leaves_out_what_was_not_given(gated, api, refused):
     refund = gated(
         encoding="form",

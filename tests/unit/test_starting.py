@@ -114,6 +114,30 @@ def test_write_operations_become_actions_that_need_approval(tmp_path, monkeypatc
             live.actions["create_refund"].normalise_args(fine | wrong)
 
 
+def test_a_draft_sends_the_media_type_and_the_lists_that_the_document_asks_for(tmp_path):
+    (tmp_path / "api.yaml").write_text("""
+openapi: 3.1.0
+paths:
+  /a:
+    patch:
+      parameters:
+        - {in: header, name: Content-Type, required: true}
+        - {in: query, name: joined, explode: false, schema: {type: array}}
+        - {in: query, name: repeated, schema: {type: array}}
+      requestBody: {content: {application/merge-patch+json: {}}}
+    post:
+      requestBody: {content: {application/json-patch+json: {}, application/json: {}}}
+""")
+    assert run("init", tmp_path / "new", "--openapi", tmp_path / "api.yaml").exit_code == 0
+    drafts = Document(tmp_path, (tmp_path / "new" / "actions.yaml").read_bytes()).value["actions"]
+    assert [drafts[name]["rest"].get("headers") for name in ("patch_a", "post_a")] == [
+        {"Content-Type": "application/merge-patch+json"},
+        None,
+    ]
+    fields = drafts["patch_a"]["args"]["properties"]
+    assert (fields["joined"]["type"], fields["repeated"]["type"]) == ("string", "array")
+
+
 def test_a_draft_of_signoffs_own_api_calls_it(tmp_path, monkeypatch, local):
     (tmp_path / "api.json").write_bytes(local.http("GET", "/openapi.json").content)
     assert run("init", tmp_path / "new", "--openapi", tmp_path / "api.json", "--only", "pause").exit_code == 0

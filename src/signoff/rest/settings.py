@@ -10,7 +10,7 @@ from signoff.model.durations import Duration
 from signoff.policy.spec import Source
 from signoff.policy.written import Misfit, Written
 
-_OURS = {"host", "content-length", "transfer-encoding", "connection", "content-type", "accept-encoding"}
+_OURS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}
 
 
 def _header_name(name: str) -> str:

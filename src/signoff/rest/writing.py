@@ -60,7 +60,8 @@ class Write:
         except Unusable as error:
             return Reply(ending=Ending.FAILED, cause=f"nothing was sent: {error}")
         headers |= {settings.idempotency_header: call.idempotency_key} if settings.idempotency_header else {}
-        headers |= {} if content is None else {"Content-Type": _TYPES[settings.encoding]}
+        if content is not None and "content-type" not in map(str.lower, settings.headers):
+            headers["Content-Type"] = _TYPES[settings.encoding]
         try:
             return self._meaning(await self._provider.send(settings.method, url, headers, content), values)
         except NoReply as error:

@@ -10,6 +10,9 @@ from signoff.starter.spec import Spec, Undraftable
 
 WRITES = ("post", "put", "patch", "delete")
 _REFUSALS = (400, 401, 403, 404, 422)
+_IGNORED_HEADERS = ("accept", "content-type", "authorization")  # as parameters, by OpenAPI's own rule
+_BODIES = (r"^application/json(;|$)", "json", "x-www-form-urlencoded")  # the first is preferred
+_SEPARATORS = {"form": "commas", "spaceDelimited": "spaces", "pipeDelimited": "bars"}
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
@@ -59,29 +62,41 @@ class Operation:
         for (place, name), each in given.items():
             if place == "header" and re.search("idempoten", name, re.IGNORECASE):
                 rest["idempotency_header"] = name
-            elif place in ("header", "cookie") and each.get("required") and name.lower() != "authorization":
+            elif (
+                place in ("header", "cookie")
+                and each.get("required")
+                and name.lower() not in _IGNORED_HEADERS
+            ):
                 raise Undraftable(f"it needs the {place} {name}, and an argument can't set one")
             elif place in ("path", "query"):
                 if name in fields:
                     raise Undraftable(f"it has two parameters named {name}")
-                fields[name] = self.spec.schema(each.get("schema", {"type": "string"}), definitions)
+                fields[name] = self.spec.schema(self._as_sent(each), definitions)
                 required += [name] * bool(each.get("required") or place == "path")
                 query |= {name: _reference(name)} if place == "query" else {}
         return fields, required, rest | ({"query": query} if query else {})
 
+    def _as_sent(self, parameter: JsonObject) -> Json:
+        """A list would repeat its parameter, and a provider that wants it joined would drop values."""
+        schema, style = parameter.get("schema", {"type": "string"}), parameter.get("style", "form")
+        repeats = parameter.get("in") == "query" and parameter.get("explode", style == "form")
+        if self.spec.follow(schema).get("type") != "array" or repeats:
+            return schema
+        return {"type": "string", "description": f"Values separated by {_SEPARATORS.get(style, 'commas')}."}
+
     def _body(self, fields: JsonObject, required: list[str], definitions: JsonObject) -> JsonObject:
         request = self.spec.follow(self._own.get("requestBody"))
         content = request.get("content") or {}
-        kind = next(
-            (kind for test in ("json", "x-www-form-urlencoded") for kind in content if test in kind), None
-        )
+        kind = next((kind for test in _BODIES for kind in content if re.search(test, kind)), None)
         if kind is None and content and request.get("required"):
             raise Undraftable(f"its body is {next(iter(content))}, not JSON or a form")
         if kind is None:
             return {}
         given = (content[kind] or {}).get("schema", {})
         schema = self.spec.schema(self.spec.follow(given), definitions)
-        encoding = {} if "json" in kind else {"encoding": "form"}
+        encoding: JsonObject = {} if "json" in kind else {"encoding": "form"}
+        if "+json" in kind and "*" not in kind:
+            encoding["headers"] = {"Content-Type": kind}
         own = schema.get("properties")
         is_plain = schema.keys() <= {"type", "properties", "required", "additionalProperties", "description"}
         if (
