@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from signoff.cli import admin, explain, mcp, operating, policy, proposals, questions, serve, starting, upkeep
+from signoff.cli import admin, audit, explain, mcp, operating, policy, proposals, questions, serve, starting, upkeep
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.text import visible
 
@@ -29,7 +29,7 @@ _SECTIONS: dict[str, list[click.Command]] = {
         operating.token,
         admin.key,
         admin.channel,
-        admin.audit,
+        audit.audit,
     ],
 }
 

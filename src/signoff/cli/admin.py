@@ -2,14 +2,12 @@
 
 import json
 from contextlib import closing
-from dataclasses import asdict
 from pathlib import Path
 
 import click
 
 from signoff.cli import options
 from signoff.model.errors import SetupError, suggest
-from signoff.model.text import visible
 
 
 @click.group()
@@ -79,34 +77,3 @@ def send_sample(name: str, to: str, config: Path | None) -> None:
 
     asyncio.run(send())
     click.echo(f"Sent a sample to {to}, by {name}.")
-
-
-@click.group()
-def audit() -> None:
-    """Check the ledger."""
-
-
-@audit.command()
-@options.config
-@options.state
-@options.as_json
-def verify(config: Path | None, state: Path, as_json: bool) -> None:
-    """Check every hash chain and signature, and each proposal against its events."""
-    from signoff.config.files import load_config
-    from signoff.config.places import config_or_shop
-    from signoff.ledger.store import Ledger
-    from signoff.ledger.verify import verify as verify_ledger
-
-    url = load_config(config_or_shop(config)).ledger_url(state)
-    if url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists():
-        raise SetupError(f"There is no ledger at {url.removeprefix('sqlite:///')}; see --state and --config.")
-    with closing(Ledger(url)) as ledger, ledger.reading() as reader:
-        found = verify_ledger(reader)
-    if as_json:
-        click.echo(json.dumps({"intact": not found.findings, **asdict(found)}))
-    else:
-        verdict = "is NOT intact" if found.findings else "is intact"
-        summary = f"The ledger {verdict}. Proposals: {found.proposals}. Events: {found.events}."
-        click.echo("\n".join([*map(visible, found.findings), summary]))
-    if found.findings:
-        raise SystemExit(1)

@@ -9,7 +9,7 @@ from signoff.desk.arguments import generated_in, masking_for, normalise_alternat
 from signoff.ledger import throttle
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.admission import receive
-from signoff.lifecycle.draft import Step
+from signoff.lifecycle.draft import Step, refused
 from signoff.model.bodies import ProposalBody
 from signoff.model.envelope import Envelope, unverified
 from signoff.model.errors import SignoffError, check_key, invalid
@@ -97,6 +97,8 @@ def as_received(live: Live, arrival: Arrival, normal: Request, now: datetime) ->
 
 
 def _again(writer: Writer, known: State, arrival: Arrival) -> Step:
+    if known.erased_at:
+        return _after_erasure(writer, known, arrival.signed.envelope)
     origin = writer.origin(known)
     # As sent, too: a default may have changed since, or be made anew for each request.
     if _same(arrival.normal, known.request) or (origin and _same(arrival.sent, as_sent(origin))):
@@ -105,6 +107,20 @@ def _again(writer: Writer, known: State, arrival: Arrival) -> Step:
     if writer.verdict(known.id, arrival.signed.envelope.sender):  # its message id is taken too
         return Step(known, refusal=refusal)
     return writer.save_refusal(known, arrival.signed, refusal)
+
+
+def _after_erasure(writer: Writer, known: State, envelope: Envelope) -> Step:
+    """Another request must not be told of this one's success. Keeping the envelope would undo the erasure."""
+    origin = writer.origin(known)
+    if origin and origin.signature == envelope.signature:
+        return Step(known, repeat=True)
+    refusal = SignoffError(
+        "key_reused",
+        f"This key was used for {known.id}, which ended as {known.status} and has been erased, so the"
+        " requests can't be compared. Nothing ran again.",
+    )
+    writer.note(known, refused(envelope.sender, envelope.kind, refusal))
+    return Step(known, refusal=refusal)
 
 
 def _same(one: Request | SignoffError, other: Request) -> bool:

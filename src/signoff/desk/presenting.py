@@ -12,7 +12,7 @@ from signoff.model.values import JsonObject
 
 _AS_STORED = {"id", "status", "digest", "requester", "editors", "supersedes", "superseded_by"}
 _AS_STORED |= {"run_by", "children", "adjusters", "review_by"}
-_TIMES = {"received_at", "expires_at", "ended_at"}
+_TIMES = {"received_at", "expires_at", "ended_at", "erased_at"}
 
 
 def present(state: State) -> views.Proposal:
@@ -100,15 +100,19 @@ def _steps(state: State, calls: list[JsonObject]) -> list[views.Step]:
     ]
 
 
-def present_event(link: Link, state: State) -> views.Event:
+def shown_details(link: Link, state: State) -> JsonObject:
     stored = link.details
-    details = state.masking.hide(stored)
+    details: JsonObject = dict(state.masking.hide(stored))
     if "args" in stored:
         details["args"] = state.masking.args(stored["args"])
     if "alternatives" in stored:
         details["alternatives"] = _alternatives(state, stored["alternatives"])
     if state.masking.names:  # a limit's amount or group may be made of them
         details.pop("charge", None)
+    return details
+
+
+def present_event(link: Link, state: State) -> views.Event:
     return views.Event(
         id=f"e_{link.seq}",
         proposal_id=state.id,
@@ -116,5 +120,5 @@ def present_event(link: Link, state: State) -> views.Event:
         at=datetime.fromisoformat(link.at),
         actor=link.actor,
         door=link.door,
-        data=link.data | details,
+        data=link.data | shown_details(link, state),
     )

@@ -57,6 +57,7 @@ async def _card(me: Visit, state: State) -> Card:
     }
     steps = {name: lifecycle.step(state, message, directory, now) for name, message in tries.items()}
     can = {name for name, step in steps.items() if not (step.refusal or step.repeat)}
+    can -= {"revise"} if state.erased_at else set()  # the form would have nothing to start from
     asked = steps[
         "settle" if state.status is Status.UNKNOWN else "answer" if state.kind == "question" else "decide"
     ]
@@ -133,6 +134,8 @@ async def _revision_page(
 ) -> Response:
     state = await me.door.read(me.name, proposal_id)
     check_kind(state, "revised", "action", "plan")
+    if state.erased_at:
+        raise SignoffError("already_decided", "This proposal has been erased; make a new one.")
     groups = forms.groups(me.door.desk.live, state)
     status = HTTP_STATUS[error.code] if error else 200
     return me.page(

@@ -4,17 +4,25 @@ What people and providers said enters a link only as salted hashes, one for each
 Any of them can then be left out of a copy, and the chain still verifies.
 """
 
+import base64
 import json
+import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Self, cast
 
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import load_pem_private_key
+
+from signoff.model.envelope import Envelope, SigningKey
 from signoff.model.state import Event
-from signoff.model.values import Json, JsonObject, fingerprint
+from signoff.model.values import Json, JsonObject, canonical, fingerprint
 
 GATE = "gate"  # the chain of what concerns no one proposal
+ERASED = "erased"  # the event that accounts for details that are missing before it
 _ARGUMENT = "args."
 
 
@@ -37,9 +45,7 @@ class Link:
 
     @classmethod
     def of(cls, event: Event, chain: str, seq: int, at: datetime) -> Self:
-        details = dict(event.details)
-        details |= {_ARGUMENT + name: value for name, value in details.pop("args", {}).items()}
-        salted = {name: [secrets.token_hex(16), value] for name, value in details.items()}
+        salted = {name: [secrets.token_hex(16), value] for name, value in flattened(event.details).items()}
         by = event.sender
         when = at.isoformat(timespec="microseconds")
         return cls(
@@ -52,15 +58,15 @@ class Link:
         coded = {name: json.loads(row[name]) for name in ("data", "commitments")}
         return cls(**plain, **coded, salted=json.loads(row["details"] or "{}"))
 
-    def _hashed(self) -> JsonObject:
+    def hashed(self) -> JsonObject:
         return {name: value for name, value in vars(self).items() if name != "salted"}
 
     def hash(self, previous: str | None) -> str:
-        return fingerprint({**self._hashed(), "previous": previous})
+        return fingerprint({**self.hashed(), "previous": previous})
 
     def row(self, previous: str | None) -> JsonObject:
         coded = {"data": dumps(self.data), "commitments": dumps(self.commitments)}
-        return {**self._hashed(), **coded, "hash": self.hash(previous)}
+        return {**self.hashed(), **coded, "hash": self.hash(previous)}
 
     @property
     def details(self) -> JsonObject:
@@ -75,3 +81,56 @@ class Link:
 
 def commit(salted: Mapping[str, list[Json]]) -> dict[str, str]:
     return {name: fingerprint(pair) for name, pair in salted.items()}
+
+
+def flattened(details: JsonObject) -> JsonObject:
+    """Under the names that they are committed to."""
+    others = {name: value for name, value in details.items() if name != "args"}
+    return others | {_ARGUMENT + name: value for name, value in details.get("args", {}).items()}
+
+
+def seal(statement: JsonObject, key: SigningKey) -> dict[str, str]:
+    """Each kind of statement has a `format` of its own, so that none can pass for another."""
+    private = cast(Ed25519PrivateKey, load_pem_private_key(key.pem(), password=None))
+    signature = base64.b64encode(private.sign(canonical(statement))).decode()
+    return {"public_key": key.public.public_key, "signature": signature}
+
+
+def is_sealed(statement: JsonObject, by: Mapping[str, Json]) -> bool:
+    """By the key that `by` names. Whether to trust that key is the caller's question."""
+    try:
+        key = Ed25519PublicKey.from_public_bytes(base64.b64decode(by["public_key"], validate=True))
+        key.verify(base64.b64decode(by["signature"], validate=True), canonical(statement))
+    except (InvalidSignature, ValueError, TypeError, KeyError):
+        return False
+    return True
+
+
+def erasure_statement(chain: str, previous: str | None, data: JsonObject, details: JsonObject) -> JsonObject:
+    """What the eraser signs. Anyone who can write to the database can add a link, but can't sign this."""
+    said = {name: value for name, value in data.items() if name != "seal"}
+    return {"format": "signoff.erasure/1", "chain": chain, "previous": previous, "data": said} | {
+        "details": flattened(details)
+    }
+
+
+def without_body(envelope: Envelope) -> Envelope:
+    """The body's hash stays, since that is what was signed. Readers of a revision expect `args`."""
+    if _erased_hash(envelope):
+        return envelope
+    return envelope.model_copy(update={"body": {ERASED: fingerprint(envelope.body), "args": {}}})
+
+
+def signed_statement(envelope: Envelope, by: Mapping[str, Json]) -> JsonObject | None:
+    """What the envelope's signature is over, whether or not its body has been erased."""
+    header = envelope.model_dump(exclude={"signature", "body"})
+    readings = (
+        header | {"body": body} for body in (fingerprint(envelope.body), _erased_hash(envelope)) if body
+    )
+    return next((statement for statement in readings if is_sealed(statement, by)), None)
+
+
+def _erased_hash(envelope: Envelope) -> str | None:
+    found = str(envelope.body.get(ERASED))
+    is_bare = envelope.body == {ERASED: found, "args": {}}
+    return found if is_bare and re.fullmatch("sha256:[0-9a-f]{64}", found) else None

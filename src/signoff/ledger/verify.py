@@ -1,6 +1,6 @@
-"""Check that the ledger is as Signoff wrote it."""
+"""Check that the ledger is as Signoff wrote it, a page at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -9,22 +9,26 @@ import sqlalchemy as sa
 
 from signoff.ledger import migrations
 from signoff.ledger import tables as t
-from signoff.ledger.chain import GATE, Link, commit
+from signoff.ledger.chain import ERASED, GATE, Link, commit, erasure_statement, is_sealed, signed_statement
 from signoff.ledger.reader import LINKS, Reader
 from signoff.ledger.writer import columns
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.ruling import Ruling
 from signoff.model.state import DELIVERY_EVENTS, Sender, State
-from signoff.model.values import Json, canonical
+from signoff.model.values import Json, canonical, fingerprint
 
 MAX_FINDINGS = 100
+UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, SignoffError)
 _PAGE = 500
+
+Row = Mapping[Any, Any]
 
 
 @dataclass
 class Audit:
     proposals: int = 0
     events: int = 0
+    erased: int = 0
     findings: list[str] = field(default_factory=list)
 
 
@@ -32,23 +36,21 @@ class _Broken(Exception):
     pass
 
 
-def verify(reader: Reader) -> Audit:
+def verify(reader: Reader, erasers: Collection[str] | None = None) -> Audit:
+    """`erasers` are the public keys that may have signed an erasure; None accepts any."""
     reader.hold_still()
-    if not migrations.is_current(reader.connection):
-        raise SetupError(
-            "This is not a ledger in today's format; starting the gate on it once would make it one."
-        )
+    require_todays_format(reader)
     audit = Audit()
     audit.events, last = reader.connection.execute(
         sa.select(sa.func.count(), sa.func.max(t.events.c.seq))
     ).one()
     if audit.events != (last or 0):
         audit.findings.append(f"events are missing: the last is number {last}, but there are {audit.events}")
-    _check(audit, reader, GATE, reader.setting(GATE), None)
-    for row in _proposal_rows(reader):
+    _check(audit, reader, GATE, reader.setting(GATE), None, erasers)
+    for row in paged(reader, sa.select(t.proposals), t.proposals.c.id):
         audit.proposals += 1
         if len(audit.findings) < MAX_FINDINGS:
-            _check(audit, reader, row["id"], row["head"], row)
+            _check(audit, reader, row["id"], row["head"], row, erasers)
     orphans = sa.select(t.events.c.chain).where(
         t.events.c.chain != GATE, ~sa.exists().where(t.proposals.c.id == t.events.c.chain)
     )
@@ -57,61 +59,105 @@ def verify(reader: Reader) -> Audit:
     return audit
 
 
-def _proposal_rows(reader: Reader) -> Iterator[Mapping[Any, Any]]:
-    query = sa.select(t.proposals).order_by(t.proposals.c.id).limit(_PAGE)
-    rows = reader.connection.execute(query).mappings().all()
-    while rows:
+def flaw_in(reader: Reader, proposal_id: str) -> str | None:
+    """What `verify` would find in one proposal that exists."""
+    audit, query = Audit(), sa.select(t.proposals).where(t.proposals.c.id == proposal_id)
+    row = reader.connection.execute(query).mappings().one()
+    _check(audit, reader, proposal_id, row["head"], row, None)
+    return next(iter(audit.findings), None)
+
+
+def require_todays_format(reader: Reader) -> None:
+    if not migrations.is_current(reader.connection):
+        raise SetupError(
+            "This is not a ledger in today's format; starting the gate on it once would make it one."
+        )
+
+
+def paged(reader: Reader, query: sa.Select[Any], *key: sa.Column[Any]) -> Iterator[Row]:
+    """The rows in the order of a unique key, of which only a page is held."""
+    rest = query = query.order_by(*key).limit(_PAGE)
+    while True:
+        rows = reader.connection.execute(rest).mappings().all()
         yield from rows
-        rows = reader.connection.execute(query.where(t.proposals.c.id > rows[-1]["id"])).mappings().all()
+        if len(rows) < _PAGE:
+            return
+        rest = query.where(sa.tuple_(*key) > tuple(rows[-1][column.name] for column in key))
 
 
-def _check(audit: Audit, reader: Reader, chain: str, head: str | None, row: Mapping[Any, Any] | None) -> None:
+def _check(
+    audit: Audit,
+    reader: Reader,
+    chain: str,
+    head: str | None,
+    row: Row | None,
+    erasers: Collection[str] | None,
+) -> None:
     try:
-        links = _intact_links(reader, chain, head)
-        if row is not None:
-            _check_signatures(reader, links)
-            _check_state(row, links)
+        links = _intact_links(reader, chain, head, erasers)
+        if row is None:
+            for _ in links:
+                pass
+        else:
+            audit.erased += _checked_state(row, _as_told(links)).erased_at is not None
     except _Broken as finding:
         audit.findings.append(f"{chain}: {finding}")
-    except (ValueError, TypeError, LookupError, AttributeError, SignoffError) as error:
+    except UNREADABLE as error:
         audit.findings.append(f"{chain}: a stored value can't be read ({type(error).__name__})")
 
 
-def _intact_links(reader: Reader, chain: str, head: str | None) -> list[Link]:
-    links, previous = [], None
-    rows = reader.connection.execute(LINKS.where(t.events.c.chain == chain).order_by(t.events.c.seq))
-    for row in rows.mappings().all():
+def _intact_links(
+    reader: Reader, chain: str, head: str | None, erasers: Collection[str] | None
+) -> Iterator[Link]:
+    previous, gap = None, None  # a gap is tampering, unless an erasure follows
+    for row in paged(reader, LINKS.where(t.events.c.chain == chain), t.events.c.seq):
         link = Link.from_row(row)
         if link.hash(previous) != row["hash"]:
             raise _Broken(f"event {link.seq} was edited, or the one before it was removed or moved")
-        if commit(link.salted) != link.commitments:
-            raise _Broken(f"the details of event {link.seq} were edited or removed")
-        links.append(link)
+        if not commit(link.salted).items() <= link.commitments.items():
+            raise _Broken(f"the details of event {link.seq} were edited")
+        if len(link.salted) < len(link.commitments):
+            gap = gap or f"the details of event {link.seq} were removed"
+        if chain != GATE and "signature" in link.data and not _has_its_message(reader, link):
+            gap = gap or f"the body of the signed message behind event {link.seq} was removed"
+        if chain != GATE and link.type == ERASED:
+            _check_erasure(link, previous, erasers)
+            gap = None
+        yield link
         previous = row["hash"]
     if previous != head:
         raise _Broken("its last events were removed or replaced")
-    return links
+    if gap:
+        raise _Broken(f"{gap}, and no erasure accounts for that")
 
 
-def _check_signatures(reader: Reader, links: list[Link]) -> None:
-    for link in (link for link in links if "signature" in link.data):
-        verdict = reader.verdict(link.chain, Sender(actor=link.actor, message_id=link.message_id))
-        envelope = verdict.envelope if verdict else None
-        if not (
-            envelope
-            and envelope.signature == link.data["signature"]
-            and envelope.signed_by(link.data["public_key"])
-        ):
-            raise _Broken(f"the signed message behind event {link.seq} was edited or removed")
+def _has_its_message(reader: Reader, link: Link) -> bool:
+    """False if the signature holds, but the body is gone."""
+    verdict = reader.verdict(link.chain, Sender(actor=link.actor, message_id=link.message_id))
+    envelope = verdict.envelope if verdict else None
+    if envelope and envelope.signature == link.data["signature"]:
+        signed = signed_statement(envelope, link.data)
+        if signed:
+            return bool(signed["body"] == fingerprint(envelope.body))
+    raise _Broken(f"the signed message behind event {link.seq} was edited or removed")
 
 
-def _check_state(row: Mapping[Any, Any], links: list[Link]) -> None:
+def _check_erasure(link: Link, previous: str | None, erasers: Collection[str] | None) -> None:
+    by = link.data.get("seal", {})
+    if not is_sealed(erasure_statement(link.chain, previous, link.data, link.details), by):
+        raise _Broken(f"the erasure in event {link.seq} has no valid signature")
+    if erasers is not None and by["public_key"] not in erasers:
+        raise _Broken(
+            f"the erasure in event {link.seq} was signed by {by['public_key']}, which is not trusted"
+        )
+
+
+def _checked_state(row: Row, told: dict[str, Json]) -> State:
     state = State.model_validate_json(row["state"])
     if any(
-        row[name] != value for name, value in {**columns(state), "id": state.id, "seq": links[0].seq}.items()
+        row[name] != value for name, value in {**columns(state), "id": state.id, "seq": told["seq"]}.items()
     ):
         raise _Broken("its row disagrees with its stored state")
-    told = _as_told(links)
     for name, value in _as_stored(state).items():
         if canonical(value) != canonical(told.get(name)):
             raise _Broken(f"its stored {name} disagrees with its events")
@@ -119,11 +165,12 @@ def _check_state(row: Mapping[Any, Any], links: list[Link]) -> None:
         {**state.ruling.model_dump(), **told["terms"], "charge": told.get("charge")}
     ):
         raise _Broken("its stored ruling disagrees with its events")
-    if state.digest not in (None, state.compute_digest()):
+    if state.erased_at is None and state.digest not in (None, state.compute_digest()):
         raise _Broken("its content no longer matches its digest")
+    return state
 
 
-def _as_told(links: list[Link]) -> dict[str, Json]:
+def _as_told(links: Iterable[Link]) -> dict[str, Json]:
     told: dict[str, Json] = {
         "args": {},
         "editors": [],
@@ -131,9 +178,10 @@ def _as_told(links: list[Link]) -> dict[str, Json]:
         "votes": [],
         "steps": [],
         "children": [],
-        "received_at": datetime.fromisoformat(links[0].at).isoformat(),
     }
     for link in links:
+        if "seq" not in told:
+            told |= {"seq": link.seq, "received_at": datetime.fromisoformat(link.at).isoformat()}
         if link.type == "voted":
             vote = [link.actor, link.door, link.data["decision"], link.details.get("comment")]
             told["votes"].append([*vote, link.data.get("acting_for"), link.details.get("option")])
@@ -142,7 +190,9 @@ def _as_told(links: list[Link]) -> dict[str, Json]:
         elif link.type == "feedback":
             told["feedback"] = [link.actor, link.data["right"], link.details.get("comment")]
         elif link.type == "late_failure":
-            told["explanation"] = link.details["explanation"]
+            told["explanation"] = link.details.get("explanation")
+        elif link.type == ERASED:
+            told |= link.details | {"erased_at": datetime.fromisoformat(link.at).isoformat()}
         elif link.type not in ("refused", "unclear", "not_sent", "late_reply", *DELIVERY_EVENTS):
             told["result"] = None if link.type == "late_success" else told.get("result")
             told |= link.data | link.details
@@ -157,6 +207,7 @@ def _as_stored(state: State) -> dict[str, Json]:
         **state.model_dump(include={"supersedes", "superseded_by", "editors", "adjusters", "review_by"}),
         **state.model_dump(mode="json", include={"parent", "children", "steps"}),
         "received_at": state.received_at.isoformat(),
+        "erased_at": state.erased_at and state.erased_at.isoformat(),
         "feedback": state.feedback
         and [state.feedback.sender.actor, state.feedback.right, state.feedback.comment],
         "votes": [vote.as_told() for vote in state.votes],

@@ -219,6 +219,7 @@ class State(Frozen):
     late_success: bool = False
     review_by: str | None = None  # the role that is asked, afterwards, whether it was right
     feedback: Feedback | None = None
+    erased_at: datetime | None = None  # what was said before then is gone, and the digest is of what was
 
     @property
     def final(self) -> bool:
@@ -279,6 +280,8 @@ class State(Frozen):
     @property
     def content(self) -> str:
         """Equal for proposals that ask for the same effect, whatever reference or time each was given."""
+        if self.erased_at:  # what is left of its arguments must match nobody else's
+            return fingerprint(["erased", self.id, ""])
         args = deepcopy(self.request.args) if self.generated else self.request.args
         for *parents, name in self.generated:
             holder: Json = args

@@ -90,6 +90,7 @@ class Proposal(View):
     parent: str | None = Field(description="The plan or question that it was made from.")
     children: list[str] = Field(description="The proposals that were made from it, oldest first.")
     steps: list[Step] = Field(description="Of a plan.")
+    erased_at: datetime | None = Field(None, description="When its arguments and texts were erased.")
 
 
 class Question(Proposal):

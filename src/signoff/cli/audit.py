@@ -1,0 +1,301 @@
+"""`signoff audit`: prove, export and erase what the ledger holds, whether or not the gate is running."""
+
+import io
+import json
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TextIO
+
+import click
+
+from signoff.cli import options
+from signoff.model.errors import SetupError
+from signoff.model.text import visible
+
+if TYPE_CHECKING:
+    from signoff.config.files import Config
+    from signoff.ledger.store import Ledger
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+_SHORTEST_MENTION = 3
+
+
+class _Read(click.ParamType[Any]):
+    def __init__(self, name: str, read: Callable[[str], object], wanted: str) -> None:
+        self.name, self._read, self._wanted = name, read, wanted
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        try:
+            return self._read(value)
+        except (ValueError, OverflowError):
+            self.fail(f"{value!r} is not {self._wanted}", param, ctx)
+
+
+def _moment(text: str) -> datetime:
+    given = datetime.fromisoformat(text)
+    return given.astimezone(UTC) if given.tzinfo else given.replace(tzinfo=UTC)
+
+
+def _length(text: str) -> timedelta:
+    from signoff.model.durations import parse_duration
+
+    return parse_duration(text)
+
+
+def _public_key(text: str) -> str:
+    from signoff.model.directory import Key
+
+    return Key(public_key=text).public_key
+
+
+_TIME = _Read("time", _moment, "a date or a time, such as 2030-01-31 or 2030-01-31T09:00+03:00")
+_AGE = _Read("duration", _length, "a duration of at most 3660d, such as 90d")
+_PUBLIC_KEY = _Read("key", _public_key, "a public key, as `signoff key show` prints it")
+_key = click.option("--key", type=_FILE, help="The private key to sign with.  [default: the API's]")
+_output = click.option("-o", "--output", type=_FILE, help="A new file to write.  [default: standard output]")
+
+
+@contextmanager
+def _opened(config: Path | None, state: Path) -> "Iterator[tuple[Config, Ledger]]":
+    from signoff.config.files import load_config
+    from signoff.config.places import config_or_shop
+    from signoff.ledger.store import Ledger
+    from signoff.ledger.verify import require_todays_format
+
+    loaded = load_config(config_or_shop(config))
+    url = loaded.ledger_url(state)
+    if url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists():
+        raise SetupError(f"There is no ledger at {url.removeprefix('sqlite:///')}; see --state and --config.")
+    with closing(Ledger(url)) as ledger:
+        with ledger.reading() as reader:
+            require_todays_format(reader)
+        yield loaded, ledger
+
+
+@contextmanager
+def _written(output: Path | None) -> Iterator[TextIO]:
+    """Never over another file, which may be the only earlier checkpoint; and no half of one is left."""
+    if output is None:
+        out = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8", newline="")
+        try:
+            yield out
+        finally:
+            out.detach()
+        return
+    file = output.open("x", encoding="utf-8", newline="")
+    try:
+        with file:
+            yield file
+    except BaseException:
+        output.unlink()
+        raise
+
+
+@click.group()
+def audit() -> None:
+    """Check, export and erase what the ledger holds."""
+
+
+@audit.command()
+@click.option("--checkpoint", "files", type=_FILE, multiple=True, help="Hold the ledger to it. Repeatable.")
+@click.option(
+    "--public-key",
+    "keys",
+    type=_PUBLIC_KEY,
+    multiple=True,
+    help="Trust only such keys for checkpoints, and also for erasures. Repeatable.  [default: the API's]",
+)
+@options.config
+@options.state
+@options.as_json
+def verify(
+    files: tuple[Path, ...], keys: tuple[str, ...], config: Path | None, state: Path, as_json: bool
+) -> None:
+    """Check every hash chain and signature, and each proposal against its events."""
+    from signoff.ledger.verify import verify as verify_ledger
+    from signoff.proof import checkpoints
+    from signoff.proof.keys import api_public_keys
+
+    given = {str(file): file.read_bytes() for file in files}
+    with _opened(config, state) as (loaded, ledger), ledger.reading() as reader:
+        known = api_public_keys(loaded, state)
+        found = verify_ledger(reader, {*known, *keys})
+        found.findings += checkpoints.findings(reader, given, keys or known)
+    if as_json:
+        click.echo(json.dumps({"intact": not found.findings, **asdict(found), "checkpoints": len(given)}))
+    else:
+        verdict = "is NOT intact" if found.findings else "is intact"
+        summary = f"The ledger {verdict}. Proposals: {found.proposals}. Events: {found.events}."
+        summary += f" Erased: {found.erased}." * bool(found.erased)
+        summary += f" Checkpoints: {len(given)}." * bool(given)
+        click.echo("\n".join([*map(visible, found.findings), summary]))
+    if found.findings:
+        raise SystemExit(1)
+
+
+@audit.command()
+@_output
+@_key
+@click.option("--no-verify", is_flag=True, help="Sign the stored hashes without checking the ledger first.")
+@options.config
+@options.state
+def checkpoint(
+    output: Path | None, key: Path | None, no_verify: bool, config: Path | None, state: Path
+) -> None:
+    """Sign a hash of all events so far, to keep somewhere else."""
+    from signoff.ledger.verify import verify as verify_ledger
+    from signoff.proof import checkpoints
+    from signoff.proof.keys import signing_key
+
+    with _opened(config, state) as (loaded, ledger), _written(output) as out, ledger.reading() as reader:
+        signer = signing_key(loaded, state, key)
+        if not no_verify and (findings := verify_ledger(reader).findings):
+            raise SetupError(f"Nothing was signed, because the ledger is not intact: {findings[0]}")
+        out.write(checkpoints.make(reader, signer, ledger.now()))
+
+
+@audit.command()
+@_output
+@click.option(
+    "--format", "form", type=click.Choice(["jsonl", "csv"]), help="[default: jsonl; csv for -o *.csv]"
+)
+@click.option("--since", type=_TIME, help="Events from this time on; UTC unless it has an offset.")
+@click.option("--until", type=_TIME, help="Events before this time.")
+@click.option("--proposal", metavar="ID", help="Only this proposal's events.")
+@options.config
+@options.state
+def export(
+    output: Path | None,
+    form: str | None,
+    since: datetime | None,
+    until: datetime | None,
+    proposal: str | None,
+    config: Path | None,
+    state: Path,
+) -> None:
+    """Write the audit trail as JSON Lines or CSV, with sensitive values masked."""
+    from signoff.proof.export import records, write_csv, write_lines
+
+    if since and until and until <= since:
+        raise click.UsageError("--until must be later than --since.")
+    is_csv = form == "csv" or (form is None and output is not None and output.suffix.lower() == ".csv")
+    with _opened(config, state) as (_, ledger), _written(output) as out:
+        with ledger.reading() as reader:
+            if proposal is not None and reader.find(proposal) is None:
+                raise SetupError(f"There is no proposal {proposal!r} in this ledger.")
+        found = records(ledger, since=since, until=until, proposal_id=proposal)
+        (write_csv if is_csv else write_lines)(found, out)
+
+
+@audit.command()
+@click.argument("proposal_id", metavar="ID")
+@_output
+@_key
+@options.config
+@options.state
+def receipt(
+    proposal_id: str, output: Path | None, key: Path | None, config: Path | None, state: Path
+) -> None:
+    """Write one proposal's proof, which can be verified without the ledger."""
+    from signoff.proof import receipts
+    from signoff.proof.keys import signing_key
+
+    with _opened(config, state) as (loaded, ledger), _written(output) as out:
+        with ledger.reading() as reader:
+            made = receipts.make(reader, proposal_id, signing_key(loaded, state, key), ledger.now())
+        out.write(made)
+
+
+@audit.command("verify-receipt")
+@click.argument("file", type=_FILE)
+@click.option(
+    "--public-key",
+    "keys",
+    type=_PUBLIC_KEY,
+    multiple=True,
+    required=True,
+    help="A key that may issue receipts and sign for anyone, as the API's does. Repeatable.",
+)
+@click.option(
+    "--own-key",
+    "own_keys",
+    type=(str, _PUBLIC_KEY),
+    metavar="NAME KEY",
+    multiple=True,
+    help="A key that signs only for NAME, at the Temporal door. Repeatable.",
+)
+@options.as_json
+def verify_receipt(
+    file: Path, keys: tuple[str, ...], own_keys: tuple[tuple[str, str], ...], as_json: bool
+) -> None:
+    """Check a receipt with public keys alone: no config, ledger or network."""
+    from signoff.proof import receipts
+    from signoff.proof.documents import Unproven
+
+    try:
+        found = receipts.check(file.read_bytes(), receipts.Trust(keys, {key: name for name, key in own_keys}))
+    except Unproven as flaw:
+        said = json.dumps({"valid": False, "finding": str(flaw)})
+        click.echo(said if as_json else visible(f"The receipt is NOT valid: {flaw}."))
+        raise SystemExit(1) from None
+    if as_json:
+        click.echo(
+            json.dumps({"valid": True, **{name: found[name] for name in ("deployment", "at", "proposal")}})
+        )
+    else:
+        click.echo("\n".join(map(visible, ["The receipt is valid.", *receipts.summary(found)])))
+
+
+@audit.command()
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.option("--mentioning", metavar="TEXT", help="Those that hold this text anywhere, in any case.")
+@click.option("--older-than", type=_AGE, help="Those that ended this long ago, such as 90d.")
+@click.option("--ticket", metavar="TEXT", help="Your reference for the request. It can never be erased.")
+@click.option("--dry-run", is_flag=True, help="Only show what would be erased.")
+@click.option("--yes", is_flag=True, help="Don't ask.")
+@_key
+@options.config
+@options.state
+def erase(
+    ids: tuple[str, ...],
+    mentioning: str | None,
+    older_than: timedelta | None,
+    ticket: str | None,
+    dry_run: bool,
+    yes: bool,
+    key: Path | None,
+    config: Path | None,
+    state: Path,
+) -> None:
+    """Erase the personal data of finished proposals, and of those that copy their words."""
+    from signoff.ledger.erasure import scrub
+    from signoff.proof import erasing
+    from signoff.proof.keys import signing_key
+
+    if [bool(ids), mentioning is not None, older_than is not None].count(True) != 1:
+        raise click.UsageError("Give one of: ids, --mentioning, --older-than.")
+    if mentioning is not None and len(mentioning.strip()) < _SHORTEST_MENTION:
+        raise click.UsageError(f"--mentioning needs at least {_SHORTEST_MENTION} characters.")
+    if ticket is not None and not (ticket.isprintable() and len(ticket) <= 128):
+        raise click.UsageError("--ticket takes at most 128 printable characters.")
+    with _opened(config, state) as (loaded, ledger):
+        signer = None if dry_run else signing_key(loaded, state, key)
+        eraser = erasing.Eraser(ledger, ledger.now() - older_than if older_than else None)
+        selection = eraser.select(ids, mentioning)
+        for proposal_id, line in selection.due.items():
+            click.echo(visible(f"{proposal_id}  {line}"))
+        if signer and selection.due and not yes:
+            click.confirm(f"Erase these {len(selection.due)}? It can't be undone.", abort=True)
+        why = {"basis": "age" if older_than else "request", "ticket": ticket}
+        count = len(eraser.erase(selection, signer, why) if signer else selection.due)
+        for proposal_id, obstacle in selection.kept.items():
+            click.echo(visible(f"Not erased: {proposal_id}: {obstacle}"))
+        click.echo(f"{'Erased' if signer else 'Would erase'}: {count}.")
+        if signer and not scrub(ledger):
+            raise SetupError("A long read kept old copies in SQLite's write-ahead log; run this again.")
+    if selection.kept:
+        raise SystemExit(1)
