@@ -13,7 +13,7 @@ from support.auditing import SECRET, WORDS, Auditor, story
 from support.local import Local
 from support.project import KEYS
 
-from signoff.ledger import tables, verify
+from signoff.ledger import tables, tokens, verify
 from signoff.ledger.chain import Link
 from signoff.ledger.store import Ledger
 from signoff.model.envelope import SigningKey
@@ -38,7 +38,7 @@ def audit(told, tmp_path, monkeypatch):
 
 def add_an_event(audit):
     with closing(Ledger(audit.url)) as ledger, ledger.writing() as writer:
-        writer.create_token("agent")
+        tokens.create(writer, "agent")
 
 
 def rehash(audit, chain):

@@ -4,7 +4,19 @@ from typing import Any
 
 import click
 
-from signoff.cli import admin, audit, explain, mcp, operating, policy, proposals, questions, serve, starting, upkeep
+from signoff.cli import (
+    admin,
+    audit,
+    explain,
+    mcp,
+    operating,
+    policy,
+    proposals,
+    questions,
+    serve,
+    starting,
+    upkeep,
+)
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.text import visible
 

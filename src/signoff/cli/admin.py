@@ -1,7 +1,5 @@
 """Commands that work on the files and the ledger, whether or not the gate is running."""
 
-import json
-from contextlib import closing
 from pathlib import Path
 
 import click

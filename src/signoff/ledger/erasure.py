@@ -71,6 +71,7 @@ def _blanked(old: State) -> State:
             "masking": Masking(),
             "generated": (),
             "held": None,
+            "trace": None,
             "result": None,
         }
     )

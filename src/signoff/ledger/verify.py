@@ -69,9 +69,7 @@ def flaw_in(reader: Reader, proposal_id: str) -> str | None:
 
 def require_todays_format(reader: Reader) -> None:
     if not migrations.is_current(reader.connection):
-        raise SetupError(
-            "This is not a ledger in today's format; starting the gate on it once would make it one."
-        )
+        raise SetupError("This is not a ledger in today's format; `signoff migrate` would make it one.")
 
 
 def paged(reader: Reader, query: sa.Select[Any], *key: sa.Column[Any]) -> Iterator[Row]:
