@@ -17,12 +17,12 @@ from signoff.ledger.store import Ledger
 from signoff.ledger.verify import UNREADABLE, flaw_in, paged
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError
+from signoff.model.ruling import COOLING
 from signoff.model.state import OPEN, State
 from signoff.model.text import searchable
 from signoff.model.values import Json, JsonObject
 
 _P, _E = t.proposals.c, t.events.c
-_COOLING = "can't be proposed again"  # such a denial quotes the comment or arguments of a proposal it names
 _ID = re.compile("p_[0-9a-f]{24}")
 _LAST_EVENT = sa.select(_E.type).where(_E.chain == _P.id).order_by(_E.seq.desc()).limit(1).scalar_subquery()
 
@@ -128,10 +128,11 @@ class Eraser:
         return list(found.values())
 
     def _catch_up(self, reader: Reader) -> None:
+        """A cool-down denial quotes the comment or the arguments of a proposal that it names."""
         last = reader.last_seq()
         denials = LINKS.where(_E.type == "denied", _E.seq > self._read_up_to, _E.seq <= last)
         for row in paged(reader, denials, _E.seq):
-            for quoted in _ID.findall((row["details"] or "").partition(_COOLING)[2]):
+            for quoted in _ID.findall((row["details"] or "").partition(COOLING)[2]):
                 self._quoted_by[quoted].add(row["chain"])
         self._read_up_to = last
 
