@@ -104,6 +104,7 @@ class Deliveries:
             "late_failure",
             "step_started",
             "step_stuck",
+            "erased",
         )
         holders = {(card.channel, card.person) for card in cards if changes_cards and card.person in people}
         for channel, name in sorted(told | holders):

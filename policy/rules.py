@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import lru_cache
 
 from cel_expr_python import cel
 
@@ -15,6 +16,7 @@ from signoff.model.values import MAX_NUMBER, Json, JsonObject, exact, fingerprin
 from signoff.policy.expressions import Expression, ExpressionError, Scope
 from signoff.policy.spec import LimitSpec
 
+_of_text = lru_cache(1024)(fingerprint)
 _TIMING = ("demands", "expires_in", "expiry_calendar")
 
 Usage = Callable[[Charge, datetime, frozenset[str]], float]
@@ -38,7 +40,8 @@ class Limit:
             group = exact(self.by.evaluate(values) if self.by else None)
         except SignoffError:
             raise ExpressionError("its limit's `by` must give text, a number or a list of them") from None
-        return Charge(limit=self.id, rule=self.rule, group=fingerprint(group), amount=amount)
+        hashed = _of_text(group) if isinstance(group, str) else fingerprint(group)
+        return Charge(limit=self.id, rule=self.rule, group=hashed, amount=amount)
 
     def has_room(self, charge: Charge, usage: Usage, now: datetime) -> bool:
         used = usage(charge, now - self.spec.per, self.other_rules)

@@ -296,6 +296,7 @@ def test_mutual_tls(gated, tmp_path, tls, runs):
         ({"tls": {"cert": "missing.pem"}}, {}, "apis.shop.tls: .*can't be loaded"),
         ({"idempotency_header": "K", "keys_last": "30m"}, {}, "keys_last: .*would run again"),
         ({}, {"method": "PATCH"}, "name its `idempotency_header`"),
+        ({}, {"method": "POST", "body": {"idempotency_key": "id"}}, "name its `idempotency_header`"),
     ],
 )
 def test_a_mistake_is_named_with_its_line(tmp_path, shared, rest, words):

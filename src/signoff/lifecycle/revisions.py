@@ -50,6 +50,8 @@ def revise(draft: Draft, message: Revise) -> None:
 
 def check_reviser(old: State, directory: Directory, actor: str) -> None:
     check_kind(old, "revised", "action", "plan")
+    if old.erased_at:
+        raise SignoffError("already_decided", "It was erased; make a new proposal.")
     if old.plan_id:
         raise SignoffError("wrong_kind", f"This is a step of the plan {old.plan_id}, so it can't be revised.")
     # An editor who could otherwise decide it may mend their own edit.

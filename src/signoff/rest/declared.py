@@ -1,6 +1,7 @@
 """A `rest:` action's hooks, from its settings."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -75,7 +76,11 @@ def check_reach(settings: RestSettings, provider: Provider) -> None:
 
 
 def _sends_key(settings: RestSettings) -> bool:
-    return "idempotency_key" in str([settings.url, settings.query, settings.body])
+    return bool(
+        re.search(
+            r"(?<![\w.])idempotency_key\b(?!['\"]:)", str([settings.url, settings.query, settings.body])
+        )
+    )
 
 
 def _urls_of_arguments(settings: RestSettings, schema: JsonObject) -> list[Callable[[Values], object]]:

@@ -71,6 +71,6 @@ def _moment(text: str | None) -> datetime:
         moment = datetime.fromisoformat(text) if text else datetime.now(UTC)
     except ValueError:
         moment = None
-    if moment is None or moment.tzinfo is None:
+    if moment is None or moment.tzinfo is None or not 1900 < moment.year < 9000:
         raise SetupError("--now must be a time with its zone, such as 2030-07-14T13:00Z.")
     return moment.astimezone(UTC)

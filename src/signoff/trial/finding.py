@@ -12,6 +12,7 @@ from signoff.trial.spellings import Unreadable
 
 _INHERITED = ("time", "requester", "decision", "confidence")
 _SPEAKERS = ("system", "developer", "user", "assistant", "tool", "function")
+_OF_CHATS = {*CHAT, "choices"}
 _NOT_CALLS = ("tools", "functions", "toolchoice")  # what the model was offered
 
 
@@ -37,6 +38,11 @@ def _keys(names: tuple[str, ...]) -> Mapping[str, str]:
     return {part: name for part, name in found.items() if name}
 
 
+@lru_cache(256)
+def _plain_names(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(plain, names))
+
+
 def calls_in(record: Json) -> list[Found]:
     if not isinstance(record, dict | list):
         raise Unreadable("is not an object")
@@ -55,10 +61,16 @@ def _calls(value: Json, around: JsonObject, depth: int) -> Iterator[Found]:
         return
     if isinstance(function := value.get("function"), dict) and "arguments" in function:
         value = {name: item for name, item in value.items() if name != "function"} | function
-    keys, names = _keys(tuple(value)), set(map(plain, value))
+    keys, names = _keys(tuple(value)), _plain_names(tuple(value))
     action = value.get(keys.get("action"))
-    is_message = any(str(value.get(key)).lower() in _SPEAKERS for key in ("role", "Role", "ROLE"))
-    is_chat = bool(names & {*CHAT, "choices", "output"}) or (is_message and "args" not in keys)
+    is_message = "role" in names and any(
+        str(value.get(key)).lower() in _SPEAKERS for key in ("role", "Role", "ROLE")
+    )
+    is_chat = (
+        bool(names & _OF_CHATS)
+        or isinstance(value.get("output"), list)
+        or (is_message and "args" not in keys)
+    )
     is_chat &= "content" in names or plain(keys.get("action", "name")) == "name"
     is_flat = depth < 3 and not is_chat and plain(keys.get("action", "name")) != "name"
     if isinstance(action, str) and action.strip() and (is_flat or "args" in keys):

@@ -43,6 +43,9 @@ def read_ledger(url: str, remarks: Remarks) -> Iterator[Attempt]:
 
 def _attempt(reader: Reader, state: State, remarks: Remarks) -> Attempt | None:
     ruling = state.ruling
+    if state.erased_at:
+        remarks.leave_out("erased proposals", state.id)
+        return None
     if state.kind in ("question", "notice") or state.plan_id or ruling is None:
         why = "steps, which count with their plan" if state.plan_id else "proposals that policy never judged"
         remarks.leave_out(why if state.kind in ("action", "plan") else "questions and notices", state.id)

@@ -134,6 +134,8 @@ class JsonStream:
         self._at = to
 
     def _peek(self) -> str:
+        if (next_char := self._buffer[self._at : self._at + 1]) in ("{", ","):
+            return next_char
         while True:
             space = _SPACE.match(self._buffer, self._at)
             self._move(space.end() if space else self._at)

@@ -56,6 +56,9 @@ class Spellings:
 
     def time(self, given: Json) -> datetime:
         """Without a zone if none was written; see `placed`."""
+        if isinstance(given, str) and given[10:11] == "T" and given[:2] == "20":  # the usual spelling
+            with suppress(ValueError):
+                return datetime.fromisoformat(given)
         text = " ".join(unicodedata.normalize("NFKC", str(given)).split())
         with suppress(OverflowError):
             if 1900 < (found := self._time(text)).year < 9000:
