@@ -1,9 +1,11 @@
 """CEL expressions, checked against an action's schemas when they are loaded."""
 
+import json
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from cel_expr_python import cel
@@ -97,6 +99,7 @@ class Scope:
             others = {"evidence": cel.Type.List(cel.Type.DYN), "requester": cel.Type.STRING}
         self._variables = dict.fromkeys(self._shapes, cel.Type.DYN) | others | {"now": cel.Type.TIMESTAMP}
         self._env = _environment(self._variables)
+        self._compiled = lru_cache(4096)(self._compile)
 
     def bind(self, request: Request, requester: str, facts: JsonObject, now: datetime) -> cel.Activation:
         values = {"facts": self._facts.for_cel(facts), "evidence": list(request.evidence)}
@@ -110,6 +113,9 @@ class Scope:
 
     def compile(self, source: str, gives: Iterable[str] = ()) -> Expression:
         """`gives` names the JSON types that the expression may have; empty for any."""
+        return self._compiled(source, tuple(gives))
+
+    def _compile(self, source: str, gives: tuple[str, ...]) -> Expression:
         words = plain_cel(source)
         self._check(self._env, words)
         typed_words, types = self._with_typed_paths(words)
@@ -189,3 +195,13 @@ def _follow(words: list[str], at: int, path: str, shape: Shape) -> tuple[Shape, 
         if shape.type not in (None, "object") or not shape.knows(name):
             raise ExpressionError(f"{path} has no field {name!r}{suggest(name, shape.properties)}")
         path, shape = f"{path}.{name}", shape.field(name)
+
+
+def scope_of(args_schema: JsonObject, facts_schema: JsonObject | None) -> Scope:
+    """Actions with the same schemas share one, so that a rule for all of them is compiled once."""
+    return _shared_scope(json.dumps([args_schema, facts_schema]))
+
+
+@lru_cache(1024)
+def _shared_scope(schemas: str) -> Scope:
+    return Scope(*json.loads(schemas))

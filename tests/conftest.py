@@ -43,7 +43,7 @@ def new_database():
 
 
 def _running(folder, provider, ledger):
-    stack = Stack(folder, provider, ledger)
+    stack = Stack(folder, provider, ledger, sweep_every="8s")  # several stand idle for most of the run
     with stack.dev:
         yield stack
     stack.check_clean_ending(stack.dev)

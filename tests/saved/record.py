@@ -23,7 +23,13 @@ def every_status(stack):
         order = stack.provider.order(always=always or {})
         return stack.propose(order, amount, key=order.id, **more)
 
+    def stuck_plan():
+        orders = [stack.provider.order(), stack.provider.order(always={"execute": (402, {})})]
+        plan = stack.approve(stack.plan(*(("refund", stack.args(order)) for order in orders)))
+        return plan, stack.stuck(plan)
+
     stack.gate("operator").pause(action="credit")
+    (running, _), (partial, question) = stuck_plan(), stuck_plan()
     made = {
         "received": propose(100, {"inspect": (503, {})}),
         "pending": stack.approve(propose(plan="two")),
@@ -37,6 +43,10 @@ def every_status(stack):
         "expired": propose(plan="brief"),
         "withdrawn": stack.withdraw(propose()),
         "superseded": propose(),
+        "running": running,
+        "partial": partial,
+        "answered": stack.answer(question, "cancel"),
+        "notified": stack.gate("agent").notify("Half done", role="support_lead", key="notice"),
         "stale": propose(100, {"execute": (412, {})}, plan="limited"),
     }
     stack.reject(stack.revise(made["superseded"], "lead", amount_minor=40_000), "lead2")
@@ -62,6 +72,7 @@ def record(target):
         for rule in stack.rules:
             if rule["effect"] != "deny":
                 rule.setdefault("expires_in", "3650d")
+        stack.rules[0] = {"action": "signoff.question", "effect": "require_approval", "expires_in": "3650d"}
         stack.save()
         with stack.dev:
             made = every_status(stack)

@@ -188,6 +188,7 @@ def test_a_refused_card_is_a_recorded_failure_and_no_outcome(gate, order, channe
         "pending",
     )
     assert len(cards(gate, proposal, channel, name)) == (0 if gave_up else 1)
+    gate.withdraw(proposal)  # or the next test's person would get its card, and that would use up the fault
 
 
 def test_socket_mode_needs_no_public_address(gate, order):

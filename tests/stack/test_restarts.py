@@ -1,5 +1,6 @@
 """Processes that die, and the API and workers as processes of their own."""
 
+import json
 import os
 import signal
 import socket
@@ -72,10 +73,17 @@ def test_after_kill_9_every_open_status_keeps_its_identity_and_finishes(tmp_path
 
 
 def test_the_sweep_restarts_a_terminated_workflow_from_the_ledger(dev, order):
-    proposal = dev.propose(order, plan="silence")
-    dev.temporal(lambda client: client.get_workflow_handle(proposal.id).terminate())
-    assert dev.reaches(proposal, "expired").expires_at == proposal.expires_at
-    assert proposal.id in [line["proposal_id"] for line in dev.dev.lines("workflow.restarted")]
+    proposal, brief = dev.approve(dev.propose(order, plan="two")), dev.propose(order, 9000, plan="silence")
+    for each in (brief, proposal):
+        dev.temporal(lambda client, each=each: client.get_workflow_handle(each.id).terminate())
+    assert dev.reaches(brief, "expired").expires_at == brief.expires_at
+    until(lambda: proposal.id in [line["proposal_id"] for line in dev.dev.lines("workflow.restarted")])
+    done = dev.reaches(dev.approve(proposal, "lead2"), "succeeded")
+    assert (done.digest, done.expires_at, done.votes[0]) == (
+        proposal.digest,
+        proposal.expires_at,
+        proposal.votes[0],
+    )
 
 
 def test_a_cancelled_workflow_is_no_withdrawal(dev, order):
@@ -103,6 +111,16 @@ def test_dev_outlives_the_death_of_temporal_and_the_loss_of_its_database(tmp_pat
         stack.gate("operator").resume()
         assert stack.reaches(proposal, "succeeded").digest == proposal.digest
     assert order.paid == [48_700]
+
+    for path in stack.state.glob("temporal.db*"):
+        path.unlink()
+    exported = [
+        json.loads(line)
+        for line in stack.cli("audit", "export", "--proposal", proposal.id).stdout.splitlines()
+    ]
+    assert {"agent", "lead", "lead2"} <= {each["actor"] for each in exported}
+    assert (exported[0]["data"]["args"], exported[-1]["data"]["result"]) == (proposal.args, order.payments[0])
+    assert (exported[-1]["digest"], exported[-1]["rule"]) == (proposal.digest, proposal.rule)
 
 
 @pytest.fixture

@@ -18,6 +18,8 @@ from signoff.desk.door import Door
 from signoff.inbox import add_inbox
 from signoff.ledger import engines, verify
 from signoff.model.envelope import SigningKey
+from signoff.trial.history import read_ledger
+from signoff.trial.tally import Remarks
 
 
 @pytest.fixture(scope="module")
@@ -106,6 +108,14 @@ def test_its_key_never_runs_again_and_the_repeat_is_not_kept(told, refused):
         told.gate.gate("agent").propose("discreet", told.args, key=f"key-{WORDS}", reason=WORDS)
     assert ("ended as succeeded" in caught.value.detail, len(told.orders[0].paid)) == (True, 1)
     assert WORDS not in told.audit.dump()
+
+
+def test_it_is_neither_proposed_again_nor_backtested(told, refused):
+    with refused("already_decided") as caught:
+        told.gate.gate("agent").revise(told.paid.id, told.args, digest=told.paid.digest)
+    assert "erased" in caught.value.detail
+    replayed = {attempt.where for attempt in read_ledger(told.audit.url, Remarks())}
+    assert (told.other.id in replayed, replayed & {each.id for each in told.erased}) == (True, set())
 
 
 def test_what_is_said_later_verifies_and_can_be_erased_in_turn(told):

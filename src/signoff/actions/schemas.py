@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import islice
 
 from jsonschema import Draft202012Validator, SchemaError, exceptions, validators
@@ -45,6 +46,12 @@ _LISTED_SCHEMAS = ("allOf", "anyOf", "oneOf", "prefixItems")
 
 def by_schema(schema: JsonObject, root: str) -> Normaliser:
     """Raises `Misfit`, located within the schema, if the schema itself is wrong."""
+    return _by_schema(json.dumps(schema), root)
+
+
+@lru_cache(1024)
+def _by_schema(text: str, root: str) -> Normaliser:
+    schema = json.loads(text)
     dialect = validators.validator_for(schema, default=Draft202012Validator)
     try:
         dialect.check_schema(schema)

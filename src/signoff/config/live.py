@@ -17,7 +17,7 @@ from signoff.model.errors import SetupError, SignoffError, suggest
 from signoff.model.kinds import CALLS_UNDER, PLAN, calls_in
 from signoff.model.state import State
 from signoff.model.values import Json, JsonObject
-from signoff.policy.expressions import Scope
+from signoff.policy.expressions import scope_of
 from signoff.policy.results import Outcome
 from signoff.policy.rules import Policy
 
@@ -36,7 +36,7 @@ class Live:
         self.actions, self._failure_tests = load_actions(self.config, self.connections)
         check_webhooks(self.config)
         self._scopes = {
-            name: Scope(found.args_schema, found.facts_schema) for name, found in self.actions.items()
+            name: scope_of(found.args_schema, found.facts_schema) for name, found in self.actions.items()
         }
         try:
             policy_data = read_file(self.config.policy_path)
