@@ -24,6 +24,7 @@ test: $(READY)
 # make chaos SEED=7 PROPOSALS=200 GUARD_OFF=once; see docs/chaos.md.
 chaos: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m chaos $(SEED:%=--seed %) $(PROPOSALS:%=--proposals %) $(GUARD_OFF:%=--guard-off %) $(ARGS)
+	SIGNOFF_TEST_BACKLOG=500 $(BIN)/pytest --quiet tests/stack/test_operations.py -k backlog
 
 lint: $(READY)
 	$(BIN)/ruff check .

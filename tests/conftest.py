@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import ExitStack, contextmanager
 
@@ -13,6 +14,7 @@ from support.stack import Stack  # noqa: E402
 
 from signoff import SignoffError  # noqa: E402
 
+gc.set_threshold(50_000, 10, 10)  # the frameworks make a large heap, and each full collection walks it
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

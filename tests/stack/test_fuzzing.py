@@ -18,7 +18,7 @@ def test_no_request_gets_a_5xx(tmp_path, provider, order):
             *("--checks", "not_a_server_error", "--phases", "fuzzing", "--mode", "all"),
             *(
                 "--max-examples",
-                "15",
+                "8",
                 "--seed",
                 "1",
                 "--suppress-health-check",

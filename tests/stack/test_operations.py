@@ -23,6 +23,7 @@ from signoff.ledger import store, tokens
 from signoff.temporal import encrypting
 from signoff.worker.serving import free_port
 
+BACKLOG = int(os.environ.get("SIGNOFF_TEST_BACKLOG", "30"))  # `make chaos` gives 500
 KEYS = {name: base64.b64encode(bytes([n]) * 32).decode() for n, name in enumerate(("old", "new"))}
 
 
@@ -212,7 +213,8 @@ def test_both_kinds_of_key_rotate_under_a_pending_proposal_and_the_history_stays
     assert set(re.findall(rb"encryption-key-id\x12\x03(old|new)", stored)) == {b"old", b"new"}
 
 
-def test_decisions_add_up_across_replicas_and_a_cold_worker_on_one_core_takes_500(
+@pytest.mark.timeout(900)
+def test_decisions_add_up_across_replicas_and_a_cold_worker_on_one_core_takes_a_backlog(
     tmp_path, provider, dev, new_database
 ):
     stack = deployment(tmp_path, provider, dev, new_database())
@@ -237,7 +239,7 @@ def test_decisions_add_up_across_replicas_and_a_cold_worker_on_one_core_takes_50
             )
 
     with apis[0], together(apis[1], *workers), ThreadPoolExecutor(8) as pool:
-        made = list(pool.map(propose, [provider.order() for _ in range(600)]))
+        made = list(pool.map(propose, [provider.order() for _ in range(100 + BACKLOG)]))
         with Gate(urls[2], token=stack.tokens["lead"]) as other:
             gates = [stack.gate("lead"), other]
             list(pool.map(lambda n: gates[n % 2].reject(made[n].id, digest=made[n].digest), range(100)))
@@ -246,7 +248,7 @@ def test_decisions_add_up_across_replicas_and_a_cold_worker_on_one_core_takes_50
             100,
             100,
         ]
-        assert {stack.metric("signoff_pending_proposals", url) for url in urls} == {500}
+        assert {stack.metric("signoff_pending_proposals", url) for url in urls} == {BACKLOG}
 
         list(pool.map(Process.stop, workers))
         stack.temporal(decide)
@@ -256,7 +258,7 @@ def test_decisions_add_up_across_replicas_and_a_cold_worker_on_one_core_takes_50
             workers[0].start()
         finally:
             os.sched_setaffinity(0, cores)
-        until(lambda: stack.metric("signoff_proposals_total", urls[0]) >= 500, 250)
-        assert total("signoff_proposals_total", [urls[0], *urls[2:]]) == 500  # replays count for nothing
+        until(lambda: stack.metric("signoff_proposals_total", urls[0]) >= BACKLOG, 250)
+        assert total("signoff_proposals_total", [urls[0], *urls[2:]]) == BACKLOG  # replays count for nothing
     assert re.findall(r"(?i).*(?:deadlock|imported after|TMPRL11).*", workers[0].output) == []
     stack.check_clean_ending(*apis, *workers)

@@ -1,5 +1,6 @@
 """The `signoff` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 from typing import Any
 
 import click
@@ -75,3 +76,4 @@ class _Root(click.Group):
 @click.version_option(package_name="signoff", prog_name="signoff")
 def main() -> None:
     """A durable human-approval gate. Start with `signoff demo`."""
+    gc.set_threshold(50_000, 10, 10)  # by default, a tenth of start-up goes into collecting what stays
