@@ -36,7 +36,8 @@ def read_calls(
     for name in reading.supplied.keys() - names:
         raise SetupError(f"--set: no action has an argument {name!r}{suggest(name, names)}")
     latest, remarks = float("-inf"), reading.remarks
-    with closing(sqlite3.connect("")) as spool:
+    # Any thread may be the one that collects, and so closes, an abandoned generator.
+    with closing(sqlite3.connect("", check_same_thread=False)) as spool:
         spool.execute("CREATE TABLE calls (at REAL, identity TEXT UNIQUE, attempt BLOB)")
         for identity, attempt in _attempts(path, reading, encoding, skip_bad):
             tick()
