@@ -40,6 +40,14 @@ def card(gate, proposal, channel, name="lead", saying=""):
     )[0]
 
 
+def posted_to_all(gate, proposal):
+    """Nobody gets a card for what has been decided, so a test that decides waits for those it will read."""
+    for channel in CLICKS:
+        for name in ("lead", "lead2"):
+            card(gate, proposal, channel, name)
+    return proposal
+
+
 def button(card, name):
     return next(
         (part for part in chat.within(card) if name in (part.get("action_id"), part.get("name"))), None
@@ -65,7 +73,7 @@ def told(gate, channel, name, pressed, words):
 
 @both
 def test_a_click_approves_and_every_card_follows(gate, order, channel):
-    proposal = gate.propose(order)
+    proposal = posted_to_all(gate, gate.propose(order))
     assert (
         click(
             gate, channel, "lead", button(card(gate, proposal, channel, saying="487.00 RUB"), "approve")
@@ -95,12 +103,16 @@ def test_a_rejection_needs_a_reason(gate, order, channel):
 
 @both
 def test_a_card_follows_an_ending_by_the_clock_and_an_old_button_is_too_late(gate, order, channel):
-    proposal = gate.propose(order, plan="silence")
-    approve = button(card(gate, proposal, channel), "approve")
+    def asked_in_time():  # on a slow machine the deadline may come before the first card
+        proposal = gate.propose(order, plan="silence")
+        gate.when(proposal, lambda now: now.final or cards(gate, proposal, channel))
+        approve = button(cards(gate, proposal, channel), "approve")
+        return approve and (proposal, approve)
+
+    proposal, approve = until(asked_in_time)
     gate.reaches(proposal, "expired")
-    until(lambda: not any(button(each, "approve") for each in cards(gate, proposal, channel)))
-    if approve:  # on a slow machine even the first card may have come after the deadline
-        assert told(gate, channel, "lead", approve, "Too late")
+    until(lambda: not button(cards(gate, proposal, channel), "approve"))
+    assert told(gate, channel, "lead", approve, "Too late")
     assert order.paid == []
 
 
@@ -266,7 +278,7 @@ def test_channel_test_sends_a_sample_or_says_why_not(gate, channel):
 @both
 def test_a_question_is_answered_from_its_card_and_a_notice_has_no_buttons(gate, channel):
     labels = [f"{number} <b>&" + "long " * 35 for number in range(10)]
-    by_option, in_words = gate.ask(options=labels), gate.ask("Как быть?")
+    by_option, in_words = gate.ask(options=labels), posted_to_all(gate, gate.ask("Как быть?"))
     click(gate, channel, "lead", button(card(gate, by_option, channel, saying="Answer needed"), "option-9"))
     words = button(card(gate, in_words, channel, saying="Как быть?"), "text")
     assert told(gate, channel, "lead", words, "Type your answer")
