@@ -1,7 +1,7 @@
 """Trace a proposal and its votes back to signed messages. A child's are those of its parent."""
 
+from signoff.config.arguments import normalise_args
 from signoff.desk import Desk
-from signoff.desk.arguments import normalise_args
 from signoff.desk.intake import as_sent
 from signoff.ledger.reader import Reader
 from signoff.lifecycle.admission import request_at

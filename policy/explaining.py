@@ -6,12 +6,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 
-from cel_expr_python import cel
-
 from signoff.model.state import Request
 from signoff.model.values import JsonObject, jsonable
 from signoff.model.views import RuleTrial
-from signoff.policy.expressions import ExpressionError, Scope
+from signoff.policy.expressions import ExpressionError, Scope, Values
 from signoff.policy.rules import Policy, Rule, Usage
 from signoff.policy.syntax import conjuncts, tokens
 
@@ -51,7 +49,7 @@ def explain(
 def _try(
     rule: Rule,
     scope: Scope,
-    values: cel.Activation,
+    values: Values,
     now: datetime,
     usage: Usage,
     is_secret: Callable[[str], bool],
@@ -73,13 +71,13 @@ def _try(
     return "matched", why
 
 
-def _is_false(scope: Scope, source: str, values: cel.Activation) -> bool:
+def _is_false(scope: Scope, source: str, values: Values) -> bool:
     with suppress(ExpressionError):
         return scope.compile(source).evaluate(values) is False
     return False
 
 
-def _where(scope: Scope, source: str, values: cel.Activation, is_secret: Callable[[str], bool]) -> str:
+def _where(scope: Scope, source: str, values: Values, is_secret: Callable[[str], bool]) -> str:
     shown = []
     for path in dict.fromkeys(_paths(source)):
         with suppress(ExpressionError):  # a keyword, a macro's variable, or an absent field

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -13,7 +13,7 @@ from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
 from signoff.model.errors import suggest
 from signoff.model.state import Request
-from signoff.model.values import JsonObject
+from signoff.model.values import Json, JsonObject
 from signoff.policy.shapes import Shape
 from signoff.policy.syntax import plain_cel
 
@@ -69,18 +69,30 @@ def _cel_type(shape: Shape, depth: int = 0) -> cel.Type:
     return _SCALARS.get(shape.type or "", cel.Type.DYN)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
+class Values:
+    """Names with their values. It keeps each answer, for the rules and policies that share an expression."""
+
+    activation: cel.Activation
+    answers: dict["Expression", object] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
 class Expression:
     _compiled: cel.Expression
 
-    def evaluate(self, values: cel.Activation) -> object:
+    def evaluate(self, values: Values) -> object:
+        if self in values.answers:
+            return values.answers[self]
         try:
-            value = self._compiled.eval(values)
+            value = self._compiled.eval(values.activation)
         except RuntimeError as error:
             raise ExpressionError(str(error)) from None
-        if value.type() == cel.Type.ERROR:  # a failure comes back as a value
-            raise ExpressionError(re.sub(r"^[A-Z_]+: ", "", str(value.plain_value()))[:300])
-        return value.plain_value()
+        answer = value.plain_value()
+        if not isinstance(answer, bool) and value.type() == cel.Type.ERROR:  # a failure comes back as a value
+            raise ExpressionError(re.sub(r"^[A-Z_]+: ", "", str(answer))[:300])
+        values.answers[self] = answer
+        return answer
 
 
 class Scope:
@@ -91,6 +103,7 @@ class Scope:
     ) -> None:
         self.args = Shape.of(args_schema)
         self._facts = Shape.of(facts_schema or {"type": "object"})
+        self._has_decimals = '"number"' in json.dumps([args_schema, facts_schema])
         others = dict.fromkeys(own or (), cel.Type.DYN)
         self._bare = [name for name in self.args.properties if is_free(name) and name not in others]
         self._shapes = {name: self.args.field(name) for name in self._bare} | {"args": self.args}
@@ -101,15 +114,16 @@ class Scope:
         self._env = _environment(self._variables)
         self._compiled = lru_cache(4096)(self._compile)
 
-    def bind(self, request: Request, requester: str, facts: JsonObject, now: datetime) -> cel.Activation:
-        values = {"facts": self._facts.for_cel(facts), "evidence": list(request.evidence)}
+    def bind(self, request: Request, requester: str, facts: Json, now: datetime | None) -> Values:
+        """An expression fails if its answer depends on `facts` or `now` and that is None."""
+        facts = self._facts.for_cel(facts) if self._has_decimals else facts
+        values = {"facts": facts, "evidence": list(request.evidence)}
         return self.bind_names(request.args, values | {"requester": requester, "now": now})
 
-    def bind_names(self, given: JsonObject, others: JsonObject) -> cel.Activation:
-        args = self.args.for_cel(given)
-        return self._env.Activation(
-            {name: args[name] for name in self._bare if name in args} | {"args": args} | others
-        )
+    def bind_names(self, given: JsonObject, others: JsonObject) -> Values:
+        args = self.args.for_cel(given) if self._has_decimals else given
+        bare = {name: args[name] for name in self._bare if name in args}
+        return Values(self._env.Activation(bare | {"args": args} | others))
 
     def compile(self, source: str, gives: Iterable[str] = ()) -> Expression:
         """`gives` names the JSON types that the expression may have; empty for any."""

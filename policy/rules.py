@@ -3,9 +3,6 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import lru_cache
-
-from cel_expr_python import cel
 
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
@@ -13,10 +10,9 @@ from signoff.model.kinds import NOTICE, QUESTION
 from signoff.model.ruling import DEFAULT_EXPIRY, RULE_FAILED, Charge, Demand, Effect, Ruling
 from signoff.model.state import Request
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, exact, fingerprint, tame
-from signoff.policy.expressions import Expression, ExpressionError, Scope
+from signoff.policy.expressions import Expression, ExpressionError, Scope, Values
 from signoff.policy.spec import LimitSpec
 
-_of_text = lru_cache(1024)(fingerprint)
 _TIMING = ("demands", "expires_in", "expiry_calendar")
 
 Usage = Callable[[Charge, datetime, frozenset[str]], float]
@@ -32,7 +28,7 @@ class Limit:
     sum: Expression | None
     by: Expression | None
 
-    def charge(self, values: cel.Activation) -> Charge:
+    def charge(self, values: Values) -> Charge:
         amount = self.sum.evaluate(values) if self.sum else 1
         if isinstance(amount, bool) or not isinstance(amount, int | float) or not 0 <= amount <= MAX_NUMBER:
             raise ExpressionError("its limit's `sum` must give a number that is not negative")
@@ -40,8 +36,7 @@ class Limit:
             group = exact(self.by.evaluate(values) if self.by else None)
         except SignoffError:
             raise ExpressionError("its limit's `by` must give text, a number or a list of them") from None
-        hashed = _of_text(group) if isinstance(group, str) else fingerprint(group)
-        return Charge(limit=self.id, rule=self.rule, group=hashed, amount=amount)
+        return Charge(limit=self.id, rule=self.rule, group=fingerprint(group), amount=amount)
 
     def has_room(self, charge: Charge, usage: Usage, now: datetime) -> bool:
         used = usage(charge, now - self.spec.per, self.other_rules)
@@ -59,7 +54,7 @@ class Rule:
     when: Expression | None
     limit: Limit | None
 
-    def matches(self, values: cel.Activation) -> bool:
+    def matches(self, values: Values) -> bool:
         answer = self.when.evaluate(values) if self.when else True
         if not isinstance(answer, bool):
             raise ExpressionError("its `when` gave neither true nor false")
@@ -88,7 +83,16 @@ class Policy:
     def judge(
         self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: Usage
     ) -> Ruling:
-        ruling = self._first_match(request, requester, facts, now, usage)
+        return self.judge_bound(
+            lambda scope: scope.bind(request, requester, facts, now), request, facts, now, usage
+        )
+
+    def judge_bound(
+        self, bind: Callable[[Scope], Values], request: Request, facts: Json, now: datetime, usage: Usage
+    ) -> Ruling:
+        if request.action not in self.scopes:
+            return self.deny(f"there is no action {request.action!r}")
+        ruling = self._first_match(request.action, bind(self.scopes[request.action]), now, usage)
         if request.action in (QUESTION, NOTICE):
             return self._addressed(request, ruling)
         return _with_people(ruling, facts) if ruling else self.deny(f"no rule matches this {request.action}")
@@ -107,14 +111,9 @@ class Policy:
         demand = demand.model_copy(update={"role": demand.role or role, "quorum": 1, "stage": 0})
         return ruling.model_copy(update={"demands": (demand,)})
 
-    def _first_match(
-        self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: Usage
-    ) -> Ruling | None:
-        if request.action not in self.scopes:
-            return self.deny(f"there is no action {request.action!r}")
-        values = self.scopes[request.action].bind(request, requester, facts, now)
+    def _first_match(self, action: str, values: Values, now: datetime, usage: Usage) -> Ruling | None:
         used_up = ""
-        for rule in self.rules.get(request.action, ()):
+        for rule in self.rules.get(action, ()):
             try:
                 if (used_up and rule.ruling.effect == "allow") or not rule.matches(values):
                     continue
@@ -130,9 +129,9 @@ class Policy:
         return self.deny(used_up) if used_up else None
 
 
-def _with_people(ruling: Ruling, facts: JsonObject) -> Ruling:
+def _with_people(ruling: Ruling, facts: Json) -> Ruling:
     """Only facts can name an approver: an argument would let the requester choose their own."""
-    if not any(demand.fact for demand in ruling.demands):
+    if not (ruling.demands and any(demand.fact for demand in ruling.demands)):
         return ruling
     demands = []
     for demand in ruling.demands:

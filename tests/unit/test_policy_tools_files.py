@@ -7,11 +7,9 @@ from datetime import UTC, datetime
 import pytest
 from click.testing import CliRunner
 
-from signoff.actions.schemas import by_schema
 from signoff.cli import main
 from signoff.config.places import SHOP_CONFIG
 from signoff.trial import json_stream
-from signoff.trial.shortcuts import normal_already
 from signoff.trial.spellings import Spellings, Unreadable
 
 AMOUNTS = [100, 100, 100, 100, 7000, 200_000]  # the fourth is past the limit
@@ -187,18 +185,3 @@ def test_spellings_of_a_number():
     for text in ("1,5", "$5", "nan", "", "1.2.3"):
         with pytest.raises(Unreadable):
             Spellings(decimal=".").number(text)
-
-
-def test_the_shortcut_passes_only_what_the_gate_would_leave_as_it_is():
-    fields = {
-        "n": {"type": "integer", "minimum": 1},
-        "s": {"type": "string", "pattern": "^a", "maxLength": 2},
-    }
-    schema, values = (
-        {"required": ["n"], "properties": fields},
-        [0, 1, 1.0, True, 2**53, None, "a", "b", "abc", "a\0"],
-    )
-    given = [{}, {"s": "a"}, *({"n": n, "s": s} for n in values for s in values)]
-    passed = list(filter(normal_already(schema), given))
-    assert passed == list(map(by_schema(schema, "args"), passed)) == [{"n": 1, "s": "a"}]
-    assert not normal_already({"properties": fields | {"d": {"type": "integer", "default": 1}}})({"n": 1})

@@ -11,6 +11,7 @@ from jsonschema.protocols import Validator
 from pydantic import BaseModel, ValidationError
 from referencing import Registry
 
+from signoff.actions.flat_schemas import normal_already
 from signoff.model.errors import SignoffError, field_path, invalid, suggest
 from signoff.model.values import Json, JsonObject, canonical, exact, field_errors, sets_in_order, tame
 from signoff.policy.shapes import Shape
@@ -66,8 +67,11 @@ def _by_schema(text: str, root: str) -> Normaliser:
         _check_keywords(part, shape, {*dialect.VALIDATORS, *_ANNOTATIONS}, at)
     for at, part in _parts(schema, ()):
         _check_default(validator.evolve(schema=part), part, Shape(part, schema), at)
+    is_normal = normal_already(schema)
 
     def normalise(value: JsonObject) -> JsonObject:
+        if isinstance(value, dict) and is_normal(value):
+            return dict(value)
         filled: JsonObject = exact(shape.with_defaults(value), root)
         problems = (pair for error in validator.iter_errors(filled) for pair in _problems(error, root))
         if found := dict(islice(problems, 20)):

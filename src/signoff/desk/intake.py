@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from signoff import tracing
+from signoff.config.arguments import generated_in, masking_for, normalise_alternatives, normalise_args
 from signoff.config.live import Live
-from signoff.desk.arguments import generated_in, masking_for, normalise_alternatives, normalise_args
 from signoff.ledger import throttle
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.admission import receive

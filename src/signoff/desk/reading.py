@@ -3,8 +3,8 @@
 from datetime import datetime
 
 from signoff import lifecycle
+from signoff.config.arguments import generated_in, masking_for, normalise_args
 from signoff.desk import Desk
-from signoff.desk.arguments import generated_in, masking_for, normalise_args
 from signoff.ledger.reader import Reader
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.revisions import check_reviser

@@ -22,6 +22,9 @@ MAX_NUMBER = 2**53 - 1
 # CEL stops reading a string at NUL, so policy would judge less than the provider gets.
 # A lone surrogate has no UTF-8 form.
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
+_SORTED = json.JSONEncoder(
+    ensure_ascii=False, separators=(",", ":"), sort_keys=True, check_circular=False
+).encode
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 
@@ -54,6 +57,8 @@ def _without_repeats(pairs: list[tuple[str, Json]]) -> JsonObject:
 
 def exact(value: Json, *path: str | int) -> Json:
     """Return the value as RFC 8785 would read it back (1.0 is 1), or name the field that has no such form."""
+    if type(value) is str and value.isprintable():
+        return value
     if isinstance(value, dict | list | tuple) and len(path) >= MAX_DEPTH:
         raise invalid({field_path(*path[:3]): _TOO_DEEP})
     if isinstance(value, dict):
@@ -106,7 +111,26 @@ def tame_result(value: Json) -> Json:
 
 
 def canonical(value: Json) -> bytes:
+    """RFC 8785. Python's own encoder is several times as fast, and agrees with it on plain values."""
+    if _is_plain(value):
+        try:
+            return _SORTED(value).encode()
+        except UnicodeEncodeError:  # a lone surrogate, which the library refuses in its own way
+            pass
     return rfc8785.dumps(value)
+
+
+def _is_plain(value: Json) -> bool:
+    """Decimals are spelt differently, and keys beyond ASCII may sort differently."""
+    kind = type(value)
+    if kind is dict:
+        for key, item in value.items():
+            if not (type(key) is str and key.isascii() and (type(item) is str or _is_plain(item))):
+                return False
+        return True
+    if kind is list or kind is tuple:
+        return all(map(_is_plain, value))
+    return kind is str or kind is bool or value is None or (kind is int and abs(value) <= MAX_NUMBER)
 
 
 def fingerprint(value: Json) -> str:

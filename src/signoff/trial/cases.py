@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, StrictInt, StrictStr
 
+from signoff.config.arguments import normalise_args
 from signoff.config.document import Document, read_file
 from signoff.config.live import Live
-from signoff.desk.arguments import normalise_args
 from signoff.model.errors import SignoffError, suggest
 from signoff.model.ruling import Level
 from signoff.model.state import Request

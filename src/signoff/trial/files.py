@@ -7,24 +7,25 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import islice
 from pathlib import Path
 
 from signoff.actions.definition import Outage
+from signoff.config.arguments import masking_for
 from signoff.config.live import Live
-from signoff.desk.arguments import masking_for
 from signoff.model.errors import SetupError, suggest
 from signoff.model.hooks import Call
 from signoff.model.masking import Masking
-from signoff.model.state import Request
 from signoff.policy.shapes import Shape
 from signoff.trial.columns import plain
 from signoff.trial.finding import Found, calls_in
-from signoff.trial.reading import Reading
+from signoff.trial.reading import Reading, Row
 from signoff.trial.records import read_records
 from signoff.trial.replay import Attempt, Step, Verdict
 from signoff.trial.spellings import Unreadable
 from signoff.trial.tally import Remarks
 
+_BATCH = 100
 _SHORTEST_UNIQUE_ID = 12  # `call_1` is a counter, which other conversations use too
 
 
@@ -36,40 +37,34 @@ def read_calls(
     for name in reading.supplied.keys() - names:
         raise SetupError(f"--set: no action has an argument {name!r}{suggest(name, names)}")
     latest, remarks = float("-inf"), reading.remarks
+
+    def unrepeated(spool: sqlite3.Connection) -> Iterator[tuple[float | None, bytes]]:
+        nonlocal latest
+        for identity, row in _rows(path, reading, encoding, skip_bad):
+            tick()
+            if identity and not spool.execute("INSERT OR IGNORE INTO seen VALUES (?)", [identity]).rowcount:
+                remarks.leave_out("repeats of a call with the same id and arguments", row.where)
+                continue
+            if row.time is not None:
+                if row.time < latest:
+                    remarks.note("out of time order, so sorted", row.where)
+                latest = max(latest, row.time)
+            yield row.time, pickle.dumps(tuple(row))
+
     # Any thread may be the one that collects, and so closes, an abandoned generator.
     with closing(sqlite3.connect("", check_same_thread=False)) as spool:
-        spool.execute("CREATE TABLE calls (at REAL, identity TEXT UNIQUE, attempt BLOB)")
-        for identity, attempt in _attempts(path, reading, encoding, skip_bad):
-            tick()
-            at = attempt.at.timestamp() if attempt.at else None
-            row = (at, identity, _packed(attempt))
-            if not spool.execute("INSERT OR IGNORE INTO calls VALUES (?, ?, ?)", row).rowcount:
-                remarks.leave_out("repeats of a call with the same id and arguments", attempt.where)
-            elif at is not None:
-                if at < latest:
-                    remarks.note("out of time order, so sorted", attempt.where)
-                latest = max(latest, at)
-        for (packed,) in spool.execute("SELECT attempt FROM calls ORDER BY at, rowid"):
-            yield _unpacked(packed)
+        spool.execute("CREATE TABLE seen (identity TEXT PRIMARY KEY) WITHOUT ROWID")
+        spool.execute("CREATE TABLE calls (at REAL, row BLOB)")
+        rows = unrepeated(spool)
+        while batch := list(islice(rows, _BATCH)):
+            spool.executemany("INSERT INTO calls VALUES (?, ?)", batch)
+        for (packed,) in spool.execute("SELECT row FROM calls ORDER BY at, rowid"):
+            yield Row._make(pickle.loads(packed)).attempt()  # only ever what was pickled above
 
 
-def _packed(attempt: Attempt) -> bytes:
-    """As plain values, which is several times quicker than pickling the models."""
-    steps = [(dict(vars(step.request)), step.facts) for step in attempt.steps]
-    rest = (attempt.requester, attempt.at, attempt.decided, attempt.settled)
-    return pickle.dumps((attempt.where, attempt.action, steps, rest, attempt.came_to_nothing_at))
-
-
-def _unpacked(packed: bytes) -> Attempt:
-    where, action, steps, rest, released = pickle.loads(packed)  # only ever what `_packed` has just made
-    made = tuple(Step(Request(**request), facts) for request, facts in steps)
-    requester, at, decided, settled = rest
-    return Attempt(where, action, made, requester, at, decided, settled, came_to_nothing_at=released)
-
-
-def _attempts(
+def _rows(
     path: Path, reading: Reading, encoding: str | None, skip_bad: bool
-) -> Iterator[tuple[str | None, Attempt]]:
+) -> Iterator[tuple[str | None, Row]]:
     def bad(where: str, error: Unreadable) -> None:
         if not skip_bad:
             raise SetupError(f"{path}: {where}: {error} (--skip-bad leaves such rows out)")
@@ -94,7 +89,7 @@ def _attempts(
                 reading.remarks.leave_out(f"{name!r} is not an action of the config", where)
                 continue
             try:
-                yield _identity(found, name), reading.attempt(found, reading.live.actions[name], where)
+                yield _identity(found, name), reading.row(found, reading.live.actions[name], where)
             except Unreadable as error:
                 bad(where, error)
 

@@ -16,7 +16,7 @@ _OF_CHATS = {*CHAT, "choices"}
 _NOT_CALLS = ("tools", "functions", "toolchoice")  # what the model was offered
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Found:
     record: JsonObject
     keys: Mapping[str, str]  # the record's own key for each part

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import lru_cache
+from typing import NamedTuple
 
 from signoff.actions.definition import Definition
+from signoff.config.arguments import normalise_args
 from signoff.config.live import Live
-from signoff.desk.arguments import normalise_args
 from signoff.model.errors import SignoffError
 from signoff.model.state import Request
 from signoff.model.values import Json, JsonObject, exact
@@ -17,7 +18,6 @@ from signoff.trial.columns import plain
 from signoff.trial.finding import Found, unpacked
 from signoff.trial.records import Cell
 from signoff.trial.replay import Attempt, Decision, Step, Verdict
-from signoff.trial.shortcuts import normal_already
 from signoff.trial.spellings import Spellings, Unreadable, truth
 from signoff.trial.tally import Remarks
 
@@ -27,7 +27,34 @@ _DECISIONS: Mapping[str, Decision | None] = {
     **dict.fromkeys(("changed", "revised", "edited"), "changed"),
     **dict.fromkeys(("pending", "expired", "withdrawn"), None),
 }
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
 _NOTHING = ("", "null", "none", "n/a", "#n/a", "na", "nan", "-", "\\n")
+
+
+class Row(NamedTuple):
+    """A call in plain values, which are several times as quick to store as its models."""
+
+    where: str
+    action: str
+    requester: str
+    time: float | None
+    decided: Decision | None
+    args: JsonObject | None = None
+    evidence: tuple[Json, ...] = ()
+    confidence: float | None = None
+    facts: JsonObject | None = None
+    invalid: str = ""
+
+    def attempt(self) -> Attempt:
+        where, action, requester, time, decided, args, evidence, confidence, facts, invalid = self
+        at = None if time is None else datetime.fromtimestamp(time, UTC)
+        if args is None:
+            return Attempt(where, action, (), requester, at, decided, Verdict("invalid", invalid))
+        request = Request(action=action, args=args, reason="", evidence=evidence, confidence=confidence)
+        released = at if decided in ("rejected", "changed") else None
+        return Attempt(
+            where, action, (Step(request, facts),), requester, at, decided, came_to_nothing_at=released
+        )
 
 
 @dataclass
@@ -41,38 +68,29 @@ class Reading:
 
     def __post_init__(self) -> None:
         self._field: Callable[..., tuple[tuple[str, ...], Shape] | None] = lru_cache(1024)(self._find_field)
-        # Only where the config declares it: a model in Python may check more than its schema says.
-        self._normal = {
-            name: (normal_already(one.args), normal_already(one.facts))
-            for name, one in self.live.settings.actions.items()
-        }
 
-    def attempt(self, found: Found, action: Definition, where: str) -> Attempt:
+    def row(self, found: Found, action: Definition, where: str) -> Row:
         parts, loose = self._parts(found, action, where)
-        time, decided = self._time(parts.get("time"), where), _decision(parts.get("decision"))
+        at, decided = self._time(parts.get("time"), where), _decision(parts.get("decision"))
+        time = at.timestamp() if at else None
         if "requester" not in parts:
             self.remarks.note(f"no requester, so taken as {self.requester}'s (--requester)", where)
         requester, facts = str(parts.get("requester", self.requester)), self._facts(parts, loose)
         confidence, evidence = self._confidence(parts.get("confidence")), _evidence(parts.get("evidence"))
-        normal = self._normal.get(action.name)
         try:
-            args = self._args(action, parts, loose)
-            if not (normal and normal[0](args)):
-                args = normalise_args(self.live, action.name, args)
+            args = normalise_args(self.live, action.name, self._args(action, parts, loose))
         except (SignoffError, _Malformed) as error:
             why = f"{action.name}: {error.detail if isinstance(error, SignoffError) else error}"
-            return Attempt(where, action.name, (), requester, time, decided, Verdict("invalid", why))
+            return Row(where, action.name, requester, time, decided, invalid=why)
         try:
-            if facts is not None and not (normal and normal[1](facts)):
+            if facts is not None:
                 facts = action.normalise_facts(exact(facts, "facts"))
         except SignoffError as error:
             raise Unreadable(f"its facts don't fit the action's schema: {error.detail}") from None
         if action.inspect is None and facts:
             self.remarks.note(f"facts were used, though {action.name} has no `inspect` to fetch them", where)
-        request = Request(action=action.name, args=args, reason="", evidence=evidence, confidence=confidence)
-        step = Step(request, {} if facts is None and action.inspect is None else facts)
-        released = time if decided in ("rejected", "changed") else None
-        return Attempt(where, action.name, (step,), requester, time, decided, came_to_nothing_at=released)
+        facts = {} if facts is None and action.inspect is None else facts
+        return Row(where, action.name, requester, time, decided, args, evidence, confidence, facts)
 
     def _parts(self, found: Found, action: Definition, where: str) -> tuple[JsonObject, JsonObject]:
         """The call's own parts, and the arguments and facts that have a column each."""
@@ -98,7 +116,7 @@ class Reading:
             elif not (field or part or _is_nothing(value)) and name not in ("id", "type", "call_id"):
                 self.remarks.note(f"{name!r} is not used", where)
         # A spreadsheet may keep the day and the time of day apart.
-        if re.match(r"\d\d?:\d\d", str(parts.get("time"))):
+        if _TIME_OF_DAY.match(str(parts.get("time"))):
             day = next((value for name, value in found.record.items() if plain(name) == "date"), "")
             parts["time"] = f"{day} {parts['time']}"
         return parts, loose

@@ -1,11 +1,9 @@
 """Rule on calls one after another as the gate would, and say so where a call lacks what its rule needs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
-from typing import Literal, cast
-
-from cel_expr_python import cel
+from typing import Literal
 
 from signoff.model.directory import Directory
 from signoff.model.masking import Masking
@@ -13,11 +11,10 @@ from signoff.model.ruling import RULE_FAILED, Charge, Demand, Level, Ruling, Thr
 from signoff.model.state import Request
 from signoff.model.values import JsonObject
 from signoff.policy import grading, lint
-from signoff.policy.expressions import Scope
+from signoff.policy.expressions import Scope, Values
 from signoff.policy.plans import judge_plan
 from signoff.policy.rules import Policy, Usage
 from signoff.trial.counters import Counters
-from signoff.trial.shortcuts import quick
 
 Outcome = Literal["allowed", "asked", "denied", "invalid", "not_judged"]
 Decision = Literal["approved", "rejected", "changed"]
@@ -27,7 +24,7 @@ _UNMASKED = Masking()
 _SOME_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Verdict:
     outcome: Outcome
     why: str = ""
@@ -44,18 +41,20 @@ class Verdict:
     @property
     def roles(self) -> tuple[str, ...]:
         """Who gets a card, in any stage."""
-        demands = self.ruling.demands if self.ruling and self.outcome == "asked" else ()
-        return tuple(dict.fromkeys(one.role or f"fact {one.fact}" for one in demands))
+        if self.ruling is None or self.outcome != "asked":
+            return ()
+        return tuple(dict.fromkeys(one.role or f"fact {one.fact}" for one in self.ruling.demands))
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Step:
     request: Request
     facts: JsonObject | None  # None where they aren't known
     refusal: str | None = None
+    bound: dict[Scope, Values] = field(default_factory=dict)  # once, for all the policies that judge it
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Attempt:
     """One past call, or a plan of them."""
 
@@ -82,24 +81,13 @@ class _Lacking(Exception):
     pass
 
 
-class _Timeless(Scope):
-    """With `now` as null, an expression fails just if its answer depends on the time."""
-
-    def __init__(self, scope: Scope) -> None:
-        vars(self).update(vars(scope))
-
-    def bind(self, request: Request, requester: str, facts: JsonObject, now: datetime) -> cel.Activation:
-        return super().bind(request, requester, facts, cast(datetime, None))
-
-
 def _no_usage(charge: Charge, since: datetime, other_rules: frozenset[str]) -> float:
     raise _Lacking(NO_TIME)
 
 
 class Replay:
     def __init__(self, policy: Policy, directory: Directory) -> None:
-        self._policy = replace(policy, scopes={name: quick(s) for name, s in policy.scopes.items()})
-        self._timeless = replace(policy, scopes={name: _Timeless(s) for name, s in policy.scopes.items()})
+        self._policy = policy
         windows = (rule.limit.spec.per for rules in policy.rules.values() for rule in rules if rule.limit)
         self._counters = Counters(max(windows, default=timedelta(0)))
         self._never_met = lru_cache(1024)(lambda demands, barred: lint.never_met(demands, directory, barred))
@@ -126,10 +114,14 @@ class Replay:
     def _step(self, attempt: Attempt, step: Step, charges: list[Charge], usage: Usage) -> Ruling:
         if step.refusal is not None:
             return self._policy.deny(f"its inspection refused it: {step.refusal}")
-        policy = self._policy if attempt.at else self._timeless
-        # Unknown facts are null, not empty, so that even `has(facts.name)` fails rather than answers.
-        facts = cast(JsonObject, step.facts)
-        ruling = policy.judge(step.request, attempt.requester, facts, attempt.at or _SOME_TIME, usage)
+
+        def bind(scope: Scope) -> Values:
+            # Unknown facts are null, not empty, so that even `has(facts.name)` fails rather than answers.
+            if scope not in step.bound:
+                step.bound[scope] = scope.bind(step.request, attempt.requester, step.facts, attempt.at)
+            return step.bound[scope]
+
+        ruling = self._policy.judge_bound(bind, step.request, step.facts, attempt.at or _SOME_TIME, usage)
         if ruling.effect == "deny" and ruling.source:
             failed = (ruling.message or "").startswith(RULE_FAILED)
             needs_facts = (

@@ -16,6 +16,7 @@ _CLOCK = re.compile(
     r"(?:t|\b)(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d+))?)? ?(?:([ap])\.?m\.?)?"
     r" ?(z|utc|gmt)? ?(?:([+-])(\d\d?):?(\d\d)?)?$"
 )
+_INTEGER = re.compile(r"-?[0-9]{1,18}")
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\b")
 _TRUTHS = {
     **dict.fromkeys(("true", "yes", "y", "t", "1", "on", "wahr", "vrai"), True),
@@ -40,7 +41,7 @@ class Spellings:
     zone: tzinfo = UTC
 
     def number(self, given: str) -> float:
-        if re.fullmatch(r"-?[0-9]{1,18}", given):
+        if _INTEGER.fullmatch(given):
             return int(given)
         text = unicodedata.normalize("NFKC", given).replace("\u2212", "-").strip()
         text = re.sub(r"^\((.*)\)$|^(.*\d)-$", r"-\1\2", text)

@@ -14,10 +14,10 @@ class Tally:
         self._found: dict[str, JsonObject] = {}
 
     def add(self, what: str, where: str) -> None:
-        what = what[:400]
-        if what not in self._found and len(self._found) >= _MOST_KINDS:
-            what = "(others)"
-        self._found.setdefault(what, {"what": what, "count": 0, "first": where})["count"] += 1
+        if (what := what[:400]) not in self._found:
+            what = "(others)" if len(self._found) >= _MOST_KINDS else what
+            self._found.setdefault(what, {"what": what, "count": 0, "first": where})
+        self._found[what]["count"] += 1
 
     def listed(self) -> list[JsonObject]:
         return sorted(self._found.values(), key=lambda found: (-found["count"], found["what"]))
