@@ -2,10 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+PEERS := build/peers
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test chaos lint format constraints
+.PHONY: install demo test chaos bench lint format constraints
 
 install: $(READY)
 
@@ -25,6 +26,14 @@ test: $(READY)
 chaos: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m chaos $(SEED:%=--seed %) $(PROPOSALS:%=--proposals %) $(GUARD_OFF:%=--guard-off %) $(ARGS)
 	SIGNOFF_TEST_BACKLOG=500 $(BIN)/pytest --quiet tests/stack/test_operations.py -k backlog
+
+# make bench PARTS="race rules"; see docs/performance.md.
+bench: $(PEERS)/ready
+	PYTHONPATH=$(CURDIR):$(CURDIR)/tests:$(CURDIR)/$(PEERS) $(BIN)/python -m benchmarks $(PARTS)
+
+$(PEERS)/ready: benchmarks/peers.txt $(READY)
+	$(BIN)/python -m pip install --quiet --upgrade --no-deps --target $(PEERS) --requirement $<
+	@touch $@
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -1,0 +1,39 @@
+"""LangGraph's `interrupt`, with its PostgreSQL checkpointer and each checkpoint written before the next step."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, TypedDict
+
+from langgraph.checkpoint.postgres import PostgresSaver
+from langgraph.graph import START, StateGraph
+from langgraph.types import Command, interrupt
+from psycopg.rows import dict_row
+from psycopg_pool import ConnectionPool
+
+from benchmarks.contenders import Contender
+from benchmarks.effects import pay
+
+
+class Refund(TypedDict, total=False):
+    name: str
+    approved: bool
+    paid: str
+
+
+@asynccontextmanager
+async def running(folder: Path, database: str) -> AsyncIterator[Contender]:
+    draft = StateGraph(Refund)
+    draft.add_node("ask", lambda state: {"approved": interrupt(state["name"])})
+    draft.add_node("execute", lambda state: pay(state["name"]) if state["approved"] else {})
+    draft.add_edge(START, "ask").add_edge("ask", "execute")
+
+    def run(name: str, given: Any) -> str:
+        graph.invoke(given, {"configurable": {"thread_id": name}}, durability="sync")
+        return name
+
+    with ConnectionPool(database, max_size=8, kwargs={"autocommit": True, "row_factory": dict_row}) as pool:
+        checkpoints = PostgresSaver(pool)
+        checkpoints.setup()
+        graph = draft.compile(checkpointer=checkpoints)
+        yield Contender(lambda name: run(name, {"name": name}), lambda name: run(name, Command(resume=True)))

@@ -1,0 +1,31 @@
+"""The two plain workflows, apart from the code that runs them, since the sandbox imports this anew."""
+
+from datetime import timedelta
+
+from temporalio import workflow
+
+BEFORE, AFTER = ("validate", "policy", "notify"), ("count_vote", "recheck", "execute", "record")
+
+
+@workflow.defn
+class Floor:
+    def __init__(self) -> None:
+        self._approved = False
+
+    @workflow.signal
+    def approve(self) -> None:
+        self._approved = True
+
+    @workflow.run
+    async def run(self, name: str) -> None:
+        await workflow.wait_condition(lambda: self._approved)
+
+
+@workflow.defn
+class Textbook(Floor):
+    @workflow.run
+    async def run(self, name: str) -> None:
+        for step in (*BEFORE, *AFTER):
+            if step == AFTER[0]:
+                await workflow.wait_condition(lambda: self._approved, timeout=timedelta(hours=8))
+            await workflow.execute_activity(step, name, start_to_close_timeout=timedelta(minutes=1))

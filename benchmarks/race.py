@@ -1,0 +1,135 @@
+"""Signoff beside plain Temporal and its peers. All stay up, and take turns round by round."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from statistics import median
+
+import psutil
+
+from benchmarks import effects
+from benchmarks.figures import Figure, at_least, at_most
+
+ROUNDS, COUNT, AT_ONCE, UNLOADED = int(os.environ.get("ROUNDS", "5")), 200, 32, 15
+SQLITE, POSTGRES, FLOOR, TEXTBOOK = (
+    "Signoff, SQLite",
+    "Signoff, PostgreSQL",
+    "Temporal's floor",
+    "Textbook Temporal",
+)
+CONTENDERS = {
+    SQLITE: "on_signoff:sqlite",
+    POSTGRES: "on_signoff:postgres",
+    FLOOR: "on_temporal:floor",
+    TEXTBOOK: "on_temporal:textbook",
+    "LangGraph": "on_langgraph:running",
+    "DBOS": "on_dbos:running",
+    "AgentBarrier": "on_agentbarrier:running",
+}
+RATE, TO_EFFECT, TO_OUTCOME, ALLOWED = (
+    "approvals a second",
+    "approve to effect, ms",
+    "approve to outcome, ms",
+    "allowed call, ms",
+)
+
+
+class _Runner:
+    def __init__(self, name: str, process: subprocess.Popen[str], file: Path) -> None:
+        self.name, self._process, self._file = name, process, file
+        self.samples: dict[str, list[float]] = defaultdict(list)
+
+    def answer(self) -> dict[str, list[float]]:
+        return json.loads(self._process.stdout.readline() or sys.exit(f"{self.name} has stopped."))
+
+    def run(self, kind: str, count: int, at_once: int) -> list[tuple[float, float, float | None]]:
+        """When each was sent, when its outcome was known, and when its effect ran."""
+        print(json.dumps([kind, count, at_once]), file=self._process.stdin, flush=True)
+        times, paid = self.answer(), effects.take(self._file)
+        if len(times) != count or paid.keys() != (set() if self.name == FLOOR else times.keys()):
+            sys.exit(f"{self.name} did not make one effect for each approval.")
+        return [(sent, done, paid.get(name)) for name, (sent, done) in times.items()]
+
+    def round(self) -> None:
+        used, began = self._cpu_seconds(), time.perf_counter()
+        self.run("asked", COUNT, AT_ONCE)
+        self.samples[RATE].append(COUNT / (time.perf_counter() - began))
+        for part, seconds in self._cpu_seconds().items():
+            self.samples[f"CPU of {part}, ms"].append(1000 * (seconds - used[part]) / COUNT)
+        for sent, done, paid in self.run("asked", UNLOADED, 1):
+            self.samples[TO_OUTCOME].append(1000 * (done - sent))
+            if paid:
+                self.samples[TO_EFFECT].append(1000 * (paid - sent))
+        if self.name in (SQLITE, POSTGRES):
+            self.samples[ALLOWED] += [
+                1000 * (done - sent) for sent, done, _ in self.run("allowed", UNLOADED, 1)
+            ]
+
+    def _cpu_seconds(self) -> Counter[str]:
+        own, used = psutil.Process(self._process.pid), Counter[str]()
+        parts = {own: "its caller"}
+        parts |= {
+            one: "Temporal" if one.name() == "temporal" else "its service" for one in own.children(True)
+        }
+        parts |= {one: "PostgreSQL" for one in psutil.Process().children(True) if one.name() == "postgres"}
+        for process, part in parts.items():
+            with suppress(psutil.NoSuchProcess):
+                used[part] += sum(process.cpu_times()[:4])
+        return used
+
+
+@contextmanager
+def _started(name: str, folder: Path, database: str) -> Iterator[_Runner]:
+    folder.mkdir()
+    (file := folder / "effects").touch()
+    command = [sys.executable, "-m", "benchmarks.contenders", CONTENDERS[name], str(folder), database]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | {effects.FILE: str(file)}, **pipes) as process:
+        yield _Runner(name, process, file)
+
+
+def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
+    only = os.environ.get("ONLY", "").split(",")
+    with ExitStack() as started:
+        runners = [
+            started.enter_context(_started(name, folder / str(number), new_database()))
+            for number, name in enumerate(CONTENDERS)
+            if any(word in CONTENDERS[name] for word in only)
+        ]
+        for runner in runners:
+            runner.answer()
+            runner.run("asked", 2 * AT_ONCE, AT_ONCE)  # to warm it up
+        for number in range(ROUNDS):
+            turn = number % len(runners)
+            for runner in runners[turn:] + runners[:turn]:
+                runner.round()
+    for runner in runners:
+        for what, samples in runner.samples.items():
+            spread = f"{min(samples):.1f} to {max(samples):.1f}" if what == RATE else ""
+            yield Figure(f"{runner.name}: {what}", median(samples), spread)
+    yield from _ratios({runner.name: runner.samples for runner in runners})
+
+
+def _ratios(samples: dict[str, dict[str, list[float]]]) -> Iterator[Figure]:
+    def ratio(name: str, what: str, other: str, its: str) -> float:
+        return median(samples[name][what]) / median(samples[other][its])
+
+    for name in (name for name in (SQLITE, POSTGRES) if name in samples):
+        if TEXTBOOK in samples:
+            yield at_least(f"{name}: approvals over the textbook's", ratio(name, RATE, TEXTBOOK, RATE), 2)
+        if FLOOR in samples:
+            yield at_least(f"{name}: approvals over the floor's", ratio(name, RATE, FLOOR, RATE), 0.55)
+            yield at_most(
+                f"{name}: approve to effect over the floor's time",
+                ratio(name, TO_EFFECT, FLOOR, TO_OUTCOME),
+                2.5,
+            )
+            yield at_most(
+                f"{name}: allowed call over the floor's time", ratio(name, ALLOWED, FLOOR, TO_OUTCOME), 3
+            )
