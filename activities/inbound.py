@@ -9,6 +9,7 @@ import structlog
 from signoff.activities import errands
 from signoff.desk import Desk, intake
 from signoff.desk.reading import NEEDS_HOOKS, message_in
+from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import Step
@@ -75,9 +76,16 @@ class Inbound:
         ledger, live, envelope = self.desk.ledger, self.desk.live, signed.envelope
         if envelope.kind != "propose":
             raise invalid({"kind": "only a proposal can be submitted here; signal its workflow instead"})
-        known = await ledger.read(lambda reader: reader.verdict(self.proposal_id, envelope.sender))
-        if known and known.envelope == envelope:  # the API records a proposal before it starts the workflow
-            return await self._once(signed, None)
+
+        def recorded(reader: Reader) -> State | None:  # the API does that before it starts the workflow
+            known = reader.verdict(self.proposal_id, envelope.sender)
+            return reader.get(self.proposal_id) if known and known.envelope == envelope else None
+
+        if state := await ledger.glance(recorded):
+            is_fresh = (
+                state.version == 0 and state.origin == envelope.sender
+            )  # its admission serves the clock
+            return Taken(state) if is_fresh else await self._once(signed, None)
         arrival = await asyncio.to_thread(intake.prepare, live, signed)
         step = await ledger.write(lambda writer: intake.record(live, writer, arrival))
         return Taken(step.state, step.refusal)

@@ -16,11 +16,15 @@ from signoff.workflows import wire
 
 log = structlog.get_logger()
 
+_CHEAP_TO_LIST = 200
+_LIST_EVERY = 10  # sweeps
+
 
 class Sweep:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
         self._directory: Directory | None = None  # as of the last sweep
+        self._sweeps = 0
 
     @activity.defn(name=wire.RESTART_LOST)
     async def run(self) -> int:
@@ -45,7 +49,12 @@ class Sweep:
     async def _restart_lost(self) -> int:
         courier, restarted = self._desk.courier, 0
         open_ids = await self._desk.ledger.read(Reader.open_ids)
-        queues = await courier.running() if open_ids else {}
+        # Equal numbers could hide one lost run behind one that lingers, so the lists are compared at times.
+        is_due = len(open_ids) <= _CHEAP_TO_LIST or self._sweeps % _LIST_EVERY == 0
+        self._sweeps += 1
+        if not open_ids or (not is_due and len(open_ids) == await courier.count_running()):
+            return 0
+        queues = await courier.running()
         for proposal_id in open_ids:
             if queues.get(proposal_id) == courier.task_queue or (await self._desk.get(proposal_id)).final:
                 continue

@@ -1,4 +1,4 @@
-"""Run the benchmarks: python -m benchmarks [PART ...]. It prints the figures and keeps them in build/bench."""
+"""Run the benchmarks, or the parts that are named. Print their figures, and keep them in build/bench."""
 
 import json
 import os

@@ -5,21 +5,20 @@ Each run is a fresh process that reads the file and judges every call under two 
 
 import csv
 import json
-import os
 import random
-import subprocess
-import sys
-import tempfile
-import time
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
+from benchmarks.commands import Run, run
+from benchmarks.figures import Figure, at_most
 from signoff.config.places import SHOP_CONFIG
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 
 
-def calls(count):
+def calls(count: int) -> Iterator[dict[str, Any]]:
     draw = random.Random(1)
     for number in range(count):
         amount = max(1, int(draw.lognormvariate(8.5, 1.5)))
@@ -32,7 +31,7 @@ def calls(count):
         }
 
 
-def write(path, count):
+def write(path: Path, count: int) -> None:
     with path.open("w", newline="") as file:
         if path.suffix == ".csv":
             table = csv.writer(file)
@@ -47,34 +46,20 @@ def write(path, count):
             file.write("]")
 
 
-def measure(path, candidate, count):
-    words = ["policy", "backtest", path, "--policy", candidate, "--config", SHOP_CONFIG, "--json"]
-    started = time.monotonic()
-    with subprocess.Popen(
-        [sys.executable, "-m", "signoff", *words], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as process:
-        outcomes = json.load(process.stdout)["outcomes"]
-        _, _, usage = os.wait4(process.pid, 0)
-    if outcomes["allowed"] + outcomes["asked"] + outcomes["denied"] != count:
-        sys.exit(f"Not every call was judged: {outcomes}")
-    peak_mib = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return time.monotonic() - started, usage.ru_utime + usage.ru_stime, peak_mib
+def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
+    candidate = folder / "candidate.yaml"
+    candidate.write_text(SHOP_CONFIG.with_name("policy.yaml").read_text().replace("<= 5000", "<= 10000"))
 
+    def backtest(suffix: str, count: int) -> Run:
+        write(path := folder / f"calls.{suffix}", count)
+        done = run("policy", "backtest", path, "--policy", candidate, "--config", SHOP_CONFIG, "--json")
+        outcomes = json.loads(done.output)["outcomes"]
+        if outcomes["allowed"] + outcomes["asked"] + outcomes["denied"] != count:
+            raise SystemExit(f"Not every call was judged: {outcomes}")
+        return done
 
-def main():
-    slowest = 0
-    with tempfile.TemporaryDirectory() as folder:
-        candidate = Path(folder, "candidate.yaml")
-        candidate.write_text(SHOP_CONFIG.with_name("policy.yaml").read_text().replace("<= 5000", "<= 10000"))
-        for suffix in sys.argv[1:] or ("jsonl", "json", "csv"):
-            for count in (10_000, 100_000):
-                write(path := Path(folder, f"calls.{suffix}"), count)
-                seconds, cpu_seconds, peak_mib = measure(path, candidate, count)
-                figures = f"{seconds:5.1f} s, {cpu_seconds:5.1f} s of CPU, peak {peak_mib:.0f} MiB"
-                print(f"{suffix:5} {count:7,} calls: {figures}", flush=True)
-                slowest = max(slowest, seconds)
-    sys.exit("Slower than 30 s." if slowest >= 30 else 0)
-
-
-if __name__ == "__main__":
-    main()
+    for suffix in ("jsonl", "json", "csv"):
+        few, many = backtest(suffix, 10_000), backtest(suffix, 100_000)
+        yield at_most(f"{suffix}: 100,000 calls, s", many.seconds, 30)
+        yield Figure(f"{suffix}: 100,000 calls, peak MB", many.peak_mb)
+        yield at_most(f"{suffix}: memory, 100,000 over 10,000", many.peak_mb / few.peak_mb, 1.1)

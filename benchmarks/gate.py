@@ -15,7 +15,7 @@ from signoff.ledger import tokens
 from signoff.ledger.store import Ledger
 from signoff.worker.serving import free_port
 
-ALLOWED, ASKED, BRIEF = 4_200, 48_700, 99_999  # amounts, which pick a rule
+ALLOWED, ASKED = 4_200, 48_700  # amounts, which pick a rule
 Proposal = dict[str, Any]
 
 

@@ -1,27 +1,21 @@
-"""Time the inbox's lists over HTTP, with 100,000 proposals in the ledger.
+"""The inbox's lists over HTTP, with 100,000 proposals in the ledger, of which 10,000 wait for the viewer.
 
-    python benchmarks/queue_page.py [POSTGRESQL_URL]
-
-The proposals are copies of a real one, written straight into the ledger's tables without their events, which
-the lists don't read. The URL must name an empty database; without one, SQLite is used.
+They are copies of a real one, written straight into the tables without events, which the lists don't read.
 """
 
 import re
-import statistics
 import sys
-import tempfile
-import time
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
 import httpx
-
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
-
 from support.provider import Provider
 from support.stack import Process, Stack
 
+from benchmarks.figures import Figure, at_most
+from benchmarks.timing import medians_ms
 from signoff.ledger import tables
 from signoff.ledger.store import Ledger
 from signoff.ledger.tags import tags_of
@@ -60,9 +54,15 @@ def fill(url: str, model_id: str) -> None:
                 writer.connection.exec_driver_sql("ANALYZE")
 
 
-def main(ledger_url: str | None = None) -> None:
-    with tempfile.TemporaryDirectory() as folder, Provider() as provider:
-        stack = Stack(Path(folder), provider, ledger_url)
+def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
+    yield from _pages("SQLite", folder / "sqlite", None)
+    yield from _pages("PostgreSQL", folder / "postgres", new_database())
+
+
+def _pages(kind: str, folder: Path, ledger_url: str | None) -> Iterator[Figure]:
+    folder.mkdir()
+    with Provider() as provider:
+        stack = Stack(folder, provider, ledger_url)
         with stack.dev:
             model = stack.propose(provider.order())
         fill(stack.ledger_url, model.id)
@@ -73,13 +73,6 @@ def main(ledger_url: str | None = None) -> None:
             if f'id="queue-count">{PENDING}<' not in browser.get("/").text:
                 sys.exit("The queue does not hold what was put into it.")
             for name, path in PAGES.items():
-                times = []
-                for _ in range(REQUESTS):
-                    began = time.perf_counter()
-                    browser.get(path).raise_for_status()
-                    times.append(1000 * (time.perf_counter() - began))
-                print(f"{name:15} median {statistics.median(times):5.0f} ms, slowest {max(times):5.0f} ms")
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])
+                (took,) = medians_ms([lambda path=path: browser.get(path).raise_for_status()], REQUESTS)
+                label = f"{kind}: {name}, ms"
+                yield at_most(label, took, 100) if path == "/" else Figure(label, took)

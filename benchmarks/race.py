@@ -8,6 +8,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from statistics import median
 
@@ -16,7 +17,8 @@ import psutil
 from benchmarks import effects
 from benchmarks.figures import Figure, at_least, at_most
 
-ROUNDS, COUNT, AT_ONCE, UNLOADED = int(os.environ.get("ROUNDS", "5")), 200, 32, 15
+ROUNDS, AT_ONCE, LOADED_SECONDS, UNLOADED_SECONDS = int(os.environ.get("ROUNDS", "5")), 32, 8, 1.5
+AFTERMATH_SECONDS = 5  # until Temporal has cleared its timeouts' timers, which would slow the next in turn
 SQLITE, POSTGRES, FLOOR, TEXTBOOK = (
     "Signoff, SQLite",
     "Signoff, PostgreSQL",
@@ -28,6 +30,7 @@ CONTENDERS = {
     POSTGRES: "on_signoff:postgres",
     FLOOR: "on_temporal:floor",
     TEXTBOOK: "on_temporal:textbook",
+    "Signoff's shape, empty": "on_temporal:hollow",
     "LangGraph": "on_langgraph:running",
     "DBOS": "on_dbos:running",
     "AgentBarrier": "on_agentbarrier:running",
@@ -48,28 +51,31 @@ class _Runner:
     def answer(self) -> dict[str, list[float]]:
         return json.loads(self._process.stdout.readline() or sys.exit(f"{self.name} has stopped."))
 
-    def run(self, kind: str, count: int, at_once: int) -> list[tuple[float, float, float | None]]:
+    def run(self, kind: str, seconds: float, at_once: int) -> list[tuple[float, float, float | None]]:
         """When each was sent, when its outcome was known, and when its effect ran."""
-        print(json.dumps([kind, count, at_once]), file=self._process.stdin, flush=True)
+        print(json.dumps([kind, seconds, at_once]), file=self._process.stdin, flush=True)
         times, paid = self.answer(), effects.take(self._file)
-        if len(times) != count or paid.keys() != (set() if self.name == FLOOR else times.keys()):
+        if paid.keys() != (set() if self.name == FLOOR else times.keys()):
             sys.exit(f"{self.name} did not make one effect for each approval.")
         return [(sent, done, paid.get(name)) for name, (sent, done) in times.items()]
 
-    def round(self) -> None:
-        used, began = self._cpu_seconds(), time.perf_counter()
-        self.run("asked", COUNT, AT_ONCE)
-        self.samples[RATE].append(COUNT / (time.perf_counter() - began))
-        for part, seconds in self._cpu_seconds().items():
-            self.samples[f"CPU of {part}, ms"].append(1000 * (seconds - used[part]) / COUNT)
-        for sent, done, paid in self.run("asked", UNLOADED, 1):
+    def unloaded(self) -> None:
+        for sent, done, paid in self.run("asked", UNLOADED_SECONDS, 1):
             self.samples[TO_OUTCOME].append(1000 * (done - sent))
             if paid:
                 self.samples[TO_EFFECT].append(1000 * (paid - sent))
         if self.name in (SQLITE, POSTGRES):
-            self.samples[ALLOWED] += [
-                1000 * (done - sent) for sent, done, _ in self.run("allowed", UNLOADED, 1)
-            ]
+            calls = self.run("allowed", UNLOADED_SECONDS, 1)
+            self.samples[ALLOWED] += [1000 * (done - sent) for sent, done, _ in calls]
+
+    def loaded(self) -> None:
+        used, began = self._cpu_seconds(), time.perf_counter()
+        count = len(self.run("asked", LOADED_SECONDS, AT_ONCE))
+        self.samples[RATE].append(count / (time.perf_counter() - began))
+        if used["Temporal"]:
+            time.sleep(AFTERMATH_SECONDS)
+        for part, seconds in self._cpu_seconds().items():
+            self.samples[f"CPU of {part}, ms"].append(1000 * (seconds - used[part]) / count)
 
     def _cpu_seconds(self) -> Counter[str]:
         own, used = psutil.Process(self._process.pid), Counter[str]()
@@ -104,15 +110,18 @@ def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
         ]
         for runner in runners:
             runner.answer()
-            runner.run("asked", 2 * AT_ONCE, AT_ONCE)  # to warm it up
-        for number in range(ROUNDS):
-            turn = number % len(runners)
-            for runner in runners[turn:] + runners[:turn]:
-                runner.round()
+        for runner in runners:
+            runner.run("asked", 0.5, AT_ONCE)  # to warm it up
+        time.sleep(AFTERMATH_SECONDS)
+        turns = [runners[n % len(runners) :] + runners[: n % len(runners)] for n in range(ROUNDS)]
+        for measured in (_Runner.unloaded, _Runner.loaded):
+            for runner in chain(*turns):
+                measured(runner)
     for runner in runners:
         for what, samples in runner.samples.items():
             spread = f"{min(samples):.1f} to {max(samples):.1f}" if what == RATE else ""
-            yield Figure(f"{runner.name}: {what}", median(samples), spread)
+            if median(samples) >= 0.5:
+                yield Figure(f"{runner.name}: {what}", median(samples), spread)
     yield from _ratios({runner.name: runner.samples for runner in runners})
 
 

@@ -91,7 +91,7 @@ async def open_desk(
     try:
         await asyncio.to_thread(ledger.prepare, live.settings.deployment, migrate=migrate)
         await ledger.write(lambda writer: history_keys.remember(writer, live.settings.temporal.encryption))
-        ledger.listen()
+        ledger.listen(alone=eager)
         metrics.watch(ledger)
         desk = Desk(live, ledger, courier)
         await desk.refresh()

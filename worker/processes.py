@@ -13,6 +13,7 @@ from ipaddress import ip_address
 from pathlib import Path
 from typing import TypeVar
 
+import uvloop
 from temporalio.client import Client
 from temporalio.service import RPCError
 
@@ -73,7 +74,7 @@ def run_until_stopped(parts: AbstractAsyncContextManager[T], announce: Callable[
                 raise
 
     with exporting_spans():
-        asyncio.run(run())
+        uvloop.run(run())
 
 
 @asynccontextmanager

@@ -77,7 +77,7 @@ async def reconcile(desk: Desk) -> Counter[str]:
 def _take(desk: Desk, proposal_id: str, found: Restored, writer: Writer) -> str:
     state = writer.find(proposal_id)
     if found.may_have_run and (state is None or state.status is Status.RUNNING):
-        writer.set(LOST + proposal_id, found.ended_as or "")
+        writer.set(LOST + proposal_id, "")
     if state is None:
         return "lost_and_may_have_run" if found.may_have_run else "lost"
     status = desk.apply(writer, state, found).state.status
@@ -85,10 +85,8 @@ def _take(desk: Desk, proposal_id: str, found: Restored, writer: Writer) -> str:
     return "unchanged" if status is state.status else status.value
 
 
-async def _runs(desk: Desk, which: str = "") -> AsyncIterator[WorkflowExecution]:
-    async for run in desk.courier.client.list_workflows(f"WorkflowType = '{wire.PROPOSAL}'{which}"):
-        if run.task_queue == desk.courier.task_queue:
-            yield run
+def _runs(desk: Desk, which: str = "") -> AsyncIterator[WorkflowExecution]:
+    return desk.courier.client.list_workflows(desk.courier.our_runs + which)
 
 
 async def _what_it_did(desk: Desk, run: WorkflowExecution) -> Restored:

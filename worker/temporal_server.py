@@ -36,9 +36,11 @@ _TUNING = (
     "history.timerProcessorMaxPollRPS=1000",
     'history.timerProcessorMaxTimeShift="100ms"',
     "system.enableActivityEagerExecution=true",
+    "system.forceSearchAttributesCacheRefreshOnRead=false",
     "matching.numTaskqueueReadPartitions=1",
     "matching.numTaskqueueWritePartitions=1",
 )
+_GO = {"GOGC": "300"}  # its heap is small, so by default it is collected several times a second
 
 
 @asynccontextmanager
@@ -116,7 +118,8 @@ class TemporalServer:
                 stderr=output,
                 pass_fds=[self.lock],
                 start_new_session=True,  # so that Ctrl-C stops the worker first
-                env={name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")},
+                env=_GO
+                | {name: value for name, value in os.environ.items() if not name.startswith("TEMPORAL_")},
             )
 
     async def _connect(self) -> Client:

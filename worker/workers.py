@@ -5,6 +5,7 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
+from importlib.metadata import version
 from typing import Any
 
 import structlog
@@ -34,6 +35,7 @@ from signoff.workflows.sweep import SweepWorkflow
 log = structlog.get_logger()
 
 WORKFLOWS = [ProposalWorkflow, SweepWorkflow, CheckWorkflow]
+_BUILD = f"signoff-{version('signoff')}"  # or the SDK hashes every loaded module at start-up
 _SHUTDOWN_GRACE = timedelta(seconds=10)
 
 
@@ -65,6 +67,7 @@ async def working(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
                 *(everything if queue == desk.courier.task_queue else []),
             ],
             workflow_runner=sandbox(),
+            build_id=_BUILD,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_concurrent_activities=500,
             graceful_shutdown_timeout=_SHUTDOWN_GRACE,
@@ -130,6 +133,7 @@ async def _delivering(desk: Desk) -> AsyncIterator[None]:
                 workflows=[DeliveryWorkflow],
                 activities=[deliveries.deliver],
                 workflow_runner=sandbox(),
+                build_id=_BUILD,
             )
             await stack.enter_async_context(worker)
             await stack.enter_async_context(background(deliveries.relay()))

@@ -12,6 +12,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+import uvloop
+
 from benchmarks.contenders import Contender
 
 _SETTLE_SECONDS = 0.1  # between unloaded calls, so that one's aftermath isn't counted in the next
@@ -23,13 +25,13 @@ async def _call(function: Callable[..., Any], given: object) -> Any:
     )
 
 
-async def _round(contender: Contender, kind: str, count: int, at_once: int) -> dict[str, list[float]]:
+async def _round(contender: Contender, kind: str, seconds: float, at_once: int) -> dict[str, list[float]]:
     """For each name, when the approval or the allowed call was sent, and when its outcome was known."""
-    names, times = [secrets.token_hex(8) for _ in range(count)], {}
+    end, times = time.monotonic() + seconds, {}
 
     async def work() -> None:
-        while names:
-            name = names.pop()
+        while time.monotonic() < end:
+            name = secrets.token_hex(8)
             last = contender.allowed if kind == "allowed" and contender.allowed else contender.approve
             given = name if kind == "allowed" else await _call(contender.propose, name)
             if at_once == 1:
@@ -52,4 +54,4 @@ async def main(which: str, folder: str, database: str) -> None:
             print(json.dumps(await _round(one, *json.loads(line))), file=answers, flush=True)
 
 
-asyncio.run(main(*sys.argv[1:]))
+uvloop.run(main(*sys.argv[1:]))

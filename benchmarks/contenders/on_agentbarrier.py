@@ -14,9 +14,9 @@ from agentbarrier.errors import ApprovalRequired
 from agentbarrier.runtime import PolicyEffect, PolicyRule, RuntimeBarrier, RuntimePolicy, SQLiteRuntimeStore
 from support import until
 
+from benchmarks.client import Http
 from benchmarks.contenders import Contender
 from benchmarks.effects import pay
-from benchmarks.client import Http
 from signoff.worker.serving import free_port
 
 

@@ -1,4 +1,4 @@
-"""LangGraph's `interrupt`, with its PostgreSQL checkpointer and each checkpoint written before the next step."""
+"""LangGraph's `interrupt`, with its PostgreSQL checkpointer and synchronous checkpoints."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
 from benchmarks.contenders import Contender
-from benchmarks.contenders.temporal_shapes import AFTER, BEFORE, Floor, Textbook
+from benchmarks.contenders.temporal_shapes import AFTER, BEFORE, Floor, Hollow, Textbook
 from benchmarks.effects import pay
 from signoff.worker.temporal_binary import find_temporal
 from signoff.worker.temporal_server import TemporalServer, state_lock
@@ -25,6 +26,10 @@ def floor(folder: Path, database: str) -> AbstractAsyncContextManager[Contender]
 
 def textbook(folder: Path, database: str) -> AbstractAsyncContextManager[Contender]:
     return _running(folder, Textbook)
+
+
+def hollow(folder: Path, database: str) -> AbstractAsyncContextManager[Contender]:
+    return _running(folder, Hollow)
 
 
 @asynccontextmanager
@@ -43,9 +48,14 @@ async def _running(folder: Path, shape: type[Floor]) -> AsyncIterator[Contender]
 
     async def propose(name: str) -> WorkflowHandle[Any, Any]:
         run = await client.start_workflow(
-            shape.run, name, id=name, task_queue="bench", request_eager_start=True
+            shape.run,
+            name,
+            id=name,
+            task_queue="bench",
+            request_eager_start=True,
+            task_timeout=timedelta(seconds=5),
         )
-        if shape is Textbook:
+        if shape is not Floor:
             await notified[name].wait()
         return run
 
@@ -60,6 +70,11 @@ async def _running(folder: Path, shape: type[Floor]) -> AsyncIterator[Contender]
             client = await Client.connect(server.address)  # without Signoff's collection of metrics
             steps = [step(called) for called in (*BEFORE, *AFTER)]
             async with Worker(
-                client, task_queue="bench", workflows=[shape], activities=steps, workflow_runner=sandbox
+                client,
+                task_queue="bench",
+                workflows=[shape],
+                activities=steps,
+                workflow_runner=sandbox,
+                sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             ):
                 yield Contender(propose, approve)

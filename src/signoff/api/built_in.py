@@ -70,7 +70,8 @@ async def get_question(
     door: TheDoor, caller: Caller, proposal_id: str, request: Request, wait: Wait = 0
 ) -> views.Question:
     """With `wait`, answer as soon as it no longer waits for people."""
-    _question(await proposals.get_proposal(door, caller, proposal_id, request))
+    if wait:  # what is no question is refused at once
+        _question(await proposals.get_proposal(door, caller, proposal_id, request))
     return _question(await proposals.get_proposal(door, caller, proposal_id, request, wait, "approved"))
 
 

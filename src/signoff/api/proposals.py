@@ -19,6 +19,7 @@ router = APIRouter(prefix="/v1/proposals", tags=["proposals"])
 
 MAX_WAIT_SECONDS = 3600
 MAX_PAGE = 500
+_SLICE_SECONDS = 5  # of a wait, between looks at whether its caller is still there
 KEY_HELP = "Names this request for ever; up to 255 characters."
 
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)]
@@ -112,12 +113,13 @@ async def get_proposal(
             return state.status not in (Status.RECEIVED, Status.PENDING)
         return state.final or state.status is Status.UNKNOWN
 
-    state, deadline = await door.read(caller, proposal_id), monotonic() + wait
+    deadline = monotonic() + wait
+    state = await door.read(caller, proposal_id, is_there, min(wait, _SLICE_SECONDS))
     while (
         not is_there(state) and (left := deadline - monotonic()) > 0 and not await request.is_disconnected()
     ):
         state = await door.desk.ledger.watch(
-            proposal_id, lambda reader: reader.get(proposal_id), is_there, min(left, 5)
+            proposal_id, lambda reader: reader.get(proposal_id), is_there, min(left, _SLICE_SECONDS)
         )
     return present(state)
 

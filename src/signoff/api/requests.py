@@ -8,7 +8,6 @@ import structlog
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from signoff.desk import Desk
 from signoff.desk.door import Door
 from signoff.desk.uploads import raw_body
 from signoff.ledger import tokens
@@ -34,15 +33,6 @@ async def _door(request: Request) -> Door:
     return context(request).door
 
 
-async def _owner(desk: Desk, secret: str) -> str:
-    token = await desk.ledger.read(lambda reader: tokens.find(reader, tokens.hash_of(secret)))
-    if token is None:
-        raise SignoffError("unauthenticated", "The token is not one of this gate's, or has been revoked.")
-    if not token.holds_at(desk.ledger.now()):
-        raise SignoffError("unauthenticated", f"The token expired at {token.expires_at:%Y-%m-%d %H:%M} UTC.")
-    return token.name
-
-
 async def _trace(request: Request) -> dict[str, str]:
     return {name: request.headers[name] for name in ("traceparent", "tracestate") if name in request.headers}
 
@@ -54,7 +44,7 @@ async def _caller(
         raise SignoffError("unauthenticated", "Send a token: Authorization: Bearer TOKEN.")
     desk, token = context(request).door.desk, given.credentials
     local = context(request).other_tokens(token)
-    name = local or await _owner(desk, token)
+    name = local or await context(request).door.token_owner(tokens.hash_of(token))
     directory = desk.live.directory
     if name not in directory:
         near = suggest(name, [*directory.people, *directory.services]) if local else "."

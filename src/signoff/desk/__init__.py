@@ -40,10 +40,10 @@ class Desk:
         return self.cover.directory(self.ledger.now())
 
     async def refresh(self) -> None:
-        await self.ledger.read(lambda reader: self.cover.absences(reader, self.ledger.now()))
+        await self.ledger.glance(lambda reader: self.cover.absences(reader, self.ledger.now()))
 
     async def get(self, proposal_id: str) -> State:
-        return await self.ledger.read(lambda reader: reader.get(proposal_id))
+        return await self.ledger.glance(lambda reader: reader.get(proposal_id))
 
     def apply(self, writer: Writer, state: State, message: Message, signed: Signed | None = None) -> Step:
         """Run one step of the lifecycle on a state that `writer` has read, and store it.

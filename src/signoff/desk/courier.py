@@ -1,12 +1,13 @@
 """Starts and signals for a proposal's workflow, whose id is the proposal's."""
 
 import asyncio
+import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from datetime import timedelta
 
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, ListWorkflowExecutionsRequest
 from temporalio.client import Client, ScheduleOverlapPolicy, WorkflowFailureError
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
@@ -17,6 +18,7 @@ from signoff.model.views import Check
 from signoff.workflows import wire
 
 _PATIENCE_SECONDS = 3  # our own, because the SDK keeps retrying well past an `rpc_timeout`
+_RUNNING = f"WorkflowType = '{wire.PROPOSAL}' AND ExecutionStatus = 'Running'"
 _TASK_TIMEOUT = timedelta(seconds=5)
 
 
@@ -34,6 +36,12 @@ class Courier:
     client: Client
     task_queue: str
     eager: bool = False  # only where a worker shares the client
+
+    @property
+    def our_runs(self) -> str:
+        """A query of Temporal's visibility store."""
+        queue = json.dumps(self.task_queue, ensure_ascii=False)
+        return f"WorkflowType = '{wire.PROPOSAL}' AND TaskQueue = {queue}"
 
     async def start(self, proposal_id: str, envelope: Envelope | None = None) -> bool:
         """False if it was running. With no envelope, the run takes up whatever the ledger has."""
@@ -110,8 +118,20 @@ class Courier:
 
     async def running(self) -> dict[str, str]:
         """The task queue of each running workflow. It may lag a little behind."""
-        query = f"WorkflowType = '{wire.PROPOSAL}' AND ExecutionStatus = 'Running'"
-        return {run.id: run.task_queue async for run in self.client.list_workflows(query)}
+        found: dict[str, str] = {}
+        request = ListWorkflowExecutionsRequest(
+            namespace=self.client.namespace, query=_RUNNING, page_size=1000
+        )
+        while True:  # raw, since the SDK's own list decodes each run, which takes far longer than fetching it
+            page = await self.client.workflow_service.list_workflow_executions(request, retry=True)
+            found |= {run.execution.workflow_id: run.task_queue for run in page.executions}
+            if not page.next_page_token:
+                return found
+            request.next_page_token = page.next_page_token
+
+    async def count_running(self) -> int:
+        """On our task queue. It lags as `running` does."""
+        return (await self.client.count_workflows(f"{self.our_runs} AND ExecutionStatus = 'Running'")).count
 
     async def bring_over(self, proposal_id: str) -> bool:
         """Replace a run on a task queue that isn't ours, handing on the messages that it had accepted."""

@@ -5,8 +5,11 @@ It never changes a status. HTTP is one door; any other that authenticates people
 
 import asyncio
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
+from operator import itemgetter
 from time import monotonic
 
 import structlog
@@ -14,8 +17,8 @@ import structlog
 from signoff import lifecycle, tracing
 from signoff.desk import Desk, intake
 from signoff.desk.reading import message_in, repeats_revision
-from signoff.ledger import tags
-from signoff.ledger.reader import not_found
+from signoff.ledger import tags, tokens
+from signoff.ledger.reader import Reader, Verdict, not_found
 from signoff.ledger.writer import Signed
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import refused
@@ -32,6 +35,7 @@ PATIENCE_SECONDS = 4  # for a worker's verdict; under the 5 s at which many HTTP
 _CLAIM_VALID_SECONDS = 10
 _CHECK_WITHIN = timedelta(seconds=30)
 
+_DECIDING = ("decide", "answer", "settle")
 _BODIES: dict[Kind, type[bodies.Body]] = {
     "decide": bodies.DecisionBody,
     "answer": bodies.AnswerBody,
@@ -63,11 +67,32 @@ class Door:
         key, owner = self.desk.live.directory.keys.get(self.key.public.id, (None, None))
         return key is not None and key.status == "active" and owner is None
 
-    async def read(self, actor: str, proposal_id: str) -> State:
-        state = await self.desk.get(proposal_id)
-        if not may_read(state, actor, self.desk.directory):
-            raise not_found()
-        return state
+    async def read(
+        self, actor: str, proposal_id: str, until: Callable[[State], bool] = bool, seconds: float = 0
+    ) -> State:
+        """With `seconds`, it waits that long for `until`. Whoever may read it at first gets the answer."""
+        allowed = False
+
+        def readable(reader: Reader) -> State:
+            nonlocal allowed
+            state = reader.get(proposal_id)
+            if not (allowed := allowed or may_read(state, actor, self.desk.directory)):
+                raise not_found()
+            return state
+
+        if not seconds:
+            return await self.desk.ledger.glance(readable)
+        return await self.desk.ledger.watch(proposal_id, readable, until, seconds)
+
+    async def token_owner(self, hashed: str) -> str:
+        token = await self.desk.ledger.glance(lambda reader: tokens.find(reader, hashed))
+        if token is None:
+            raise SignoffError("unauthenticated", "The token is not one of this gate's, or has been revoked.")
+        if not token.holds_at(self.desk.ledger.now()):
+            raise SignoffError(
+                "unauthenticated", f"The token expired at {token.expires_at:%Y-%m-%d %H:%M} UTC."
+            )
+        return token.name
 
     def readable_by(self, actor: str) -> set[str] | None:
         """What the ledger's lists are filtered by; None for someone who reads everything."""
@@ -85,10 +110,8 @@ class Door:
         if step.refusal:
             raise step.refusal
         state = step.state
-        if state.status is Status.RECEIVED and await self._launch(envelope, step.repeat):
-            state = await desk.ledger.watch(
-                new_id, lambda reader: reader.get(new_id), _is_judged_or_held, deadline - monotonic()
-            )
+        if state.status is Status.RECEIVED:
+            state = await self._launch(envelope, step.repeat, deadline - monotonic()) or state
         return Answer(state, state.status is not Status.RECEIVED, step.repeat)
 
     async def check(self, actor: str, body: Json) -> views.Check:
@@ -108,7 +131,7 @@ class Door:
         desk, deadline = self.desk, monotonic() + patience_seconds
         state = await desk.get(proposal_id)
         try:
-            envelope = await self._vet(kind, actor, state, body)
+            envelope = await self._vet_afresh_if_refused(kind, actor, state, body)
         except SignoffError as refusal:
             await self.audit(kind, actor, proposal_id, refusal)
             if may_read(state, actor, desk.directory) or refusal.errors:
@@ -116,17 +139,19 @@ class Door:
             raise SignoffError(refusal.code, f"{actor} may not {kind} this proposal.") from None
         if envelope is None:
             return Answer(state, repeat=True)
-        await desk.courier.signal(envelope)
         own, ignored = envelope.sender, stand_in(envelope.raw())
-        verdict = await desk.ledger.watch(
-            proposal_id,
-            lambda reader: reader.verdict(proposal_id, own) or reader.verdict(proposal_id, ignored),
-            bool,
-            deadline - monotonic(),
+
+        def its_fate(reader: Reader) -> tuple[Verdict | None, State]:
+            verdict = reader.verdict(proposal_id, own) or reader.verdict(proposal_id, ignored)
+            return verdict, reader.get(proposal_id)
+
+        signal = partial(desk.courier.signal, envelope)
+        verdict, state = await desk.ledger.watch(
+            proposal_id, its_fate, itemgetter(0), deadline - monotonic(), signal
         )
         if verdict and verdict.refusal:
             raise state.masking.error(verdict.refusal) if verdict.envelope else _not_trusted()
-        return Answer(await desk.get(proposal_id), counted=verdict is not None)
+        return Answer(state, counted=verdict is not None)
 
     async def claim(self, actor: str, proposal_id: str) -> views.Permit:
         """The permit is made here and stored nowhere, so only the one reply can carry it."""
@@ -163,17 +188,28 @@ class Door:
         event = refused(Sender(actor=actor, door=self.name), kind, refusal)
         await self.desk.ledger.write(lambda writer: writer.note(writer.get(proposal_id), event))
 
+    async def _vet_afresh_if_refused(
+        self, kind: Kind, actor: str, state: State, body: Json
+    ) -> Envelope | None:
+        try:
+            return await self._vet(kind, actor, state, body)
+        except SignoffError:
+            if kind not in _DECIDING:
+                raise
+        await self.desk.refresh()  # another replica may just have made them a delegate
+        return await self._vet(kind, actor, state, body)
+
     async def _vet(self, kind: Kind, actor: str, state: State, body: Json) -> Envelope | None:
         """Try the message on the lifecycle, storing nothing. None if the sender has said this already."""
-        if kind in ("decide", "answer", "settle"):
+        if kind in _DECIDING:
             check_separation(state, self.desk.live.directory, actor, kind)
-            await self.desk.refresh()  # another replica may just have made them a delegate
         content = _BODIES[kind].read(body).model_dump()
         digest = content.pop("digest", None)
         if kind == "answer" and digest is None:  # a question never changes, so its id is as good
             digest = state.digest
         envelope, now = self.seal(kind, actor, state.id, digest, content), self.desk.ledger.now()
-        message = await asyncio.to_thread(message_in, self.desk, state, envelope, now)
+        reading = partial(message_in, self.desk, state, envelope, now)
+        message = await asyncio.to_thread(reading) if kind == "revise" else reading()  # users' validators
         if state.superseded_by:
             is_repeat = await self.desk.ledger.read(lambda r: repeats_revision(r, state, message, envelope))
             if is_repeat:
@@ -183,14 +219,19 @@ class Door:
             raise trial.refusal
         return None if trial.repeat else envelope
 
-    async def _launch(self, envelope: Envelope, repeat: bool) -> bool:
-        courier = self.desk.courier
+    async def _launch(self, envelope: Envelope, repeat: bool, seconds: float) -> State | None:
+        """The proposal once policy has spoken, or once it is held or time is up."""
+        courier, new_id = self.desk.courier, envelope.proposal_id
+        watch = partial(self.desk.ledger.watch, new_id, lambda reader: reader.get(new_id), _is_judged_or_held)
         try:
-            await (courier.start(envelope.proposal_id) if repeat else courier.launch(envelope))
+            if not repeat:
+                return await watch(seconds, after=partial(courier.launch, envelope))
+            deadline = monotonic() + seconds
+            await courier.start(new_id)
+            return await watch(deadline - monotonic())
         except SignoffError:
             log.warning("workflow.not_started", cause="Temporal did not answer; the sweep will start it")
-            return False
-        return True
+            return None
 
     def seal(
         self, kind: Kind, actor: str, proposal_id: str, digest: str | None, body: JsonObject

@@ -19,7 +19,6 @@ from starlette.datastructures import FormData
 from signoff.desk.door import Door
 from signoff.desk.uploads import raw_body
 from signoff.inbox import display
-from signoff.ledger import tokens
 from signoff.ledger.store import LedgerDown
 from signoff.model.errors import HTTP_STATUS, SignoffError, field_path, invalid
 from signoff.model.values import MAX_BYTES, exact
@@ -103,8 +102,10 @@ def sign_in(request: Request, name: str) -> None:
 
 
 async def token_owner(door: Door, hashed: str) -> str | None:
-    token = await door.desk.ledger.read(lambda reader: tokens.find(reader, hashed))
-    return token.name if token and token.holds_at(door.desk.ledger.now()) else None
+    try:
+        return await door.token_owner(hashed)
+    except SignoffError:
+        return None
 
 
 async def _visit(request: Request) -> Visit:

@@ -1,15 +1,23 @@
-"""What differs between SQLite and PostgreSQL: connecting, the writer's lock, the clock and snapshots."""
+"""What differs between SQLite and PostgreSQL: connecting, the writer's lock, the clock and snapshots.
+
+Neither begins a transaction of its own accord, so a read is one round trip.
+"""
 
 import sqlite3
 import time
 from datetime import UTC, datetime
+from typing import Any
 
 import sqlalchemy as sa
 
+from signoff.ledger.statements import script
 from signoff.model.errors import SetupError
 
 _LOCK_WAIT_SECONDS = 15
-_LOCK_AND_TELL_TIME = sa.text("SELECT clock_timestamp() FROM pg_advisory_xact_lock(1397311310)")
+_TRUSTED_IDLE_SECONDS = 1  # a connection that has stood for longer is tried before it is used
+_LOCK_AND_TELL_TIME = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT clock_timestamp() FROM pg_advisory_xact_lock(1397311310)"
+)
 
 
 def create_engine(address: str) -> sa.Engine:
@@ -32,15 +40,25 @@ def _postgresql(url: sa.URL) -> sa.Engine:
     limits = f"-c idle_in_transaction_session_timeout=10s -c lock_timeout={_LOCK_WAIT_SECONDS}s"
     options = {"options": f"{limits} {url.query.get('options', '')}", "connect_timeout": 5}
     try:
-        return sa.create_engine(
-            url,
-            hide_parameters=True,
-            pool_pre_ping=True,
-            isolation_level="READ COMMITTED",
-            connect_args=options,
+        engine = sa.create_engine(
+            url, hide_parameters=True, isolation_level="AUTOCOMMIT", pool_use_lifo=True, connect_args=options
         )
     except ImportError:
         raise SetupError("PostgreSQL needs a driver: install Signoff with its `postgres` extra.") from None
+
+    @sa.event.listens_for(engine, "checkin")
+    def note_the_time(_: Any, record: Any) -> None:
+        record.info["used_at"] = time.monotonic()
+
+    @sa.event.listens_for(engine, "checkout")
+    def try_if_idle(connection: Any, record: Any, _: object) -> None:
+        if time.monotonic() - record.info.get("used_at", time.monotonic()) > _TRUSTED_IDLE_SECONDS:
+            try:
+                connection.execute(";")
+            except engine.dialect.loaded_dbapi.Error as error:
+                raise sa.exc.InvalidatePoolError from error
+
+    return engine
 
 
 def _make_durable(connection: sqlite3.Connection, _: object) -> None:
@@ -59,9 +77,9 @@ def _make_durable(connection: sqlite3.Connection, _: object) -> None:
 def begin_writing(connection: sa.Connection) -> datetime:
     """Take the one lock, then read the clock. With PostgreSQL it is the database's, which hosts share."""
     if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
+        script(connection, "BEGIN IMMEDIATE")
         return datetime.now(UTC)
-    now: datetime = connection.execute(_LOCK_AND_TELL_TIME).scalar_one()
+    now: datetime = script(connection, _LOCK_AND_TELL_TIME)[0][0]
     return now.astimezone(UTC)
 
 
@@ -69,4 +87,4 @@ def begin_snapshot(connection: sa.Connection) -> None:
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN")
     else:
-        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")

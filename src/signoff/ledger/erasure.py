@@ -126,7 +126,6 @@ def scrub(ledger: Ledger) -> bool:
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 return False
         else:  # ANALYZE, because the planner's statistics quote rows
-            connection.execution_options(isolation_level="AUTOCOMMIT")
             connection.exec_driver_sql("VACUUM (ANALYZE) proposals, event_details, messages")
     with ledger.writing() as writer:
         if writer.setting(_UNSCRUBBED) == mark:

@@ -6,22 +6,26 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from signoff.ledger.statements import script
+
 _CHANNEL = "signoff"
-_NOTIFY = sa.text(f"SELECT pg_notify('{_CHANNEL}', :ids)")
-_MOST_IDS = 200  # a payload holds 8,000 bytes; an empty one stands for all
+_MOST_IDS = 200  # a payload holds 8,000 bytes; one with no ids stands for all
 
 
-def announce(connection: sa.Connection, ids: Collection[str]) -> None:
-    """It is sent on commit."""
+def commit_and_announce(connection: sa.Connection, sender: str, ids: Collection[str]) -> None:
+    """In one round trip. With nothing to announce, it leaves the commit to its caller."""
     if ids and connection.dialect.name == "postgresql":
-        connection.execute(_NOTIFY, {"ids": " ".join(ids) if len(ids) <= _MOST_IDS else ""})
+        from psycopg.sql import quote
+
+        news = " ".join([sender, *(ids if len(ids) <= _MOST_IDS else ())])  # all of them our own words
+        script(connection, f"NOTIFY {_CHANNEL}, {quote(news)}; COMMIT")
 
 
 class Listener:
-    """`heard` gets the proposals' ids, or None if any may have changed."""
+    """`heard` gets the proposals' ids, or None if any may have changed. It skips what `own` sent."""
 
-    def __init__(self, engine: sa.Engine, heard: Callable[[Collection[str] | None], None]) -> None:
-        self._engine, self._heard = engine, heard
+    def __init__(self, engine: sa.Engine, own: str, heard: Callable[[Collection[str] | None], None]) -> None:
+        self._engine, self._own, self._heard = engine, own, heard
         self._stopping = threading.Event()
         self.is_connected = False
         threading.Thread(target=self._keep_listening, name="ledger-listener", daemon=True).start()
@@ -44,14 +48,14 @@ class Listener:
 
     def _listen(self, connection: Any) -> None:
         try:
-            connection.rollback()
-            connection.autocommit = True
             connection.execute(f"LISTEN {_CHANNEL}")
             self.is_connected = True
             self._heard(None)
             while not self._stopping.is_set():
                 for notice in connection.notifies(timeout=1):
-                    self._heard(notice.payload.split() or None)
+                    sender, _, ids = notice.payload.partition(" ")
+                    if sender != self._own:
+                        self._heard(ids.split() or None)
         finally:
             self.is_connected = False
             self._heard(None)  # so that waiters go back to polling

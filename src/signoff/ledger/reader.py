@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,6 +12,7 @@ import sqlalchemy as sa
 from signoff.ledger import engines
 from signoff.ledger import tables as t
 from signoff.ledger.chain import Link
+from signoff.ledger.statements import Statement
 from signoff.ledger.tags import has_any
 from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
@@ -21,10 +23,36 @@ from signoff.model.views import Pause
 LINKS = sa.select(t.events, t.event_details.c.details).outerjoin(
     t.event_details, t.event_details.c.seq == t.events.c.seq
 )
-_STATE = sa.select(t.proposals.c.state).where(t.proposals.c.id == sa.bindparam("id"))
-_MESSAGE = sa.select(t.messages.c.envelope, t.messages.c.refusal).where(
-    *(column == sa.bindparam(column.name) for column in t.messages.primary_key)
+_P, _M, _given = t.proposals.c, t.messages.c, sa.bindparam
+_STATE = Statement(sa.select(_P.state).where(_P.id == _given("id")))
+_MESSAGE = Statement(
+    sa.select(_M.envelope, _M.refusal).where(*(key == _given(key.name) for key in t.messages.primary_key))
 )
+_RESOURCE = Statement(
+    sa.select(t.resources.c.holder, t.resources.c.turn).where(t.resources.c.id == _given("id"))
+)
+_SAME_CONTENT = _P.content == _given("content")
+_TWIN = Statement(sa.select(_P.id).where(_SAME_CONTENT, _P.recovered_at >= _given("since")))
+# Through a function, so that no planner takes the index of statuses, among which rejections may be many.
+_ENDING = sa.func.lower(_P.status, type_=sa.Text)
+_TURNED_DOWN = Statement(
+    sa.select(_P.state)
+    .where(
+        _SAME_CONTENT,
+        sa.or_(*(_ENDING.op("=")(status.value) for status in (Status.REJECTED, Status.SUPERSEDED))),
+    )
+    .order_by((_P.seq + 0).desc())
+    .limit(10)
+)
+_PAUSES = Statement(sa.select(t.pauses).order_by(t.pauses.c.at))
+_SETTING = Statement(sa.select(t.settings.c.value).where(t.settings.c.name == _given("name")))
+_LONGEST_KEPT_CHARS = 20_000
+_parsed_lately = lru_cache(256)(State.model_validate_json)
+
+
+def parsed(stored: str) -> State:
+    """Each version of a proposal is read several times, within moments."""
+    return _parsed_lately(stored) if len(stored) <= _LONGEST_KEPT_CHARS else State.model_validate_json(stored)
 
 
 @dataclass(frozen=True)
@@ -65,8 +93,8 @@ class Reader:
     def find(self, proposal_id: str) -> State | None:
         if not proposal_id.isprintable():  # PostgreSQL would choke on a NUL
             return None
-        stored = self.connection.scalar(_STATE, {"id": proposal_id})
-        return None if stored is None else State.model_validate_json(stored)
+        stored = _STATE.value(self.connection, id=proposal_id)
+        return None if stored is None else parsed(stored)
 
     def get(self, proposal_id: str) -> State:
         if state := self.find(proposal_id):
@@ -124,11 +152,12 @@ class Reader:
 
     def verdict(self, proposal_id: str, sender: Sender) -> Verdict | None:
         key = {"proposal_id": proposal_id, "actor": sender.actor, "message_id": sender.message_id}
-        row = self.connection.execute(_MESSAGE, key).first()
-        if row is None:
-            return None
-        envelope = row.envelope and Envelope.model_validate_json(row.envelope)
-        return Verdict(envelope, row.refusal and SignoffError(*json.loads(row.refusal)))
+        for envelope, refusal in _MESSAGE.rows(self.connection, **key):
+            return Verdict(
+                envelope and Envelope.model_validate_json(envelope),
+                refusal and SignoffError(*json.loads(refusal)),
+            )
+        return None
 
     def origin(self, state: State) -> Envelope | None:
         verdict = self.verdict(state.supersedes or state.id, state.origin)
@@ -162,38 +191,22 @@ class Reader:
         return self._number(sa.select(c.id).where(*mine))
 
     def resource(self, state: State) -> Resource:
-        row = self.connection.execute(
-            sa.select(t.resources).where(t.resources.c.id == state.resource)
-        ).first()
-        return Resource(row.holder, row.turn) if row else Resource(None, 0)
+        rows = _RESOURCE.rows(self.connection, id=state.resource)
+        return Resource(*rows[0]) if rows else Resource(None, 0)
 
     def recovered_twin(self, state: State) -> str | None:
         """An identical proposal whose unclear attempt proved a success only after this one was sent."""
-        p = t.proposals.c
-        query = sa.select(p.id).where(p.content == state.content, p.recovered_at >= state.received_at)
-        return self._text(query.limit(1))
+        twin: str | None = _TWIN.value(self.connection, content=state.content, since=state.received_at)
+        return twin
 
     def turned_down(self, content: str) -> Iterator[State]:
         """The latest proposals with this content that were rejected or replaced."""
-        p = t.proposals.c
-        query = sa.select(p.state).where(
-            p.content == content, p.status.in_([Status.REJECTED, Status.SUPERSEDED])
-        )
-        return map(
-            State.model_validate_json, self.connection.scalars(query.order_by(p.seq.desc()).limit(10)).all()
-        )
+        return (parsed(row[0]) for row in _TURNED_DOWN.rows(self.connection, content=content))
 
     def pauses(self) -> list[Pause]:
-        rows = self.connection.execute(sa.select(t.pauses).order_by(t.pauses.c.at))
         return [
-            Pause(
-                action=r.action or None,
-                requester=r.requester or None,
-                reason=r.reason,
-                by=r.operator,
-                at=r.at,
-            )
-            for r in rows
+            Pause(action=action or None, requester=requester or None, reason=reason, by=operator, at=at)
+            for action, requester, reason, operator, at in _PAUSES.rows(self.connection)
         ]
 
     def cards(self, proposal_id: str) -> list[PostedCard]:
@@ -201,11 +214,8 @@ class Reader:
         return [PostedCard(**row) for row in rows.mappings()]
 
     def setting(self, name: str) -> str | None:
-        return self._text(sa.select(t.settings.c.value).where(t.settings.c.name == name))
-
-    def _text(self, query: sa.Select[Any]) -> str | None:
-        found: str | None = self.connection.scalar(query)
-        return found
+        value: str | None = _SETTING.value(self.connection, name=name)
+        return value
 
     def _number(self, query: sa.Select[Any]) -> int:
         return int(self.connection.scalar(query) or 0)

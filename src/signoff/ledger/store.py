@@ -1,17 +1,20 @@
 """The ledger's front: transactions, on threads of their own, and waiting for a change."""
 
 import asyncio
+import secrets
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
+from time import monotonic
 from typing import TypeVar
 
 import sqlalchemy as sa
 
 from signoff.ledger import engines, listening, migrations
+from signoff.ledger.group_commit import GroupCommit
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.model.errors import SetupError
@@ -40,15 +43,18 @@ class Ledger:
         clock: Callable[[], datetime] | None = None,
     ) -> None:
         self._engine = engines.create_engine(url)
+        self._name, self._first_poll = secrets.token_hex(8), _FIRST_POLL_SECONDS
         self._observer, self._rouse, self._clock = observer, rouse, clock
-        self._writing = ThreadPoolExecutor(1, "ledger-writer")
+        self._writing = GroupCommit(self._transaction)
         self._reading = ThreadPoolExecutor(4, "ledger-reader")
         self._waiters: dict[str, set[Callable[[], object]]] = defaultdict(set)
         self._listener: listening.Listener | None = None
 
-    def listen(self) -> None:
+    def listen(self, *, alone: bool = False) -> None:
+        """`alone` if the doors and the workers are all in this process, so that polling seldom finds news."""
+        self._first_poll = _LONGEST_POLL_SECONDS if alone else _FIRST_POLL_SECONDS
         if self._engine.dialect.name == "postgresql":
-            self._listener = listening.Listener(self._engine, self._wake)
+            self._listener = listening.Listener(self._engine, self._name, self._wake)
 
     def prepare(self, deployment: str, *, migrate: bool = True) -> None:
         """Create or migrate the tables, and make sure that they are this deployment's."""
@@ -91,15 +97,29 @@ class Ledger:
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
+        with self._transaction() as next_writer:
+            yield next_writer()
+
+    @contextmanager
+    def _transaction(self) -> Iterator[Callable[[], Writer]]:
+        """Each change in it has a writer, and so a time, of its own."""
+        writers: list[Writer] = []
+
+        def next_writer() -> Writer:
+            now = self._clock() if self._clock else locked_at + timedelta(seconds=monotonic() - since)
+            writers.append(Writer(reader.connection, now))
+            return writers[-1]
+
         with self.reading() as reader, reader.connection.begin():
-            locked_at = engines.begin_writing(reader.connection)
-            writer = Writer(reader.connection, self._clock() if self._clock else locked_at)
-            yield writer
-            listening.announce(writer.connection, writer.answered)
-        for state, event in writer.written:
-            self._observer(state, event)
-        if writer.answered:
-            self._wake(writer.answered)
+            locked_at, since = engines.begin_writing(reader.connection), monotonic()
+            yield next_writer
+            answered = {proposal_id for writer in writers for proposal_id in writer.answered}
+            listening.commit_and_announce(reader.connection, self._name, answered)
+        for writer in writers:
+            for state, event in writer.written:
+                self._observer(state, event)
+        if answered:
+            self._wake(answered)
 
     def _wake(self, ids: Collection[str] | None) -> None:
         for proposal_id in tuple(self._waiters) if ids is None else (*ids, ""):
@@ -114,36 +134,51 @@ class Ledger:
 
         return await asyncio.get_running_loop().run_in_executor(self._reading, run)
 
-    async def write(self, change: Callable[[Writer], T]) -> T:
-        def run() -> tuple[T, list[str]]:
-            with self.writing() as writer:
-                return change(writer), writer.stirred
+    async def glance(self, question: Callable[[Reader], T]) -> T:
+        """For a few rows by their keys. SQLite has those sooner than another thread could be woken."""
+        if self._engine.dialect.name != "sqlite":
+            return await self.read(question)
+        with self.reading() as reader:
+            return question(reader)
 
-        answer, stirred = await asyncio.get_running_loop().run_in_executor(self._writing, run)
+    async def write(self, change: Callable[[Writer], T]) -> T:
+        """`change` may be run twice, of which only the last run is kept. It must touch nothing else."""
+        answer: T
+        answer, stirred = await asyncio.wrap_future(self._writing.submit(change))
         if stirred and self._rouse:  # should this not happen, the sweep makes up for it
             await asyncio.gather(*map(self._rouse, stirred))
         return answer
 
     async def watch(
-        self, proposal_id: str, question: Callable[[Reader], T], done: Callable[[T], object], seconds: float
+        self,
+        proposal_id: str,
+        question: Callable[[Reader], T],
+        done: Callable[[T], object],
+        seconds: float,
+        after: Callable[[], Awaitable[object]] | None = None,
     ) -> T:
         """Ask until the answer is `done` or time is up. The id "" stands for any proposal.
 
         Our own commits wake it, and with PostgreSQL so do others'. Otherwise those are polled.
+        `after` is what will change the answer, which is then not asked for before there is news.
         """
         loop = asyncio.get_running_loop()
-        deadline, pause, changed = loop.time() + seconds, _FIRST_POLL_SECONDS, asyncio.Event()
+        deadline, pause, changed = loop.time() + seconds, self._first_poll, asyncio.Event()
         wake = partial(loop.call_soon_threadsafe, changed.set)
         self._waiters[proposal_id].add(wake)
         try:
+            await after() if after else changed.set()
             while True:
+                longest = _BACKSTOP_SECONDS if self._listener and self._listener.is_connected else pause
+                timer = loop.call_later(min(longest, deadline - loop.time()), changed.set)
+                try:
+                    await changed.wait()
+                finally:
+                    timer.cancel()
                 changed.clear()
-                answer = await self.read(question)
+                answer = await (self.glance if proposal_id else self.read)(question)
                 if done(answer) or loop.time() >= deadline:
                     return answer
-                longest = _BACKSTOP_SECONDS if self._listener and self._listener.is_connected else pause
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), min(longest, deadline - loop.time()))
                 if not proposal_id:  # under load, one read then serves many commits
                     await asyncio.sleep(_FIRST_POLL_SECONDS)
                 pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)

@@ -9,23 +9,29 @@ from datetime import timedelta
 import sqlalchemy as sa
 
 from signoff.ledger import tables as t
+from signoff.ledger.statements import Statement, insert, together
 from signoff.ledger.writer import Writer
 from signoff.model.errors import SignoffError
 from signoff.model.state import OPEN
 
 _MINUTE = timedelta(minutes=1)
 _R = t.requesters.c
-_ROW = sa.select(_R.paid_off_at, _R.open_at_most).where(_R.name == sa.bindparam("requester"))
-_UPDATE = t.requesters.update().where(_R.name == sa.bindparam("requester"))
+_ROW = Statement(sa.select(_R.paid_off_at, _R.open_at_most).where(_R.name == sa.bindparam("name")))
+_INSERT = insert(t.requesters)
+_UPDATE = Statement(
+    t.requesters.update()
+    .where(_R.name == sa.bindparam("requester"))
+    .values(paid_off_at=sa.bindparam("paid_off_at"), open_at_most=sa.bindparam("open_at_most"))
+)
 
 
 def take_a_turn(writer: Writer, requester: str, per_minute: int, most_open: int) -> None:
-    row = writer.connection.execute(_ROW, {"requester": requester}).first()
-    paid_off_at = max(row.paid_off_at if row else writer.now, writer.now) + _MINUTE // per_minute
+    rows = _ROW.rows(writer.connection, name=requester)
+    paid_off_at, is_open = rows[0] if rows else (writer.now, most_open)
+    paid_off_at = max(paid_off_at, writer.now) + _MINUTE // per_minute
     if (wait := paid_off_at - writer.now - _MINUTE) > timedelta(0):
         detail = f"{requester} may make {per_minute} proposals a minute; nothing was created."
         raise SignoffError("rate_limited", detail, retry_after=wait.total_seconds())
-    is_open = row.open_at_most if row else most_open
     if is_open >= most_open:
         p = t.proposals.c
         query = sa.select(sa.func.count()).where(p.requester == requester, p.status.in_(OPEN))
@@ -33,8 +39,10 @@ def take_a_turn(writer: Writer, requester: str, per_minute: int, most_open: int)
     if is_open >= most_open:
         detail = f"{requester} has {is_open} open proposals, which is its limit; nothing was created."
         raise SignoffError("too_many_pending", detail, retry_after=30)
-    values = {"paid_off_at": paid_off_at, "open_at_most": is_open + 1}
-    if row:
-        writer.connection.execute(_UPDATE, {"requester": requester, **values})
-    else:
-        writer.connection.execute(t.requesters.insert(), {"name": requester, **values})
+    values = {
+        "name": requester,
+        "requester": requester,
+        "paid_off_at": paid_off_at,
+        "open_at_most": is_open + 1,
+    }
+    together(writer.connection, [(_UPDATE if rows else _INSERT, values)])

@@ -9,11 +9,12 @@ import sqlalchemy as sa
 
 from signoff.ledger import tables as t
 from signoff.ledger.reader import Reader
+from signoff.ledger.statements import Statement
 from signoff.ledger.writer import Writer
 from signoff.model.state import Event
 
 _T = t.tokens.c
-_BY_HASH = sa.select(t.tokens).where(_T.hash == sa.bindparam("hash"))
+_BY_HASH = Statement(sa.select(t.tokens).where(_T.hash == sa.bindparam("hash")))
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,8 @@ def create(writer: Writer, name: str, lasts: timedelta | None = None) -> str:
 
 
 def find(reader: Reader, hashed: str) -> Token | None:
-    row = reader.connection.execute(_BY_HASH, {"hash": hashed}).mappings().first()
-    return Token(**row) if row else None
+    rows = _BY_HASH.rows(reader.connection, hash=hashed)
+    return Token(*rows[0]) if rows else None
 
 
 def listed(reader: Reader) -> list[Token]:

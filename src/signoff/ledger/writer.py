@@ -1,14 +1,16 @@
 """Every change to the ledger. A writer holds the ledger's one lock, so what it reads stays true."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cache
 
 import sqlalchemy as sa
 
 from signoff.ledger import tables as t
 from signoff.ledger.chain import GATE, Link, dumps
 from signoff.ledger.reader import PostedCard, Reader
+from signoff.ledger.statements import Change, Statement, insert, together
 from signoff.ledger.tags import tags_of
 from signoff.lifecycle.draft import Step, refused
 from signoff.model.directory import Key
@@ -20,13 +22,36 @@ from signoff.model.text import searchable
 from signoff.model.values import JsonObject
 
 _SEARCHED_CHARS = 1000
-_HEAD = (
-    sa.select(t.events.c.hash)
-    .where(t.events.c.chain == sa.bindparam("chain"))
-    .order_by(t.events.c.seq.desc())
-    .limit(1)
+_E, _P, _given = t.events.c, t.proposals.c, sa.bindparam
+_LAST_SEQ_AND_HEAD = Statement(
+    sa.select(
+        sa.select(sa.func.max(_E.seq)).scalar_subquery(),
+        sa.select(_E.hash)
+        .where(_E.chain == _given("chain"))
+        .order_by(_E.seq.desc())
+        .limit(1)
+        .scalar_subquery(),
+    )
 )
-_UPDATE = t.proposals.update().where(t.proposals.c.id == sa.bindparam("proposal"))
+_EVENT, _DETAILS, _MESSAGE, _PROPOSAL, _TAG = map(
+    insert, (t.events, t.event_details, t.messages, t.proposals, t.tags)
+)
+_ITS_SEQ = sa.select(_P.seq).where(_P.id == _given("proposal")).scalar_subquery()
+_LATER_TAG = Statement(t.tags.insert().inline().values(tag=_given("tag"), seq=_ITS_SEQ))
+_UNTAG = Statement(t.tags.delete().where(t.tags.c.tag == _given("tag"), t.tags.c.seq == _ITS_SEQ))
+_PASS_RESOURCE = Statement(
+    sa.text(
+        "INSERT INTO resources (id, holder, turn) VALUES (:id, :holder, 1)"
+        " ON CONFLICT (id) DO UPDATE SET holder = excluded.holder, turn = resources.turn + 1"
+    )
+)
+
+
+@cache
+def _update_of(*names: str) -> Statement:
+    return Statement(
+        t.proposals.update().where(_P.id == _given("proposal")).values({n: _given(n) for n in names})
+    )
 
 
 @dataclass(frozen=True)
@@ -67,22 +92,25 @@ class Writer(Reader):
     def save(self, old: State | None, step: Step, signed: Signed | None = None) -> None:
         """Store a step with its events, its message's verdict and all that follows from them."""
         new = step.state
-        if signed:
-            self._keep_message(new.id, signed.envelope.sender, signed.envelope, step.refusal)
+        changes = (
+            [self._message(new.id, signed.envelope.sender, signed.envelope, step.refusal)] if signed else []
+        )
         if not step.events:
+            together(self.connection, changes)
             return
-        first, head = self._append(new, _with_signature(step.events, signed))
+        first, head = self._append(new, _with_signature(step.events, signed), changes)
         values = {"head": head}
         if old is None or new.version != old.version:
             values |= {**columns(new), "state": new.model_dump_json()}
         if old is None or new.digest != old.digest:
             values["search"] = search_text(new)
         if old is None:
-            self.connection.execute(t.proposals.insert(), {"id": new.id, "seq": first, **values})
+            changes.append((_PROPOSAL, {"id": new.id, "seq": first, **values}))
+            changes += [(_TAG, {"tag": tag, "seq": first}) for tag in tags_of(new)]
         else:
-            self.connection.execute(_UPDATE, {"proposal": new.id, **values})
-        self._retag(old, new)
-        self._pass_resource(old, new)
+            changes.append((_update_of(*values), {"proposal": new.id, **values}))
+            changes += _following(old, new)
+        together(self.connection, changes)
         self._settle_charges(old, new)
         if step.successor:
             self.save(None, step.successor)
@@ -96,7 +124,7 @@ class Writer(Reader):
         return step
 
     def save_ignored(self, state: State, stand_in: Sender, refusal: SignoffError) -> None:
-        self._keep_message(state.id, stand_in, None, refusal)
+        together(self.connection, [self._message(state.id, stand_in, None, refusal)])
         self.note(state, refused(stand_in, "message", refusal))
 
     def note(self, state: State, event: Event) -> None:
@@ -149,53 +177,36 @@ class Writer(Reader):
         return is_new
 
     def announce(self, event: Event) -> None:
-        _, head = self._append(None, [event])
+        changes: list[Change] = []
+        _, head = self._append(None, [event], changes)
+        together(self.connection, changes)
         self.set(GATE, head)
 
-    def _append(self, state: State | None, events: Sequence[Event]) -> tuple[int, str]:
+    def _append(self, state: State | None, events: Sequence[Event], changes: list[Change]) -> tuple[int, str]:
+        """Add their rows to `changes`, and return the first one's number and the last one's hash."""
         chain = state.id if state else GATE
-        first = self.last_seq() + 1
-        head = self.connection.scalar(_HEAD, {"chain": chain})
-        rows, details = [], []
+        ((last, head),) = _LAST_SEQ_AND_HEAD.rows(self.connection, chain=chain)
+        first = (last or 0) + 1
         for seq, event in enumerate(events, first):
             link = Link.of(event, chain, seq, self.now)
-            rows.append(link.row(head))
-            head = rows[-1]["hash"]
+            changes.append((_EVENT, row := link.row(head)))
+            head = row["hash"]
             if link.salted:
-                details.append({"seq": seq, "details": dumps(link.salted)})
-        self.connection.execute(t.events.insert(), rows)
-        if details:
-            self.connection.execute(t.event_details.insert(), details)
+                changes.append((_DETAILS, {"seq": seq, "details": dumps(link.salted)}))
         self.written += [(state, event) for event in events]
         self.answered.add(chain)
         return first, str(head)
 
-    def _keep_message(
+    def _message(
         self, proposal_id: str, sender: Sender, envelope: Envelope | None, refusal: SignoffError | None
-    ) -> None:
+    ) -> Change:
         row = {
             "envelope": envelope and envelope.model_dump_json(),
             "refusal": refusal and dumps(refusal.args),
         }
         key = {"proposal_id": proposal_id, "actor": sender.actor, "message_id": sender.message_id}
-        self.connection.execute(t.messages.insert(), {**key, **row})
         self.answered.add(proposal_id)
-
-    def _retag(self, old: State | None, new: State) -> None:
-        had, has = tags_of(old) if old else set(), tags_of(new)
-        seq = sa.select(t.proposals.c.seq).where(t.proposals.c.id == new.id).scalar_subquery()
-        if added := has - had:
-            self.connection.execute(t.tags.insert().values(seq=seq), [{"tag": tag} for tag in sorted(added)])
-        if gone := had - has:
-            self.connection.execute(t.tags.delete().where(t.tags.c.seq == seq, t.tags.c.tag.in_(gone)))
-
-    def _pass_resource(self, old: State | None, new: State) -> None:
-        holds = new.status in CLAIMED
-        if old is None or holds == (old.status in CLAIMED):
-            return
-        change = t.resources.update().values(holder=new.id if holds else None, turn=t.resources.c.turn + 1)
-        if not self.connection.execute(change.where(t.resources.c.id == new.resource)).rowcount:
-            self.connection.execute(t.resources.insert(), {"id": new.resource, "holder": new.id, "turn": 1})
+        return _MESSAGE, key | row
 
     def _settle_charges(self, old: State | None, new: State) -> None:
         if new.ruling is None or new.ruling.effect != "allow":
@@ -206,6 +217,15 @@ class Writer(Reader):
         elif old.may_have_effect != new.may_have_effect:
             mine = t.charges.update().where(t.charges.c.proposal_id == new.id)
             self.connection.execute(mine.values(live=new.may_have_effect))
+
+
+def _following(old: State, new: State) -> Iterator[Change]:
+    """Its tags, and the hold on its resource."""
+    had, has = tags_of(old), tags_of(new)
+    yield from ((_LATER_TAG, {"tag": tag, "proposal": new.id}) for tag in has - had)
+    yield from ((_UNTAG, {"tag": tag, "proposal": new.id}) for tag in had - has)
+    if (holds := new.status in CLAIMED) != (old.status in CLAIMED):
+        yield _PASS_RESOURCE, {"id": new.resource, "holder": new.id if holds else None}
 
 
 def _with_signature(events: Sequence[Event], signed: Signed | None) -> list[Event]:

@@ -1,0 +1,10 @@
+"""What one proposal costs. docs/performance.md sizes a deployment from these counts."""
+
+from support.counting import cost, counted
+from support.stack import Stack
+
+
+def test_a_proposal_costs_no_more_than_the_docs_say(tmp_path, provider):
+    with (stack := counted(Stack(tmp_path, provider))).dev:
+        approved, allowed = cost(stack, 48_700), cost(stack, 100)
+    assert {name: (approved[name], allowed[name]) for name in approved} == {}
