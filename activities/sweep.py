@@ -9,6 +9,7 @@ from signoff import lifecycle
 from signoff.activities.pacing import heartbeating
 from signoff.activities.summaries import send_summaries
 from signoff.desk import Desk
+from signoff.ledger.chain import GATE
 from signoff.ledger.reader import Reader
 from signoff.lifecycle.messages import Tick
 from signoff.model.directory import Directory
@@ -23,7 +24,8 @@ _LIST_EVERY = 10  # sweeps
 class Sweep:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._directory: Directory | None = None  # as of the last sweep
+        self._directory: Directory | None = None  # these two as of the last sweep
+        self._cover: object = None
         self._sweeps = 0
 
     @activity.defn(name=wire.RESTART_LOST)
@@ -35,16 +37,26 @@ class Sweep:
 
     async def _serve_the_clock(self) -> None:
         """Also after a change to the directory or to who is away, which pending proposals follow."""
-        await self._desk.refresh()
-        desk, directory, now = self._desk, self._desk.directory, datetime.now(UTC)
-        changed = directory != self._directory
+        desk, now = self._desk, datetime.now(UTC)
+        # Not by their content, which may have changed and changed back, with proposals made in between.
+        loaded, last_event = (
+            desk.live.directory,
+            await desk.ledger.glance(lambda reader: reader.setting(GATE)),
+        )
+        await desk.refresh()
+        directory = desk.directory
+        cover = (
+            last_event,
+            directory.away,
+        )  # each absence is an event of the gate's, and the clock begins it
+        changed = loaded is not self._directory or cover != self._cover
         for proposal_id in await desk.ledger.read(
             lambda reader: reader.ids_to_check(now, all_pending=changed)
         ):
             if lifecycle.step(await desk.get(proposal_id), Tick(), directory, now).events:
                 await desk.commit(proposal_id, Tick())
                 await desk.courier.nudge(proposal_id)
-        self._directory = directory
+        self._directory, self._cover = loaded, cover
 
     async def _restart_lost(self) -> int:
         courier, restarted = self._desk.courier, 0

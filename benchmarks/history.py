@@ -40,10 +40,6 @@ def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
             small, large = medians_ms(calls, TURNS)
             yield Figure(f"1,000,000 events: {name}, ms", large)
             yield at_most(f"{name}: 1,000,000 over 100,000", large / small, 1.5)
-    yield Figure(
-        "ledger, KB for each approval",
-        (many.folder / ".signoff/ledger.db").stat().st_size / 1e3 / len(ids[many]),
-    )
 
     def audit(command: str) -> list[Run]:
         return [run("audit", command, cwd=dev.folder, stdout=subprocess.DEVNULL) for dev in (few, many)]
@@ -52,7 +48,7 @@ def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
         for command, (short, long) in zip(
             ("verify", "export"), pool.map(audit, ("verify", "export")), strict=True
         ):
-            yield Figure(f"1,000,000 events: {command}, s", long.seconds)
+            yield Figure(f"1,000,000 events: {command}, on one core and with no signatures, s", long.seconds)
             yield Figure(f"1,000,000 events: {command}, peak MB", long.peak_mb)
             yield at_most(f"{command}'s memory: 1,000,000 over 100,000", long.peak_mb / short.peak_mb, 1.1)
 
@@ -83,5 +79,9 @@ def _copy(model: State, links: list[Link], new_id: str) -> Step:
             {name: own.get(name, value) for name, value in said.items() if name != "signature"}
             for said in (link.data, link.details)
         )
-        events.append(Event(link.type, Sender(actor=link.actor, door=link.door), data, details))
+        events.append(
+            Event(
+                link.type, Sender(actor=link.actor, door=link.door, message_id=link.message_id), data, details
+            )
+        )
     return Step(state, tuple(events))

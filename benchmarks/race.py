@@ -83,7 +83,10 @@ class _Runner:
         parts |= {
             one: "Temporal" if one.name() == "temporal" else "its service" for one in own.children(True)
         }
-        parts |= {one: "PostgreSQL" for one in psutil.Process().children(True) if one.name() == "postgres"}
+        if self.name in (POSTGRES, "LangGraph", "DBOS"):  # they share one server, and the others stand idle
+            parts |= {
+                one: "PostgreSQL" for one in psutil.Process().children(True) if one.name() == "postgres"
+            }
         for process, part in parts.items():
             with suppress(psutil.NoSuchProcess):
                 used[part] += sum(process.cpu_times()[:4])
@@ -120,7 +123,7 @@ def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
     for runner in runners:
         for what, samples in runner.samples.items():
             spread = f"{min(samples):.1f} to {max(samples):.1f}" if what == RATE else ""
-            if median(samples) >= 0.5:
+            if any(samples):
                 yield Figure(f"{runner.name}: {what}", median(samples), spread)
     yield from _ratios({runner.name: runner.samples for runner in runners})
 

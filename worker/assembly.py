@@ -83,8 +83,11 @@ async def open_desk(
     runtime()  # its metrics can be read only once it exists
 
     def observe(proposal: State | None, event: Event) -> None:
-        log_event(proposal, event)
-        metrics.observe(proposal, event)
+        try:
+            log_event(proposal, event)
+            metrics.observe(proposal, event)
+        except Exception:  # it is committed, with other changes whose callers must hear that
+            log.exception("event.not_observed", type=event.type)
 
     courier = Courier(client, live.settings.temporal.task_queue, eager)
     ledger = Ledger(live.config.ledger_url(state), observe, courier.rouse)

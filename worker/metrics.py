@@ -7,7 +7,7 @@ Gauges are read from the ledger at each scrape, so every process reports the sam
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -67,6 +67,9 @@ class Metrics:
     def watch(self, ledger: Ledger) -> None:
         self.registry.register(_Gauges(self._live, ledger))
         self.registry.register(sdk_metrics())
+
+    def note_the_doors(self) -> None:
+        Gauge("signoff_api", "1 in a process that serves the API.", registry=self.registry).set(1)
 
     def render(self) -> bytes:
         return generate_latest(self.registry)

@@ -182,6 +182,7 @@ async def _doors(
     local_tokens: Callable[[str], str | None],
 ) -> AsyncIterator[str]:
     app = create_app(Door(desk, key, "api"), metrics.render, local_tokens)
+    metrics.note_the_doors()
     public_url = desk.live.settings.public_url
     on_loopback = ip_address(listener.getsockname()[0]).is_loopback
     https = public_url.startswith("https:") if public_url else not on_loopback

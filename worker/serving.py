@@ -44,6 +44,7 @@ async def serving(app: FastAPI, listener: socket.socket) -> AsyncIterator[str]:
         log_config=None,
         access_log=False,
         lifespan="off",
+        http="h11",  # httptools, which uvicorn prefers, puts no limit on headers
         ws="none",
         timeout_graceful_shutdown=5,
         timeout_keep_alive=30,

@@ -1,5 +1,6 @@
 """LangGraph's `interrupt`, with its PostgreSQL checkpointer and synchronous checkpoints."""
 
+import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -23,17 +24,17 @@ class Refund(TypedDict, total=False):
 
 @asynccontextmanager
 async def running(folder: Path, database: str) -> AsyncIterator[Contender]:
-    draft = StateGraph(Refund)
+    draft, own = StateGraph(Refund), threading.local()
     draft.add_node("ask", lambda state: {"approved": interrupt(state["name"])})
     draft.add_node("execute", lambda state: pay(state["name"]) if state["approved"] else {})
     draft.add_edge(START, "ask").add_edge("ask", "execute")
 
     def run(name: str, given: Any) -> str:
-        graph.invoke(given, {"configurable": {"thread_id": name}}, durability="sync")
+        if not hasattr(own, "graph"):  # a checkpointer serves one caller at a time
+            own.graph = draft.compile(checkpointer=PostgresSaver(pool))
+        own.graph.invoke(given, {"configurable": {"thread_id": name}}, durability="sync")
         return name
 
     with ConnectionPool(database, max_size=8, kwargs={"autocommit": True, "row_factory": dict_row}) as pool:
-        checkpoints = PostgresSaver(pool)
-        checkpoints.setup()
-        graph = draft.compile(checkpointer=checkpoints)
+        PostgresSaver(pool).setup()
         yield Contender(lambda name: run(name, {"name": name}), lambda name: run(name, Command(resume=True)))

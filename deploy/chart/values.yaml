@@ -58,6 +58,8 @@ pools: {}
 
 migration:
   deadlineSeconds: 600
+  restored: false # true for the one upgrade that follows a restore; it pauses everything
+  podAnnotations: {} # apart from the others', since a sidecar would keep the job from ending
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}

@@ -219,6 +219,26 @@ tests:
         expr: ALERTS{alertname="SignoffLedgerUnreachable", alertstate="firing"}
         exp_samples: []
 
+  - name: Only workers are left
+    interval: 1m
+    input_series:
+      - series: 'signoff_api{job="signoff", instance="api"}'
+        values: 1x3 stale
+      - series: 'signoff_config_ok{job="signoff", instance="worker"}'
+        values: 1x8 stale
+    promql_expr_test:
+      - eval_time: 3m
+        expr: ALERTS{alertname="SignoffNoApi", alertstate="firing"}
+        exp_samples: []
+      - eval_time: 7m
+        expr: ALERTS{alertname="SignoffNoApi", alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="SignoffNoApi", alertstate="firing", job="signoff", severity="critical"}'
+            value: 1
+      - eval_time: 10m # with no process at all, SignoffDown says it
+        expr: ALERTS{alertname="SignoffNoApi", alertstate="firing"}
+        exp_samples: []
+
   - name: Nothing to scrape
     interval: 1m
     input_series:

@@ -3,10 +3,10 @@
 It imports nothing of Signoff, and takes what was allowed from the script, so it shares none of its mistakes.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 
-from chaos.script import APPROVERS, QUORUM, STORIES
+from chaos.script import APPROVERS, BRIEF_SECONDS, QUORUM, STORIES
 
 NO_EFFECT = ("failed", "denied", "rejected", "expired", "withdrawn", "superseded", "stale")
 FINAL = ("succeeded", *NO_EFFECT)
@@ -87,6 +87,21 @@ def check(cases, exchanges, books, ledger):
     return findings + [Finding(UNAPPROVED, order, "nobody proposed it") for order in books]
 
 
+def given_up(ledger, executed, outages):
+    """`failed` needs the provider's word, or a strike that may have come between the claim and the call."""
+
+    def was_struck(entry):
+        began, ended = (entry.find(type)[-1].at if entry.find(type) else 0 for type in ("claimed", "failed"))
+        return any(began <= up and down <= ended for down, up in outages)
+
+    dropped = (
+        one for one in ledger if one.status == "failed" and one.order not in executed and not was_struck(one)
+    )
+    return [
+        Finding(WRONG_ENDING, one.order, "it failed, and the provider was never asked") for one in dropped
+    ]
+
+
 def never_injected(planned, counts):
     missing = [kind for kind in dict.fromkeys(planned) if not counts.get(kind)]
     return [Finding(NOT_INJECTED, kind, "the run shows nothing about it") for kind in missing]
@@ -115,6 +130,11 @@ def _check(case, exchanges, effects, entries):
         yield from ((UNAPPROVED, why) for why in _against_the_ledger(case, entry, effect))
     for exchange in exchanges:
         yield from ((LOST, why) for why in _not_kept(exchange, entry))
+    promised = Counter(one.actor for one in exchanges if one.code == 202 and not _is_counted(one, entry))
+    for actor, count in promised.items():  # a 202 promises a verdict, which may be a refusal
+        if (refusals := len(entry.find("refused", actor))) < count:
+            yield LOST, f"{actor} got a 202 for {count} uncounted messages, and has {refusals} refusals"
+    yield from ((WRONG_ENDING, why) for why in _against_the_clock(case, entry))
     if entry.status not in FINAL:
         yield OPEN, f"it is still {entry.status}"
     elif (entry.status == "succeeded") != bool(effects):
@@ -156,6 +176,14 @@ def _against_the_ledger(case, entry, effect):
         yield f"the ledger had {len(voters)} of {quorum} votes at the claim"
 
 
+def _against_the_clock(case, entry):
+    for receipt in entry.find("received") if case.args["rule"] == "brief" and entry.digest else ():
+        if abs(entry.expires_at - receipt.at - BRIEF_SECONDS) > 0.001:
+            yield f"its deadline is {entry.expires_at - receipt.at:.1f} s after its receipt"
+    if any(event.at < entry.expires_at for event in entry.find("expired")):
+        yield "it expired before its deadline"
+
+
 def _votes(entry, decision, actor=None):
     wanted = (decision, entry.digest)
     return [v for v in entry.find("voted", actor) if (v.data.get("decision"), v.data.get("digest")) == wanted]
@@ -168,14 +196,15 @@ def _not_kept(exchange, entry):
             yield f"{actor} was told the {name} {told[name]}"
     if told.get("status") in FINAL and told["status"] != entry.status:
         yield f"{actor} was told {told['status']}, and it is {entry.status}"
-    if verb in ("propose", "read") or exchange.code not in (200, 202):
-        return
+    if exchange.code == 200 and not _is_counted(exchange, entry):
+        yield f"{actor} got a 200 to {verb} it, which the ledger doesn't bear out"
+
+
+def _is_counted(exchange, entry):
+    if (verb := exchange.verb) in ("propose", "read"):
+        return True
     if verb == "withdraw":
-        counted = entry.status == "withdrawn"
-    elif verb == "settle":  # a lookup may have come to the same ending first
-        counted = entry.status in FINAL
-    else:
-        counted = _votes(entry, verb, actor) and (verb == "approve" or entry.status == "rejected")
-    # A 202 promises a verdict, which may be a refusal.
-    if not counted and not (exchange.code == 202 and entry.find("refused", actor)):
-        yield f"{actor} got a {exchange.code} to {verb} it, which the ledger doesn't bear out"
+        return entry.status == "withdrawn"
+    if verb == "settle":  # a lookup may have come to the same ending first
+        return entry.status in FINAL
+    return _votes(entry, verb, exchange.actor) and (verb == "approve" or entry.status == "rejected")

@@ -23,6 +23,7 @@ class Clients:
     async def play(self, case):
         dice = random.Random(f"{self._seed} {case.order}")
         body = {"action": case.action, "args": case.args, "reason": "Arrived broken"}
+        body["on_behalf_of"] = STORIES[case.story].on_behalf_of
         first = dice.randrange(2)
         copies = [
             self._send(case.order, "agent", "propose", "", body, first + n)

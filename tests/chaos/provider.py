@@ -4,13 +4,14 @@ It has no versions: a precondition would refuse a second payment, and so hide Si
 """
 
 import json
+import sys
 import threading
 import time
 from collections import Counter, defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from chaos.checker import Effect
-from chaos.script import DEDUPLICATING, HOLD, HOOK_TIMEOUT_SECONDS
+from chaos.script import DEDUPLICATING, HOLD, HOOK_TIMEOUT_SECONDS, Case
 
 
 class Provider(ThreadingHTTPServer):
@@ -22,7 +23,7 @@ class Provider(ThreadingHTTPServer):
         self.cases = {case.order: case for case in cases}
         self.books, self.injected, self.calls, self.busy = [], Counter(), Counter(), Counter()
         self.held = {}  # an order's proposal id, and the event that lets its reply go
-        self.calm = False
+        self.calm, self.crashes = False, []
         self._paid, self._closed, self._lock = defaultdict(set), set(), threading.Lock()
 
     def __enter__(self):
@@ -34,7 +35,10 @@ class Provider(ThreadingHTTPServer):
         self.server_close()
 
     def handle_error(self, request, client_address):
-        """A killed worker leaves broken pipes."""
+        if not isinstance(
+            error := sys.exception(), ConnectionError | json.JSONDecodeError
+        ):  # a caller was killed
+            self.crashes.append(repr(error))
 
     def has_paid(self, order):
         return bool(self._paid[order])
@@ -106,9 +110,10 @@ class Provider(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        call = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))))
         hook = getattr(self.server, self.path.strip("/"))
-        if answer := hook(self.server.cases[call["args"]["order_id"]], call):
+        order = call["args"]["order_id"]  # one that nobody proposed is paid, for the checker to find
+        if answer := hook(self.server.cases.get(order) or Case(order, "denied", "blind"), call):
             body = json.dumps(answer[1]).encode()
             self.send_response(answer[0])
             self.send_header("Content-Length", str(len(body)))

@@ -4,13 +4,14 @@ import asyncio
 import random
 import time
 from collections import Counter
+from contextlib import suppress
 
 import httpx
 
 from chaos import checker, ledger, recovery
 from chaos.checker import Finding
 from chaos.clients import Clients
-from chaos.cluster import Cluster, until
+from chaos.cluster import Broken, Cluster, until
 from chaos.provider import Provider
 from chaos.script import BLACKOUT, PROVIDER_FAULTS, WITH_LOOKUP
 
@@ -25,6 +26,7 @@ class Run:
         self.struck, self.deaths, self.findings, self.entries = Counter(), [], [], []
         self._dice, self._seats = random.Random(seed), asyncio.Semaphore(_CASES_AT_ONCE)
         self._began, self._playing, self._settled = time.monotonic(), [], set()
+        self._outages = []
 
     @property
     def seconds(self):
@@ -84,8 +86,11 @@ class Run:
         release.set()  # the reply goes to a dead worker, or to one with no ledger or no Temporal
         await asyncio.sleep(act.down_seconds / 2)
         await self.cluster.revive(*victims)
+        self._outages.append((at, time.time()))
         # So that the next strike has no part in the time that this one takes to mend.
-        return await until(lambda: bait_id not in [id for id, *_ in self._open()], act.bait.order, every=0.5)
+        with suppress(Broken):  # the check will find it open
+            await until(lambda: bait_id not in [id for id, *_ in self._open()], act.bait.order, every=0.5)
+        return None
 
     async def _victims(self, strike, bait_id):
         cluster = self.cluster
@@ -146,5 +151,11 @@ class Run:
         planned = [*PROVIDER_FAULTS, *(act.strike for act in self.script.acts if act.strike)]
         self.findings += checker.never_injected(planned, self.struck + self.provider.injected)
         self.recoveries = recovery.seconds_to_recover(self.deaths, self.entries)
-        if len(self.recoveries) < len(self.deaths):
+        executed = {
+            order for (order, hook), calls in self.provider.calls.items() if hook == "execute" and calls
+        }
+        self.findings += checker.given_up(self.entries, executed, self._outages)
+        if self.provider.crashes:
+            raise Broken(f"the provider failed: {self.provider.crashes[0]}")
+        if not all(recovery.seconds_to_recover([death], self.entries) for death in self.deaths):
             self.findings.append(Finding(checker.NOT_INJECTED, "kill worker", "a killed worker held no work"))

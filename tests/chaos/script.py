@@ -34,6 +34,7 @@ class Story:
     rule: str
     endings: tuple[str, ...]
     moves: tuple[Move, ...] = ()
+    on_behalf_of: str | None = None
 
 
 _RAN = ("succeeded", "failed")
@@ -54,7 +55,7 @@ STORIES = {
     "all at once": Story("two", (*_RAN, "rejected", "withdrawn"), (_YES, _YES2, _NO, _WITHDRAW)),
     "approved or expired": Story("brief", (*_RAN, "expired"), (Move("lead", "approve", "at the deadline"),)),
     "rejected": Story("two", ("rejected",), (_YES, _NO)),
-    "approved by intruders": Story("brief", ("expired",), _INTRUDERS),
+    "approved by intruders": Story("brief", ("expired",), (*_INTRUDERS, _YES2), on_behalf_of="lead2"),
     "denied": Story("forbidden", ("denied",)),
 }
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import socket
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -266,3 +267,13 @@ def test_log_lines_carry_the_proposal_id_and_no_arguments_or_tokens(dev, order):
         if line["event"].startswith(("proposal.", "hook.", "message."))
     )
     assert not any(secret in dev.dev.output for secret in ("a private", *dev.tokens.values()))
+
+
+def test_headers_without_end_are_refused_before_any_token_is_asked_for(dev):
+    with socket.create_connection(("127.0.0.1", dev.port)) as caller:
+        try:
+            caller.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\nX: " + b"x" * 5_000_000 + b"\r\n\r\n")
+            answer = caller.recv(12)
+        except ConnectionError:
+            answer = b""
+    assert answer in (b"", b"HTTP/1.1 400")

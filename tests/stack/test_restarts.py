@@ -1,19 +1,24 @@
 """Processes that die, and the API and workers as processes of their own."""
 
+import asyncio
 import json
 import os
 import signal
 import socket
 import sqlite3
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from support import until
+from support import project, until
 from support.provider import SECRET
-from support.stack import Process, Stack, child_of
+from support.stack import Process, Stack, child_of, deployment
 
+from signoff.activities import sweep
+from signoff.config.live import Live
+from signoff.desk import Desk
+from signoff.desk.courier import Courier
+from signoff.ledger.store import Ledger
 from signoff.worker.serving import free_port
 
 
@@ -126,12 +131,13 @@ def test_dev_outlives_the_death_of_temporal_and_the_loss_of_its_database(tmp_pat
 @pytest.fixture
 def apart(tmp_path, provider, dev, new_database):
     """`signoff api` on PostgreSQL, with no worker yet. It borrows the Temporal server of another stack."""
-    name = uuid.uuid4().hex
-    temporal = {"address": dev.temporal_address, "task_queue": name}
-    stack = Stack(tmp_path, provider, new_database(), deployment=name, temporal=temporal)
-    stack.settings["actions"]["own_queue"].update(task_queue=f"{name}-payments")
-    stack.settings["actions"]["own_queue"]["http"]["secret"] = "${PAYMENTS_SECRET}"
-    stack.temporal_address = dev.temporal_address
+    stack = deployment(tmp_path, provider, dev, new_database())
+    own = project.config(provider.url)["actions"]["own_queue"]
+    own["task_queue"], own["http"]["secret"] = (
+        f"{stack.settings['deployment']}-payments",
+        "${PAYMENTS_SECRET}",
+    )
+    stack.settings["actions"]["own_queue"], stack.settings["sweep_every"] = own, "2s"
     stack.save()
     with Process(tmp_path, "api", "--port", stack.port) as api:
         yield stack
@@ -301,3 +307,30 @@ def test_a_wait_outlasts_an_orderly_restart(tmp_path, provider, order):
         stack.approve(proposal)
         assert waiting.result().status == "succeeded"
     stack.check_clean_ending(stack.dev)
+
+
+def test_with_many_open_the_sweep_lists_workflows_only_if_their_number_is_off(apart, order, monkeypatch):
+    monkeypatch.setattr(sweep, "_CHEAP_TO_LIST", 0)
+    monkeypatch.setattr(sweep, "_LIST_EVERY", 10**6)
+    proposal, listed = apart.gate("agent").propose("refund", apart.args(order), key="k", reason="Broken"), []
+
+    class Watched(Courier):
+        async def running(self):
+            listed.append(await super().running())
+            return listed[-1]
+
+    async def sweeps(client):
+        courier = Watched(client, apart.settings["temporal"]["task_queue"])
+        sweeper = sweep.Sweep(Desk(Live(apart.folder / "signoff.yaml"), ledger, courier))
+
+        async def once_there_are(running):
+            while await courier.count_running() != running:  # noqa: ASYNC110
+                await asyncio.sleep(0.1)
+            return await sweeper._restart_lost(), len(listed)
+
+        found = [await once_there_are(1), await once_there_are(1)]
+        await client.get_workflow_handle(proposal.id).terminate()
+        return [*found, await once_there_are(0)]
+
+    with closing(Ledger(apart.ledger_url)) as ledger:
+        assert apart.temporal(sweeps) == [(0, 1), (0, 1), (1, 2)]

@@ -46,15 +46,15 @@ def test_a_ledger_from_before_an_effect_starts_paused_and_pays_nothing_twice(
 
     with together(api, worker):
         made = {name: propose(name) for name in names[:4]}
-        follow("Back up", tmp_path, SIGNOFF_LEDGER=ledger, **tools)
+        follow("Back up", tmp_path, SIGNOFF_LEDGER_URL=ledger, **tools)
         stack.approve(made["paid"]), stack.approve(made["blind"]), stack.reject(made["rejected"])
         made["later"] = propose("later", 100)
         for name in ("paid", "blind", "rejected", "later"):
             stack.finished_history(made[name])
 
-    stack.settings["ledger"] = "${SIGNOFF_LEDGER}"
+    stack.settings["ledger"] = "${SIGNOFF_LEDGER_URL}"
     stack.save()
-    api.env = worker.env = {"SIGNOFF_LEDGER": new_database()}
+    api.env = worker.env = {"SIGNOFF_LEDGER_URL": new_database()}
     assert "Everything is paused." in follow("Restore", tmp_path, **api.env, **tools)
     with together(api, worker):
         assert len(stack.gate("operator").pauses()) == 1
@@ -67,7 +67,7 @@ def test_a_ledger_from_before_an_effect_starts_paused_and_pays_nothing_twice(
     assert {name: len(order.paid) for name, order in orders.items()} == dict.fromkeys(names, 1) | {
         "rejected": 0
     }
-    stack.settings["ledger"] = api.env["SIGNOFF_LEDGER"]
+    stack.settings["ledger"] = api.env["SIGNOFF_LEDGER_URL"]
     stack.save()
     stack.check_clean_ending(api, worker)
 

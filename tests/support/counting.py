@@ -1,4 +1,4 @@
-"""What one proposal costs, in things that can be counted. In `actions_from`, this records a process's SQL."""
+"""What one proposal costs, in things that can be counted. A process that imports this records its SQL."""
 
 import os
 import sqlite3
@@ -28,7 +28,8 @@ if TRACE in os.environ:
 
 def counted(stack):
     """Make a stack on SQLite record its statements."""
-    stack.settings["actions_from"].append(__name__)
+    with (stack.folder / "python_actions.py").open("a") as actions:
+        actions.write(f"\nimport {__name__}\n")
     stack.settings["sweep_every"] = "1h"
     stack.save()
     stack.dev.env |= {TRACE: str(stack.folder / "sql"), "PYTHONPATH": str(Path(__file__).parents[1])}

@@ -75,18 +75,30 @@ def test_a_sound_history_has_no_findings(history):
         (LOST, "told failed", also("operator", "settle", 200, status="failed")),
         (LOST, "200 to approve", {"events": [VOTES[0], CLAIM]}),
         (LOST, "200 to reject", also("everything", "reject", 200)),
-        (LOST, "202 to withdraw", also("agent", "withdraw", 202)),
-        (LOST, "202 to settle", also("operator", "settle", 202) | {"status": "unknown"}),
+        (LOST, "1 uncounted messages, and has 0", also("agent", "withdraw", 202)),
+        (LOST, "operator got a 202", also("operator", "settle", 202) | {"status": "unknown"}),
         (OPEN, "still unknown", {"status": "unknown"}),
         (OPEN, "no such proposal", {"said": [], "books": [], "ledger": []}),
         (DISAGREES, "has 0 payments", {"books": []}),
         (DISAGREES, "it is failed", {"status": "failed"}),
+        (WRONG_ENDING, "before its deadline", {"events": [Event("expired", "system", 9)]}),
+        (
+            WRONG_ENDING,
+            "10.0 s after its receipt",
+            {"case": replace(CASE, story="approved or expired"), "events": [Event("received", "agent", 0)]},
+        ),
         (WRONG_ENDING, "stale", {"status": "stale", "books": []}),
     ],
 )
 def test_a_spoilt_history_is_found_out(kind, words, history):
     found = findings(**history)
     assert [one for one in found if one.kind == kind and words in one.detail], found
+
+
+def test_a_failure_needs_a_call_to_the_provider_or_a_strike_after_the_claim():
+    failed = [replace(ENTRY, status="failed", events=[CLAIM, Event("failed", "system", 8)])]
+    assert checker.given_up(failed, {"o"}, []) == checker.given_up(failed, set(), [(5, 6)]) == []
+    assert len(checker.given_up(failed, set(), [(1, 3), (9, 10)])) == 1
 
 
 def test_a_fault_that_never_happened_is_a_finding():

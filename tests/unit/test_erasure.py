@@ -168,8 +168,12 @@ def test_nothing_more_can_be_taken_out_under_an_erasures_cover(audit, told):
 def test_tampering_does_not_pass_for_an_erasure(audit, told):
     stranger = SigningKey()
     (audit.folder / "stranger.pem").write_bytes(stranger.pem())
-    audit.run("erase", told.notice.id, "--yes", "--key", audit.folder / "stranger.pem")
+    warned = audit.run("erase", told.notice.id, "--yes", "--key", audit.folder / "stranger.pem")
+    assert f"--erasure-key {stranger.public.public_key}" in warned
     assert "not trusted" in audit.run("verify", code=1)
+    assert "Nothing was signed" in audit.run("checkpoint", code=1)
+    accepting = ("--erasure-key", stranger.public.public_key)
+    audit.run("verify", *accepting, "--checkpoint", audit.checkpoint("after.json", *accepting))
     trusting = ("verify", "--public-key", stranger.public.public_key)
     audit.run(*trusting)
     assert "the erasure in event" in audit.check(audit.receipt(told.notice), code=1)

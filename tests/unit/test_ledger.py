@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from signoff import lifecycle
 from signoff.cli import main
+from signoff.config.places import SHOP_CONFIG
 from signoff.ledger import tables, tokens
 from signoff.ledger.store import Ledger
 from signoff.ledger.writer import Signed
@@ -157,6 +158,10 @@ TAMPERING = {
     "the gate's event edited": changed("events", "data", '"name":"agent"', '"name":"lead"'),
     "an amount in the state": changed("proposals", "state", "48700", "84700"),
     "an approver in the state": changed("proposals", "state", '"actor":"lead"', '"actor":"manager"'),
+    "a vote's time": changed("proposals", "state", '"approve","at":"2', '"approve","at":"1'),
+    "the time of its end": changed("proposals", "state", '"ended_at":"2', '"ended_at":"1'),
+    "its door": changed("proposals", "state", '"agent","door":null', '"agent","door":"inbox"'),
+    "a late success": changed("proposals", "state", '"late_success":false', '"late_success":true'),
     "a result in the state": changed("proposals", "state", "first", "second"),
     "a quorum in the state": changed("proposals", "state", '"quorum":1', '"quorum":0'),
     "a status everywhere": changed("proposals", "state", "succeeded", "failed")
@@ -198,3 +203,14 @@ def test_the_chain_holds_no_ones_words(ledger):
         apply(writer, "p_2", m.Admit(None, Ruling(effect="allow", policy_version="v", charge=share)))
         chain = str(writer.connection.execute(sa.select(tables.events)).all())
     assert not any(words in chain for words in ("Arrived broken", "Fine", "first", "guessable"))
+
+
+def test_a_leaked_token_is_revoked_by_itself_and_not_printed_again(tmp_path):
+    def token(*words):
+        return (
+            CliRunner().invoke(main, ["token", *words, "--config", SHOP_CONFIG, "--state", tmp_path]).output
+        )
+
+    leaked, _ = token("create", "agent").strip(), token("create", "agent")
+    assert token("revoke", leaked) == f"Revoked t_{tokens.hash_of(leaked)[:12]}.\n"
+    assert token("list").count("agent") == 1

@@ -74,6 +74,9 @@ def counts(found):
         pytest.param(lines(REQUESTS), id="requests that repeat their history"),
         pytest.param(CHAT_TABLE, id="chat table"),
         pytest.param(TABLE, id="table"),
+        pytest.param(
+            TABLE.replace("\n", ",ok,ok\n").replace("ok,ok", "output,content", 1), id="with replies"
+        ),
         pytest.param(TABLE.replace("refund", "Refund") + "Total,,,207400,,\n", id="typed by hand"),
         pytest.param(TABLE.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"), id="unicode text"),
         pytest.param(

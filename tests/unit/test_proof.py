@@ -102,7 +102,7 @@ def test_the_verifier_says_whose_checkpoints_count(audit):
     theirs.write_text(json.dumps(json.loads(theirs.read_text()) | {"seq": 1}))
     ours.write_text("[")
     said = audit.run("verify", "--checkpoint", theirs, "--checkpoint", ours, *trusting, code=1)
-    assert ("changed after it was signed" in said, "not JSON" in said) == (True, True)
+    assert ("changed after it was signed" in said, "not valid JSON" in said) == (True, True)
     assert "File exists" in audit.run("checkpoint", "-o", ours, code=1)
     assert ours.read_text() == "["
 

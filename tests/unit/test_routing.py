@@ -1,13 +1,17 @@
 """Quorum across roles, stages, named approvers, adjustments, cover and taking a vote back, on `LocalGate`."""
 
+import asyncio
 import re
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 import sqlalchemy as sa
 from support import project
 
+from signoff.activities.sweep import Sweep
 from signoff.config.live import Live
+from signoff.model.directory import Person
 from signoff.model.errors import SetupError
 
 PEOPLE = {
@@ -388,3 +392,19 @@ def test_an_adjusters_own_approval_needs_the_rule_to_allow_it_still(local, order
     revised = local.revise(local.propose(order, plan="staged"), "lead", amount_minor=40_000)
     with local.edited(lambda it: [rule.pop("adjustable", None) for rule in it.rules]):
         assert local.approve(local.approve(revised), "manager").status == "stale"
+
+
+def test_the_sweep_notices_a_directory_that_has_changed_back_since_it_last_looked(local, order):
+    live, sweep = local.desk.live, Sweep(local.desk)
+    with_the_role = live.directory
+    without = {**with_the_role.people, "everything": Person()}
+
+    def sweep_without_the_role():
+        live._directory = replace(with_the_role, people=without)
+        asyncio.run(sweep._serve_the_clock())
+
+    sweep_without_the_role()
+    live._directory = with_the_role
+    proposal = local.propose(order, plan="sole_with_backup")
+    sweep_without_the_role()
+    assert local.events(proposal, "escalated")[0].data["to"] == ["manager"]

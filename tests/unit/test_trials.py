@@ -6,6 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from signoff.cli import main
+from signoff.config.places import SHOP_CONFIG
 
 RULES = [
     {
@@ -116,3 +117,10 @@ def test_a_shadow_policy_lists_its_differences_has_its_own_limits_and_never_acts
         (tmp_path / "next.yaml").write_text(text)
         gate._reload()
         assert gate.gate("auditor").shadow().compared == compared
+
+
+@pytest.mark.parametrize("now", ["0001-01-01T00:00Z", "9999-12-31T23:59Z", "soon"])
+def test_explain_names_a_time_that_it_cannot_use(now):
+    words = ["policy", "explain", "refund", "order_id=A", "amount_minor=1", "currency=RUB", "--now", now]
+    result = CliRunner().invoke(main, [*words, "--config", str(SHOP_CONFIG)], catch_exceptions=False)
+    assert (result.exit_code != 0, "--now" in result.stderr) == (True, True)

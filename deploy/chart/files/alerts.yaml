@@ -78,6 +78,14 @@ groups:
           summary: "{{ $labels.instance }} can't read the ledger"
           runbook_url: deploy/runbook.md#signoffledgerunreachable
 
+      - alert: SignoffNoApi
+        expr: absent(signoff_api{job="signoff"}) unless absent(signoff_config_ok{job="signoff"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Workers run, but no API does, so nobody can propose or decide"
+          runbook_url: deploy/runbook.md#signoffnoapi
+
       - alert: SignoffDown
         expr: absent(signoff_config_ok{job="signoff"})
         for: 2m

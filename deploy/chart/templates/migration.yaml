@@ -26,7 +26,7 @@ spec:
     metadata:
       labels: {{- include "signoff.labels" . | nindent 8 }}
         app.kubernetes.io/component: migrate
-      {{- with .Values.podAnnotations }}
+      {{- with .Values.migration.podAnnotations }}
       annotations: {{ toJson . }}
       {{- end }}
     spec:
@@ -34,5 +34,5 @@ spec:
       {{- include "signoff.pod" (dict "root" . "configMap" $name) | nindent 6 }}
       containers:
         - name: signoff
-          args: [migrate]
+          args: [migrate{{ if .Values.migration.restored }}, --restored{{ end }}]
           {{- include "signoff.container" (dict "root" . "own" .Values.migration) | nindent 10 }}

@@ -1,5 +1,6 @@
 """The `signoff` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
 
+import atexit
 import gc
 from typing import Any
 
@@ -77,3 +78,4 @@ class _Root(click.Group):
 def main() -> None:
     """A durable human-approval gate. Start with `signoff demo`."""
     gc.set_threshold(50_000, 10, 10)  # by default, a tenth of start-up goes into collecting what stays
+    atexit.register(gc.freeze)  # and as much again into doing so at the end

@@ -56,6 +56,13 @@ _TIME = _Read("time", _moment, "a date or a time, such as 2030-01-31 or 2030-01-
 _AGE = _Read("duration", _length, "a duration of at most 3660d, such as 90d")
 _PUBLIC_KEY = _Read("key", _public_key, "a public key, as `signoff key show` prints it")
 _key = click.option("--key", type=_FILE, help="The private key to sign with.  [default: the API's]")
+_erasers = click.option(
+    "--erasure-key",
+    "erasers",
+    type=_PUBLIC_KEY,
+    multiple=True,
+    help="Also accept erasures that it signed. Repeatable.",
+)
 _output = click.option("-o", "--output", type=_FILE, help="A new file to write.  [default: standard output]")
 
 
@@ -109,11 +116,17 @@ def audit() -> None:
     multiple=True,
     help="Trust only such keys for checkpoints, and also for erasures. Repeatable.  [default: the API's]",
 )
+@_erasers
 @options.config
 @options.state
 @options.as_json
 def verify(
-    files: tuple[Path, ...], keys: tuple[str, ...], config: Path | None, state: Path, as_json: bool
+    files: tuple[Path, ...],
+    keys: tuple[str, ...],
+    erasers: tuple[str, ...],
+    config: Path | None,
+    state: Path,
+    as_json: bool,
 ) -> None:
     """Check every hash chain and signature, and each proposal against its events."""
     from signoff.ledger.verify import verify as verify_ledger
@@ -123,12 +136,15 @@ def verify(
     given = {str(file): file.read_bytes() for file in files}
     with _opened(config, state) as (loaded, ledger), ledger.reading() as reader:
         known = api_public_keys(loaded, state)
-        found = verify_ledger(reader, {*known, *keys})
-        found.findings += checkpoints.findings(reader, given, keys or known)
+        found = verify_ledger(reader, {*known, *keys, *erasers})
+        usable, unusable = checkpoints.read_all(given, keys or known)
+        found.findings += checkpoints.findings(reader, usable)
+    unproven = "is NOT proven: its chains hold, but a checkpoint could not be used"
+    verdict = "is NOT intact" if found.findings else unproven if unusable else "is intact"
+    found.findings += unusable
     if as_json:
         click.echo(json.dumps({"intact": not found.findings, **asdict(found), "checkpoints": len(given)}))
     else:
-        verdict = "is NOT intact" if found.findings else "is intact"
         summary = f"The ledger {verdict}. Proposals: {found.proposals}. Events: {found.events}."
         summary += f" Erased: {found.erased}." * bool(found.erased)
         summary += f" Checkpoints: {len(given)}." * bool(given)
@@ -140,20 +156,27 @@ def verify(
 @audit.command()
 @_output
 @_key
+@_erasers
 @click.option("--no-verify", is_flag=True, help="Sign the stored hashes without checking the ledger first.")
 @options.config
 @options.state
 def checkpoint(
-    output: Path | None, key: Path | None, no_verify: bool, config: Path | None, state: Path
+    output: Path | None,
+    key: Path | None,
+    erasers: tuple[str, ...],
+    no_verify: bool,
+    config: Path | None,
+    state: Path,
 ) -> None:
     """Sign a hash of all events so far, to keep somewhere else."""
     from signoff.ledger.verify import verify as verify_ledger
     from signoff.proof import checkpoints
-    from signoff.proof.keys import signing_key
+    from signoff.proof.keys import api_public_keys, signing_key
 
     with _opened(config, state) as (loaded, ledger), _written(output) as out, ledger.reading() as reader:
         signer = signing_key(loaded, state, key)
-        if not no_verify and (findings := verify_ledger(reader).findings):
+        trusted = {*api_public_keys(loaded, state), signer.public.public_key, *erasers}
+        if not no_verify and (findings := verify_ledger(reader, trusted).findings):
             raise SetupError(f"Nothing was signed, because the ledger is not intact: {findings[0]}")
         out.write(checkpoints.make(reader, signer, ledger.now()))
 
@@ -274,7 +297,7 @@ def erase(
     """Erase the personal data of finished proposals, and of those that copy their words."""
     from signoff.ledger.erasure import scrub
     from signoff.proof import erasing
-    from signoff.proof.keys import signing_key
+    from signoff.proof.keys import api_public_keys, signing_key
 
     if [bool(ids), mentioning is not None, older_than is not None].count(True) != 1:
         raise click.UsageError("Give one of: ids, --mentioning, --older-than.")
@@ -288,6 +311,15 @@ def erase(
         selection = eraser.select(ids, mentioning)
         for proposal_id, line in selection.due.items():
             click.echo(visible(f"{proposal_id}  {line}"))
+        if (
+            signer
+            and selection.due
+            and (public := signer.public.public_key) not in api_public_keys(loaded, state)
+        ):
+            click.echo(
+                f"This is not the API's key: `verify` and `checkpoint` will need --erasure-key {public}",
+                err=True,
+            )
         if signer and selection.due and not yes:
             click.confirm(f"Erase these {len(selection.due)}? It can't be undone.", abort=True)
         why = {"basis": "age" if older_than else "request", "ticket": ticket}

@@ -35,7 +35,6 @@ PATIENCE_SECONDS = 4  # for a worker's verdict; under the 5 s at which many HTTP
 _CLAIM_VALID_SECONDS = 10
 _CHECK_WITHIN = timedelta(seconds=30)
 
-_DECIDING = ("decide", "answer", "settle")
 _BODIES: dict[Kind, type[bodies.Body]] = {
     "decide": bodies.DecisionBody,
     "answer": bodies.AnswerBody,
@@ -131,7 +130,7 @@ class Door:
         desk, deadline = self.desk, monotonic() + patience_seconds
         state = await desk.get(proposal_id)
         try:
-            envelope = await self._vet_afresh_if_refused(kind, actor, state, body)
+            envelope = await self._vet(kind, actor, state, body)
         except SignoffError as refusal:
             await self.audit(kind, actor, proposal_id, refusal)
             if may_read(state, actor, desk.directory) or refusal.errors:
@@ -188,21 +187,11 @@ class Door:
         event = refused(Sender(actor=actor, door=self.name), kind, refusal)
         await self.desk.ledger.write(lambda writer: writer.note(writer.get(proposal_id), event))
 
-    async def _vet_afresh_if_refused(
-        self, kind: Kind, actor: str, state: State, body: Json
-    ) -> Envelope | None:
-        try:
-            return await self._vet(kind, actor, state, body)
-        except SignoffError:
-            if kind not in _DECIDING:
-                raise
-        await self.desk.refresh()  # another replica may just have made them a delegate
-        return await self._vet(kind, actor, state, body)
-
     async def _vet(self, kind: Kind, actor: str, state: State, body: Json) -> Envelope | None:
         """Try the message on the lifecycle, storing nothing. None if the sender has said this already."""
-        if kind in _DECIDING:
+        if kind in ("decide", "answer", "settle"):
             check_separation(state, self.desk.live.directory, actor, kind)
+            await self.desk.refresh()  # another replica may just have made or unmade a delegate
         content = _BODIES[kind].read(body).model_dump()
         digest = content.pop("digest", None)
         if kind == "answer" and digest is None:  # a question never changes, so its id is as good

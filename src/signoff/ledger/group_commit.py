@@ -6,8 +6,6 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any
 
-import sqlalchemy as sa
-
 from signoff.ledger.writer import Writer
 
 _MOST_CHANGES = 16
@@ -17,7 +15,7 @@ _Outcome = tuple[Any, list[str]]  # its answer, and the proposals that it stirre
 _Waiting = tuple[_Change, Future[_Outcome]]
 
 
-class _OneFailed(Exception):
+class _OneByOne(Exception):
     pass
 
 
@@ -45,8 +43,9 @@ class GroupCommit:
     def _commit(self, group: list[_Waiting]) -> None:
         try:
             with self._transaction() as next_writer:
-                outcomes = [_run(change, next_writer(), alone=len(group) == 1) for change, _ in group]
-        except _OneFailed:  # all were rolled back, and one's refusal must not be the others'
+                changes = [change for change, _ in group]
+                outcomes = _together(changes, next_writer) if group[1:] else [_run(changes[0], next_writer())]
+        except _OneByOne:  # all were rolled back
             for each in group:
                 self._commit([each])
         except BaseException as error:
@@ -57,10 +56,21 @@ class GroupCommit:
                 future.set_result(outcome)
 
 
-def _run(change: _Change, writer: Writer, *, alone: bool) -> _Outcome:
-    try:
-        return change(writer), writer.stirred
-    except Exception as error:
-        if alone or isinstance(error, sa.exc.OperationalError):  # the database's trouble is everyone's
-            raise
-        raise _OneFailed from error
+def _run(change: _Change, writer: Writer) -> _Outcome:
+    return change(writer), writer.stirred
+
+
+def _together(changes: list[_Change], next_writer: Callable[[], Writer]) -> list[_Outcome]:
+    outcomes, deadlines = [], []
+    for change in changes:
+        writer = next_writer()
+        try:
+            outcomes.append(_run(change, writer))
+        except Exception as error:
+            if writer.connection.invalidated:  # the database is gone, for all alike
+                raise
+            raise _OneByOne from error  # one's refusal must not be the others'
+        deadlines += writer.deadlines
+    if deadlines and min(deadlines) <= next_writer().now:  # it has passed while the later changes ran
+        raise _OneByOne
+    return outcomes

@@ -14,7 +14,7 @@ from signoff.ledger.reader import LINKS, Reader
 from signoff.ledger.writer import columns
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.ruling import Ruling
-from signoff.model.state import DELIVERY_EVENTS, Sender, State
+from signoff.model.state import DELIVERY_EVENTS, OPEN, Sender, State
 from signoff.model.values import Json, canonical, fingerprint
 
 MAX_FINDINGS = 100
@@ -97,7 +97,10 @@ def _check(
             for _ in links:
                 pass
         else:
-            audit.erased += _checked_state(row, _as_told(links)).erased_at is not None
+            told = _as_told(links)
+            state = _checked_state(row, told)
+            _check_vote_times(reader, state, told)
+            audit.erased += state.erased_at is not None
     except _Broken as finding:
         audit.findings.append(f"{chain}: {finding}")
     except UNREADABLE as error:
@@ -168,6 +171,13 @@ def _checked_state(row: Row, told: dict[str, Json]) -> State:
     return state
 
 
+def _check_vote_times(reader: Reader, state: State, told: dict[str, Json]) -> None:
+    if state.covered and state.plan_id:
+        told = _as_told(reader.links(state.plan_id))
+    if any((vote.sender.actor, vote.at.isoformat()) not in told["voted_at"] for vote in state.votes):
+        raise _Broken("the stored time of a vote disagrees with its events")
+
+
 def _as_told(links: Iterable[Link]) -> dict[str, Json]:
     told: dict[str, Json] = {
         "args": {},
@@ -176,11 +186,18 @@ def _as_told(links: Iterable[Link]) -> dict[str, Json]:
         "votes": [],
         "steps": [],
         "children": [],
+        "voted_at": [],
+        "late_success": False,
     }
     for link in links:
+        at = datetime.fromisoformat(link.at).isoformat()
         if "seq" not in told:
-            told |= {"seq": link.seq, "received_at": datetime.fromisoformat(link.at).isoformat()}
+            told |= {"seq": link.seq, "received_at": at, "origin": [link.actor, link.door, link.message_id]}
+        if "status" in link.data and link.data["status"] not in OPEN:
+            told["ended_at"] = at
+        told["late_success"] |= link.type == "late_success"
         if link.type == "voted":
+            told["voted_at"].append((link.actor, at))
             vote = [link.actor, link.door, link.data["decision"], link.details.get("comment")]
             told["votes"].append([*vote, link.data.get("acting_for"), link.details.get("option")])
         elif link.type == "retracted":
@@ -190,7 +207,7 @@ def _as_told(links: Iterable[Link]) -> dict[str, Json]:
         elif link.type == "late_failure":
             told["explanation"] = link.details.get("explanation")
         elif link.type == ERASED:
-            told |= link.details | {"erased_at": datetime.fromisoformat(link.at).isoformat()}
+            told |= link.details | {"erased_at": at}
         elif link.type not in ("refused", "unclear", "not_sent", "late_reply", *DELIVERY_EVENTS):
             told["result"] = None if link.type == "late_success" else told.get("result")
             told |= link.data | link.details
@@ -205,6 +222,9 @@ def _as_stored(state: State) -> dict[str, Json]:
         **state.model_dump(include={"supersedes", "superseded_by", "editors", "adjusters", "review_by"}),
         **state.model_dump(mode="json", include={"parent", "children", "steps"}),
         "received_at": state.received_at.isoformat(),
+        "origin": [state.origin.actor, state.origin.door, state.origin.message_id],
+        "ended_at": state.ended_at and state.ended_at.isoformat(),
+        "late_success": state.late_success,
         "erased_at": state.erased_at and state.erased_at.isoformat(),
         "feedback": state.feedback
         and [state.feedback.sender.actor, state.feedback.right, state.feedback.comment],

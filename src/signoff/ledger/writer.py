@@ -17,7 +17,7 @@ from signoff.model.directory import Key
 from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
 from signoff.model.ruling import Charge
-from signoff.model.state import CLAIMED, Event, Sender, State, Status
+from signoff.model.state import CLAIMED, UNCLAIMED, Event, Sender, State, Status
 from signoff.model.text import searchable
 from signoff.model.values import JsonObject
 
@@ -88,6 +88,7 @@ class Writer(Reader):
     written: list[tuple[State | None, Event]] = field(default_factory=list)
     answered: set[str] = field(default_factory=set)  # proposals with news for whoever waits on them
     stirred: list[str] = field(default_factory=list)  # made or changed by another proposal's workflow
+    deadlines: list[datetime] = field(default_factory=list)  # that its changes were judged to have met
 
     def save(self, old: State | None, step: Step, signed: Signed | None = None) -> None:
         """Store a step with its events, its message's verdict and all that follows from them."""
@@ -98,6 +99,8 @@ class Writer(Reader):
         if not step.events:
             together(self.connection, changes)
             return
+        if old and old.status in UNCLAIMED and self.now < old.expires_at:
+            self.deadlines.append(old.expires_at)
         first, head = self._append(new, _with_signature(step.events, signed), changes)
         values = {"head": head}
         if old is None or new.version != old.version:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from datetime import datetime
 
 import sqlalchemy as sa
-from pydantic import StrictInt, ValidationError
+from pydantic import ValidationError
 
 from signoff.ledger import tables as t
 from signoff.ledger.reader import Reader
@@ -21,7 +21,7 @@ FORMAT = "signoff.checkpoint/1"
 class Checkpoint(Frozen):
     deployment: str
     at: datetime
-    seq: StrictInt
+    seq: int
     root: str
 
 
@@ -33,14 +33,20 @@ def make(reader: Reader, key: SigningKey, now: datetime) -> str:
     return documents.write(FORMAT, made.model_dump(mode="json"), key)
 
 
-def findings(reader: Reader, files: Mapping[str, bytes], trusted: Collection[str]) -> list[str]:
-    """In the snapshot of a `verify`, which has held each event to its stored hash."""
-    found, checkpoints = [], {}
+def read_all(files: Mapping[str, bytes], trusted: Collection[str]) -> tuple[dict[str, Checkpoint], list[str]]:
+    """Those that can be used, by name, and what is wrong with the rest."""
+    checkpoints, flaws = {}, []
     for name, data in files.items():
         try:
             checkpoints[name] = _read(data, trusted)
         except Unproven as flaw:
-            found.append(f"checkpoint {name}: {flaw}")
+            flaws.append(f"checkpoint {name}: {flaw}")
+    return checkpoints, flaws
+
+
+def findings(reader: Reader, checkpoints: Mapping[str, Checkpoint]) -> list[str]:
+    """In the snapshot of a `verify`, which has held each event to its stored hash."""
+    found = []
     last, deployment = reader.last_seq(), reader.setting("deployment")
     roots = _roots(reader, {each.seq for each in checkpoints.values()})
     for name, each in checkpoints.items():

@@ -21,8 +21,8 @@ def write(format: str, content: JsonObject, key: SigningKey) -> str:
 def read(format: str, data: bytes, trusted: Collection[str]) -> JsonObject:
     try:
         document = parse(data)
-    except SignoffError:
-        raise Unproven("it is not JSON, or gives a field twice") from None
+    except SignoffError as error:
+        raise Unproven(f"it can't be read ({error.detail.rstrip('.')})") from None
     if not isinstance(document, dict) or document.get("format") != format:
         raise Unproven(f"its format is not {format}")
     by = document.pop("seal", None)

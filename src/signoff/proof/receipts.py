@@ -171,7 +171,9 @@ def _votes(links: list[Link]) -> list[list[str | None]]:
     votes: list[list[str | None]] = []
     for link in links:
         if link.type == "voted":
-            votes.append([link.actor, link.door, link.data["decision"], link.data.get("acting_for")])
+            votes.append(
+                [link.actor, link.door, link.data["decision"], link.data.get("acting_for"), _time(link.at)]
+            )
         elif link.type == "retracted":
             votes = [vote for vote in votes if vote[0] not in link.data["voters"]]
     return votes
@@ -181,13 +183,19 @@ def _check_statement(proposal: JsonObject, links: list[Link], votes: list[list[s
     told = {name: link.data[name] for link in links for name in _IN_THE_CHAIN if name in link.data}
     for name in _IN_THE_CHAIN:
         _require(proposal[name] == told.get(name), f"its {name} disagrees with its events")
-    stated = [[v["approver"], v["door"], v["decision"], v["acting_for"]] for v in proposal["votes"]]
+    stated = [
+        [v["approver"], v["door"], v["decision"], v["acting_for"], _time(v["at"])] for v in proposal["votes"]
+    ]
     _require(canonical(stated) == canonical(votes), "its votes disagree with its events")
     is_erased = any(link.type == ERASED for link in links)
     _require(is_erased == bool(proposal["erased_at"]), "its erased_at disagrees with its events")
     if proposal["digest"] and not is_erased:
         content = {"proposal_id": proposal["id"]} | {name: proposal[name] for name in _DIGESTED}
         _require(fingerprint(content) == proposal["digest"], "its content does not match its digest")
+
+
+def _time(text: str) -> str:
+    return datetime.fromisoformat(text).isoformat()
 
 
 def _require(holds: object, otherwise: str) -> None:

@@ -111,7 +111,13 @@ async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
     app: ASGIApp = proxy.streamable_http_app(transport_security=security)
     app = _behind(port.secret, app) if port.secret else app
     options = uvicorn.Config(
-        app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=5
+        app,
+        log_config=None,
+        access_log=False,
+        http="h11",
+        lifespan="off",
+        ws="none",
+        timeout_graceful_shutdown=5,
     )
     web, host = _Web(options), f"[{port.host}]" if ":" in port.host else port.host
     async with proxy.session_manager.run():

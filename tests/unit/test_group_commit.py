@@ -1,0 +1,131 @@
+"""Changes that share a transaction still succeed, fail and are told apart one by one."""
+
+import asyncio
+import threading
+from contextlib import closing
+from datetime import timedelta
+
+import psycopg
+import pytest
+
+from signoff.ledger import engines, store
+from signoff.ledger.store import Ledger, LedgerDown
+from signoff.ledger.verify import verify
+from signoff.lifecycle import step
+from signoff.lifecycle.admission import receive
+from signoff.lifecycle.messages import Admit
+from signoff.model.directory import Directory
+from signoff.model.ruling import Ruling
+from signoff.model.state import Event, Request, Sender, State
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def ledger(request, tmp_path):
+    is_sqlite = request.param == "sqlite"
+    url = f"sqlite:///{tmp_path}/ledger.db" if is_sqlite else request.getfixturevalue("new_database")()
+    heard = []
+    with closing(Ledger(url, lambda _, event: heard.append(event.type))) as opened:
+        opened.prepare("default")
+        opened.heard = heard
+        yield opened
+
+
+def at_once(ledger, *changes, cancelled=()):
+    """They gather while another change holds the writer."""
+    holding, release = threading.Event(), threading.Event()
+
+    async def run():
+        first = asyncio.create_task(ledger.write(lambda _: (holding.set(), release.wait())))
+        await asyncio.to_thread(holding.wait)
+        tasks = [asyncio.create_task(ledger.write(change)) for change in changes]
+        await asyncio.sleep(0)
+        for index in cancelled:
+            tasks[index].cancel()
+            await asyncio.wait([tasks[index]])
+        release.set()
+        await first
+        return await asyncio.gather(*tasks, return_exceptions=True)
+
+    return asyncio.run(run())
+
+
+def says(name, then=lambda writer: writer.now):
+    def change(writer):
+        writer.announce(Event(name))
+        return then(writer)
+
+    return change
+
+
+def stored(ledger):
+    with ledger.reading() as reader:
+        assert verify(reader).findings == []
+        return [link.type for link in reader.links("gate")]
+
+
+def test_they_commit_together_in_order_and_each_has_its_own_time(ledger):
+    times = at_once(ledger, says("a"), says("b"), says("c"))
+    assert (stored(ledger), ledger.heard) == (["a", "b", "c"], ["a", "b", "c"])
+    assert times[0] < times[1] < times[2]
+    assert at_once(ledger, says("d"), lambda _: stored(ledger))[1] == [
+        "a",
+        "b",
+        "c",
+    ]  # d is not yet committed
+
+
+def test_one_that_fails_or_is_cancelled_leaves_nothing_and_takes_no_other_with_it(ledger):
+    def breaks_a_key(writer):
+        writer.connection.exec_driver_sql("INSERT INTO settings VALUES ('deployment', 'again')")
+
+    changes = says("a"), says("b", lambda _: 1 / 0), says("c"), says("d", breaks_a_key), says("e")
+    answers = [type(answer).__name__ for answer in at_once(ledger, *changes, cancelled=[2])]
+    assert answers == ["datetime", "ZeroDivisionError", "CancelledError", "IntegrityError", "datetime"]
+    assert (stored(ledger), ledger.heard) == (["a", "e"], ["a", "e"])
+
+
+def test_nobody_is_told_of_success_if_the_commit_fails(ledger, monkeypatch):
+    def fail(connection, sender, ids):
+        if ids:
+            connection.exec_driver_sql("SELECT * FROM no_such_table")
+
+    monkeypatch.setattr(store.listening, "commit_and_announce", fail)
+    assert [type(answer) for answer in at_once(ledger, says("a"), says("b"))] == [LedgerDown, LedgerDown]
+    assert (stored(ledger), ledger.heard) == ([], [])
+
+
+@pytest.mark.parametrize("stood_idle", [True, False])
+def test_a_connection_that_postgresql_has_closed_is_replaced(new_database, monkeypatch, stood_idle):
+    monkeypatch.setattr(engines, "_TRUSTED_IDLE_SECONDS", -1 if stood_idle else 1000)
+    with closing(Ledger(url := new_database())) as ledger, psycopg.connect(url, autocommit=True) as other:
+        ledger.prepare("default")
+        other.execute(
+            "SELECT pg_terminate_backend(pid, 60000) FROM pg_stat_activity"
+            " WHERE datname = current_database() AND pid != pg_backend_pid()"
+        )
+        if not stood_idle:
+            with pytest.raises(LedgerDown):
+                asyncio.run(ledger.write(says("lost")))
+        asyncio.run(ledger.write(says("a")))
+        assert stored(ledger) == ["a"]
+
+
+def test_a_deadline_that_passes_while_the_others_run_is_not_committed_as_met(ledger):
+    def admit(writer):
+        state = writer.get("p_1")
+        writer.save(
+            state,
+            step(state, Admit(None, Ruling(effect="allow", policy_version="v")), Directory(), writer.now),
+        )
+        return writer.now
+
+    def outlast(writer):
+        ledger._clock = lambda: deadline
+
+    with ledger.writing() as writer:
+        deadline = writer.now + timedelta(minutes=30)
+        who = {"requester": "agent", "origin": Sender(actor="agent"), "received_at": writer.now}
+        request = Request(action="refund", args={}, reason="Arrived broken")
+        writer.save(None, receive(State(id="p_1", request=request, expires_at=deadline, **who)))
+    assert at_once(ledger, admit, outlast)[0] == deadline
+    assert ledger.heard == ["received", "expired"]
