@@ -60,10 +60,13 @@ def _fill(dev: Dev, events: int) -> list[str]:
     with closing(Ledger(dev.ledger_url)) as ledger:
         with ledger.reading() as reader:
             model, links = reader.get(real["id"]), reader.links(real["id"])
+        when = model.received_at  # all of a copy's events are written at once
+        votes = tuple(vote.model_copy(update={"at": when}) for vote in model.votes)
+        model = model.model_copy(update={"votes": votes, "ended_at": when})
         ids = [proposal_id("default", "agent", str(number)) for number in range(events // len(links))]
         for start in range(0, len(ids), 2_000):
             with ledger.writing() as writer:
-                writer.now = model.received_at
+                writer.now = when
                 for each in ids[start : start + 2_000]:
                     writer.save(None, _copy(model, links, each))
     return ids

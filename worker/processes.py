@@ -1,6 +1,7 @@
 """What `signoff dev`, `signoff api` and `signoff worker` each run."""
 
 import asyncio
+import gc
 import os
 import secrets
 import signal
@@ -67,6 +68,8 @@ def run_until_stopped(parts: AbstractAsyncContextManager[T], announce: Callable[
         try:
             async with parts as running:
                 started = True
+                gc.freeze()  # what start-up made stays, so collections needn't look at it
+                gc.set_threshold(50_000, 2, 2)  # a workflow that leaves the cache is freed only by a full one
                 announce(running)
                 await stopping.wait()
         except asyncio.CancelledError:

@@ -261,3 +261,10 @@ def test_a_role_that_nobody_holds_can_be_declared(folder):
     assert check().exit_code == 1
     edit(folder / "signoff.yaml", "services:", "roles: [support_lead]\nservices:")
     assert check().exit_code == 0
+
+
+def test_a_file_given_for_a_module_is_answered_with_the_modules_name(tmp_path):
+    (tmp_path / "mine.py").touch()
+    (tmp_path / "signoff.yaml").write_text("policy: policy.yaml\nactions_from: [mine.py]")
+    with pytest.raises(SetupError, match=r"signoff.yaml:2: .*not its file: mine$"):
+        Live(tmp_path / "signoff.yaml")

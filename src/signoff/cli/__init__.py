@@ -7,23 +7,28 @@ from typing import Any
 import click
 
 from signoff.cli import (
-    admin,
+    absences,
     audit,
+    channels,
     explain,
+    hindsight,
+    keys,
     mcp,
     operating,
+    pauses,
     policy,
     proposals,
     questions,
     serve,
+    shadow,
     starting,
-    upkeep,
+    tokens,
 )
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.text import visible
 
 policy.policy.add_command(explain.explain)
-policy.policy.add_command(explain.shadow)
+policy.policy.add_command(shadow.shadow)
 
 _SECTIONS: dict[str, list[click.Command]] = {
     "Run the gate": [serve.demo, starting.init, serve.dev, serve.api, serve.worker, mcp.mcp],
@@ -32,17 +37,17 @@ _SECTIONS: dict[str, list[click.Command]] = {
         *(proposals.retract, proposals.revise, proposals.withdraw, questions.ask, questions.answer),
     ],
     "Keep the queue moving": [
-        *(upkeep.away, upkeep.review, upkeep.precedents, upkeep.thresholds),
-        *(proposals.settle, upkeep.pause, upkeep.resume),
+        *(absences.away, hindsight.review, hindsight.precedents, hindsight.thresholds),
+        *(proposals.settle, pauses.pause, pauses.resume),
     ],
     "Look after it": [
         policy.policy,
         starting.schema,
         operating.doctor,
         operating.migrate,
-        operating.token,
-        admin.key,
-        admin.channel,
+        tokens.token,
+        keys.key,
+        channels.channel,
         audit.audit,
     ],
 }

@@ -34,7 +34,7 @@ def _duration(_: click.Context, __: click.Parameter, text: str) -> timedelta:
         raise click.BadParameter(str(error)) from None
 
 
-@click.command(context_settings={"allow_interspersed_args": False, "show_default": True})
+@click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @click.option("--upstream", "address", metavar="URL", help="The MCP server's URL, in place of a command.")
 @click.option(
@@ -57,6 +57,7 @@ def _duration(_: click.Context, __: click.Parameter, text: str) -> timedelta:
 @click.option(
     "--answer-within",
     default="3s",
+    show_default=True,
     metavar="TIME",
     callback=_duration,
     help='Say "pending" after this long. Keep it below the client\'s timeout.',
@@ -64,6 +65,7 @@ def _duration(_: click.Context, __: click.Parameter, text: str) -> timedelta:
 @click.option(
     "--join-for",
     default="10m",
+    show_default=True,
     metavar="TIME",
     callback=_duration,
     help="An identical call gets the earlier outcome for this long after it.",

@@ -84,6 +84,8 @@ def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]
     folder = str(config.path_of(".").resolve())
     if folder not in sys.path and not module.startswith("signoff."):
         sys.path.insert(0, folder)
+    if module.endswith(".py") and Path(folder, module).is_file():
+        raise Misfit(f"name the module, not its file: {module.removesuffix('.py').replace('/', '.')}")
     try:
         loaded = importlib.import_module(module)
         members = vars(loaded).values()

@@ -1,4 +1,4 @@
-"""The last look before an attempt: does the clearance still hold?"""
+"""The last check before an attempt: does the clearance still hold?"""
 
 from dataclasses import dataclass, field, replace
 from datetime import datetime

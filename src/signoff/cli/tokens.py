@@ -1,0 +1,98 @@
+"""`signoff token`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+import click
+
+from signoff.cli import options
+from signoff.cli.operating import open_ledger
+from signoff.model.errors import SetupError, suggest
+
+
+@click.group()
+def token() -> None:
+    """Make, list and revoke tokens for the HTTP API."""
+
+
+@token.command("create")
+@click.argument("name")
+@click.option("--expires-in", default="90d", show_default=True, metavar="TIME", help="Or `never`.")
+@options.config
+@options.state
+def create_token(name: str, expires_in: str, config: Path | None, state: Path) -> None:
+    """Print a new token for a person or a service. Only its hash is kept."""
+    from signoff.config.files import load_config
+    from signoff.config.places import SHOP_CONFIG, config_or_shop
+    from signoff.ledger import tokens
+    from signoff.model.durations import parse_duration
+
+    try:
+        lasts = None if expires_in == "never" else parse_duration(expires_in)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--expires-in") from None
+    loaded = load_config(path := config_or_shop(config))
+    if name not in (names := [*loaded.settings.people, *loaded.settings.services]):
+        where = "the example shop (there is no signoff.yaml here)" if path == SHOP_CONFIG else path
+        raise SetupError(f"{name!r} is not a person or a service in {where}{suggest(name, names)}")
+    with open_ledger(loaded, state) as ledger, ledger.writing() as writer:
+        created = tokens.create(writer, name, lasts)
+    click.echo(created)
+
+
+@token.command("list")
+@options.config
+@options.state
+@options.as_json
+def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
+    """List tokens by their ids."""
+    from signoff.cli import render
+    from signoff.config.files import load_config
+    from signoff.config.places import config_or_shop
+    from signoff.ledger import tokens
+
+    with open_ledger(load_config(config_or_shop(config)), state) as ledger, ledger.reading() as reader:
+        found = tokens.listed(reader)
+    if as_json:
+        items = [
+            {"id": it.id, "name": it.name, "created_at": it.created_at, "expires_at": it.expires_at}
+            for it in found
+        ]
+        return click.echo(json.dumps({"items": items}, default=lambda moment: moment.isoformat()))
+    rows = [
+        [
+            it.id,
+            it.name,
+            f"{it.created_at:%Y-%m-%d}",
+            f"{it.expires_at:%Y-%m-%d %H:%M}" if it.expires_at else "never",
+        ]
+        for it in found
+    ]
+    return render.console().print(
+        render.table(["ID", "Owner", "Made", "Expires (UTC)"], rows, 1) if rows else "No tokens."
+    )
+
+
+@token.command("revoke")
+@click.argument("which", metavar="ID_OR_OWNER")
+@options.config
+@options.state
+def revoke_token(which: str, config: Path | None, state: Path) -> None:
+    """End a token, given itself or its id, or all of an owner's. Their inbox sessions end too."""
+    from signoff.config.files import load_config
+    from signoff.config.places import config_or_shop
+    from signoff.ledger import tokens
+
+    with open_ledger(load_config(config_or_shop(config)), state) as ledger, ledger.writing() as writer:
+        found = [
+            each
+            for each in tokens.listed(writer)
+            if which in (each.id, each.name) or each.hash == tokens.hash_of(which)
+        ]
+        for each in found:
+            tokens.revoke(writer, each)
+    if not found:
+        raise SetupError("No token has that id or owner; see `signoff token list`.")
+    click.echo(f"Revoked {', '.join(each.id for each in found)}.")
