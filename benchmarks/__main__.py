@@ -11,7 +11,18 @@ from pathlib import Path
 
 from support.postgres import postgres_server
 
-PARTS = ("race", "counts", "rules", "pending", "history", "deadlines", "starting", "backtest", "queue_page")
+PARTS = (
+    "race",
+    "stages",
+    "counts",
+    "rules",
+    "pending",
+    "history",
+    "deadlines",
+    "starting",
+    "backtest",
+    "queue_page",
+)
 KEPT = Path(__file__).parents[1] / "build" / "bench"
 
 

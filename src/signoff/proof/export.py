@@ -21,6 +21,7 @@ from signoff.model.text import visible
 from signoff.model.values import Json, JsonObject
 
 _PAGE = 200
+_STATES = sa.select(t.proposals.c.id, t.proposals.c.state).where(t.proposals.c.id.in_(sa.bindparam("ids")))
 _TRUTH_OR_DATE = re.compile(
     r"(?i)(true|false)\s*$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d"
 )
@@ -41,24 +42,24 @@ def records(
     query = query.where(e.at >= _as_stored(since)) if since else query
     query = query.where(e.at < _as_stored(until)) if until else query
     query = query.where(e.chain == proposal_id) if proposal_id else query
-    rest = query
+    query, after = query.where(e.seq > sa.bindparam("after")), 0
     while True:
         with ledger.reading() as reader:
             reader.hold_still()  # or an erasure could take a state's masking from under its events
-            page = _page(reader, rest)
+            page = _page(reader, query, after)
         yield from page
         if len(page) < _PAGE:
             return
-        rest = query.where(e.seq > page[-1]["seq"])
+        after = page[-1]["seq"]
 
 
 def _as_stored(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds")
 
 
-def _page(reader: Reader, query: sa.Select[tuple[object, ...]]) -> list[JsonObject]:
-    rows, p = reader.connection.execute(query).mappings().all(), t.proposals.c
-    stored = reader.connection.execute(sa.select(p.id, p.state).where(p.id.in_({row.chain for row in rows})))
+def _page(reader: Reader, query: sa.Select[tuple[object, ...]], after: int) -> list[JsonObject]:
+    rows = reader.connection.execute(query, {"after": after}).mappings().all()
+    stored = reader.connection.execute(_STATES, {"ids": list({row.chain for row in rows})})
     try:
         states = {row.id: State.model_validate_json(row.state) for row in stored}
         return [_record(row, states.get(row.chain)) for row in rows]
