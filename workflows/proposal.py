@@ -14,9 +14,9 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from signoff.workflows import wire
 
 _MAX_MESSAGE_BYTES = 1024 * 1024
-_RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_interval=timedelta(seconds=5))
+_RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_interval=timedelta(seconds=2))
 _LEDGER_STEP = timedelta(seconds=60)
-_HEARTBEAT = timedelta(seconds=5)
+_HEARTBEAT = timedelta(seconds=5)  # with the longest retry interval, what a worker's death can cost
 _ERRAND_PATIENCE = timedelta(minutes=10)
 _LONGEST_ROUND = timedelta(days=7)  # hooks have their own timeouts, and the heartbeat finds a dead worker
 

@@ -140,7 +140,8 @@ def actions(provider_url):
         hooks = ("inspect", "execute", *(["lookup"] if name in WITH_LOOKUP else []))
         timeout = 60 if name == "patient" else HOOK_TIMEOUT_SECONDS
         http = {hook: f"{provider_url}/{hook}" for hook in hooks} | {"timeout": f"{timeout}s"}
-        return {"args": args, "idempotent": name in DEDUPLICATING, "http": http}
+        # A refusal after an unclear attempt is retried for all of `retry_for`, which must fit into the calm.
+        return {"args": args, "idempotent": name in DEDUPLICATING, "retry_for": "1m", "http": http}
 
     return {name: declared(name) for name in (*ACTIONS, "patient")}
 
