@@ -82,9 +82,8 @@ class Inbound:
             return reader.get(self.proposal_id) if known and known.envelope == envelope else None
 
         if state := await ledger.glance(recorded):
-            is_fresh = (
-                state.version == 0 and state.origin == envelope.sender
-            )  # its admission serves the clock
+            # A fresh one needs no transaction here, since its admission serves the clock.
+            is_fresh = state.version == 0 and state.origin == envelope.sender
             return Taken(state) if is_fresh else await self._once(signed, None)
         arrival = await asyncio.to_thread(intake.prepare, live, signed)
         step = await ledger.write(lambda writer: intake.record(live, writer, arrival))

@@ -39,16 +39,12 @@ class Sweep:
         """Also after a change to the directory or to who is away, which pending proposals follow."""
         desk, now = self._desk, datetime.now(UTC)
         # Not by their content, which may have changed and changed back, with proposals made in between.
-        loaded, last_event = (
-            desk.live.directory,
-            await desk.ledger.glance(lambda reader: reader.setting(GATE)),
-        )
+        # Each absence is an event on the gate's chain, but a dated one begins and ends by the clock.
+        loaded = desk.live.directory
+        last_event = await desk.ledger.glance(lambda reader: reader.setting(GATE))
         await desk.refresh()
         directory = desk.directory
-        cover = (
-            last_event,
-            directory.away,
-        )  # each absence is an event of the gate's, and the clock begins it
+        cover = (last_event, directory.away)
         changed = loaded is not self._directory or cover != self._cover
         for proposal_id in await desk.ledger.read(
             lambda reader: reader.ids_to_check(now, all_pending=changed)
