@@ -61,14 +61,14 @@ async def admit(desk: Desk, state: State) -> State:
     try:
         inspection = await inspect(desk.live, state)
     except Outage as outage:
-        return (await desk.commit(state.id, m.Hold(INSPECT_IS_DOWN, str(outage)))).state
+        return (await desk.commit(state.id, m.Hold(state.version, INSPECT_IS_DOWN, str(outage)))).state
 
     def rule(writer: Writer) -> State:
         current = writer.get(state.id)
         current = desk.doubt_if_lost(writer, current)
-        step = desk.apply(writer, current, admission(desk.live, writer, current, inspection))
+        step = desk.apply(writer, current, admission(desk, writer, current, inspection))
         if step.state.ruling and not current.ruling:
-            compare_with_the_shadow(desk.live, writer, current, inspection)
+            compare_with_the_shadow(desk, writer, current, inspection)
         return step.state
 
     return await desk.ledger.write(rule)

@@ -10,6 +10,7 @@ from signoff.actions.definition import Outage
 from signoff.activities import admit, errands
 from signoff.activities.judging import admission
 from signoff.activities.pacing import refusal
+from signoff.config.live import OutOfDate
 from signoff.desk import Desk, intake
 from signoff.desk.presenting import present
 from signoff.ledger.writer import Signed, Writer
@@ -34,6 +35,8 @@ class Checks:
             return (await self.signed(message)).model_dump_json()
         except SignoffError as error:
             raise refusal(error) from None
+        except OutOfDate as error:
+            raise refusal(SignoffError("unavailable", str(error))) from None
 
     async def signed(self, message: bytes) -> views.Check:
         desk, envelope = self._desk, Envelope.read(message)
@@ -54,7 +57,7 @@ class Checks:
 
     def _judge(self, state: State, inspection: Inspection | None, writer: Writer) -> views.Check:
         live, masking = self._desk.live, state.masking
-        message = admission(live, writer, state, inspection)
+        message = admission(self._desk, writer, state, inspection)
         judged = lifecycle.step(state, message, self._desk.cover.exactly(writer), writer.now).state
         shown, trials = present(judged), []
         if state.kind != "plan" and not (inspection and inspection.refuse is not None):

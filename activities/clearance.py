@@ -6,6 +6,7 @@ call, a claim notes the resource's turn before `inspect`, and goes through only 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from time import monotonic
 
 from signoff.actions.definition import Outage
 from signoff.activities.admit import INSPECT_IS_DOWN, inspect
@@ -16,11 +17,12 @@ from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import Step
-from signoff.lifecycle.effect import PROVIDER_IS_DOWN
+from signoff.lifecycle.effect import PROVIDER_IS_DOWN, WORKER_STALLED
 from signoff.model.hooks import Inspection
 from signoff.model.state import State
 
 _OVERTAKEN = "another proposal used the same resource during its last check"
+_FRESH_SECONDS = 10  # from the answer of `inspect` to the claim
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Look:
 
     turn: int | None = None
     inspection: Inspection | None = None
+    inspected_at: float = 0  # by the monotonic clock
     flaw: str | None = None
     hold: m.Hold | None = None
 
@@ -38,16 +41,16 @@ async def look(desk: Desk, state: State) -> Look:
         resource = reader.resource(state)
         busy = resource.holder and f"it waits for the outcome of {resource.holder}, on the same resource"
         if hold := _pause(reader, state) or busy:
-            return Look(hold=m.Hold(hold))
+            return Look(hold=m.Hold(state.version, hold))
         return Look(resource.turn, flaw=altered(desk, reader, state))
 
     found = await desk.ledger.read(in_the_ledger)
     if found.hold or found.flaw:
         return found
     try:
-        return replace(found, inspection=await inspect(desk.live, state))
+        return replace(found, inspection=await inspect(desk.live, state), inspected_at=monotonic())
     except Outage as outage:
-        return Look(hold=m.Hold(INSPECT_IS_DOWN, str(outage)))
+        return Look(hold=m.Hold(state.version, INSPECT_IS_DOWN, str(outage)))
 
 
 def claim(
@@ -65,7 +68,8 @@ def claim(
     doubled = (
         twin and f"it repeats {twin}, whose outcome was still open when it was sent, and which took effect"
     )
-    hold = check.hold or (seen.hold.why if seen.hold else overtaken)
+    stalled = WORKER_STALLED if seen.inspection and monotonic() - seen.inspected_at > _FRESH_SECONDS else None
+    hold = check.hold or (seen.hold.why if seen.hold else overtaken or stalled)
     step = desk.apply(
         writer, state, message(replace(check, flaw=check.flaw or seen.flaw or doubled, hold=hold)), signed
     )
@@ -77,7 +81,7 @@ def claim(
 
 
 def recheck(desk: Desk, writer: Writer, state: State, inspection: Inspection | None) -> m.Recheck:
-    signed, ruling = signers(desk, writer, state), judge(desk.live, writer, state, inspection)
+    signed, ruling = signers(desk, writer, state), judge(desk, writer, state, inspection)
     return m.Recheck(inspection, ruling, signed, unsigned(desk, writer, state), _pause(writer, state))
 
 

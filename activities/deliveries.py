@@ -104,6 +104,7 @@ class Deliveries:
             "late_failure",
             "step_started",
             "step_stuck",
+            "step_corrected",
             "erased",
         )
         holders = {(card.channel, card.person) for card in cards if changes_cards and card.person in people}
@@ -134,10 +135,7 @@ class Deliveries:
         except Undelivered as failure:
             gave_up = failure.permanent or attempt >= MOST_ATTEMPTS
             log.warning("delivery.failed", channel=delivery.channel, to=delivery.to, cause=str(failure))
-            if gave_up or not await self._has_failed(delivery, notice):
-                await self._note(
-                    delivery, notice, "delivery_failed", {"cause": str(failure)}, gave_up=gave_up
-                )
+            await self._note(delivery, notice, "delivery_failed", {"cause": str(failure)}, gave_up=gave_up)
             if gave_up:
                 return False
             backoff = timedelta(seconds=2 ** (attempt - 1))
@@ -176,7 +174,12 @@ class Deliveries:
             return
         data = {"channel": delivery.channel, "to": delivery.to, "event": notice.event.id, **more}
         event = Event(kind, data=data, details=details)
-        await self._desk.ledger.write(lambda writer: writer.note(writer.get(delivery.proposal_id), event))
+
+        def note_once(writer: Writer) -> None:
+            if all((link.type, link.data) != (kind, data) for link in writer.links(delivery.proposal_id)):
+                writer.note(writer.get(delivery.proposal_id), event)
+
+        await self._desk.ledger.write(note_once)
 
     async def _chat(self, chat: Chat, delivery: wire.Delivery, notice: Notice, *, post: bool) -> None:
         """Post a card if one is due, then update the person's cards until they show what the ledger has."""

@@ -1,8 +1,13 @@
 """Claim a proposal, make the attempt, and find out what an unclear one did."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from datetime import timedelta
+from itertools import count
+from time import monotonic
+from typing import TypeVar
+
+import structlog
 
 from signoff.actions.definition import Definition, Outage
 from signoff.activities import clearance
@@ -15,10 +20,13 @@ from signoff.lifecycle.draft import Step
 from signoff.lifecycle.effect import FAILED_BY_TEST, TEST_FAILED
 from signoff.model.durations import spell_duration
 from signoff.model.hooks import Ending, Lookup, Reply
-from signoff.model.state import State, Status
+from signoff.model.state import Attempt, State, Status
+
+T = TypeVar("T")
+log = structlog.get_logger()
 
 _LATEST_REPLY = timedelta(hours=1)
-_KEEP_REPLY_SECONDS = 120
+_SEND_WITHIN_SECONDS = 5  # of the last check
 _BY_TEST = {
     "failed": {"ending": Ending.FAILED, "cause": FAILED_BY_TEST},
     "unknown": {"ending": Ending.UNCLEAR, "cause": TEST_FAILED},
@@ -28,7 +36,7 @@ _BY_TEST = {
 class Effects:
     def __init__(self, desk: Desk) -> None:
         self._desk = desk
-        self._attempts: set[asyncio.Task[State]] = set()
+        self._attempts: set[asyncio.Task[object]] = set()
 
     async def execute(self, state: State) -> State:
         desk, action = self._desk, self._desk.live.actions.get(state.request.action)
@@ -47,14 +55,18 @@ class Effects:
     async def reconcile(self, state: State) -> State:
         """Also for a claim that this run didn't make: its attempt may have got anywhere."""
         desk, action = self._desk, self._desk.live.actions.get(state.request.action)
-        found = await self._look_up(action, state)
+        if state.claim is None:
+            return state
+        attempt, found = state.claim.latest_attempt, await self._look_up(action, state)
+        if found and found.applied:
+            return await asyncio.shield(self._detached(self._record(state, m.Reconcile(attempt, found))))
 
         def record(writer: Writer) -> Step:
-            current, message = writer.get(state.id), m.Reconcile(found)
+            current, message = writer.get(state.id), m.Reconcile(attempt, found)
             if action and action.execute and action.options.idempotent and current.status is Status.EXECUTING:
                 # With the inspection that was shown: our own effect may have moved the present one.
                 check = clearance.recheck(desk, writer, current, current.inspection)
-                message = m.Reconcile(found, check, action.options.retry_for)
+                message = m.Reconcile(attempt, found, check, action.options.retry_for)
             return desk.apply(writer, current, message)
 
         return await self._attempt_if_let(action, record)
@@ -73,52 +85,70 @@ class Effects:
 
     async def _attempt_if_let(self, action: Definition | None, change: Callable[[Writer], Step]) -> State:
         async def run() -> State:
-            step = await self._desk.ledger.write(change)
-            if step.attempt is None or action is None or action.execute is None:
+            # Should this commit's answer be lost, nothing is sent, and the next round finds an open claim.
+            checked_at, step = await self._desk.ledger.write(lambda writer: (monotonic(), change(writer)))
+            if step.attempt is None or action is None:
                 return step.state
-            patience = action.timeout + _LATEST_REPLY
-            sending = self._detached(
-                self._send(action.execute(step.state.call()), patience, step.state, step.attempt)
-            )
-            # A moment longer than the hook's own timeout, so that its more exact answer comes first.
-            done, _ = await asyncio.wait([sending], timeout=action.timeout.total_seconds() + 0.25)
-            if done:
-                return sending.result()
-            silence = Reply(ending=Ending.UNCLEAR, cause=f"no answer in {spell_duration(action.timeout)}")
-            return await self._record(step.state.id, m.Attempted(step.attempt, silence))
+            if _has_stalled(checked_at):
+                unsent = Reply(ending=Ending.NOT_SENT, cause="the worker stalled, and sent nothing")
+                return await self._record(step.state, m.Attempted(step.attempt, unsent, stalled=True))
+            return await self._attempt(action, step.state, step.attempt)
 
         return await asyncio.shield(self._detached(run()))
 
-    def _detached(self, work: Coroutine[None, None, State]) -> asyncio.Task[State]:
+    async def _attempt(self, action: Definition, claimed: State, attempt: Attempt) -> State:
+        async def record_the_reply() -> State:
+            return await self._record(claimed, m.Attempted(attempt, await sending))
+
+        sending = self._detached(self._send(action, claimed, attempt))
+        recording = self._detached(record_the_reply())
+        # A moment longer than the hook's own timeout, so that its more exact answer comes first.
+        await asyncio.wait([sending], timeout=action.timeout.total_seconds() + 0.25)
+        if sending.done():
+            return await recording
+        overdue = m.Overdue(attempt, f"no answer in {spell_duration(action.timeout)}")
+        return (await self._desk.commit(claimed.id, overdue)).state
+
+    def _detached(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
         """From the claim on, nothing is cancelled with the activity: even a late reply must be recorded."""
         task = asyncio.create_task(work)
         self._attempts.add(task)
         task.add_done_callback(self._attempts.discard)
         return task
 
-    async def _send(self, hook: Awaitable[Reply], patience: timedelta, claimed: State, attempt: int) -> State:
+    async def _send(self, action: Definition, claimed: State, attempt: Attempt) -> Reply:
+        if action.execute is None:
+            return Reply(ending=Ending.NOT_SENT, cause="its requester runs this action")
         try:
             with span("execute", claimed):
-                reply = await asyncio.wait_for(hook, patience.total_seconds())
+                async with asyncio.timeout((action.timeout + _LATEST_REPLY).total_seconds()):
+                    reply = await action.execute(claimed.call())
         except TimeoutError:
             reply = Reply(ending=Ending.UNCLEAR, cause="the hook never returned")
         if reply.ending is Ending.SUCCEEDED:
             tested = self._desk.live.outcome(claimed.request.action, "succeeded", reply.result)
             reply = reply.model_copy(update=_BY_TEST.get(tested, {}))
         if reply.ending is not Ending.SUCCEEDED:
-            log_failure(
-                claimed, "execute", reply.cause, reply.traceback, ending=reply.ending, attempt=attempt
-            )
-        state = await self._record(claimed.id, m.Attempted(attempt, reply))
+            about = {"ending": reply.ending, "claim": attempt.claim, "attempt": attempt.number}
+            log_failure(claimed, "execute", reply.cause, reply.traceback, **about)
+        return reply
+
+    async def _record(self, claimed: State, message: m.Attempted | m.Reconcile) -> State:
+        """It tries for as long as the process lives, since the provider's word exists nowhere else."""
+        for tries in count():
+            try:
+                state = (await self._desk.commit(claimed.id, message)).state
+                break
+            except LedgerDown as error:
+                if tries % 60 == 0:  # if the process dies first, an operator can settle it from this line
+                    ending = message.reply.ending if isinstance(message, m.Attempted) else Ending.SUCCEEDED
+                    log.error("reply.not_recorded", ending=ending, cause=str(error), advice="still trying")
+                await asyncio.sleep(1)
         if state.final and state.claim and state.claim.unclear:  # given up on, so no activity may be waiting
             await self._desk.courier.nudge(state.id)
         return state
 
-    async def _record(self, proposal_id: str, message: m.Attempted) -> State:
-        # Temporal's retry would come back without the reply, which lives only in this process.
-        for _ in range(_KEEP_REPLY_SECONDS):
-            try:
-                return (await self._desk.commit(proposal_id, message)).state
-            except LedgerDown:
-                await asyncio.sleep(1)
-        return (await self._desk.commit(proposal_id, message)).state
+
+def _has_stalled(checked_at: float) -> bool:
+    """A process that was frozen since its last check must not act on it: anything may have changed."""
+    return monotonic() - checked_at > _SEND_WITHIN_SECONDS

@@ -57,7 +57,7 @@ async def _revise(desk: Desk, state: State, message: m.Revise, signed: Signed) -
     def revise(writer: Writer, current: State) -> Step:
         if repeats_revision(writer, current, message, signed.envelope):
             return _repeat(writer, current, signed)
-        ruled = admission(desk.live, writer, successor(current, message, writer.now), inspection)
+        ruled = admission(desk, writer, successor(current, message, writer.now), inspection)
         return desk.apply(writer, current, replace(message, admit=ruled), signed)
 
     return revise

@@ -13,7 +13,7 @@ from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import Step
-from signoff.model.envelope import Envelope, stand_in, unverified
+from signoff.model.envelope import TEMPORAL_DOOR, Envelope, stand_in, unverified
 from signoff.model.errors import SignoffError, invalid
 from signoff.model.state import State
 
@@ -51,6 +51,7 @@ class Inbound:
         return await self._if_verified(lambda signed: self._refuse(signed, errands.not_inspected()))
 
     async def _if_verified(self, handle: Callable[[Signed], Awaitable[Taken]]) -> Taken:
+        self.desk.live.require_current()  # an old directory may neither accept the message nor refuse it
         try:
             envelope = Envelope.read(self.raw)
             key = envelope.verify(self.desk.live.directory, self.desk.deployment, self.proposal_id)
@@ -91,9 +92,12 @@ class Inbound:
 
     async def _once(self, signed: Signed, change: errands.Change | None) -> Taken:
         def run(writer: Writer) -> Taken:
-            state = writer.get(self.proposal_id)
-            verdict = writer.verdict(state.id, signed.envelope.sender)
-            if verdict and verdict.envelope and verdict.envelope.signature != signed.envelope.signature:
+            self.desk.live.require_current()  # again, since the wait for the ledger may have been long
+            state, envelope = writer.get(self.proposal_id), signed.envelope
+            verdict = writer.verdict(state.id, envelope.sender)
+            # The API signs each copy of a repeated request anew, under the same id.
+            earlier = verdict.envelope if verdict and envelope.door == TEMPORAL_DOOR else None
+            if earlier and earlier.signature != envelope.signature:
                 raise unverified("its actor has used its message_id for another message")
             if verdict or change is None:
                 state = self.desk.apply(writer, state, m.Tick()).state

@@ -5,6 +5,7 @@ from functools import partial
 
 from signoff.activities.cooling import cooling
 from signoff.config.live import Live
+from signoff.desk import Desk
 from signoff.ledger import learning, shadows
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
@@ -27,9 +28,11 @@ def steps_of(plan: State) -> list[State]:
     return [plan.model_copy(update={"inspection": None, **changes}) for changes in own]
 
 
-def judge(live: Live, writer: Writer, state: State, inspection: Inspection | None) -> Ruling:
+def judge(desk: Desk, writer: Writer, state: State, inspection: Inspection | None) -> Ruling:
     """Under the writer's lock, so that two proposals can't both take a limit's last share."""
-    return _judge(live.policy, live, writer, state, inspection, partial(writer.used, state))
+    return _judge(
+        desk.policy_in_force(writer), desk.live, writer, state, inspection, partial(writer.used, state)
+    )
 
 
 def _judge(
@@ -89,10 +92,11 @@ def _graded(reader: Reader, directory: Directory, state: State, ruling: Ruling) 
     return grading.graded(ruling, state.request.confidence, learned)
 
 
-def admission(live: Live, writer: Writer, state: State, inspection: Inspection | None) -> m.Admit:
-    ruling, action = judge(live, writer, state, inspection), live.actions.get(state.request.action)
+def admission(desk: Desk, writer: Writer, state: State, inspection: Inspection | None) -> m.Admit:
+    live = desk.live
+    ruling, action = judge(desk, writer, state, inspection), live.actions.get(state.request.action)
     if ruling.effect != "deny" and (why := _cooling(live, writer, state)):
-        ruling = live.policy.deny(why)
+        ruling = desk.policy_in_force(writer).deny(why)
     plan = writer.get(state.plan_id) if state.plan_id else None
     return m.Admit(inspection, ruling, plan, "requester" if action and not action.execute else "signoff")
 
@@ -108,9 +112,9 @@ def _cooling(live: Live, writer: Writer, state: State) -> str | None:
     return next((label + why for label, why in found if why), None)
 
 
-def compare_with_the_shadow(live: Live, writer: Writer, state: State, inspection: Inspection | None) -> None:
+def compare_with_the_shadow(desk: Desk, writer: Writer, state: State, inspection: Inspection | None) -> None:
     """On admission. The shadow has limits of its own, charged by what it would allow."""
-    shadow = live.shadow
+    live, shadow = desk.live, desk.live.shadow
     if shadow is None or state.plan_id or (inspection and inspection.refuse is not None):
         return
 
@@ -123,7 +127,7 @@ def compare_with_the_shadow(live: Live, writer: Writer, state: State, inspection
     would = _judge(shadow, live, writer, state, inspection, usage)
     if would.charge:
         writer.reserve(state.id, its_own(would.charge))
-    ours, its = _verdict(judge(live, writer, state, inspection)), _verdict(would)
+    ours, its = _verdict(judge(desk, writer, state, inspection)), _verdict(would)
     differs = (ours["effect"], ours["asks"]) != (its["effect"], its["asks"])
     shadows.keep(writer, shadow.version, state.id, {"live": ours, "shadow": its} if differs else None)
 

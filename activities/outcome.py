@@ -4,7 +4,7 @@ import structlog
 from temporalio import activity
 
 from signoff.activities.inbound import Inbound
-from signoff.activities.pacing import later, refusal
+from signoff.activities.pacing import later, later_if_out_of_date, refusal
 from signoff.activities.standing import outcome_of
 from signoff.desk import Desk
 from signoff.ledger.reader import Reader, not_found
@@ -24,7 +24,8 @@ class Outcomes:
         structlog.contextvars.bind_contextvars(proposal_id=proposal_id)
         desk = self._desk
         if start:
-            taken = await Inbound(desk, proposal_id, start).propose()
+            with later_if_out_of_date():
+                taken = await Inbound(desk, proposal_id, start).propose()
             # The key that signed it may be retired while we wait; that doesn't undo the proposal.
             retired = (
                 taken.state

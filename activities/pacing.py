@@ -1,13 +1,14 @@
 """How an activity shows that it is alive, and tells Temporal whether to run it again."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from datetime import timedelta
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from signoff.config.live import OutOfDate
 from signoff.model.errors import SignoffError
 
 
@@ -41,6 +42,15 @@ def later(why: str, *, soon: bool = False) -> ApplicationError:
     early, late = (2, 5) if soon else (5, 60)
     longest = early if attempt < 40 else late
     return again_in(timedelta(seconds=min(0.125 * 2 ** min(attempt, 10), longest)), why)
+
+
+@contextmanager
+def later_if_out_of_date() -> Iterator[None]:
+    """Leave the work for a retry, which another worker may take."""
+    try:
+        yield
+    except OutOfDate as error:
+        raise later(str(error), soon=True) from None
 
 
 def again_in(delay: timedelta, why: str) -> ApplicationError:

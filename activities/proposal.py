@@ -10,7 +10,7 @@ from signoff.activities.admit import admit
 from signoff.activities.clearance import waits_on_the_ledger
 from signoff.activities.effects import Effects
 from signoff.activities.inbound import Inbound, Taken
-from signoff.activities.pacing import heartbeating, later
+from signoff.activities.pacing import heartbeating, later, later_if_out_of_date
 from signoff.activities.standing import standing_of
 from signoff.desk import Desk
 from signoff.ledger.writer import Writer
@@ -32,9 +32,10 @@ class ProposalActivities:
     async def receive(self, proposal_id: str, message: bytes) -> wire.Receipt:
         """Local, so short and free of effects. With no message, it only serves the clock."""
         structlog.contextvars.bind_contextvars(proposal_id=proposal_id)
-        taken = await (
-            Inbound(self._desk, proposal_id, message).take() if message else self._tick(proposal_id)
-        )
+        with later_if_out_of_date():
+            taken = await (
+                Inbound(self._desk, proposal_id, message).take() if message else self._tick(proposal_id)
+            )
         state = taken.state
         is_new = (
             state and state.status is Status.RECEIVED and not (state.held or taken.refusal or taken.is_errand)
@@ -49,7 +50,8 @@ class ProposalActivities:
     @activity.defn(name=wire.ABANDON)
     async def abandon(self, proposal_id: str, message: bytes) -> wire.Receipt:
         structlog.contextvars.bind_contextvars(proposal_id=proposal_id)
-        taken = await Inbound(self._desk, proposal_id, message).abandon()
+        with later_if_out_of_date():
+            taken = await Inbound(self._desk, proposal_id, message).abandon()
         return self._receipt(taken.state, taken)
 
     @activity.defn(name=wire.ERRAND)
@@ -59,21 +61,22 @@ class ProposalActivities:
             state = await self._desk.get(proposal_id)
             if not self._serves(state):
                 raise later("this worker's config gives the action another task queue")
-            state = (await Inbound(self._desk, proposal_id, message).run_errand()).state or state
+            with later_if_out_of_date():
+                state = (await Inbound(self._desk, proposal_id, message).run_errand()).state or state
             if state.superseded_by:
                 await self._desk.courier.start(state.superseded_by)
-        return standing_of(self._desk.live, state)
+        return standing_of(self._desk, state)
 
     @activity.defn(name=wire.ADVANCE)
     async def advance(self, job: wire.Job) -> wire.Standing:
         """One round of the job. Temporal repeats it until the proposal needs something else."""
         structlog.contextvars.bind_contextvars(proposal_id=job.proposal_id)
-        live = self._desk.live
         async with heartbeating():
             state = await self._desk.get(job.proposal_id)
-            if standing_of(live, state).job == job and self._serves(state):
-                state = await self._round(state)
-        standing = standing_of(live, state)
+            if standing_of(self._desk, state).job == job and self._serves(state):
+                with later_if_out_of_date():
+                    state = await self._round(state)
+        standing = standing_of(self._desk, state)
         if standing.job != job:
             return standing
         raise later(f"still {state.status}", soon=waits_on_the_ledger(state))
@@ -104,6 +107,6 @@ class ProposalActivities:
         return not has_hooks or self._serves(state)
 
     def _receipt(self, state: State | None, taken: Taken) -> wire.Receipt:
-        standing = standing_of(self._desk.live, state) if state else None
+        standing = standing_of(self._desk, state) if state else None
         code, detail = (taken.refusal.code, taken.refusal.detail) if taken.refusal else (None, None)
         return wire.Receipt(standing, taken.is_errand, code, detail)

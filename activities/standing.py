@@ -3,9 +3,8 @@
 It derives from the state, never from a step, so a workflow that reruns a step or starts afresh gets the same.
 """
 
-from datetime import UTC, datetime
-
 from signoff.config.live import Live
+from signoff.desk import Desk
 from signoff.lifecycle.clock import wake_at
 from signoff.model.state import State, Status
 from signoff.workflows import wire
@@ -19,9 +18,9 @@ def outcome_of(state: State) -> wire.Outcome:
     return wire.Outcome(**shown, final=state.final)
 
 
-def standing_of(live: Live, state: State) -> wire.Standing:
-    queue, work = live.queue_for(state), work_for(live, state)
-    wake = wake_at(state, datetime.now(UTC))
+def standing_of(desk: Desk, state: State) -> wire.Standing:
+    queue, work = desk.live.queue_for(state), work_for(desk.live, state)
+    wake = wake_at(state, desk.ledger.now())
     job = wire.Job(state.id, work, queue) if work else None
     return wire.Standing(outcome_of(state), state.version, queue, wake.timestamp() if wake else None, job)
 

@@ -1,7 +1,5 @@
 """The sweep: whatever has become of a proposal's workflow, it gets one again, and its deadline holds."""
 
-from datetime import UTC, datetime
-
 import structlog
 from temporalio import activity
 
@@ -37,7 +35,7 @@ class Sweep:
 
     async def _serve_the_clock(self) -> None:
         """Also after a change to the directory or to who is away, which pending proposals follow."""
-        desk, now = self._desk, datetime.now(UTC)
+        desk, now = self._desk, self._desk.ledger.now()
         # Not by their content, which may have changed and changed back, with proposals made in between.
         # Each absence is an event on the gate's chain, but a dated one begins and ends by the clock.
         loaded = desk.live.directory

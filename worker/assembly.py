@@ -1,4 +1,4 @@
-"""Wire a desk to its ledger and to Temporal, and keep its config current."""
+"""Wire a desk to its ledger and to Temporal."""
 
 import asyncio
 import logging
@@ -28,7 +28,7 @@ from signoff.worker.sdk_metrics import sdk_metrics
 
 log = structlog.get_logger()
 
-_CONFIG_POLL_SECONDS = 0.5
+_REFRESH_SECONDS = 0.5
 
 
 @cache
@@ -98,25 +98,22 @@ async def open_desk(
         metrics.watch(ledger)
         desk = Desk(live, ledger, courier)
         await desk.refresh()
-        async with background(_follow_config(desk)):
+        async with background(_keep_refreshing(desk)):
             yield desk, metrics
     finally:
         await live.connections.close()
         await asyncio.to_thread(ledger.close)
 
 
-async def _follow_config(desk: Desk) -> None:
-    recorded = None
+async def _keep_refreshing(desk: Desk) -> None:
+    """It may wait on the ledger for any length of time, so no last check depends on it."""
     while True:
         try:
-            await asyncio.to_thread(desk.live.poll)
             sdk_metrics().drain()
             await desk.refresh()
-            if (policy := desk.live.policy).version != recorded:
-                await desk.ledger.write(lambda writer: writer.keep_policy(policy.version, policy.source))
-                recorded = policy.version
+            await desk.keep_policy()
         except LedgerDown as error:
             log.error("ledger.down", cause=str(error))
-        except Exception:  # or revocations would stop taking effect, unnoticed
-            log.exception("config.poll_failed")
-        await asyncio.sleep(_CONFIG_POLL_SECONDS)
+        except Exception:
+            log.exception("refresh.failed")
+        await asyncio.sleep(_REFRESH_SECONDS)

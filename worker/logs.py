@@ -28,6 +28,7 @@ _LOGGED_DATA = (
     "via",
     "severity",
     "acting_for",
+    "claim",
     "attempt",
     "superseded_by",
     "policy_version",

@@ -15,7 +15,7 @@ from signoff.config.live import Live
 from signoff.ledger import heartbeats
 from signoff.ledger.store import Ledger, LedgerDown
 from signoff.model.kinds import KINDS
-from signoff.model.state import OPEN, Event, State, Status
+from signoff.model.state import LATE_EVENTS, OPEN, Event, State, Status
 from signoff.worker.sdk_metrics import sdk_metrics
 
 _ENDINGS = [status.value for status in Status if status not in OPEN]
@@ -89,7 +89,7 @@ class Metrics:
             self._alerts.labels(event.data["severity"]).inc()
         elif event.type == "escalated":
             self._escalations.inc()
-        elif event.type in ("late_success", "late_failure"):
+        elif event.type in LATE_EVENTS:
             self._late.inc()
 
 
@@ -99,7 +99,9 @@ class _Gauges(Collector):
 
     def collect(self) -> Iterator[Metric]:
         yield GaugeMetricFamily(
-            "signoff_config_ok", "0 while a broken edit is ignored.", not self._live.problems
+            "signoff_config_ok",
+            "0 while a broken edit is ignored, or the files can't be read.",
+            self._live.is_current and not self._live.problems,
         )
         now = datetime.now(UTC)
         try:

@@ -20,6 +20,7 @@ from temporalio.service import RPCError
 
 from signoff.api import create_app, create_health_app
 from signoff.chat import chat_doors
+from signoff.config.following import following
 from signoff.config.keys import api_signing_key, write_private
 from signoff.config.live import Live
 from signoff.config.places import SHOP_CONFIG, DevAccess, make_state
@@ -97,6 +98,7 @@ async def dev(
             await stack.enter_async_context(_example_shop(state)) if shop or config == SHOP_CONFIG else None
         )
         live = Live(config, state)
+        stack.enter_context(following(live))
         live.require_credentials(live.queues, inbox=True)
         key, settings = api_signing_key(live.config, state), live.settings.temporal
         binary = await find_temporal(live.config.temporal_binary)
@@ -136,11 +138,12 @@ async def api(config: Path, state: Path, listener: socket.socket) -> AsyncIterat
     live.require_credentials([], inbox=True)
     key = api_signing_key(live.config, state)
     client = await connect(live.settings.temporal, lazy=True)
-    async with (
-        open_desk(live, state, client, eager=False) as (desk, metrics),
-        _doors(desk, key, metrics, listener, lambda _: None) as url,
-    ):
-        yield url
+    with following(live):
+        async with (
+            open_desk(live, state, client, eager=False) as (desk, metrics),
+            _doors(desk, key, metrics, listener, lambda _: None) as url,
+        ):
+            yield url
 
 
 @asynccontextmanager
@@ -154,8 +157,9 @@ async def worker(
         if queue not in live.queues:
             raise SetupError(f"No action names the task queue {queue!r}{suggest(queue, live.queues)}")
     live.require_credentials(served)
-    client = await connect(live.settings.temporal, lazy=False)
     async with AsyncExitStack() as stack:
+        stack.enter_context(following(live))
+        client = await connect(live.settings.temporal, lazy=False)
         desk, metrics = await stack.enter_async_context(open_desk(live, state, client, eager=False))
         await stack.enter_async_context(working(desk, served))
         if listener:

@@ -105,7 +105,8 @@ async def _beating(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
         with suppress(SignoffError, LedgerDown):
             if running:
                 await desk.courier.retention()  # a worker that can't reach Temporal does no work
-            await desk.ledger.write(lambda writer: heartbeats.beat(writer, name, queues, running=running))
+            works = running and desk.live.is_current
+            await desk.ledger.write(lambda writer: heartbeats.beat(writer, name, queues, running=works))
 
     async def keep_beating() -> None:
         while True:

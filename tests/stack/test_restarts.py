@@ -321,7 +321,7 @@ def test_with_many_open_the_sweep_lists_workflows_only_if_their_number_is_off(ap
 
     async def sweeps(client):
         courier = Watched(client, apart.settings["temporal"]["task_queue"])
-        sweeper = sweep.Sweep(Desk(Live(apart.folder / "signoff.yaml"), ledger, courier))
+        sweeper = sweep.Sweep(Desk(Live(apart.folder / "signoff.yaml", clock=float), ledger, courier))
 
         async def once_there_are(running):
             while await courier.count_running() != running:  # noqa: ASYNC110

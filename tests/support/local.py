@@ -53,6 +53,7 @@ class Local(Stack):
 
     def _reload(self):
         self.save()
-        self.desk.live.poll()
-        self.desk.live.poll()
+        for _ in range(2):
+            self.desk.live.poll()
+            self.desk.live.poll_shadow()
         assert self.desk.live.problems == []

@@ -23,7 +23,7 @@ from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError
 from signoff.model.hooks import Ending, Inspection, Reply
 from signoff.model.ruling import Charge, Demand, Ruling
-from signoff.model.state import Request, Sender, State
+from signoff.model.state import Attempt, Request, Sender, State
 
 ASKS = Ruling(effect="require_approval", policy_version="v", rule="rule 1", demands=(Demand(role="lead"),))
 
@@ -74,7 +74,11 @@ def pay(writer, proposal_id):
         Signed(envelope, key.public),
     )
     apply(writer, proposal_id, m.Execute(m.Recheck(seen, ASKS, frozenset({"lead"})), timedelta(hours=1)))
-    apply(writer, proposal_id, m.Attempted(1, Reply(ending=Ending.SUCCEEDED, result={"payment": "first"})))
+    apply(
+        writer,
+        proposal_id,
+        m.Attempted(Attempt(1, 1), Reply(ending=Ending.SUCCEEDED, result={"payment": "first"})),
+    )
 
 
 def test_the_migrations_give_todays_tables(ledger):

@@ -129,7 +129,7 @@ class Gatekeeping(RuleBasedStateMachine):
         assert not self.paused
         assert self.now < self.state.received_at + 5 * DAY
         assert self.state.request == request
-        assert attempt > 1 or self.version == version  # P2
+        assert attempt.number > 1 or self.version == version  # P2
         assert self.idempotent or (self.sent, self.in_flight) == (0, [])  # P5
         voters = {name for name, digest in self.yes.items() if digest == self.state.digest} - self.involved
         leads = {name for name in voters if "lead" in self.roles[name]}
@@ -221,7 +221,14 @@ class Gatekeeping(RuleBasedStateMachine):
     @rule(answers=st.booleans(), final=st.sampled_from([False, False, True]))
     def reconcile(self, answers, final):
         found = Lookup(applied=self.effects > 0, final=final and not self.in_flight) if answers else None
-        self.send(m.Reconcile(found, self.recheck(self.shown[1]) if self.idempotent else None, HOUR))
+        self.send(
+            m.Reconcile(
+                self.state.claim.latest_attempt,
+                found,
+                self.recheck(self.shown[1]) if self.idempotent else None,
+                HOUR,
+            )
+        )
 
     @precondition(lambda self: self.state.claim)
     @rule(name=NAMES, applied=st.booleans())

@@ -24,7 +24,7 @@ async def healthz() -> dict[str, str]:
 async def readyz(
     request: Request, response: Response, only: Literal["ledger"] | None = None
 ) -> dict[str, str]:
-    """The ledger and Temporal answer, and the main task queue has a live worker.
+    """Policy and directory are current, the ledger and Temporal answer, and the main queue has a worker.
 
     With `only=ledger` the body is the same, but the status says only whether reads work.
     """
@@ -42,10 +42,12 @@ async def readyz(
         parts["temporal"] = "unreachable"
     if context := getattr(request.app.state, "context", None):  # a worker has no key
         parts["signing_key"] = "ok" if context.door.is_trusted else "not active"
-    ready = set(parts.values()) == {"ok"}
-    response.status_code = 200 if (parts[only] == "ok" if only else ready) else 503
+    is_current = desk.live.is_current
+    ready = is_current and set(parts.values()) == {"ok"}
+    response.status_code = 200 if (is_current and parts[only] == "ok" if only else ready) else 503
     others = f"no worker for {', '.join(idle)}" if idle else "ok"
     config = "a broken edit is being ignored; see the log" if desk.live.problems else "ok"
+    config = config if is_current else "the policy or the directory can't be read; see the log"
     return {"status": "ok" if ready else "not ready", **parts, "other_queues": others, "config": config}
 
 

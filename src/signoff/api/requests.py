@@ -1,7 +1,7 @@
 """What every route needs from a request: who sent it, and its body within the limits."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Annotated, Any
 
 import structlog
@@ -14,6 +14,7 @@ from signoff.ledger import tokens
 from signoff.model.bodies import Body
 from signoff.model.errors import SignoffError, suggest
 from signoff.model.values import Json, exact, parse
+from signoff.model.views import REQUEST_ID
 
 _bearer = HTTPBearer(auto_error=False, description="From `signoff token create NAME`.")
 
@@ -30,7 +31,7 @@ def context(request: Request) -> Context:
 
 
 async def _door(request: Request) -> Door:
-    return context(request).door
+    return replace(context(request).door, request_id=request.headers.get(REQUEST_ID) or None)
 
 
 async def _trace(request: Request) -> dict[str, str]:
@@ -42,10 +43,10 @@ async def _caller(
 ) -> str:
     if given is None:
         raise SignoffError("unauthenticated", "Send a token: Authorization: Bearer TOKEN.")
-    desk, token = context(request).door.desk, given.credentials
+    door, token = context(request).door, given.credentials
     local = context(request).other_tokens(token)
-    name = local or await context(request).door.token_owner(tokens.hash_of(token))
-    directory = desk.live.directory
+    name = local or await door.token_owner(tokens.hash_of(token))
+    directory = door.directory_for_sign_in()
     if name not in directory:
         near = suggest(name, [*directory.people, *directory.services]) if local else "."
         raise SignoffError("unauthenticated", f"{name[:128]!r} is not in the directory{near}")

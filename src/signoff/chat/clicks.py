@@ -78,7 +78,7 @@ class Clicks:
 
     async def _person(self, click: Click) -> str:
         channel = self.door.name
-        for name, person in self.door.desk.live.directory.people.items():
+        for name, person in self.door.directory_for_sign_in().people.items():
             if person.account_on(channel) == click.account:
                 return name
         refusal = SignoffError("not_eligible", "Your account is not in Signoff's directory.")

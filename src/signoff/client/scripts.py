@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import secrets
 from collections.abc import Generator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from urllib.parse import quote
 
@@ -53,6 +54,7 @@ Evidence: TypeAlias = Sequence[str | Mapping[str, Any]]
 
 def _send(request: Request) -> Script[httpx.Response]:
     """Every request is safe to repeat, so one that found Signoff unavailable is, a few times."""
+    request = replace(request, headers=request.headers | {views.REQUEST_ID: secrets.token_hex(16)})
     for pause in (*_RETRY_PAUSES_SECONDS, None):
         answer = yield request
         if not isinstance(answer, SignoffError) and answer.is_success:

@@ -1,8 +1,9 @@
 """The directory, policy and actions in force, following edits to the files."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import cached_property
 from pathlib import Path
+from time import monotonic
 
 import structlog
 
@@ -26,9 +27,26 @@ log = structlog.get_logger()
 _FOLLOWED = {"people", "services", "roles", "api_keys", "limits", "policy", "shadow_policy"}
 
 
+POLL_SECONDS = 0.5
+TRUSTED_SECONDS = 5
+
+
+class OutOfDate(SetupError):
+    """This process can't tell what its policy and directory say now."""
+
+
 class Live:
-    def __init__(self, path: Path, state: Path | None = None, own_key: Key | None = None) -> None:
+    """A process that doesn't follow the files with `poll` needs a `clock` that stands still."""
+
+    def __init__(
+        self,
+        path: Path,
+        state: Path | None = None,
+        own_key: Key | None = None,
+        clock: Callable[[], float] = monotonic,
+    ) -> None:
         self._path, self._state, self._own_key = path, state, own_key
+        self._clock, self._looked_at = clock, clock()
         config_data = read_file(path)
         self.config = self._latest = load_config(path, config_data)
         self.settings = self.config.settings
@@ -51,9 +69,23 @@ class Live:
             raise SetupError(problem)
         self._seen: tuple[object, object] = (config_data, policy_data)
         self._applied: tuple[object, object] = self._seen
+        self._trusted: tuple[object, object] = self._seen  # as of `_looked_at`
+        self._policy_path = self.config.policy_path  # of the policy in force
+        self._broken = (False, False)
         self._state_key = None if state is None else state_public_key(state)
         self._directory = self._build_directory()
         self.problems: list[str] = []
+
+    @property
+    def is_current(self) -> bool:
+        """Whether any edit that is over `TRUSTED_SECONDS` old is known to have been seen."""
+        return self._clock() - self._looked_at <= TRUSTED_SECONDS
+
+    def require_current(self) -> None:
+        if not self.is_current:
+            raise OutOfDate(
+                f"This process has not been able to read its policy and directory for {TRUSTED_SECONDS} s."
+            )
 
     @property
     def directory(self) -> Directory:
@@ -114,11 +146,25 @@ class Live:
 
     def poll(self) -> bool:
         """Take up an edit once two polls agree on it: half a policy may be a valid, looser one."""
-        self._poll_shadow()
-        seen = (_contents(self._path), _contents(self._latest.policy_path))
+        began, policy_path = self._clock(), self._latest.policy_path
+        seen = (_contents(self._path), _contents(policy_path))
         settled, self._seen = seen == self._seen, seen
-        if not settled or seen == self._applied:
-            return False
+        if is_new := settled and seen != self._applied:
+            self._take_up(seen)
+        # To name a policy file that isn't there is a broken edit. To lose the one in force is not.
+        is_readable = isinstance(seen[0], bytes) and (
+            isinstance(seen[1], bytes) or policy_path != self._policy_path
+        )
+        if is_readable and seen == self._applied and not self._may_have_missed_a_version(seen):
+            self._looked_at, self._trusted = began, seen
+        return is_new
+
+    def _may_have_missed_a_version(self, seen: tuple[object, object]) -> bool:
+        """A file that broke while this process wasn't looking may have had a good version before that."""
+        files = zip(self._broken, seen, self._trusted, strict=True)
+        return not self.is_current and any(broken and now != before for broken, now, before in files)
+
+    def _take_up(self, seen: tuple[bytes | str, bytes | str]) -> None:
         self._applied = seen
         policy_path = self._latest.policy_path
         # Each file stands alone, so that a role can be taken away whatever state the policy is in.
@@ -127,18 +173,18 @@ class Live:
             problems.append(self._reload_policy(seen[1]))
         else:
             self._applied = (seen[0], None)
+        self._broken = (bool(problems[0]), any(problems[1:]))
         self.problems = [problem for problem in problems if problem]
         for problem in self.problems:
             log.error("config.refused", problem=problem, kept="the last good version")
         if not self.problems:
             log.info("config.reloaded", policy_version=self.policy.version)
-        return True
 
     def _shadow_contents(self) -> tuple[Path, bytes | str] | None:
         name = self._latest.settings.shadow_policy
         return (self._latest.path_of(name), _contents(self._latest.path_of(name))) if name else None
 
-    def _poll_shadow(self) -> None:
+    def poll_shadow(self) -> None:
         """Apart from the rest, so that nothing in a candidate can hold up the live policy."""
         seen = self._shadow_contents()
         settled, self._shadow_seen = seen == self._shadow_seen, seen
@@ -186,6 +232,7 @@ class Live:
             self.policy = load_policy(self._latest.policy_path, data, self._scopes, roles | vacant)
         except SetupError as error:
             return str(error)
+        self._policy_path = self._latest.policy_path
         return None
 
     def _build_directory(self) -> Directory:

@@ -1,6 +1,6 @@
 """What the doors and the workers do alike: take proposals in, read messages, and reach a workflow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from random import SystemRandom
 
@@ -12,9 +12,10 @@ from signoff.ledger import learning
 from signoff.ledger.store import Ledger
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.draft import Step
-from signoff.lifecycle.messages import ChildEnded, Message, Restored, Sample
+from signoff.lifecycle.messages import ChildEnded, Message, NoLongerNeeded, Restored, Sample, StepCorrected
 from signoff.model.directory import Directory
-from signoff.model.state import ASKING_EVENTS, State, Status
+from signoff.model.state import ASKING_EVENTS, LATE_EVENTS, State, Status
+from signoff.policy.rules import Policy
 
 LOST = "lost "  # and a proposal's id, among the ledger's settings
 _chance = SystemRandom()
@@ -25,6 +26,7 @@ class Desk:
     live: Live
     ledger: Ledger
     courier: Courier
+    _kept_policies: set[str] = field(default_factory=set)  # the versions that the ledger is known to have
 
     @property
     def deployment(self) -> str:
@@ -41,6 +43,18 @@ class Desk:
 
     async def refresh(self) -> None:
         await self.ledger.glance(lambda reader: self.cover.absences(reader, self.ledger.now()))
+
+    async def keep_policy(self) -> None:
+        if (policy := self.live.policy).version not in self._kept_policies:
+            await self.ledger.write(lambda writer: writer.keep_policy(policy.version, policy.source))
+            self._kept_policies.add(policy.version)
+
+    def policy_in_force(self, writer: Writer) -> Policy:
+        """For a ruling, which names its policy by version. The ledger gets that text in the same commit."""
+        self.live.require_current()
+        if (policy := self.live.policy).version not in self._kept_policies:
+            writer.keep_policy(policy.version, policy.source)
+        return policy
 
     async def get(self, proposal_id: str) -> State:
         return await self.ledger.glance(lambda reader: reader.get(proposal_id))
@@ -63,6 +77,8 @@ class Desk:
             learning.take_in(writer, new)
         if new.final and not state.final:
             self._after_the_end(writer, new)
+        elif new.plan_id and any(event.type in LATE_EVENTS for event in step.events):
+            self._correct_the_plan(writer, writer.get(new.plan_id), new)
         return step
 
     def doubt_if_lost(self, writer: Writer, state: State) -> State:
@@ -84,6 +100,13 @@ class Desk:
         if state.plan_id:
             plan = self.apply(writer, writer.get(state.plan_id), ChildEnded(state)).state
             writer.stirred += [plan.id] if plan.final else []
+
+    def _correct_the_plan(self, writer: Writer, plan: State, step: State) -> None:
+        present = writer.get(self.apply(writer, plan, StepCorrected(step)).state.children[-1])
+        is_about_that_step = present.parent and step.parent and present.parent.index == step.parent.index
+        if step.late_success and is_about_that_step and not present.final:
+            self.apply(writer, present, NoLongerNeeded(step.id))
+            writer.stirred.append(present.id)
 
     async def commit(self, proposal_id: str, message: Message) -> Step:
         return await self.ledger.write(lambda writer: self.apply(writer, writer.get(proposal_id), message))

@@ -59,9 +59,18 @@ async def add(door: Door, actor: str, body: AbsenceBody) -> tuple[Absence, bool]
         writer.announce(Event("absence_set", envelope.sender, absence.model_dump(mode="json")))
         return absence, True
 
-    made = await desk.ledger.write(keep)
+    made = await door.write_once(door.sender(actor, "absence", body.model_dump()), keep)
     await _take_effect(door)
-    return made
+    return made or await _made_earlier(door, absence)
+
+
+async def _made_earlier(door: Door, asked: Absence) -> tuple[Absence, bool]:
+    """For a repeat. One with no start began when its first copy came, and it may have been ended since."""
+    same = (asked.person, asked.ends_at, asked.delegate)
+    found = (
+        each for each in await listed(door, asked.by) if (each.person, each.ends_at, each.delegate) == same
+    )
+    return next(found, asked), False
 
 
 async def end(door: Door, actor: str, absence_id: str) -> None:
@@ -72,13 +81,13 @@ async def end(door: Door, actor: str, absence_id: str) -> None:
     if actor not in (found.person, found.delegate) and not desk.live.directory.is_operator(actor):
         await _refuse(door, actor, "Only its person, their delegate or an operator may end an absence.")
 
-    def drop(writer: Writer) -> None:
-        people.drop_absence(writer, found.id)
-        writer.announce(
-            Event("absence_ended", Sender(actor=actor, door=door.name), found.model_dump(mode="json"))
-        )
+    by = door.sender(actor, "end absence", found.id)
 
-    await desk.ledger.write(drop)
+    def drop(writer: Writer) -> None:
+        if people.drop_absence(writer, found.id):
+            writer.announce(Event("absence_ended", by, found.model_dump(mode="json")))
+
+    await door.write_once(by, drop)
     await _take_effect(door)
 
 

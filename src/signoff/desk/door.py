@@ -11,24 +11,28 @@ from datetime import timedelta
 from functools import partial
 from operator import itemgetter
 from time import monotonic
+from typing import TypeVar
 
 import structlog
 
 from signoff import lifecycle, tracing
+from signoff.config.live import OutOfDate
 from signoff.desk import Desk, intake
-from signoff.desk.reading import message_in, repeats_revision
+from signoff.desk.reading import RETRACTIONS, VOTING, message_in, repeats_revision
 from signoff.ledger import tags, tokens
 from signoff.ledger.reader import Reader, Verdict, not_found
-from signoff.ledger.writer import Signed
+from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import refused
 from signoff.model import bodies, views
+from signoff.model.directory import Directory
 from signoff.model.envelope import CHECK, Envelope, Kind, SigningKey, stand_in
 from signoff.model.errors import SignoffError, check_key, invalid
 from signoff.model.state import Sender, State, Status, proposal_id
 from signoff.model.values import Json, JsonObject, fingerprint
 from signoff.policy.readers import may_read
 
+T = TypeVar("T")
 log = structlog.get_logger()
 
 PATIENCE_SECONDS = 4  # for a worker's verdict; under the 5 s at which many HTTP clients give up
@@ -60,6 +64,20 @@ class Door:
     desk: Desk
     key: SigningKey
     name: str
+    request_id: str | None = None  # the caller's, the same for each copy of a request that it repeats
+
+    def directory_for_sign_in(self) -> Directory:
+        """Every door authenticates by this, so that nobody who has been removed gets in."""
+        try:
+            self.desk.live.require_current()
+        except OutOfDate as error:
+            raise SignoffError("unavailable", f"{error} Repeat the request.") from None
+        return self.desk.live.directory
+
+    def sender(self, actor: str, *request: Json) -> Sender:
+        """Copies of one request get one message id, by which the ledger counts them once."""
+        message_id = self.request_id and fingerprint([self.request_id, *request])[-32:]
+        return Sender(actor=actor, door=self.name, message_id=message_id)
 
     @property
     def is_trusted(self) -> bool:
@@ -168,7 +186,7 @@ class Door:
         return views.Permit(permit=permit, report_by=claim.report_by, **answer.state.call().model_dump())
 
     async def set_pause(self, actor: str, pause: bodies.PauseBody, *, paused: bool) -> None:
-        live, by = self.desk.live, Sender(actor=actor, door=self.name)
+        live, by = self.desk.live, self.sender(actor, "pause", paused, pause.action, pause.requester)
         if not live.directory.is_operator(actor):
             refusal = SignoffError("not_eligible", "Only an operator may pause or resume.")
             event = refused(by, "pause" if paused else "resume", refusal)
@@ -176,12 +194,16 @@ class Door:
             raise refusal
         action, requester = pause.action, pause.requester
         if not paused:
-            return await self.desk.ledger.write(lambda writer: writer.resume(action, requester, by))
+            return await self.write_once(by, lambda writer: writer.resume(action, requester, by))
         if action is not None:  # a misspelt pause would hold nothing, and look as if it did
             live.action(action)
         if requester is not None and requester not in live.directory:
             raise invalid({"requester": "must name a person or a service in the directory"})
-        return await self.desk.ledger.write(lambda writer: writer.pause(action, requester, pause.reason, by))
+        return await self.write_once(by, lambda writer: writer.pause(action, requester, pause.reason, by))
+
+    async def write_once(self, by: Sender, change: Callable[[Writer], T]) -> T | None:
+        """For a change to the gate itself. A late copy of the request must not undo what came after it."""
+        return await self.desk.ledger.write(lambda writer: change(writer) if writer.is_first(by) else None)
 
     async def audit(self, kind: Kind, actor: str, proposal_id: str, refusal: SignoffError) -> None:
         event = refused(Sender(actor=actor, door=self.name), kind, refusal)
@@ -196,7 +218,13 @@ class Door:
         digest = content.pop("digest", None)
         if kind == "answer" and digest is None:  # a question never changes, so its id is as good
             digest = state.digest
-        envelope, now = self.seal(kind, actor, state.id, digest, content), self.desk.ledger.now()
+        message_id = None
+        if kind in VOTING:  # only these can be undone, so only their copies could count again
+            sender = self.sender(actor, kind, digest, content)
+            message_id, content[RETRACTIONS] = sender.message_id, state.retracted.count(actor)
+            if message_id and await self._was_counted(state, sender):
+                return None
+        envelope, now = self.seal(kind, actor, state.id, digest, content, message_id), self.desk.ledger.now()
         reading = partial(message_in, self.desk, state, envelope, now)
         message = await asyncio.to_thread(reading) if kind == "revise" else reading()  # users' validators
         if state.superseded_by:
@@ -207,6 +235,12 @@ class Door:
         if trial.refusal:
             raise trial.refusal
         return None if trial.repeat else envelope
+
+    async def _was_counted(self, state: State, sender: Sender) -> bool:
+        verdict = await self.desk.ledger.glance(lambda reader: reader.verdict(state.id, sender))
+        if verdict and verdict.refusal:
+            raise verdict.refusal
+        return verdict is not None
 
     async def _launch(self, envelope: Envelope, repeat: bool, seconds: float) -> State | None:
         """The proposal once policy has spoken, or once it is held or time is up."""
@@ -223,7 +257,13 @@ class Door:
             return None
 
     def seal(
-        self, kind: Kind, actor: str, proposal_id: str, digest: str | None, body: JsonObject
+        self,
+        kind: Kind,
+        actor: str,
+        proposal_id: str,
+        digest: str | None,
+        body: JsonObject,
+        message_id: str | None = None,
     ) -> Envelope:
         if not self.is_trusted:  # or we would acknowledge messages that workers then ignore
             raise _not_trusted()
@@ -236,6 +276,7 @@ class Door:
             actor=actor,
             door=self.name,
             now=self.desk.ledger.now(),
+            message_id=message_id,
         )
 
 

@@ -8,7 +8,7 @@ from signoff.ledger.reader import Reader
 from signoff.lifecycle.draft import refused
 from signoff.model import views
 from signoff.model.errors import SignoffError, invalid
-from signoff.model.state import Sender, State, Status
+from signoff.model.state import State, Status
 from signoff.policy.readers import may_read
 
 
@@ -83,7 +83,7 @@ async def thresholds(
 
 
 async def reset_thresholds(door: Door, actor: str, action: str | None, requester: str | None) -> None:
-    live, by = door.desk.live, Sender(actor=actor, door=door.name)
+    live, by = door.desk.live, door.sender(actor, "reset", action, requester)
     if action is not None:
         live.action(action)
     if requester is not None and requester not in live.directory:
@@ -93,4 +93,4 @@ async def reset_thresholds(door: Door, actor: str, action: str | None, requester
         refusal = SignoffError("not_eligible", "Only an operator may reset thresholds, and never their own.")
         await door.desk.ledger.write(lambda writer: writer.announce(refused(by, "reset", refusal)))
         raise refusal
-    await door.desk.ledger.write(lambda writer: learning.reset(writer, action, requester, by))
+    await door.write_once(by, lambda writer: learning.reset(writer, action, requester, by))

@@ -15,22 +15,27 @@ from signoff.model.state import State
 from signoff.model.values import canonical, check_size, fingerprint, tame_result
 
 NEEDS_HOOKS = ("revise", "claim")
+VOTING = ("decide", "answer", "retract")
+RETRACTIONS = "retractions"  # in the body of those: how many of its sender's the door had seen
 
 
 def message_in(desk: Desk, state: State, envelope: Envelope, now: datetime) -> m.Message:
     live, sender, content = desk.live, envelope.sender, envelope.content
     check_size(content)
+    seen = content.pop(RETRACTIONS, None) if envelope.kind in VOTING else None
+    if not isinstance(seen, int | None):
+        raise invalid({RETRACTIONS: "must be a whole number"})
     match envelope.kind:
         case "decide":
             decision = bodies.DecisionBody.read({**content, "digest": envelope.digest})
-            return m.Decide(sender, decision.decision, decision.digest, decision.comment)
+            return m.Decide(sender, decision.decision, decision.digest, decision.comment, retractions=seen)
         case "answer":
             answer = bodies.AnswerBody.read({**content, "digest": envelope.digest})
-            return m.Answer(sender, answer.digest, answer.option, answer.text)
+            return m.Answer(sender, answer.digest, answer.option, answer.text, retractions=seen)
         case "withdraw":
             return m.Withdraw(sender, bodies.WithdrawalBody.read(content).comment)
         case "retract":
-            return m.Retract(sender, bodies.WithdrawalBody.read(content).comment)
+            return m.Retract(sender, bodies.WithdrawalBody.read(content).comment, retractions=seen)
         case "feedback":
             feedback = bodies.FeedbackBody.read(content)
             return m.GiveFeedback(sender, feedback.right, feedback.comment)

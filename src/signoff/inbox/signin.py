@@ -42,7 +42,7 @@ def _form_page(request: Request, back: str, problem: str | None = None) -> Respo
 
 
 def _admit(request: Request, name: str | None, back: str, otherwise: str) -> Response:
-    if name is None or name not in inbox(request).door.desk.live.directory.people:
+    if name is None or name not in inbox(request).door.directory_for_sign_in().people:
         log.warning("signin.refused", name=name)
         return _form_page(request, back, otherwise)
     sign_in(request, name)

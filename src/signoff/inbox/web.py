@@ -110,7 +110,7 @@ async def token_owner(door: Door, hashed: str) -> str | None:
 
 async def _visit(request: Request) -> Visit:
     door, name = inbox(request).door, request.session.get("name")
-    if name not in door.desk.live.directory.people or request.session.get("until", 0) < time.time():
+    if name not in door.directory_for_sign_in().people or request.session.get("until", 0) < time.time():
         raise SignoffError("unauthenticated", "Sign in.")
     if "token" in request.session and await token_owner(door, request.session["token"]) != name:
         raise SignoffError("unauthenticated", "Sign in.")  # a session ends with the token that began it

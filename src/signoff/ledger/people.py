@@ -25,8 +25,8 @@ def keep_absence(writer: Writer, absence_id: str, ends_at: datetime, envelope: s
     )
 
 
-def drop_absence(writer: Writer, absence_id: str) -> None:
-    writer.connection.execute(t.absences.delete().where(t.absences.c.id == absence_id))
+def drop_absence(writer: Writer, absence_id: str) -> bool:
+    return bool(writer.connection.execute(t.absences.delete().where(t.absences.c.id == absence_id)).rowcount)
 
 
 def interruptions(reader: Reader) -> dict[tuple[str, str], int]:

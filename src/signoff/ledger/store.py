@@ -47,7 +47,7 @@ class Ledger:
         self._observer, self._rouse, self._clock = observer, rouse, clock
         self._writing = GroupCommit(self._transaction)
         self._reading = ThreadPoolExecutor(4, "ledger-reader")
-        self._waiters: dict[str, set[Callable[[], object]]] = defaultdict(set)
+        self._waiters: dict[str, list[Callable[[], object]]] = defaultdict(list)
         self._listener: listening.Listener | None = None
 
     def listen(self, *, alone: bool = False) -> None:
@@ -122,7 +122,7 @@ class Ledger:
             self._wake(answered)
 
     def _wake(self, ids: Collection[str] | None) -> None:
-        for proposal_id in tuple(self._waiters) if ids is None else (*ids, ""):
+        for proposal_id in tuple(self._waiters) if ids is None else (*sorted(ids), ""):
             for wake in tuple(self._waiters.get(proposal_id, ())):
                 with suppress(RuntimeError):  # its loop has closed
                     wake()
@@ -165,7 +165,7 @@ class Ledger:
         loop = asyncio.get_running_loop()
         deadline, pause, changed = loop.time() + seconds, self._first_poll, asyncio.Event()
         wake = partial(loop.call_soon_threadsafe, changed.set)
-        self._waiters[proposal_id].add(wake)
+        self._waiters[proposal_id].append(wake)
         try:
             await after() if after else changed.set()
             while True:
@@ -183,6 +183,6 @@ class Ledger:
                     await asyncio.sleep(_FIRST_POLL_SECONDS)
                 pause = min(pause * 1.5, _LONGEST_POLL_SECONDS)
         finally:
-            self._waiters[proposal_id].discard(wake)
+            self._waiters[proposal_id].remove(wake)
             if not self._waiters[proposal_id]:
                 del self._waiters[proposal_id]

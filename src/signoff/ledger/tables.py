@@ -83,6 +83,7 @@ event_details = sa.Table(
 )
 
 # Each message that a workflow has dealt with, so that it counts once. Unverified ones have no envelope.
+# Requests about the gate itself, such as a pause, stand under the id "gate" and have none either.
 messages = sa.Table(
     "messages",
     metadata,
@@ -91,6 +92,14 @@ messages = sa.Table(
     sa.Column("message_id", sa.Text, primary_key=True),
     sa.Column("envelope", sa.Text),
     sa.Column("refusal", sa.Text),
+)
+
+# The claim that each proposal holds or has used. It backs up the lifecycle's rule of one claim at a time.
+claims = sa.Table(
+    "claims",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("number", sa.Integer, nullable=False),
 )
 
 charges = sa.Table(

@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from signoff.ledger import migrations
 from signoff.ledger import tables as t
 from signoff.ledger.chain import ERASED, GATE, Link, commit, erasure_statement, is_sealed, signed_statement
+from signoff.ledger.claim_trail import Disagreement, check_claims
 from signoff.ledger.reader import LINKS, Reader
 from signoff.ledger.writer import columns
 from signoff.model.errors import SetupError, SignoffError
@@ -97,11 +98,13 @@ def _check(
             for _ in links:
                 pass
         else:
-            told = _as_told(links)
+            own = list(links)
+            told = _as_told(own)
             state = _checked_state(row, told)
             _check_vote_times(reader, state, told)
+            check_claims(own, state)
             audit.erased += state.erased_at is not None
-    except _Broken as finding:
+    except (_Broken, Disagreement) as finding:
         audit.findings.append(f"{chain}: {finding}")
     except UNREADABLE as error:
         audit.findings.append(f"{chain}: a stored value can't be read ({type(error).__name__})")

@@ -36,6 +36,8 @@ _LAST_SEQ_AND_HEAD = Statement(
 _EVENT, _DETAILS, _MESSAGE, _PROPOSAL, _TAG = map(
     insert, (t.events, t.event_details, t.messages, t.proposals, t.tags)
 )
+_CLAIM = insert(t.claims)
+_UNCLAIM = Statement(t.claims.delete().where(*(column == _given(column.name) for column in t.claims.c)))
 _ITS_SEQ = sa.select(_P.seq).where(_P.id == _given("proposal")).scalar_subquery()
 _LATER_TAG = Statement(t.tags.insert().inline().values(tag=_given("tag"), seq=_ITS_SEQ))
 _UNTAG = Statement(t.tags.delete().where(t.tags.c.tag == _given("tag"), t.tags.c.seq == _ITS_SEQ))
@@ -71,7 +73,7 @@ def columns(state: State) -> JsonObject:
         "received_at": state.received_at,
         "expires_at": state.expires_at,
         "content": state.content,
-        "recovered_at": state.ended_at if recovered else None,
+        "recovered_at": state.ended_at if recovered else state.late_success_at,
     }
 
 
@@ -112,7 +114,7 @@ class Writer(Reader):
             changes += [(_TAG, {"tag": tag, "seq": first}) for tag in tags_of(new)]
         else:
             changes.append((_update_of(*values), {"proposal": new.id, **values}))
-            changes += _following(old, new)
+            changes += [*_following(old, new), *_claim_rows(step)]
         together(self.connection, changes)
         self._settle_charges(old, new)
         if step.successor:
@@ -156,6 +158,14 @@ class Writer(Reader):
         which = (t.pauses.c.action == (action or ""), t.pauses.c.requester == (requester or ""))
         if self.connection.execute(t.pauses.delete().where(*which)).rowcount:
             self.announce(Event("resumed", by, {"action": action, "requester": requester}))
+
+    def is_first(self, sender: Sender) -> bool:
+        """Count a request about the gate itself. It is false for a repeat of one that has an id."""
+        if sender.message_id is None:
+            return True
+        if is_new := self.verdict(GATE, sender) is None:
+            together(self.connection, [self._message(GATE, sender, None, None)])
+        return is_new
 
     def keep_card(self, card: PostedCard) -> None:
         same = (column == getattr(card, column.name) for column in t.cards.primary_key)
@@ -229,6 +239,14 @@ def _following(old: State, new: State) -> Iterator[Change]:
     yield from ((_UNTAG, {"tag": tag, "proposal": new.id}) for tag in had - has)
     if (holds := new.status in CLAIMED) != (old.status in CLAIMED):
         yield _PASS_RESOURCE, {"id": new.resource, "holder": new.id if holds else None}
+
+
+def _claim_rows(step: Step) -> Iterator[Change]:
+    """The table's key refuses a second claim, unless the reply that ended the first one names it."""
+    for event in step.events:
+        if event.type in ("claimed", "not_sent"):
+            row = {"proposal_id": step.state.id, "number": event.data["claim"]}
+            yield _CLAIM if event.type == "claimed" else _UNCLAIM, row
 
 
 def _with_signature(events: Sequence[Event], signed: Signed | None) -> list[Event]:

@@ -3,7 +3,17 @@
 from datetime import datetime
 from typing import assert_never
 
-from signoff.lifecycle import admission, clock, decisions, effect, oversight, plans, questions, revisions
+from signoff.lifecycle import (
+    admission,
+    claims,
+    clock,
+    decisions,
+    effect,
+    oversight,
+    plans,
+    questions,
+    revisions,
+)
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import Draft, Step
 from signoff.model.directory import Directory
@@ -15,7 +25,7 @@ def step(state: State, message: m.Message, directory: Directory, now: datetime) 
     """The clock is served first, so a message that comes late finds the proposal expired."""
     draft = Draft(state, directory, now)
     if isinstance(message, m.Restored):  # before the clock, which would say that nothing ran
-        effect.restored(draft, message)
+        claims.restored(draft, message)
     clock.catch_up(draft)
     try:
         _apply(draft, message)
@@ -35,6 +45,10 @@ def _apply(draft: Draft, message: m.Message) -> None:
             admission.admit(draft, message)
         case m.ChildEnded():
             plans.child_ended(draft, message.child)
+        case m.StepCorrected():
+            plans.step_corrected(draft, message.step)
+        case m.NoLongerNeeded():
+            plans.no_longer_needed(draft, message.earlier_try)
         case m.Sample():
             oversight.sample(draft, message)
         case m.Summarise():
@@ -44,7 +58,8 @@ def _apply(draft: Draft, message: m.Message) -> None:
         case m.Retract():
             decisions.retract(draft, message)
         case m.Hold():
-            draft.hold(message.why, message.cause)
+            if message.version == draft.state.version:
+                draft.hold(message.why, message.cause)
         case m.Decide():
             decisions.decide(draft, message)
         case m.Answer():
@@ -54,11 +69,13 @@ def _apply(draft: Draft, message: m.Message) -> None:
         case m.Revise():
             revisions.revise(draft, message)
         case m.Execute():
-            effect.execute(draft, message)
+            claims.execute(draft, message)
         case m.Claim():
-            effect.claim(draft, message)
+            claims.claim(draft, message)
         case m.Attempted():
             effect.attempted(draft, message)
+        case m.Overdue():
+            effect.overdue(draft, message)
         case m.Reconcile():
             effect.reconcile(draft, message)
         case m.Report():

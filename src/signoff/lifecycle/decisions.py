@@ -4,7 +4,7 @@ from typing import Literal
 
 from signoff.lifecycle import routing
 from signoff.lifecycle.draft import Draft, check_kind, saying
-from signoff.lifecycle.messages import Decide, Retract, Withdraw
+from signoff.lifecycle.messages import Decide, Retract, Voting, Withdraw
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.model.state import UNCLAIMED, Sender, State, Status, Vote
@@ -24,18 +24,28 @@ def decide(draft: Draft, message: Decide) -> None:
     check_turn(draft, actor, "decide")
     check_digest(state, message.digest)
     if message.decision == "approve":
-        approve(draft, message.sender, message.comment)
+        approve(draft, message, message.comment)
     else:
         who = cast(draft, message.sender, "reject", message.comment)
         draft.move("rejected", f"Rejected by {who} and nothing ran{saying(message.comment)}", message.sender)
 
 
-def approve(draft: Draft, by: Sender, comment: str | None, option: str | None = None) -> None:
+def approve(draft: Draft, message: Voting, comment: str | None, option: str | None = None) -> None:
+    by = message.sender
+    if _predates_a_retraction(draft.state, message):
+        raise SignoffError(
+            "already_decided", f"This approval was sent before {by.actor}'s was taken back; approve it again."
+        )
     for ask in approvers.needed_later(draft.state, {by.actor, _capacity(draft, by.actor)}, draft.directory):
         needed = f"a later stage can't be met without them ({ask}), and a person counts once"
         raise SignoffError("not_eligible", f"Someone other than {by.actor} must approve first: {needed}.")
     cast(draft, by, "approve", comment, option)
     routing.follow(draft, by)
+
+
+def _predates_a_retraction(state: State, message: Voting) -> bool:
+    seen = message.retractions
+    return seen is not None and seen < state.retracted.count(message.sender.actor)
 
 
 def check_turn(draft: Draft, actor: str, verb: str) -> None:
@@ -90,14 +100,14 @@ def retract(draft: Draft, message: Retract) -> None:
     ]
     if state.covered or state.status not in UNCLAIMED:
         raise draft.too_late()
-    if not own and actor in state.retracted:
+    if (not own and actor in state.retracted) or _predates_a_retraction(state, message):
         draft.repeat = True
         return
     if not own:
         raise SignoffError("no_vote", f"{actor} has no approval on this proposal to take back.")
     names = {name for vote in own for name in (vote.sender.actor, vote.principal)}
     draft.set(votes=tuple(vote for vote in state.votes if vote not in own))
-    draft.set(retracted=tuple(dict.fromkeys([*state.retracted, actor])))
+    draft.set(retracted=(*state.retracted, *sorted(names)))
     for ask in state.asks:
         routing.advance(draft, ask, spent=tuple(name for name in ask.progress.spent if name not in names))
     voters = [vote.sender.actor for vote in own]

@@ -8,7 +8,7 @@ from signoff.lifecycle.transitions import TRANSITIONS
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import Kind
-from signoff.model.state import Event, Sender, State, Status
+from signoff.model.state import Attempt, Event, Sender, State, Status
 from signoff.model.values import JsonObject
 
 BY_SYSTEM = Sender()
@@ -20,7 +20,7 @@ class Step:
     events: tuple[Event, ...] = ()
     refusal: SignoffError | None = None
     repeat: bool = False  # the sender had already said this
-    attempt: int | None = None  # the one attempt that this step lets its caller make
+    attempt: Attempt | None = None  # the one attempt that this step lets its caller make
     successor: "Step | None" = None
     children: "tuple[Step, ...]" = ()
 
@@ -33,7 +33,7 @@ class Draft:
     events: list[Event] = field(default_factory=list)
     refusal: SignoffError | None = None
     repeat: bool = False
-    attempt: int | None = None
+    attempt: Attempt | None = None
     successor: Step | None = None
     children: list[Step] = field(default_factory=list)
 

@@ -7,7 +7,7 @@ from typing import Literal
 from signoff.model.hooks import Inspection, Lookup, Reply
 from signoff.model.masking import Masking
 from signoff.model.ruling import Ruling
-from signoff.model.state import Sender, State
+from signoff.model.state import Attempt, Sender, State
 from signoff.model.values import Json, JsonObject
 
 
@@ -43,6 +43,20 @@ class ChildEnded:
 
 
 @dataclass(frozen=True)
+class StepCorrected:
+    """For a plan: the provider has contradicted the ending of one of its steps."""
+
+    step: State
+
+
+@dataclass(frozen=True)
+class NoLongerNeeded:
+    """For a step's retry, or the question about it: an earlier try has taken effect after all."""
+
+    earlier_try: str
+
+
+@dataclass(frozen=True)
 class Restored:
     """The ledger is a backup, and Temporal knows, or can't rule out, that the proposal went further."""
 
@@ -63,6 +77,7 @@ class Summarise:
 
 @dataclass(frozen=True)
 class Hold:
+    version: int  # of the state that was found to be held
     why: str
     cause: str | None = None
 
@@ -77,14 +92,26 @@ class Execute:
 
 @dataclass(frozen=True)
 class Attempted:
-    attempt: int
+    """The provider's reply to one attempt."""
+
+    attempt: Attempt
     reply: Reply
+    stalled: bool = False  # nothing was sent because the worker stood still, not because of the provider
+
+
+@dataclass(frozen=True)
+class Overdue:
+    """An attempt has had no reply in time. One may still come."""
+
+    attempt: Attempt
+    cause: str
 
 
 @dataclass(frozen=True)
 class Reconcile:
     """After an unclear attempt: what the provider says, and whether another attempt may be considered."""
 
+    attempt: Attempt  # the latest one when the provider was asked
     lookup: Lookup | None
     recheck: Recheck | None = None  # given only for an idempotent action
     retry_for: timedelta = timedelta(0)
@@ -98,14 +125,21 @@ class Sent:
 
 
 @dataclass(frozen=True)
-class Decide(Sent):
+class Voting(Sent):
+    """Gives a vote or takes one back. A copy that comes after a retraction is known by `retractions`."""
+
+    retractions: int | None = field(default=None, kw_only=True)  # of its sender, as its door saw them
+
+
+@dataclass(frozen=True)
+class Decide(Voting):
     decision: Literal["approve", "reject"]
     digest: str | None
     comment: str | None = None
 
 
 @dataclass(frozen=True)
-class Answer(Sent):
+class Answer(Voting):
     digest: str | None
     option: str | None
     text: str | None = None
@@ -117,7 +151,7 @@ class Withdraw(Sent):
 
 
 @dataclass(frozen=True)
-class Retract(Sent):
+class Retract(Voting):
     comment: str | None = None
 
 
@@ -166,12 +200,15 @@ Message = (
     Tick
     | Admit
     | ChildEnded
+    | StepCorrected
+    | NoLongerNeeded
     | Restored
     | Sample
     | Summarise
     | Hold
     | Execute
     | Attempted
+    | Overdue
     | Reconcile
     | Decide
     | Answer

@@ -9,7 +9,7 @@ from signoff.lifecycle.routing import cleared_by
 from signoff.model.directory import OPERATOR
 from signoff.model.kinds import QUESTION
 from signoff.model.ruling import Demand, Ruling
-from signoff.model.state import Progress, State, Status, StepRun
+from signoff.model.state import UNCLAIMED, Progress, State, Status, StepRun
 from signoff.model.values import JsonObject
 
 
@@ -25,15 +25,49 @@ def child_ended(draft: Draft, child: State) -> None:
     if plan.status is not Status.RUNNING or child.parent is None or child.id != plan.children[-1]:
         return
     index = child.parent.index
-    if child.kind == "question":
-        _follow(draft, index, child)
-    elif child.status is Status.SUCCEEDED:
-        _mark(draft, index, status="succeeded", ended_as=child.status)
+    if child.took_effect:
+        _mark_as_done(draft, index, child)
+    if draft.state.steps[index].status == "succeeded":
         _begin(draft, index + 1)
+    elif child.kind == "question":
+        _follow(draft, index, child)
     elif child.status is Status.WITHDRAWN:
         _end(draft, f"step {index + 1} was withdrawn")
     else:
         _ask(draft, index, child)
+
+
+def step_corrected(draft: Draft, step: State) -> None:
+    """A step that took effect after all is done, so it is not tried again. A final plan keeps its status."""
+    if step.parent is None:
+        return
+    index, named = step.parent.index, _named(draft.state, step.parent.index)
+    if step.late_success:
+        _mark_as_done(draft, index, step)
+        news = f"{named} took effect after all, although it had been closed as {step.status}"
+    else:
+        if index in draft.state.doubled_steps:
+            draft.set(doubled_steps=tuple(each for each in draft.state.doubled_steps if each != index))
+        else:
+            _mark(draft, index, status="skipped")
+        news = f"the provider says that {named} was not done, although it had been closed as succeeded"
+    plan = draft.state
+    opening = f"Closed as {plan.status}, but" if plan.final else "Not finished, and"
+    _tell(draft, "step_corrected", index, f"{opening} {news}. So {_effects(plan)}{_doubled(plan)}.")
+
+
+def no_longer_needed(draft: Draft, earlier_try: str) -> None:
+    if draft.state.status in UNCLAIMED:
+        why = f"the step's earlier try, {earlier_try}, took effect after all"
+        draft.move("stale", f"Stale, and nothing ran: {why}", cause="late_success")
+
+
+def _mark_as_done(draft: Draft, index: int, step: State) -> None:
+    """Naming this try as the step's own also makes any other try fail its last check."""
+    if draft.state.steps[index].status == "succeeded":
+        draft.set(doubled_steps=(*draft.state.doubled_steps, index))
+    else:
+        _mark(draft, index, status="succeeded", proposal_id=step.id, ended_as=step.status)
 
 
 def _begin(draft: Draft, index: int) -> None:
@@ -102,15 +136,31 @@ def _end(draft: Draft, why: str | None) -> None:
         if step.status not in ("succeeded", "skipped"):
             _mark(draft, index, status="cancelled")
     plan = draft.state
-    done = [str(number) for number, step in enumerate(plan.steps, 1) if step.status == "succeeded"]
-    why = why or "the rest failed and were skipped"
-    if len(done) == len(plan.steps):
-        draft.move("succeeded", f"Done, every step, as {cleared_by(plan)}", **_standing(plan))
+    done, why = len(_done(plan)), why or "the rest failed and were skipped"
+    if done == len(plan.steps):
+        status, explanation = "succeeded", f"Done, every step, as {cleared_by(plan)}"
     elif done:
-        which = f"step{'s' * (len(done) > 1)} {', '.join(done)} of {len(plan.steps)}"
-        draft.move("partial", f"Only {which} took effect: {why}", **_standing(plan))
+        status, explanation = "partial", f"{_effects(plan).capitalize()}: {why}"
     else:
-        draft.move("failed", f"Failed, and no step took effect: {why}", **_standing(plan))
+        status, explanation = "failed", f"Failed, and {_effects(plan)}: {why}"
+    draft.move(status, explanation + _doubled(plan), **_standing(plan))
+
+
+def _done(plan: State) -> list[str]:
+    return [str(number) for number, step in enumerate(plan.steps, 1) if step.status == "succeeded"]
+
+
+def _effects(plan: State) -> str:
+    done = _done(plan)
+    if len(done) in (0, len(plan.steps)):
+        return f"{'every' if done else 'no'} step took effect"
+    return f"only step{'s' * (len(done) > 1)} {', '.join(done)} of {len(plan.steps)} took effect"
+
+
+def _doubled(plan: State) -> str:
+    return "".join(
+        f"; step {index + 1} took effect more than once" for index in sorted({*plan.doubled_steps})
+    )
 
 
 def _mark(draft: Draft, index: int, **changes: Any) -> None:

@@ -40,7 +40,7 @@ def answer(draft: Draft, message: Answer) -> None:
     check_digest(state, message.digest)
     index = _position(state, message)
     if state.kind == "action" and message.option == PROCEED:
-        approve(draft, message.sender, message.text, PROCEED)
+        approve(draft, message, message.text, PROCEED)
         return
 
     chosen = {"label": message.option} if index is None else options(state)[index]

@@ -163,12 +163,13 @@ class SigningKey:
         actor: str,
         door: str,
         now: datetime,
+        message_id: str | None = None,
     ) -> Envelope:
         unsigned = Envelope(
             v=1,
             deployment=deployment,
             key_id=self.public.id,
-            message_id=secrets.token_hex(16),
+            message_id=message_id or secrets.token_hex(16),
             kind=kind,
             proposal_id=proposal_id,
             digest=digest,

@@ -40,6 +40,7 @@ CLAIMED = frozenset({Status.EXECUTING, Status.UNKNOWN})
 OPEN = UNCLAIMED | CLAIMED | {Status.RUNNING}
 
 ASKING_EVENTS = ("asked", "reminded", "escalated", "stage_opened", "reassigned")
+LATE_EVENTS = ("late_success", "late_failure")  # the provider has contradicted the ending
 DELIVERY_EVENTS = ("delivery_failed", "delivered")
 
 # Spelt out, so that a field added to either model leaves the digests of stored proposals as they are.
@@ -120,13 +121,30 @@ class Feedback(Frozen):
     comment: str | None = None
 
 
+@dataclass(frozen=True)
+class Attempt:
+    """Names one call of the provider."""
+
+    claim: int
+    number: int  # from 1 within each claim
+
+
 class Claim(Frozen):
+    """The right to run the effect. Only a reply that nothing was sent gives it back for another claim."""
+
+    number: int = 0  # from 1; it is 0 if it stands in for a missing claim, or was stored in format 1
     at: datetime
     report_by: datetime
     attempts: int = 1
+    answered: tuple[int, ...] = ()  # the attempts whose reply has been recorded
+    overdue: int = 0  # the latest attempt that was recorded as having no reply in time
     unclear: bool = False
     restored: bool = False  # it stands in for one that a backup lacks
     permit: str | None = None  # the permit's fingerprint, where the requester runs the action
+
+    @property
+    def latest_attempt(self) -> Attempt:
+        return Attempt(self.number, self.attempts)
 
 
 class Progress(Frozen):
@@ -201,6 +219,7 @@ class State(Frozen):
     parent: Parent | None = None
     children: tuple[str, ...] = ()
     steps: tuple[StepRun, ...] = ()
+    doubled_steps: tuple[int, ...] = ()  # those of which more than one try took effect
     covered: bool = False  # by its plan's approval, whose votes and demands it then has
 
     inspection: Inspection | None = None
@@ -211,12 +230,14 @@ class State(Frozen):
     deferred: tuple[str, ...] = ()  # those of them who were past their budget, and got no message
     summarised: tuple[str, ...] = ()  # those of them who have since had it in a summary
     votes: tuple[Vote, ...] = ()
-    retracted: tuple[str, ...] = ()  # who has taken an approval back
+    retracted: tuple[str, ...] = ()  # a name for each time that their approval was taken back
 
     held: str | None = None
     claim: Claim | None = None
+    last_claim: int = 0  # its number
     result: Json = None
     late_success: bool = False
+    late_success_at: datetime | None = None
     review_by: str | None = None  # the role that is asked, afterwards, whether it was right
     feedback: Feedback | None = None
     erased_at: datetime | None = None  # what was said before then is gone, and the digest is of what was
@@ -296,8 +317,12 @@ class State(Frozen):
         return self.content if named is None else fingerprint(str(named))
 
     @property
+    def took_effect(self) -> bool:
+        return self.status is Status.SUCCEEDED or self.late_success
+
+    @property
     def may_have_effect(self) -> bool:
-        return not self.final or self.status is Status.SUCCEEDED or self.late_success
+        return not self.final or self.took_effect
 
     def shown(self) -> JsonObject:
         """The request and the inspection as an approver sees them."""

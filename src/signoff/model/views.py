@@ -5,6 +5,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+REQUEST_ID = "Signoff-Request-Id"  # a header: the same for each copy of a request that a client repeats
+
 
 class View(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)  # a client uses few of them

@@ -30,7 +30,7 @@ async def check_offline(
     requester: str | None,
     now: str | None,
 ) -> Check:
-    live, moment, key = Live(config_or_shop(config)), _moment(now), SigningKey()
+    live, moment, key = Live(config_or_shop(config), clock=float), _moment(now), SigningKey()
     if policy:
         live.policy = live.other_policy(policy)
     names = [*live.directory.services, *live.directory.people]

@@ -49,7 +49,7 @@ class Running:
     @classmethod
     async def start(cls, config: Path, state: Path, now: datetime, stack: AsyncExitStack) -> Self:
         key = SigningKey()
-        live = Live(config, own_key=key.public)
+        live = Live(config, own_key=key.public, clock=float)  # it reads the files once
         stack.push_async_callback(live.connections.close)
         for action in live.config.unset.keys() & live.actions.keys():
             raise live.config.unset[action]

@@ -1,0 +1,47 @@
+"""Follow edits to the config and the policy, on threads that depend on nothing else in the process."""
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import structlog
+
+from signoff.config.live import POLL_SECONDS, Live
+
+log = structlog.get_logger()
+
+
+@contextmanager
+def following(live: Live) -> Iterator[None]:
+    stopping = threading.Event()
+
+    def keep_polling(poll: Callable[[], object]) -> None:
+        while not stopping.wait(POLL_SECONDS):
+            try:
+                poll()
+            except Exception:  # the process is out of date until a poll succeeds
+                log.exception("config.poll_failed")
+
+    was_current = True
+
+    def log_a_change() -> None:
+        nonlocal was_current
+        if (is_current := live.is_current) and not was_current:
+            log.info("config.current_again")
+        elif was_current and not is_current:
+            log.error(
+                "config.out_of_date", advice="nothing runs here until both files can be read and are valid"
+            )
+        was_current = is_current
+
+    # A shadow policy that is slow to read must not hold up the live one. Nobody waits for a read that hangs.
+    for name, poll in (
+        ("config", live.poll),
+        ("shadow-policy", live.poll_shadow),
+        ("config-age", log_a_change),
+    ):
+        threading.Thread(target=keep_polling, args=(poll,), name=name, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopping.set()
