@@ -6,7 +6,7 @@ PEERS := build/peers
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test chaos bench lint format constraints
+.PHONY: install demo test simulate chaos bench lint format constraints
 
 install: $(READY)
 
@@ -21,6 +21,10 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+# make simulate SEED=7 PROPOSALS=10000, or PLACEMENT=all; see docs/simulation.md.
+simulate: $(READY)
+	@PYTHONPATH=tests $(BIN)/python -m simulation $(SEED:%=--seed %) $(PROPOSALS:%=--proposals %) $(GUARD_OFF:%=--guard-off %) $(if $(PLACEMENT),--placement '$(PLACEMENT)') $(ARGS)
 
 # make chaos SEED=7 PROPOSALS=200 GUARD_OFF=once; see docs/chaos.md.
 chaos: $(READY)

@@ -1,0 +1,179 @@
+"""Signoff's real code, as several APIs and workers that share one ledger."""
+
+import asyncio
+import sqlite3
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache
+from types import SimpleNamespace
+from unittest.mock import patch
+
+import sqlalchemy as sa
+from temporalio import activity
+
+from signoff.activities.proposal import ProposalActivities
+from signoff.activities.sweep import Sweep
+from signoff.config import files
+from signoff.config.live import POLL_SECONDS, Live
+from signoff.desk import Desk
+from signoff.desk.door import Door
+from signoff.ledger.store import Ledger, LedgerDown
+from signoff.ledger.verify import verify
+from signoff.model.envelope import SigningKey
+from signoff.model.errors import SetupError
+from simulation import rules
+from simulation.loop import Process, moment
+from simulation.temporal import QUEUE, SimulatedCourier, WorkflowApi
+
+_KEY = SigningKey()
+# One connection is enough, since a transaction runs from its beginning to its end in one step.
+DATABASE = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+_ENGINE = sa.create_engine("sqlite://", creator=lambda: DATABASE, poolclass=sa.StaticPool)
+_WITH_A_MONOTONIC_CLOCK = ("activities.clearance", "activities.effects", "desk.door", "ledger.store")
+_configs, _policies = {}, {}
+
+
+@contextmanager
+def simulated_surroundings(loop):
+    """Give Signoff the simulated clock, dice, database and workflow API, for one run."""
+    replacements = {
+        **{f"signoff.{module}.monotonic": loop.time for module in _WITH_A_MONOTONIC_CLOCK},
+        "secrets.token_bytes": loop.dice.randbytes,
+        "signoff.desk._chance": loop.dice,
+        "signoff.workflows.proposal.workflow": WorkflowApi(),
+        "signoff.config.live.load_config": _load_config,
+        "signoff.config.live.load_policy": _load_policy,
+    }
+    with ExitStack() as patched:
+        patched.enter_context(patch("signoff.ledger.engines.create_engine", lambda url: _ENGINE))
+        DATABASE.deserialize(_empty_ledger())  # first, since only one run makes it, and that must use no dice
+        for name, value in replacements.items():
+            patched.enter_context(patch(name, value))
+        yield
+
+
+@cache
+def _empty_ledger():
+    Ledger("").prepare("default")
+    return DATABASE.serialize()
+
+
+def _load_config(path, data):
+    """Parsing the same few files again would take most of a short run."""
+    if (path, data) not in _configs:
+        _configs[path, data] = files.load_config(path, data)
+    return _configs[path, data]
+
+
+def _load_policy(path, data, scopes, roles):
+    if data not in _policies:
+        _policies[data] = files.load_policy(path, data, scopes, roles)
+    return _policies[data]
+
+
+class FaultyLedger(Ledger):
+    """The real ledger, whose writer's thread is a timer and whose connection fails."""
+
+    def __init__(self, node, world, courier):
+        loop = world.loop
+        super().__init__("", self._trace, courier.rouse, lambda: moment(loop.time()))
+        self._node, self._world, self._away_until = node, world, 0
+        self._writing._thread = SimpleNamespace(submit=lambda work: loop.call_later(loop.latency(), work))
+
+    def now(self):
+        """The process's own clock. A transaction has the database's."""
+        return moment(self._world.loop.time() + self._node.skew)
+
+    async def write(self, change):
+        try:
+            return await super().write(change)
+        finally:
+            if self._world.fault_at("write", None):
+                self._node.spawn(self._repeat(change))
+
+    async def _repeat(self, change):
+        await asyncio.sleep(self._world.loop.dice.choice((0.3, 1, 3, 10)))
+        self._world.say(None, "sends an earlier write again")
+        with suppress(Exception):
+            await super().write(change)
+
+    @contextmanager
+    def reading(self):
+        if self._world.loop.time() < self._away_until:
+            raise LedgerDown("The database is away.")
+        with super().reading() as reader:
+            yield reader
+
+    @contextmanager
+    def _transaction(self):
+        with super()._transaction() as next_writer:
+            yield next_writer
+            if fault := self._world.fault_at("before a commit", None):
+                self._suffer(fault)
+                raise LedgerDown("The transaction was rolled back.")  # as PostgreSQL does to a frozen client
+        if fault := self._world.fault_at("after a commit", None):
+            self._suffer(fault)
+            if fault == "answer lost":
+                raise LedgerDown("The connection was lost.")
+
+    def _suffer(self, fault):
+        if fault in ("crash", "freeze"):
+            self._world.hurt(self._node, fault)
+        else:
+            self._away_until = self._world.loop.time() + max(0, self._world.faults.seconds(-2, 4))
+
+    def _trace(self, state, event):
+        self._world.say(state and state.id, event)
+
+
+class Node(Process):
+    """One life of an API or a worker."""
+
+    def __init__(self, world, name):
+        super().__init__(world.loop, name)
+        self.skew, self.files_hang_until = 0, 0
+        live = Live(world.folder / rules.FILES["directory"], own_key=_KEY.public, clock=world.loop.time)
+        courier = SimulatedCourier(world.temporal, QUEUE)
+        self.desk = Desk(live, FaultyLedger(self, world, courier), courier)
+        self.door = Door(self.desk, _KEY, "api")
+        steps = ProposalActivities(self.desk)
+        offered = (steps.receive, steps.abandon, steps.errand, steps.advance, Sweep(self.desk).run)
+        self.activities = {activity._Definition.must_from_callable(each).name: each for each in offered}
+        self.spawn(self._follow_the_files())
+        self.spawn(self._refresh_the_absences())
+
+    async def _follow_the_files(self):
+        while True:
+            await asyncio.sleep(POLL_SECONDS + self.loop.latency())
+            if self.loop.time() >= self.files_hang_until:
+                self.desk.live.poll()
+
+    async def _refresh_the_absences(self):
+        while True:
+            with suppress(LedgerDown):
+                await self.desk.refresh()
+            await asyncio.sleep(2)
+
+
+class Gate:
+    def __init__(self, world, apis, workers):
+        self._world = world
+        self.apis = [Node(world, f"api-{number}") for number in range(apis)]
+        self.workers = [Node(world, f"worker-{number}") for number in range(workers)]
+
+    @property
+    def nodes(self):
+        return [*self.apis, *self.workers]
+
+    async def restart(self, dead):
+        """It can't start while a file is broken."""
+        nodes = self.apis if dead in self.apis else self.workers
+        while dead in nodes:
+            await asyncio.sleep(self._world.faults.seconds(1, 4))
+            with suppress(SetupError):
+                nodes[nodes.index(dead)] = Node(self._world, dead.name)
+                self._world.say(None, f"{dead.name} has started again")
+
+    def verify(self):
+        """The findings of `signoff audit verify`."""
+        with Ledger("").reading() as reader:
+            return verify(reader).findings

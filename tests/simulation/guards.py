@@ -1,0 +1,71 @@
+"""Ways to take one guard out of Signoff, each of which the simulation must notice."""
+
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from unittest.mock import AsyncMock, patch
+
+from signoff.activities import clearance
+from signoff.ledger.reader import Resource
+from signoff.lifecycle import claims
+from signoff.model.state import Status
+from signoff.policy import approvers
+
+_unmet, _claim, _recheck = approvers.unmet, claims.claim, clearance.recheck
+
+
+def _any_claim(state, attempt):
+    return state.claim
+
+
+def _one_is_enough(state, asks, having, directory):
+    return [] if having else _unmet(state, asks, having, directory)
+
+
+def _never_busy(reader, state):
+    return Resource(None, 0)
+
+
+def _another_permit(draft, message):
+    if draft.state.claim and draft.state.status == "executing":
+        draft.set(claim=None, status=Status.APPROVED)
+    _claim(draft, message)
+
+
+def _as_on_admission(desk, writer, state, inspection):
+    return replace(_recheck(desk, writer, state, inspection), ruling=state.ruling)
+
+
+def _nothing(*_, **__):
+    return None
+
+
+_NO_CONSTRAINT = {"signoff.ledger.writer._claim_rows": lambda step: ()}
+# For each guard: the promise that the checker must find broken without it, and what stands in for its code.
+GUARDS = {
+    "claim-numbers": ("P5", {"signoff.lifecycle.effect._awaiting": _any_claim, **_NO_CONSTRAINT}),
+    "idempotent-only": ("P5", {"signoff.lifecycle.effect._why_no_retry": _nothing}),
+    "one-permit": ("P5", {"signoff.lifecycle.claims.claim": _another_permit, **_NO_CONSTRAINT}),
+    "late-step": ("P9", {"signoff.desk.Desk._correct_the_plan": _nothing}),
+    "current-files": ("P4", {"signoff.config.live.Live.is_current": True}),
+    "present-policy": ("P4", {"signoff.activities.clearance.recheck": _as_on_admission}),
+    "precondition": ("P4", {"signoff.lifecycle.recheck._moved": _nothing}),
+    "pause": ("P4", {"signoff.activities.clearance._pause": _nothing}),
+    "resource": ("P4", {"signoff.ledger.reader.Reader.resource": _never_busy}),
+    "stalled-worker": ("P4", {"signoff.activities.effects._has_stalled": _nothing}),
+    "request-ids": ("P4", {"signoff.ledger.writer.Writer.is_first": lambda writer, sender: True}),
+    "retraction": ("P1", {"signoff.lifecycle.decisions._predates_a_retraction": _nothing}),
+    "quorum": ("P1", {"signoff.policy.approvers.unmet": _one_is_enough}),
+    "limit": ("P1", {"signoff.ledger.writer.Writer.reserve": _nothing}),
+    "separation": ("P3", {"signoff.policy.approvers.barred": lambda state: frozenset()}),
+    "confidence": ("P8", {"signoff.policy.grading.level_of": lambda confidence, thresholds: "silent"}),
+    "sweep": ("P6", {"signoff.activities.sweep.Sweep._restart_lost": AsyncMock()}),
+}
+
+
+@contextmanager
+def without(guard):
+    """`patch` fails if the guard's code has been renamed."""
+    with ExitStack() as patched:
+        for name, stand_in in GUARDS[guard][1].items() if guard else ():
+            patched.enter_context(patch(name, stand_in))
+        yield

@@ -1,0 +1,180 @@
+"""What requesters, approvers and the operator do. The dice choose, within what each of them can see."""
+
+import asyncio
+from contextlib import suppress
+
+from signoff import NotDone
+from signoff.model.hooks import Call
+from simulation import rules
+from simulation.gate import DATABASE
+from simulation.provider import ACTIONS
+
+_VOTERS = {"lead": 0.7, "lead2": 0.6, "everything": 0.5, "manager": 0.5, "deputy": 0.3, "agent": 0.05}
+_HABITS = {
+    ("approve",): 24,
+    ("approve", "approve"): 2,
+    ("approve", "retract"): 5,
+    ("approve", "retract", "approve"): 2,
+    ("reject",): 1,
+    ("revise",): 2,
+    ("approve another digest",): 1,
+}
+_RULES = dict.fromkeys(rules.POLICIES["usual"], 2) | {"allowed": 6, "limited": 4, "two": 4, "forbidden": 1}
+
+
+class Work:
+    """People do as they like."""
+
+    def __init__(self, world):
+        self._world, self._dice, self._clients = world, world.loop.dice, world.clients
+        self._followed, self.orders = set(), []
+
+    async def story(self, number):
+        dice = self._dice
+        call = self._a_call(number)
+        if dice.random() < 0.15:
+            steps = [call, *(self._a_call(f"{number}.{n}") for n in range(dice.choice((1, 1, 2))))]
+            call = {"action": "signoff.plan", "args": {"steps": steps}}
+        body = call | {
+            "reason": "Arrived broken",
+            "confidence": dice.choice((None, 0.1, 0.6, 0.8, 1)),
+            "on_behalf_of": dice.choice((None, None, None, "lead")),
+        }
+        requester = dice.choice(("agent", "agent", "agent", "other_agent", "everything"))
+        copies = 1 + (dice.random() < 0.1)
+        await asyncio.gather(*(self.propose(requester, f"key-{number}", body) for _ in range(copies)))
+
+    def _a_call(self, number):
+        dice = self._dice
+        shared = f"{dice.choice(('shared', 'unversioned'))}-{len(self.orders) // 25}"
+        self.orders.append(order := shared if dice.random() < 0.3 else f"order-{number}")
+        (rule,) = dice.choices(list(_RULES), list(_RULES.values()))
+        customer = f"customer-{len(self.orders) // 40}"
+        args = {"order": order, "customer": customer, "amount": dice.randint(100, 600), "rule": rule}
+        return {"action": dice.choice(ACTIONS), "args": args}
+
+    async def propose(self, requester, key, body):
+        if answer := await self._clients.propose(requester, key, body):
+            await self.follow(answer.state.id)
+        return answer
+
+    async def follow(self, proposal_id):
+        """Until it has ended, with all that was made from it."""
+        if proposal_id in self._followed:
+            return
+        self._followed.add(proposal_id)
+        begun, has_been_read = [], False
+        while True:
+            state = await self._clients.read(proposal_id)
+            if state.digest and not has_been_read:
+                has_been_read = True
+                begun += map(asyncio.create_task, self._reactions(state))
+            heirs = [each for each in (*state.children, state.superseded_by) if each]
+            begun += [asyncio.create_task(self.follow(each)) for each in heirs if each not in self._followed]
+            if state.final:
+                break
+            if state.status == "approved" and state.run_by == "requester":
+                await asyncio.gather(*(self._run_it(state) for _ in range(self._racing_claims())))
+            await asyncio.sleep(self._dice.uniform(0.2, 3))
+        await asyncio.gather(*begun, self._afterwards(state))
+
+    def _racing_claims(self):
+        return 1 + (self._dice.random() < 0.3)
+
+    def _reactions(self, state):
+        dice = self._dice
+        if state.kind == "question":
+            return [self._answer(state, name) for name in dice.sample(["lead", "manager", "operator"], 3)]
+        found = []
+        if state.status == "pending":
+            for name in (name for name, chance in _VOTERS.items() if dice.random() < chance):
+                found.append(self._act(state, name, *dice.choices(list(_HABITS), list(_HABITS.values()))))
+        for move in ("withdraw", "revise"):
+            found += [self._act(state, state.requester, [move])] if dice.random() < 0.06 else []
+        return found
+
+    async def _afterwards(self, state):
+        """What went stale or expired may be proposed again."""
+        if state.status in ("stale", "expired") and not state.parent and self._dice.random() < 0.2:
+            await self._act(state, state.requester, ["revise"])
+
+    async def _act(self, state, name, moves):
+        for move in moves:
+            await asyncio.sleep(self._dice.choice((0.01, 0.3, 2, 6)) * self._dice.random())
+            kind, body = self._message(state, move)
+            answer = await self._clients.send(name, kind, state, body, tries=self._dice.choice((1, 5, 5)))
+            if kind == "revise" and answer and answer.state.superseded_by:
+                await self.follow(answer.state.superseded_by)
+
+    def _message(self, state, move):
+        if move == "revise":
+            return "revise", {"digest": state.digest, "args": self._revised(state.request.args)}
+        if move in ("retract", "withdraw"):
+            return move, {}
+        digest = "sha256:0" if move == "approve another digest" else state.digest
+        return "decide", {"decision": move.split()[0], "digest": digest}
+
+    def _revised(self, args):
+        if "steps" in args:
+            first, *rest = args["steps"]
+            return {"steps": [first | {"args": self._revised(first["args"])}, *rest]}
+        rule = "allowed" if self._dice.random() < 0.15 else args["rule"]
+        return args | {"amount": args["amount"] + self._dice.choice((-31, -10, -1, 25)), "rule": rule}
+
+    async def _answer(self, question, name):
+        await asyncio.sleep(self._dice.uniform(0, 12))
+        option = self._dice.choice(("retry", "retry", "retry", "skip", "cancel"))
+        await self._clients.send(name, "answer", question, {"option": option}, tries=5)
+
+    async def _run_it(self, state):
+        name = state.requester
+        permit = await self._clients.request(
+            name, "claim", state.id, {}, lambda door: door.claim(name, state.id), tries=3
+        )
+        if permit is None:
+            return
+        call = Call(**permit.model_dump(include=set(Call.model_fields)))
+        report = {"permit": permit.permit, "outcome": "unknown"}
+        with suppress(ConnectionResetError):
+            try:
+                report |= {"outcome": "succeeded", "result": await self._world.provider.execute(call)}
+            except NotDone:
+                report |= {"outcome": "failed"}
+        await self._clients.send(name, "report", state, report)
+
+    async def keep_settling(self):
+        """By the provider's books as they are, which a slow call may still change."""
+        world, provider = self._world, self._world.provider
+        while True:
+            await asyncio.sleep(self._dice.uniform(1, 8))
+            for (proposal_id,) in DATABASE.execute(
+                "SELECT id FROM proposals WHERE status = 'unknown'"
+            ).fetchall():
+                state = await self._clients.read(proposal_id)
+                # In the calm, Signoff must find out by itself whatever a lookup can tell.
+                if world.faults.is_calm and provider.will_tell(
+                    state.request.action, state.id, state.request.args
+                ):
+                    continue
+                body = {"applied": provider.has_paid(state.id), "comment": "From the provider's books"}
+                name = self._dice.choice(("operator", "operator", "everything"))
+                asyncio.create_task(self._clients.send(name, "settle", state, body, tries=2))  # noqa: RUF006
+
+
+class Orderly(Work):
+    """The lead approves what is asked, and nobody does anything else."""
+
+    async def story(self, number, action="blind"):
+        args = {"order": f"plain-{number}", "customer": "customer", "amount": 100, "rule": "one"}
+        return await self.propose(
+            "agent", f"plain-{number}", {"action": action, "args": args, "reason": "Late"}
+        )
+
+    def _reactions(self, state):
+        return [self._clients.send("lead", "decide", state, {"decision": "approve", "digest": state.digest})]
+
+    def _racing_claims(self):
+        return 1
+
+    async def _afterwards(self, state):
+        pass
