@@ -4,6 +4,7 @@ import hashlib
 import json
 import math
 import re
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import rfc8785
@@ -36,13 +37,13 @@ def too_large() -> SignoffError:
     return SignoffError("too_large", f"A proposal or message may hold at most {MAX_BYTES // 1024} KiB.")
 
 
-def parse(data: bytes | str) -> Json:
+def parse(data: bytes | str, parse_float: Callable[[str], Json] | None = None) -> Json:
     """Read JSON, refusing a repeated key, which different readers settle differently."""
     try:
-        return json.loads(data, object_pairs_hook=_without_repeats)
+        return json.loads(data, object_pairs_hook=_without_repeats, parse_float=parse_float)
     except RecursionError:
         raise invalid({"body": _TOO_DEEP}) from None
-    except ValueError as error:
+    except (ValueError, ArithmeticError) as error:  # `Decimal` has a largest exponent
         raise SignoffError("invalid_json", f"This is not valid JSON: {error}") from None
 
 
