@@ -36,6 +36,7 @@ actions:
         refundable: {type: integer}
         disputed: {type: boolean}
     money: {amount: currency, amount_refunded: currency, refundable: currency}
+    currency_exponents: {ISK: 2, MGA: 0} # Stripe's minor units of these differ from ISO 4217's
     idempotent: true
     retry_for: 10s # a replayed 500 never changes, so there is little point in more
     rest:

@@ -4,13 +4,12 @@ import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from decimal import Decimal
 from itertools import islice
 
-from babel import numbers
-
+from signoff.model.errors import field_path
 from signoff.model.kinds import MOVES
-from signoff.model.masking import BLANK
+from signoff.model.masking import BLANK, MASK
+from signoff.model.money import Amount, Money
 from signoff.model.values import Json, JsonObject, canonical
 from signoff.model.views import Proposal
 
@@ -45,11 +44,11 @@ class Facts:
     """A proposal's values, laid out flat."""
 
     proposal: Proposal
-    money_by_action: Mapping[str, Mapping[str, str]]
+    money_by_action: Mapping[str, Money]
 
     @property
-    def money_fields(self) -> Mapping[str, str]:
-        return self.money_by_action.get(self.proposal.action, {})
+    def _money(self) -> Money:
+        return self.money_by_action.get(self.proposal.action) or Money()
 
     @property
     def what(self) -> str:
@@ -91,21 +90,20 @@ class Facts:
         return [move for move in MOVES if all(move != each["id"] for each in self.proposal.choices or ())]
 
     def money(self, name: str, minor: Json, within: tuple[JsonObject, ...] = ()) -> str | None:
-        """`within` holds the objects around the value, nearest first. Their own currency goes first."""
-        if (source := self.money_fields.get(name)) is None or type(minor) is not int:
-            return None
-        named = next((each[source] for each in (*within, self.proposal.args) if source in each), source)
-        currency = named.upper() if isinstance(named, str) else ""
-        stated = within[0].get("currency", currency) if within else currency
-        if not numbers.is_currency(currency) or str(stated).upper() != currency:
-            return None  # a bare number is better than a wrong currency
-        amount = Decimal(minor).scaleb(-numbers.get_currency_precision(currency))
-        return numbers.format_currency(amount, currency, "#,##0.00 ¤¤", locale="en")
+        """`within` holds the objects around the value, nearest first."""
+        return Amount((name,), minor, self._money.currency(name, self.proposal.args, within)).shown
 
     @property
-    def amounts(self) -> list[str]:
-        """None for a plan: one step's amount would pass for the whole."""
-        return [row.money for row in self.rows(self.proposal.args) if row.money]
+    def amount(self) -> str:
+        """For a line in a list: the only amount, or how many there are. A sum could count one twice."""
+        args = self.proposal.args
+        amounts = self._money.amounts(args)
+        if len(amounts) != 1:
+            return f"{len(amounts)} amounts" if amounts else ""
+        (only,) = amounts
+        if only.shown and any(str(value).startswith(MASK) for value in args.values()):
+            return f"{field_path(*only.at)}: {only.shown}"  # a masked argument may hold other amounts
+        return only.shown or ""
 
     def rows(self, value: Json) -> list[Row]:
         return [

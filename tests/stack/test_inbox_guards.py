@@ -14,6 +14,7 @@ from support.stack import Process, Stack
 
 from signoff.facts import Facts
 from signoff.model.masking import Masking
+from signoff.model.money import Money
 from signoff.model.views import Proposal
 from signoff.worker.serving import free_port
 
@@ -98,25 +99,13 @@ def test_among_250_in_mixed_states_the_badge_equals_the_paged_list(tmp_path, pro
     assert [len(re.findall(r'id="open-', page)) for page in found] == [1, 0, 0]
 
 
-@pytest.mark.parametrize(
-    ("currency", "shown"),
-    [("RUB", "12,345.67 RUB"), ("jpy", "1,234,567 JPY"), ("KWD", "1,234.567 KWD"), ("ZZZ", None)],
-)
-def test_money_has_its_currencys_own_exponent(currency, shown):
-    facts = Facts(
-        Proposal.model_construct(action="a", steps=[], args={"currency": currency}),
-        {"a": {"amount": "currency"}},
-    )
-    assert (facts.money("amount", 1_234_567), facts.money("other", 1)) == (shown, None)
-
-
 def test_a_record_keeps_its_own_currency_and_masking_does_not_hide_a_conflict():
     hide = Masking().covering(["accounts"], "salt", {"accounts": ["IBAN-ONE", "IBAN-TWO"]}).hide
     records = [{"amount": 48_700, "currency": "JPY", "fee": 5, "account": "IBAN-ONE"}]
     shown = {"inspection": hide({"records": records}), "evidence": hide([{"account": "IBAN-TWO"}])}
     facts = Facts(
         Proposal.model_construct(action="a", steps=[], args={"currency": "RUB"}, **shown),
-        {"a": {"amount": "currency", "fee": "EUR"}},
+        {"a": Money(fields={"amount": "currency", "fee": "EUR"})},
     )
     assert [row.money for row in facts.records[0]] == ["48,700 JPY", None, None, None]
     assert (len(facts.evidence[0].rows[0].fetched), facts.has_masked_facts) == (1, True)

@@ -42,6 +42,9 @@ class Options(Frozen):
     report_within: Duration = timedelta(minutes=5)
     failed_when: Annotated[str, Field(min_length=1, max_length=10_000)] | None = None
     money: dict[str, str] = Field(default_factory=dict)
+    currency_exponents: dict[str, Annotated[int, Field(strict=True, ge=0, le=12)]] = Field(
+        default_factory=dict
+    )
     sensitive: tuple[str, ...] = ()
     task_queue: Annotated[str, Field(min_length=1, max_length=200)] | None = None
 
@@ -71,6 +74,12 @@ class Definition:
                 raise Misfit(
                     f"must be a currency's code, or an argument of {self.name} that holds one", "money", field
                 )
+        sources = self.options.money.values()
+        for code in self.options.currency_exponents:
+            if not re.fullmatch("[A-Z]{3}", code):
+                raise Misfit("must be a currency's code in capitals, such as ISK", "currency_exponents", code)
+            if not any(source == code or source in known for source in sources):
+                raise Misfit(f"no `money` field of {self.name} can be in {code}", "currency_exponents", code)
 
     @property
     def longest_run(self) -> timedelta:

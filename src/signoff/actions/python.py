@@ -39,6 +39,7 @@ class Action:
         report_within: str | timedelta = "5m",
         failed_when: str | None = None,
         money: Mapping[str, str] | None = None,
+        currency_exponents: Mapping[str, int] | None = None,
         sensitive: Sequence[str] = (),
         task_queue: str | None = None,
     ) -> None:
@@ -48,6 +49,7 @@ class Action:
             "report_within": report_within,
         }
         given |= {"failed_when": failed_when, "task_queue": task_queue}
+        given |= {"currency_exponents": currency_exponents or {}}
         try:
             self.name = TypeAdapter(ActionName).validate_python(name)
             self._options = Options.model_validate({**given, "money": money or {}, "sensitive": sensitive})
@@ -112,6 +114,7 @@ def action(
     retry_for: str | timedelta = ...,
     failed_when: str | None = ...,
     money: Mapping[str, str] | None = ...,
+    currency_exponents: Mapping[str, int] | None = ...,
     sensitive: Sequence[str] = ...,
     task_queue: str | None = ...,
 ) -> Callable[[Hook], Action]: ...

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import ClassVar, Protocol, runtime_checkable
 
+from signoff.model.money import Money
 from signoff.model.views import Event, Proposal
 
 
@@ -12,7 +13,7 @@ from signoff.model.views import Event, Proposal
 class Notice:
     event: Event
     proposal: Proposal  # as it stands now, which may be past the event
-    money: Mapping[str, Mapping[str, str]]  # by action
+    money: Mapping[str, Money]  # by action
 
 
 def summary(notice: Notice) -> str:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from typing import get_origin
 
 from signoff.channels import Notice
+from signoff.model.money import Money
 from signoff.model.views import Event, Proposal
 
 SAMPLE = "p_sample_"
@@ -39,4 +40,4 @@ def sample() -> Notice:
         door=None,
         data={},
     )
-    return Notice(event, proposal, {"sample": {"amount_minor": "EUR"}})
+    return Notice(event, proposal, {"sample": Money(fields={"amount_minor": "EUR"})})

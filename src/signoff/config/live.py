@@ -16,6 +16,7 @@ from signoff.config.keys import state_public_key
 from signoff.model.directory import Directory, Key, Limits
 from signoff.model.errors import SetupError, SignoffError, suggest
 from signoff.model.kinds import CALLS_UNDER, PLAN, calls_in
+from signoff.model.money import Money
 from signoff.model.state import State
 from signoff.model.values import Json, JsonObject
 from signoff.policy.expressions import scope_of
@@ -128,8 +129,12 @@ class Live:
         return test.outcome(told, result) if test else told
 
     @cached_property
-    def money(self) -> dict[str, dict[str, str]]:
-        return {name: action.options.money for name, action in self.actions.items()}
+    def money(self) -> dict[str, Money]:
+        return {
+            name: Money(fields=action.options.money, currency_exponents=action.options.currency_exponents)
+            for name, action in self.actions.items()
+            if action.options.money
+        }
 
     @property
     def roles(self) -> frozenset[str]:

@@ -130,41 +130,48 @@ async def act(
 
 
 async def _revision_page(
-    me: Visit, proposal_id: str, form: FormData | None, error: SignoffError | None
+    me: Visit,
+    proposal_id: str,
+    form: FormData,
+    error: SignoffError | None = None,
+    preview: forms.Preview | None = None,
 ) -> Response:
     state = await me.door.read(me.name, proposal_id)
     check_kind(state, "revised", "action", "plan")
     if state.erased_at:
         raise SignoffError("already_decided", "This proposal has been erased; make a new one.")
-    groups = forms.groups(me.door.desk.live, state)
+    groups = forms.groups(me.door.desk.live, state, form)
     status = HTTP_STATUS[error.code] if error else 200
     return me.page(
         "revise.html",
         status,
         card=await _card(me, state),
         groups=groups,
-        typed=form or FormData(),
+        typed=form,
+        preview=preview,
         error=error,
     )
 
 
 @router.api_route("/revise/{proposal_id}", methods=["GET", "HEAD"])
 async def show_revision(me: Me, proposal_id: str) -> Response:
-    return await _revision_page(me, proposal_id, None, None)
+    return await _revision_page(me, proposal_id, FormData())
 
 
 @router.post("/revise/{proposal_id}")
 async def revise(me: Me, form: Form, proposal_id: str) -> Response:
-    state = await me.door.read(me.name, proposal_id)
+    live, state = me.door.desk.live, await me.door.read(me.name, proposal_id)
     try:
-        args = forms.read(me.door.desk.live, state, form)
+        args = forms.read(live, state, form)
     except SignoffError as mistake:
         return await _revision_page(me, proposal_id, form, mistake)
+    if preview := forms.preview(live, state, form):
+        return await _revision_page(me, proposal_id, form, preview=preview)
     body = {"digest": text(form, "digest") or None, "args": args, "comment": text(form, "comment") or None}
     try:
         answer = await me.door.send("revise", me.name, proposal_id, body)
     except SignoffError as refusal:
-        return await _revision_page(me, proposal_id, form, forms.as_on_the_page(refusal, state, form))
+        return await _revision_page(me, proposal_id, form, forms.as_on_the_page(refusal, live, state, form))
     me.say(
         *(
             ("This is the new proposal. It starts with no votes.", "good")

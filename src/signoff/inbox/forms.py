@@ -2,40 +2,71 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from decimal import Decimal
 from typing import Literal
 
 from starlette.datastructures import FormData
 
 from signoff.config.live import Live
+from signoff.facts import Row
 from signoff.model.errors import SignoffError, field_path, invalid
 from signoff.model.kinds import calls_in
 from signoff.model.masking import Masking
+from signoff.model.money import Currency, Location, MajorUnits, Money
 from signoff.model.state import State
-from signoff.model.values import Json, JsonObject, exact, parse
+from signoff.model.values import Json, JsonObject, exact, fingerprint, parse
 from signoff.policy.shapes import Shape
+
+_MAJOR = "major."
+_LIMIT = re.compile(r"(.* (?:least|most|than|equal to) )(-?[0-9]{1,16})")
 
 
 @dataclass(frozen=True)
 class Field:
     within: tuple[str | int, ...]
     name: str
-    control: Literal["choice", "text", "number", "json"]
+    control: Literal["choice", "text", "number", "amount", "json"]
     value: str  # as the form shows it
     required: bool
     description: str
     choices: list[str]
     sensitive: bool
+    currency: Currency | None = None
+    money_hint: str = ""
 
     @property
     def key(self) -> str:
         return field_path(*self.within) + f".{self.name}"
 
+    @property
+    def input_name(self) -> str:
+        """A form from an earlier release posts minor units under `key`, so major units have another name."""
+        return _MAJOR + self.key if self.control == "amount" else self.key
+
+    def label_of(self, choice: str) -> str:
+        is_amount = choice.lstrip("-").isdecimal()
+        return self.currency.show(int(choice)) if self.currency and is_amount else choice.strip('"')
+
+    def problem(self, error: SignoffError) -> str:
+        """Its own, or those of the values inside it."""
+        inside = (f"{self.key}.", f"{self.key}[")
+        return error.errors.get(self.key) or "; ".join(
+            f"{self.name}{name.removeprefix(self.key)}: {why}"
+            for name, why in error.errors.items()
+            if name.startswith(inside)
+        )
+
     def read(self, typed: str) -> Json:
         if self.control == "text":
             return typed
+        if self.control == "amount" and not self.sensitive:
+            return MajorUnits(typed)
+        if self.control == "amount":  # nobody will see it, so it must name its currency
+            return typed
         try:
-            return exact(parse(typed), *self.within, self.name)
+            exact(parse(typed), *self.within, self.name)
+            return parse(typed, Decimal)
         except SignoffError:
             wanted = "a number, with no spaces or separators" if self.control == "number" else "valid JSON"
             raise invalid({field_path(*self.within, self.name): f"must be {wanted}"}) from None
@@ -46,16 +77,39 @@ class Group:
     """The fields of an action, or of one step of a plan."""
 
     action: str
-    shown: JsonObject
+    within: Location
+    shape: Shape
+    money: Money
+    masking: Masking
+    args: JsonObject
     fields: list[Field]
 
 
-def groups(live: Live, state: State) -> list[Group]:
+@dataclass(frozen=True)
+class Preview:
+    """Every amount of a revision, as it will be proposed."""
+
+    rows: list[Row]
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint([[row.path, row.value, row.money] for row in self.rows])
+
+
+def groups(live: Live, state: State, form: FormData) -> list[Group]:
     def group(action: str, args: JsonObject, masking: Masking, *within: str | int) -> Group:
-        shape = Shape.of(live.action(action).args_schema)
-        names = dict.fromkeys([*shape.properties, *args])
-        made = [_field(shape, within, name, args.get(name), name in masking.names) for name in names]
-        return Group(action, masking.args(args), made)
+        shape, money = Shape.of(live.action(action).args_schema), live.money.get(action, Money())
+        shown = masking.args(args)
+        readable = money.as_shown(shown)
+        made = []
+        for name in dict.fromkeys([*shape.properties, *args]):
+            field = _field(shape, within, name, readable.get(name), name in masking.names)
+            if name in money.fields and field.control in ("number", "choice"):
+                field = _money_field(field, args.get(name), money.currency(name, shown, [shown]), form)
+            elif field.control == "json" and readable.get(name) != shown.get(name):
+                field = replace(field, money_hint="· write amounts in quotes, with their currency")
+            made.append(field)
+        return Group(action, within, shape, money, masking, args, made)
 
     if state.kind != "plan":
         return [group(state.request.action, state.request.args, state.masking, "args")]
@@ -63,6 +117,24 @@ def groups(live: Live, state: State) -> list[Group]:
         group(action, args, state.masking.of_call(action), "args", "steps", index, "args")
         for index, action, args in calls_in(state.request.args, "steps")
     ]
+
+
+def _money_field(field: Field, value: Json, currency: Currency | None, form: FormData) -> Field:
+    """A box for major units if the currency is known. A form that was posted keeps the units that it had."""
+    is_empty = value is None or field.sensitive
+    field = replace(field, currency=currency, value="" if is_empty else _json(value))
+    if field.control == "choice":
+        return field
+    if currency is None or field.key in form or not isinstance(value, int | None):
+        return replace(field, money_hint="· in minor units")
+    if field.sensitive:
+        hint = f"· with its currency, like {currency.show(currency.example)}"
+        return replace(field, control="amount", money_hint=hint)
+    now = f"in {currency.code}" if value is None else f"now {currency.show(value)}"
+    hint = f"· in major units, like {currency.number(currency.example)} · {now}"
+    return replace(
+        field, control="amount", value="" if value is None else currency.number(value), money_hint=hint
+    )
 
 
 def _field(shape: Shape, within: tuple[str | int, ...], name: str, value: Json, sensitive: bool) -> Field:
@@ -90,22 +162,48 @@ def _json(value: Json) -> str:
 
 
 def read(live: Live, state: State, form: FormData) -> JsonObject:
-    found = groups(live, state)
+    found = groups(live, state, form)
+    inputs = {field.input_name for group in found for field in group.fields}
+    if gone := [name.removeprefix(_MAJOR) for name in form if name.startswith(_MAJOR) and name not in inputs]:
+        raise invalid(dict.fromkeys(gone, "is no longer typed as money; check it, and type it again"))
     if state.kind != "plan":
         return _read(found[0], form)
     kept = (found[index] for index in _kept(len(found), form))
     return {"steps": [{"action": group.action, "args": _read(group, form)} for group in kept]}
 
 
-def as_on_the_page(error: SignoffError, state: State, form: FormData) -> SignoffError:
-    """The gate counts only the steps that were kept, and the page shows them all."""
-    kept = _kept(len(state.request.args["steps"]), form) if state.kind == "plan" else []
+def preview(live: Live, state: State, form: FormData) -> Preview | None:
+    """None if the editor has seen these amounts: in the last preview, or else unchanged in the form."""
+    found = groups(live, state, form)
+    old, new = list[Row](), list[Row]()
+    for index in _kept(len(found), form):
+        group, step = found[index], f"Step {index + 1}: " if state.kind == "plan" else ""
+        for rows, args in ((old, group.args), (new, _read(group, form))):
+            rows += [
+                Row(step + field_path(*amount.at), "", amount.value, amount.shown)
+                for amount in group.money.amounts(group.masking.args(args))
+                if amount.at[0] not in group.masking.names
+            ]
+    seen = form.get("previewed") or Preview(old).fingerprint
+    return Preview(new) if new and Preview(new).fingerprint != seen else None
+
+
+def as_on_the_page(error: SignoffError, live: Live, state: State, form: FormData) -> SignoffError:
+    """The gate counts only the steps that were kept, and its limits are in minor units. The page does not."""
+    found = groups(live, state, form)
+    kept = _kept(len(found), form)
     if not (kept and error.errors):
         return error
     step = re.compile(r"(?<=^args\.steps\[)\d+")
-    return invalid(
-        {step.sub(lambda at: str(kept[int(at[0])]), name): why for name, why in error.errors.items()}
-    )
+    errors = error.errors
+    if state.kind == "plan":
+        errors = {step.sub(lambda at: str(kept[int(at[0])]), name): why for name, why in errors.items()}
+    for group in (found[index] for index in kept):
+        for amount in group.money.amounts(_read(group, form)):
+            name = field_path(*group.within, *amount.at)
+            if amount.currency and (limit := _LIMIT.fullmatch(errors.get(name, ""))):
+                errors = errors | {name: limit[1] + amount.currency.show(int(limit[2]))}
+    return invalid(errors)
 
 
 def _kept(count: int, form: FormData) -> list[int]:
@@ -114,17 +212,50 @@ def _kept(count: int, form: FormData) -> list[int]:
 
 def _read(group: Group, form: FormData) -> JsonObject:
     """What wasn't touched keeps its exact value. An emptied optional field is left out."""
-    args = dict(group.shown)
+    shown = group.masking.args(group.args)
+    args, readable = dict(shown), group.money.as_shown(shown)
     for field in group.fields:
-        typed = str(form.get(field.key, field.value))
+        typed = str(form.get(field.input_name, field.value))
         if not typed and form.get(
             f"retype.{field.key}"
         ):  # or the value that they meant to replace would stay
             raise invalid({field.key: "type it again"})
         if typed == field.value:
-            continue
-        if typed == "" and not (field.required and field.control == "text"):
+            # An amount stays as it reads, so it is read again in case its currency has changed.
+            if typed and field.control in ("amount", "json"):
+                args[field.name] = MajorUnits(typed) if field.control == "amount" else readable[field.name]
+        elif typed == "" and not (field.required and field.control == "text"):
             args.pop(field.name, None)
         else:
             args[field.name] = field.read(typed)
-    return args
+    args, advice = group.money.as_stored(args, shown, *group.within)
+    problems = {
+        at: how for at, how in advice.items() if _type_at(group.shape, at) not in ("number", "string")
+    }
+    if problems := problems | _hidden_amounts_to_retype(group, args):
+        raise invalid({field_path(*group.within, *at): why for at, why in problems.items()})
+    return dict(exact(args, *group.within))
+
+
+def _type_at(shape: Shape, at: Location) -> str | None:
+    for part in at:
+        shape = shape.item if isinstance(part, int) else shape.field(part)
+    return shape.type
+
+
+def _hidden_amounts_to_retype(group: Group, args: JsonObject) -> dict[Location, str]:
+    """Kept minor units would be worth something else in a currency with other decimals, unseen by anyone."""
+    shown = group.masking.args(group.args)
+    kept = {
+        name: group.args[name]
+        for name in group.masking.names
+        if name in shown and args.get(name) == shown[name]
+    }
+    before = {amount.at: amount.currency for amount in group.money.amounts(group.args)}
+    return {
+        amount.at[:1]: "type it again, because the new currency has other decimals"
+        for amount in group.money.amounts(args | kept)
+        if amount.at[0] in kept
+        and (old := before.get(amount.at))
+        and old.exponent != (amount.currency and amount.currency.exponent)
+    }

@@ -10,6 +10,7 @@ from signoff.model.kinds import calls_in
 from signoff.model.values import Frozen, Json, JsonObject, fingerprint
 
 BLANK = "[masked "
+MASK = "[masked:"
 _FIELD = re.compile("[a-z_]*")
 _SHORTEST_HIDDEN = 6  # a shorter value, such as a PIN, would also blank out parts of amounts and ids
 _MOST_HIDDEN = 200
@@ -99,7 +100,7 @@ class Masking(Frozen):
         return f"{BLANK}{fingerprint([self.salt, text])[-5:]}]"
 
     def _mask(self, value: Json) -> str:
-        return f"[masked:{fingerprint([self.salt, value])[-32:]}]"
+        return f"{MASK}{fingerprint([self.salt, value])[-32:]}]"
 
 
 def _texts(value: Json) -> Iterator[str]:
