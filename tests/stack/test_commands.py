@@ -59,7 +59,7 @@ def test_the_commands_that_dev_prints_work(shop):
     declined = shop.run(printed[4].replace("ID", proposal_id), code=1, input="n\n")
     assert shop.json(f"show {proposal_id} --as lead")["votes"] == []
     for fact in (
-        "refunded_minor: 0 → 48700",
+        "refunded_minor: 0.00 RUB (0) → 487.00 RUB (48700)",
         "Fetched by Signoff",
         "Claimed by the requester",
         "Arrived broken",

@@ -5,7 +5,18 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from signoff.api import absences, built_in, feed, health, hindsight, pauses, problems, proposals, trials
+from signoff.api import (
+    absences,
+    built_in,
+    feed,
+    health,
+    hindsight,
+    money,
+    pauses,
+    problems,
+    proposals,
+    trials,
+)
 from signoff.api.requests import Context
 from signoff.desk import Desk
 from signoff.desk.door import Door
@@ -34,6 +45,6 @@ def create_app(
     """`other_tokens` names the owner of a token that the ledger doesn't keep."""
     app = create_health_app(door.desk, metrics)
     app.state.context = Context(door, other_tokens)
-    for routes in (proposals, built_in, feed, pauses, absences, hindsight, trials):
+    for routes in (proposals, built_in, feed, pauses, absences, hindsight, trials, money):
         app.include_router(routes.router)
     return app

@@ -40,13 +40,19 @@ def explain(
     import asyncio
 
     from signoff.cli import render
+    from signoff.cli.money import in_minor_units
+    from signoff.config.live import Live
+    from signoff.config.places import config_or_shop
     from signoff.model.text import visible
     from signoff.testing._offline import check_offline
 
     body = {name: given.pop(name) for name in ("action", "on_behalf_of", "confidence")}
-    body |= {"args": arguments(whole, pairs), "reason": "A check."}
+    body |= {"reason": "A check."}
     body["evidence"] = [read_value(item) if item.lstrip().startswith("{") else item for item in evidence]
-    found = asyncio.run(check_offline(body, None if facts is None else arguments(facts, ()), **given))
+    live = Live(config_or_shop(given.pop("config")))
+    fetched = None if facts is None else arguments(facts, (), float)
+    with in_minor_units(live.money, body["action"], arguments(whole, pairs), {}) as args:
+        found = asyncio.run(check_offline(live, body | {"args": args}, fetched, **given))
     if as_json:
         return click.echo(json.dumps(found.model_dump(mode="json")))
     click.echo(visible(found.explanation))

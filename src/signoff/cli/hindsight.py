@@ -26,6 +26,7 @@ def review(
 ) -> None:
     """Say whether an action was right; or list those sampled for you."""
     from signoff.cli import render
+    from signoff.cli.money import money_of
 
     if (proposal_id is None) != (right is None):
         raise click.UsageError("Give an ID with --right or --wrong; or neither, for the list.")
@@ -34,7 +35,9 @@ def review(
     page = gate.reviews()
     if as_json:
         return click.echo(json.dumps(page.model_dump(mode="json")))
-    return render.console().print(render.proposals(page.items) if page.items else "Nothing to review.")
+    return render.console().print(
+        render.proposals(page.items, money_of(gate)) if page.items else "Nothing to review."
+    )
 
 
 @click.command()

@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import secrets
 import sys
+from collections.abc import Callable
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,13 +32,17 @@ _yes = click.option("--yes", "-y", is_flag=True, help="Don't ask before sending.
 _digest = click.option("--digest", help="Only if it has this digest; then nothing is asked.")
 
 
-def arguments(whole: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
+def arguments(
+    whole: str | None, pairs: tuple[str, ...], parse_float: Callable[[str], Any] = Decimal
+) -> dict[str, Any]:
+    """Decimals keep their spelling, since 300.00 in a money field must not become the integer 300."""
     from signoff.model.values import parse
 
     text: str | bytes = "{}" if whole is None else whole
     if whole and whole.startswith("@"):
         text = sys.stdin.buffer.read() if whole == "@-" else Path(whole[1:]).read_bytes()
-    args = parse(text)
+    # Programs write --args, and many of them spell the integer 48700 as 48700.0.
+    args = parse(text, lambda number: float(number) if number.endswith(".0") else parse_float(number))
     if not isinstance(args, dict):
         raise click.BadParameter("must be a JSON object", param_hint="--args")
     named = set()
@@ -45,15 +51,15 @@ def arguments(whole: str | None, pairs: tuple[str, ...]) -> dict[str, Any]:
         if not equals or name in named:
             raise click.UsageError(f"{pair!r}: give each argument once, as NAME=VALUE.")
         named.add(name)
-        args[name] = read_value(value)
+        args[name] = read_value(value, parse_float)
     return args
 
 
-def read_value(text: str) -> Any:
+def read_value(text: str, parse_float: Callable[[str], Any] = float) -> Any:
     from signoff.model.values import parse
 
     try:
-        return parse(text)
+        return parse(text, parse_float)
     except SignoffError:
         if text.lstrip().startswith(("{", "[")):
             raise
@@ -87,6 +93,7 @@ def _shown_digest(
 ) -> str | None:
     """The digest to bind to: the one that was given, or that of the very card on the screen."""
     from signoff.cli import render
+    from signoff.cli.money import money_of
 
     try:
         proposal = gate.get(proposal_id)
@@ -94,7 +101,7 @@ def _shown_digest(
         if digest is None or error.code != "not_found":
             raise
         return digest  # the gate will say why not, and audit the attempt
-    render.console(stderr=as_json).print(render.card(proposal), "")
+    render.console(stderr=as_json).print(render.card(proposal, money_of(gate)), "")
     if proposal.digest is None and not proposal.final:
         raise SignoffError(
             "digest_mismatch", "Policy has not judged this proposal yet; there is nothing to decide."
@@ -134,13 +141,18 @@ def propose(
     """Propose an action.
 
     A VALUE is read as JSON where it can be, else as text: amount=4200 order=A-1 zip='"10001"'.
+    Money is a whole number of minor units, or has its currency's code: amount="42.00 EUR".
 
     Exits with 3 if it has ended without effect; after waiting, with 4 if it is still open.
     """
+    from signoff.cli.money import in_minor_units, money_of, print_amounts
+
     key, args = secrets.token_hex(12) if key is None else key, arguments(whole, pairs)
     claims = [read_value(item) if item.lstrip().startswith("{") else item for item in evidence]
     try:
-        proposal = gate.propose(action, args, key=key, evidence=claims, **rest)
+        money = money_of(gate)
+        with in_minor_units(money, action, args, {}) as args:
+            proposal = gate.propose(action, args, key=key, evidence=claims, **rest)
     except SignoffError as error:
         if error.code == "unavailable":
             raise SignoffError(error.code, f"{error.detail} To try again safely, add --key {key}") from None
@@ -150,6 +162,8 @@ def propose(
             hint = f"""; for text, write {numeric[0]}='"{json.dumps(args[numeric[0]])}"'"""
             raise SignoffError(error.code, error.detail + hint, error.errors) from None
         raise
+    if not as_json:
+        print_amounts(proposal, money)
     waits = wait or timeout is not None
     if waits and (proposal.superseded_by or not proposal.final):
         click.echo(f"Waiting for {proposal.id} ...", err=True)
@@ -168,12 +182,13 @@ def propose(
 def list_(gate: Gate, as_json: bool, **filters: Any) -> None:
     """List the proposals that you may read, newest first."""
     from signoff.cli import render
+    from signoff.cli.money import money_of
 
     page = gate.list(**filters)
     if as_json:
         click.echo(json.dumps(page.model_dump(mode="json")))
         return
-    render.console().print(render.proposals(page.items) if page.items else "No proposals.")
+    render.console().print(render.proposals(page.items, money_of(gate)) if page.items else "No proposals.")
     if page.next_cursor:
         click.echo(f"There are more: add --cursor {page.next_cursor}")
 
@@ -184,6 +199,7 @@ def list_(gate: Gate, as_json: bool, **filters: Any) -> None:
 def show(gate: Gate, proposal_id: str, as_json: bool) -> None:
     """Show a proposal's card and its audit trail."""
     from signoff.cli import render
+    from signoff.cli.money import money_of
 
     proposal, trail = gate.get(proposal_id), gate.events(proposal_id)
     if as_json:
@@ -193,7 +209,7 @@ def show(gate: Gate, proposal_id: str, as_json: bool) -> None:
             )
         )
     else:
-        render.console().print(render.card(proposal), "", render.events(trail))
+        render.console().print(render.card(proposal, money_of(gate)), "", render.events(trail))
 
 
 @click.command()
@@ -242,10 +258,16 @@ def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | 
     """Change arguments, or propose a stale or expired one again.
 
     Arguments that you don't name stay as they are. The new proposal starts with no votes.
+    Money is a whole number of minor units, or has its currency's code: amount="42.00 EUR".
     """
-    old = gate.get(proposal_id)
-    args = old.args | arguments(None, pairs)
-    print_answer(gate.revise(proposal_id, args, digest=old.digest, comment=comment), as_json)
+    from signoff.cli.money import in_minor_units, money_of, print_amounts
+
+    old, money = gate.get(proposal_id), money_of(gate)
+    with in_minor_units(money, old.action, old.args | arguments(None, pairs), old.args) as args:
+        answer = gate.revise(proposal_id, args, digest=old.digest, comment=comment)
+    if answer.counted and not as_json:
+        print_amounts(answer, money)
+    print_answer(answer, as_json)
 
 
 @click.command()

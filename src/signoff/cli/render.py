@@ -1,7 +1,7 @@
 """Tables and cards for people. Nothing is cut off, and nobody's text is read as markup."""
 
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,6 +12,7 @@ from rich.text import Text
 
 from signoff.facts import Facts
 from signoff.model.durations import spell_duration
+from signoff.model.money import Money
 from signoff.model.text import as_json, visible
 from signoff.model.views import Event, Need, Pause, Proposal
 
@@ -81,13 +82,14 @@ def line(proposal: Proposal) -> Text:
     return Text.assemble(proposal.id, "  ", status(proposal), "\n", visible(proposal.explanation))
 
 
-def proposals(items: Sequence[Proposal]) -> RenderableType:
+def proposals(items: Sequence[Proposal], money: Mapping[str, Money]) -> RenderableType:
     def what(proposal: Proposal) -> str:
-        facts = Facts(proposal, {})
+        facts = Facts(proposal, money)
         has_title = proposal.kind != "action" or facts.inspection.get("summary")
-        return f"{facts.what}: {facts.title if has_title else as_json(proposal.args)}"
+        words = _short(f"{facts.what}: {facts.title if has_title else as_json(proposal.args)}")
+        return f"{words} · {facts.amount}" if facts.amount else words
 
-    rows = ((p.id, status(p), p.requester, _time_left(p), _short(what(p))) for p in items)
+    rows = ((p.id, status(p), p.requester, _time_left(p), what(p)) for p in items)
     return table(["ID", "Status", "By", "Left", "What"], rows, folding=4)
 
 
@@ -122,13 +124,14 @@ def events(items: Sequence[Event]) -> RenderableType:
     return table(["At (UTC)", "Event", "By", "Details"], rows, folding=3)
 
 
-def card(proposal: Proposal) -> RenderableType:
+def card(proposal: Proposal, money: Mapping[str, Money]) -> RenderableType:
+    facts = Facts(proposal, money)
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     grid.add_row("Proposal", Text.assemble(proposal.id, "  ", status(proposal)))
     grid.add_row("", Text(visible(proposal.explanation)))
     sections = {
-        **_subject(proposal),
-        "Claimed by the requester": _claimed(proposal),
+        **_subject(facts),
+        "Claimed by the requester": _claimed(facts),
         "Decision": _decision(proposal),
     }
     for title, rows in sections.items():
@@ -140,19 +143,19 @@ def card(proposal: Proposal) -> RenderableType:
     return Group(_Trimmed(grid), "", digest)
 
 
-def _options(proposal: Proposal) -> Iterator[tuple[str, str]]:
-    for option in proposal.choices or ():
+def _options(facts: Facts) -> Iterator[tuple[str, str]]:
+    for option in facts.proposal.choices or ():
         yield "Option", option["id"] + f": {option['label']}" * (option["label"] != option["id"])
         if "action" in option:
-            yield "  proposes", f"{option['action']} {as_json(option['args'])}"
+            yield "  proposes", f"{option['action']} {_in_a_line(facts.of_call(option), option['args'])}"
 
 
-def _subject(proposal: Proposal) -> dict[str, list[tuple[str, str]]]:
-    facts, args = Facts(proposal, {}), proposal.args
+def _subject(facts: Facts) -> dict[str, list[tuple[str, str]]]:
+    proposal, args = facts.proposal, facts.proposal.args
     if proposal.kind == "notice":
         return {"Status notice": [("Message", args["message"]), ("For", args["role"])]}
     if proposal.kind == "question":
-        rows = [("Question", args["question"]), *_options(proposal)]
+        rows = [("Question", args["question"]), *_options(facts)]
         rows += [("Suggestion", args["suggestion"])] if args.get("suggestion") else []
         return {"What is asked": [*rows, ("Blocking", "yes" if args["blocking"] else "no")]}
     sections = {}
@@ -161,9 +164,9 @@ def _subject(proposal: Proposal) -> dict[str, list[tuple[str, str]]]:
         uninspected = proposal.digest and not own.inspection
         sections[step + ("What was proposed" if proposal.final else "What will run")] = [
             ("Action", own.proposal.action),
-            *_pairs("Arguments", own.proposal.args),
+            *_listed("Arguments", _pairs(own, own.proposal.args)),
         ]
-        sections[step + "Fetched by Signoff"] = list(_fetched(own.inspection)) or [
+        sections[step + "Fetched by Signoff"] = list(_fetched(own)) or [
             ("", "nothing: the action has no inspect hook" if uninspected else "nothing so far")
         ]
     return sections
@@ -173,44 +176,57 @@ def _listed(label: str, values: Iterable[str]) -> list[tuple[str, str]]:
     return [("" if index else label, value) for index, value in enumerate(values)]
 
 
-def _pairs(label: str, values: dict[str, Any]) -> list[tuple[str, str]]:
-    return _listed(
-        label,
-        (
-            f"{name if name.isidentifier() else as_json(name)} = {as_json(value)}"
-            for name, value in values.items()
-        ),
-    )
+def _value(value: Any, money: str | None) -> str:
+    return f"{money} ({value})" if money else as_json(value)
 
 
-def _fetched(found: dict[str, Any]) -> Iterator[tuple[str, str]]:
+def _pairs(facts: Facts, values: dict[str, Any]) -> list[str]:
+    """Values with money among them are laid out flat, so that each amount can be shown as money."""
+    if any(row.money for row in facts.rows(values)):
+        return [f"{row.path} = {_value(row.value, row.money)}" for row in facts.rows(values)]
+    return [
+        f"{name if name.isidentifier() else as_json(name)} = {as_json(value)}"
+        for name, value in values.items()
+    ]
+
+
+def _in_a_line(facts: Facts, value: Any) -> str:
+    has_money = isinstance(value, dict) and any(row.money for row in facts.rows(value))
+    return "; ".join(_pairs(facts, value)) if has_money else as_json(value)
+
+
+def _fetched(facts: Facts) -> Iterator[tuple[str, str]]:
+    def change(one: dict[str, Any]) -> str:
+        before, after = (_value(one[k], facts.money(one["field"], one[k])) for k in ("before", "after"))
+        return f"{one['field']}: {before} → {after}"
+
+    found = facts.inspection
     for name in ("refuse", "summary", "system", "resource", "version"):
         if found.get(name) is not None:
             yield "Refusal" if name == "refuse" else name.capitalize(), str(found[name])
-    diff = found.get("diff") or []
-    yield from _listed(
-        "Changes", (f"{c['field']}: {as_json(c['before'])} → {as_json(c['after'])}" for c in diff)
-    )
-    yield from _pairs("Facts", found.get("facts") or {})
+    yield from _listed("Changes", map(change, found.get("diff") or []))
+    yield from _listed("Facts", _pairs(facts, found.get("facts") or {}))
     if (records := found.get("records")) is not None:
-        yield from _listed("Records", map(as_json, records if isinstance(records, list) else [records]))
+        records = records if isinstance(records, list) else [records]
+        yield from _listed("Records", (_in_a_line(facts, record) for record in records))
     if found.get("reversible") is not None:
         yield "Reversible", "yes" if found["reversible"] else "NO"
 
 
-def _claimed(proposal: Proposal) -> Iterator[tuple[str, str]]:
+def _claimed(facts: Facts) -> Iterator[tuple[str, str]]:
+    proposal = facts.proposal
     yield (
         "Requester",
         proposal.requester + (f", for {proposal.on_behalf_of}" if proposal.on_behalf_of else ""),
     )
     yield "Reason", proposal.reason
-    yield from _listed("Evidence", map(as_json, proposal.evidence))
+    yield from _listed("Evidence", (_in_a_line(facts, item) for item in proposal.evidence))
     if proposal.confidence is not None:
         yield "Confidence", str(proposal.confidence)
     if proposal.doubt:
         yield "Doubt", proposal.doubt
     if proposal.kind == "action":
-        yield from _options(proposal)
+        yield from _options(facts)
 
 
 def _need(need: Need) -> str:

@@ -9,7 +9,6 @@ from signoff.actions.definition import Outage
 from signoff.activities.admit import inspect
 from signoff.activities.checking import Checks
 from signoff.config.live import Live
-from signoff.config.places import config_or_shop
 from signoff.desk import intake
 from signoff.ledger.writer import Signed
 from signoff.model.envelope import CHECK, SigningKey
@@ -22,15 +21,15 @@ from signoff.testing._running import Running
 
 
 async def check_offline(
+    live: Live,
     body: JsonObject,
     facts: JsonObject | None,
     *,
-    config: Path | None,
     policy: Path | None,
     requester: str | None,
     now: str | None,
 ) -> Check:
-    live, moment, key = Live(config_or_shop(config), clock=float), _moment(now), SigningKey()
+    moment, key = _moment(now), SigningKey()
     if policy:
         live.policy = live.other_policy(policy)
     names = [*live.directory.services, *live.directory.people]

@@ -28,6 +28,7 @@ _DECISIONS: Mapping[str, Decision | None] = {
     **dict.fromkeys(("pending", "expired", "withdrawn"), None),
 }
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d")
+_DECIMALS = re.compile(r"[.,]\d\d?$")
 _NOTHING = ("", "null", "none", "n/a", "#n/a", "na", "nan", "-", "\\n")
 
 
@@ -111,6 +112,8 @@ class Reading:
                 holder[field[0][-1]] = (
                     self._typed(value, field[1], name) if isinstance(value, Cell) else value
                 )
+                if field[0][-1] in action.options.money and _DECIMALS.search(str(value)):
+                    self.remarks.note(f"{name!r} has decimals, but is read as minor units", where)
             elif part and not field and not _is_nothing(value):
                 parts[part] = str(value) if isinstance(value, Cell) else value
             elif not (field or part or _is_nothing(value)) and name not in ("id", "type", "call_id"):
