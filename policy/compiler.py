@@ -14,7 +14,7 @@ from signoff.policy.expressions import Expression, ExpressionError, Scope
 from signoff.policy.routing_spec import ApproverSpec
 from signoff.policy.rules import Limit, Policy, Rule
 from signoff.policy.spec import LimitSpec, PolicySpec, RuleSpec
-from signoff.policy.syntax import plain_cel
+from signoff.policy.syntax import plain_cel, tokens
 from signoff.policy.written import Location, Misfit
 
 EVERY_ACTION = "*"  # but not the built-in ones
@@ -149,8 +149,8 @@ def _identity(spec: RuleSpec, limit: LimitSpec) -> tuple[str, str]:
     """
     if limit.name is not None:
         return fingerprint([limit.name, limit.sum is None]), ""
-    measure = [plain_cel(source or "") for source in (limit.sum, limit.by)]
-    return fingerprint([sorted(spec.action), measure]), fingerprint(plain_cel(spec.when or ""))
+    when, *measure = (tokens(plain_cel(source or "")) for source in (spec.when, limit.sum, limit.by))
+    return fingerprint([sorted(spec.action), measure]), fingerprint(when)
 
 
 def _limit_owners(specs: Collection[RuleSpec]) -> Mapping[str, set[str]]:

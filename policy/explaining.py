@@ -11,7 +11,7 @@ from signoff.model.values import JsonObject, jsonable
 from signoff.model.views import RuleTrial
 from signoff.policy.expressions import ExpressionError, Scope, Values
 from signoff.policy.rules import Policy, Rule, Usage
-from signoff.policy.syntax import conjuncts, tokens
+from signoff.policy.syntax import conjuncts, one_line, tokens
 
 _LONGEST_VALUE = 200
 
@@ -83,17 +83,22 @@ def _where(scope: Scope, source: str, values: Values, is_secret: Callable[[str],
         with suppress(ExpressionError):  # a keyword, a macro's variable, or an absent field
             value = json.dumps(jsonable(scope.compile(path).evaluate(values)), ensure_ascii=False)
             brief = value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + "…"
-            shown += [] if is_secret(path) or value == path else [f"{path} is {brief}"]
+            shown += [] if is_secret(path.replace("`", "")) or value == path else [f"{path} is {brief}"]
     return f", as {' and '.join(shown)}" if shown else ""
 
 
 def _paths(source: str) -> Iterator[str]:
     """Names with their fields, but not the method that is called on them."""
-    marked = " ".join(word if re.fullmatch(r"[A-Za-z_]\w*|[.(]", word) else "," for word in tokens(source))
-    for found in re.finditer(r"(?<!\. )\b\w+\b(?! \()(?: \. \w+\b(?! \())*", marked):
-        if (path := found[0].replace(" ", "")) not in ("args", "facts"):
-            yield path
+    words, paths = ["", *tokens(source), ""], [""]
+    for before, word, after in zip(words, words[1:], words[2:], strict=False):
+        # A name with a dot in it is left out, because `is_secret` would take it for two.
+        is_name = after != "(" and re.fullmatch(r"[A-Za-z_]\w*|`[^.]+`", word)
+        if is_name and before == "." and paths[-1]:
+            paths[-1] += f".{word}"
+        elif word != ".":
+            paths.append(word if is_name and before != "." else "")
+    return (path for path in paths if path not in ("", "args", "facts"))
 
 
 def _one_line(source: str) -> str:
-    return "`" + re.sub(r"\s*\n\s*", " ", source.strip()) + "`"
+    return "`" + one_line(source).replace("\n", "\\n") + "`"

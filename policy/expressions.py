@@ -15,7 +15,7 @@ from signoff.model.errors import suggest
 from signoff.model.state import Request
 from signoff.model.values import Json, JsonObject
 from signoff.policy.shapes import Shape
-from signoff.policy.syntax import plain_cel
+from signoff.policy.syntax import field_name, plain_cel, tokens
 
 _RESERVED = {
     *("true", "false", "null", "in", "and", "or", "not", "as", "break", "const", "continue", "else", "for"),
@@ -24,14 +24,16 @@ _RESERVED = {
     *("args", "facts", "evidence", "requester", "now", "math", "lists"),
 }
 _FROM_PYTHON = {"len": "size", "True": "true", "False": "false", "None": "null", "lower": "lowerAscii"}
-_MACROS = {"all", "exists", "exists_one", "filter", "map"}
+_MACROS = {"all", "exists", "exists_one", "filter", "map", "sortBy"}
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_PLAIN_STRING = re.compile(r"""("{3}|'{3}|"|')([^\\]*)\1""")
 _SCALARS = {
     "string": cel.Type.STRING,
     "integer": cel.Type.INT,
     "number": cel.Type.DOUBLE,
     "boolean": cel.Type.BOOL,
 }
+_PROBLEM = re.compile(r"ERROR: <input>:(-?\d+):(-?\d+): (.*)")
 # CEL's checker objects to these comparisons although its evaluator makes them correctly.
 _HARMLESS = re.compile(
     r"no matching overload for '(_([<>]=?|[=!]=)_|@in)' applied to "
@@ -130,29 +132,30 @@ class Scope:
         return self._compiled(source, tuple(gives))
 
     def _compile(self, source: str, gives: tuple[str, ...]) -> Expression:
-        words = plain_cel(source)
-        self._check(self._env, words)
-        typed_words, types = self._with_typed_paths(words)
-        found = self._check(_environment(self._variables | types), typed_words)
+        plain = plain_cel(source)
+        self._check(self._env, plain)
+        # This copy is only for the type checker. It is never evaluated.
+        typed_words, types = self._with_typed_paths(tokens(plain))
+        found = self._check(_environment(self._variables | types), " ".join(typed_words))
         wanted = list(gives)
         if wanted and not any(found == kind for kind in (cel.Type.DYN, *(_SCALARS[n] for n in wanted))):
             raise ExpressionError(f"it must give a {wanted[0]}, not {found.name().lower()}")
-        return Expression(self._env.compile(" ".join(words), disable_check=True))
+        return Expression(self._env.compile(plain, disable_check=True))
 
-    def _check(self, env: cel.Env, words: list[str]) -> cel.Type:
-        source = " ".join(words)
+    def _check(self, env: cel.Env, source: str) -> cel.Type:
         try:
             return env.compile(source).return_type()
         except RuntimeError as error:
-            problems = re.findall(r"ERROR: <input>:-?\d+:(-?\d+): (.*)", str(error)) or [("1", str(error))]
-        for column, problem in problems:
+            problems = _PROBLEM.findall(str(error)) or [("1", "1", str(error))]
+        for line, column, problem in problems:
             if not _HARMLESS.search(problem):
-                raise ExpressionError(self._explain(problem, source[max(int(column) - 1, 0) :]))
+                from_line = source.split("\n", max(int(line) - 1, 0))[-1]
+                raise ExpressionError(self._explain(problem, from_line[max(int(column) - 1, 0) :]))
         return cel.Type.DYN
 
     def _explain(self, problem: str, rest: str) -> str:
         if problem.startswith("Syntax error"):
-            hint = "; to compare, write ==" if rest.startswith("= ") else ""
+            hint = "; to compare, write ==" if re.match("=(?!=)", rest) else ""
             return f"{problem}, at {repr(rest[:30]) if rest else 'the end'}{hint}"
         if match := re.match(r"undeclared reference to '([^'.]+)", problem):
             ours = _FROM_PYTHON.get(match[1])
@@ -201,9 +204,9 @@ def _follow(words: list[str], at: int, path: str, shape: Shape) -> tuple[Shape, 
             shape, at = shape.item, at + 3
             continue
         if first == "." and third != "(":
-            name, at = second, at + 2
-        elif first == "[" and third == "]" and re.fullmatch(r"""(["'])[^\\]*\1""", second):
-            name, at = second[1:-1], at + 3
+            name, at = field_name(second), at + 2
+        elif first == "[" and third == "]" and (text := _PLAIN_STRING.fullmatch(second)):
+            name, at = text[2], at + 3
         else:
             return shape, at
         if shape.type not in (None, "object") or not shape.knows(name):

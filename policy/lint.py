@@ -12,7 +12,7 @@ from signoff.model.values import JsonObject
 from signoff.policy import approvers
 from signoff.policy.rules import Policy, Rule
 from signoff.policy.shapes import Shape
-from signoff.policy.syntax import plain_cel, tokens
+from signoff.policy.syntax import plain_cel, reads, tokens
 from signoff.policy.written import Location
 
 _PATH, _NUMBER = r"[A-Za-z_]\w*(?: \. [A-Za-z_]\w*)*", r"(?:- )?[0-9]{1,15}(?:\.[0-9]{1,15})?"
@@ -94,7 +94,7 @@ def _split(words: list[str], offset: int) -> Iterator[Term]:
 def _term(words: list[str], offset: int) -> Term:
     text = " ".join(words)
     if not (found := _PATH_FIRST.fullmatch(text) or _NUMBER_FIRST.fullmatch(text)):
-        return Term(tuple(plain_cel(text)))
+        return Term(tuple(tokens(plain_cel(text))))
     path, is_turned = tuple(found["path"].split(" . ")), found.re is _NUMBER_FIRST
     return Term(
         tuple(words),
@@ -108,11 +108,8 @@ def _term(words: list[str], offset: int) -> Term:
 def mentions(source: JsonObject | None, name: str) -> bool:
     """Whether a written rule's expressions read one of the scope's own names, such as `facts`."""
     limit = (source or {}).get("limit", {})
-    for text in ((source or {}).get("when"), limit.get("sum"), limit.get("by")):
-        words = tokens(str(text or ""))
-        if any(word == name and before != "." for before, word in zip(["", *words], words, strict=False)):
-            return True
-    return False
+    texts = ((source or {}).get("when"), limit.get("sum"), limit.get("by"))
+    return any(reads(str(text or ""), name) for text in texts)
 
 
 def never_met(demands: Sequence[Demand], directory: Directory, barred: Sequence[str] = ()) -> list[Ask]:

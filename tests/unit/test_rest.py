@@ -349,3 +349,17 @@ def test_a_replayed_500_stays_unknown_and_is_not_sent_again_once_its_key_has_exp
     stripe.answers.clear()
     stripe.gate.advance("25h")
     assert (stripe.gate.client("agent").get(proposal.id).status, stripe.refunds) == ("unknown", [])
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [{"body": {"key": "'idempotency_key'"}}, {"url": "/idempotency_key"}, {"body": "1 // idempotency_key"}],
+)
+def test_the_keys_name_in_a_text_or_a_comment_does_not_count_as_sending_the_key(tmp_path, rest):
+    with pytest.raises(SetupError, match="the provider must get the key"):
+        Live(project(tmp_path, {"base_url": "https://shop.example.com"}, rest, idempotent=True))
+
+
+def test_an_argument_in_backticks_is_left_out_when_it_was_not_given(gated, api):
+    gated(body={"note": "args.`note`", "sum": "args.`amount`"})(amount=5)
+    assert api.requests[0]["body"] == '{"sum":5}'

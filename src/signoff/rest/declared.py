@@ -1,7 +1,6 @@
 """A `rest:` action's hooks, from its settings."""
 
 import asyncio
-import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -11,8 +10,9 @@ from signoff.model.durations import spell_duration
 from signoff.model.errors import invalid
 from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import JsonObject
+from signoff.policy.syntax import reads
 from signoff.policy.written import Misfit
-from signoff.rest.formulas import Formulas, Unusable, Values
+from signoff.rest.formulas import Formulas, Unusable, Values, expressions_in, placeholders_in
 from signoff.rest.provider import Provider, check_address
 from signoff.rest.reading import inspect_hook, lookup_hook
 from signoff.rest.settings import RestSettings
@@ -76,11 +76,8 @@ def check_reach(settings: RestSettings, provider: Provider) -> None:
 
 
 def _sends_key(settings: RestSettings) -> bool:
-    return bool(
-        re.search(
-            r"(?<![\w.])idempotency_key\b(?!['\"]:)", str([settings.url, settings.query, settings.body])
-        )
-    )
+    sources = [source for _, source in expressions_in([settings.query, settings.body])]
+    return any(reads(source, "idempotency_key") for source in (*placeholders_in(settings.url), *sources))
 
 
 def _urls_of_arguments(settings: RestSettings, schema: JsonObject) -> list[Callable[[Values], object]]:

@@ -66,10 +66,10 @@ class Formulas:
 
     def argument_in(self, source: str) -> str | None:
         """The argument that an expression is nothing but."""
-        found = re.fullmatch(r"""(args\.)?(\w+)|args\[["']([^"'\\]*)["']\]""", source.strip())
+        found = re.fullmatch(r"""(args\.)?(\w+)|args\[["']([^"'\\]*)["']\]|args\.`([^`]+)`""", source.strip())
         if found is None or (found[2] in self._names and not found[1]):
             return None
-        name = found[2] or found[3]
+        name = found[2] or found[3] or found[4]
         return name if name in self._scope.args.properties and (found[1] or name != "args") else None
 
     def test(self, source: str | None, at: Location) -> Callable[[Values], bool]:
@@ -120,7 +120,7 @@ class Formulas:
         return fill
 
     def arguments_in(self, template: str) -> set[str]:
-        return set(filter(None, map(self.argument_in, _PLACEHOLDER.findall(template))))
+        return set(filter(None, map(self.argument_in, placeholders_in(template))))
 
     def _parts(self, template: str, at: Location) -> Iterator[tuple[str, str, Formula | None]]:
         *pieces, last = _PLACEHOLDER.split(template)
@@ -129,6 +129,19 @@ class Formulas:
         for words, source in zip(pieces[::2], pieces[1::2], strict=True):
             yield words, source.strip(), self.expression(source, at)
         yield last, "", None
+
+
+def expressions_in(shape: Json, at: Location = ()) -> Iterator[tuple[Location, str]]:
+    """The expressions of a value that `Formulas.value` takes, each with its place."""
+    if isinstance(shape, str):
+        yield at, shape
+    elif isinstance(shape, dict | list):
+        for key, item in shape.items() if isinstance(shape, dict) else enumerate(shape):
+            yield from expressions_in(item, (*at, key))
+
+
+def placeholders_in(template: str) -> list[str]:
+    return _PLACEHOLDER.findall(template)
 
 
 def _now() -> JsonObject:

@@ -11,7 +11,7 @@ from signoff.config.live import Live
 from signoff.model.values import MAX_NUMBER, JsonObject
 from signoff.policy import lint
 from signoff.policy.compiler import compile_policy
-from signoff.policy.syntax import tokens
+from signoff.policy.syntax import token_spans, tokens
 from signoff.trial.binomial import upper_bound
 from signoff.trial.policies import PolicyFile
 from signoff.trial.replay import Attempt, Replay, Verdict
@@ -166,8 +166,5 @@ def _raised(present: float, is_whole: bool) -> list[float]:
 
 def _with(when: str, position: int, value: float) -> str:
     """The expression as it was written, with one token replaced."""
-    words, end = tokens(when), 0
-    when = " ".join(words) if "//" in when else when  # a comment may repeat a token
-    for word in words[: position + 1]:
-        end = when.index(word, end) + len(word)
-    return f"{when[: end - len(words[position])]}{value}{when[end:]}".strip()
+    start, end = token_spans(when)[position]
+    return f"{when[:start]}{value}{when[end:]}".strip()
