@@ -7,6 +7,7 @@ import shutil
 import socket
 import ssl
 import threading
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -18,9 +19,16 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from hypothesis import given
+from hypothesis import strategies as st
 
+from signoff.actions.http import Connections
 from signoff.config.live import Live
 from signoff.model.errors import SetupError
+from signoff.rest.formulas import Unusable, Values
+from signoff.rest.provider import Provider
+from signoff.rest.settings import RestSettings
+from signoff.rest.writing import Write
 from signoff.testing import LocalGate
 
 STRIPE = Path(__file__).parents[2] / "examples" / "stripe_refunds"
@@ -363,3 +371,94 @@ def test_the_keys_name_in_a_text_or_a_comment_does_not_count_as_sending_the_key(
 def test_an_argument_in_backticks_is_left_out_when_it_was_not_given(gated, api):
     gated(body={"note": "args.`note`", "sum": "args.`amount`"})(amount=5)
     assert api.requests[0]["body"] == '{"sum":5}'
+
+
+@pytest.mark.parametrize(
+    ("rest", "note", "field"),
+    [
+        ({"encoding": "form"}, [], "args.note"),
+        ({"encoding": "form"}, {"a": [1, {}]}, "args.note.a[1]"),
+        ({"encoding": "form", "body": {"meta": {"blocked": "note"}}}, [], "args.note"),
+        ({"encoding": "form", "body": "note"}, {"blocked": []}, "args.note.blocked"),
+        ({"encoding": "form", "body": {"ids": "note.map(each, each.id)"}}, [], "args.note"),
+        ({"encoding": "form", "body": "args"}, [], "args.note"),
+        ({"query": {"n": "note"}}, [], "args.note"),
+        ({"query": {"n": "note"}}, None, "args.note"),
+        ({"query": {"n": "note"}}, ["a", None], "args.note[1]"),
+        ({"query": {"n": ["1", "note"]}}, None, "args.note"),
+        ({"query": {"n": "note.a"}}, {"a": None}, "args.note.a"),
+        ({"query": {"n": "note"}}, [{"a": 1}, {"b": 2}], "args.note"),
+    ],
+)
+def test_a_value_that_the_request_would_lose_is_refused(gated, api, refused, rest, note, field):
+    with refused("invalid_arguments") as caught:
+        gated(**rest)(note=note)
+    assert (list(caught.value.errors), api.requests) == ([field], [])
+
+
+def test_the_refusal_gives_an_expression_that_sends_an_empty_list(gated, api, refused, tmp_path):
+    args = {"properties": {"id": {}, "note": {"type": "array"}}}
+    rest = {"encoding": "form", "base_url": api.url}
+    with refused("invalid_arguments") as caught:
+        Live(project(tmp_path, {}, rest, args=args)).action("refund").normalise_args({"id": "A", "note": []})
+    advised = rest | {"body": {"note": caught.value.detail.split("`")[-2]}}
+    with LocalGate(project(tmp_path, {}, advised, args=args)) as gate:
+        for key, note in enumerate([[], ["a"]]):
+            gate.client("agent").propose("refund", {"id": "A", "note": note}, key=str(key), reason="r")
+    assert [sent["body"] for sent in api.requests] == ["note=", "note%5B0%5D=a"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "args", "query", "body"),
+    [
+        ({}, {"note": []}, "", '{"note":[]}'),
+        ({"encoding": "form"}, {"note": None}, "", "note="),
+        ({"encoding": "form", "body": "note"}, {"note": {}}, "", ""),
+        ({"encoding": "form", "body": {"meta": {"n": "note"}, "list": ["note"], "a": 1}}, {}, "", "a=1"),
+        ({"encoding": "form", "body": {"n": "has(args.note) ? note : []"}}, {"amount": []}, "", ""),
+        ({"query": {"n": "size(note) > 0 ? note : null"}, "body": {}}, {"note": []}, "", "{}"),
+        ({"query": {"n": "has(args.note) ? note : null"}, "body": {}}, {"note": None}, "", "{}"),
+        ({"query": {"n": "note"}}, {"note": ["a", ""]}, "n=a&n=", "{}"),
+    ],
+)
+def test_what_is_sent_or_is_left_out_by_the_config_is_not_refused(gated, api, rest, args, query, body):
+    gated(**rest)(**args)
+    assert [(sent["line"].partition("?")[2], sent["body"]) for sent in api.requests] == [(query, body)]
+
+
+def _write(schema, **rest):
+    settings = RestSettings.model_validate({"url": "/", "succeeded": "true", **rest})
+    return Write(settings, {"properties": {"x": schema}}, Provider(settings, Connections(), Path(), ()))
+
+
+def test_a_null_that_is_the_default_stands_for_a_parameter_that_was_not_given():
+    assert _write({"default": None}, query={"x": "x"}).request(Values({"x": None}, {}))[0] == "/"
+
+
+def _ends(value):
+    """The scalars and the empty lists and objects in a value."""
+    inner = list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+    return [end for item in inner for end in _ends(item)] or [value]
+
+
+@given(
+    st.recursive(
+        st.none() | st.text("a &=+%\né", max_size=3),
+        lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("ab&", min_size=1), inner),
+        max_leaves=5,
+    ),
+    st.sampled_from(["x", "[x][0]", {"in": "x"}, ["x"]]),
+    st.sampled_from(["body", "query"]),
+)
+def test_every_part_of_a_value_is_sent_or_the_value_is_refused(value, shape, place):
+    write = _write({}, encoding="form", **{"body": {}, place: {"x": shape}})
+    try:
+        url, body = write.request(Values({"x": value}, {}))
+    except Unusable:
+        is_all_text = all(isinstance(end, str) for end in _ends(value))
+        assert not is_all_text or (place == "query" and isinstance(value, list) and len(value) > 1)
+    else:
+        sent = parse_qsl(url.partition("?")[2] + body.decode(), keep_blank_values=True)
+        assert Counter(text for _, text in sent) == Counter(
+            "" if end is None else str(end) for end in _ends(value)
+        )

@@ -12,6 +12,7 @@ from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import JsonObject
 from signoff.policy.syntax import reads
 from signoff.policy.written import Misfit
+from signoff.rest.forms import WouldBeLost
 from signoff.rest.formulas import Formulas, Unusable, Values, expressions_in, placeholders_in
 from signoff.rest.provider import Provider, check_address
 from signoff.rest.reading import inspect_hook, lookup_hook
@@ -101,6 +102,8 @@ def _fit_for_sending(
         try:
             for use in uses:
                 use(Values(normal, {"idempotency_key": "key"}))
+        except WouldBeLost as error:
+            raise invalid({error.field: error.problem}) from None
         except Unusable as error:
             first, _, rest = str(error).partition(" ")
             raise invalid({f"args.{first}": rest} if first in normal else {"args": str(error)}) from None

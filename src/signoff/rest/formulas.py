@@ -72,6 +72,9 @@ class Formulas:
         name = found[2] or found[3] or found[4]
         return name if name in self._scope.args.properties and (found[1] or name != "args") else None
 
+    def defaults_to_null(self, argument: str) -> bool:
+        return self._scope.args.with_defaults({}).get(argument, ABSENT) is None
+
     def test(self, source: str | None, at: Location) -> Callable[[Values], bool]:
         formula = self.expression(source or "false", at, ["boolean"])
 
@@ -99,7 +102,7 @@ class Formulas:
     def text(self, template: str, at: Location) -> Callable[[Values], str]:
         parts = list(self._parts(template, at))
         return lambda values: "".join(
-            words + (_spelt(make(values)) if make else "") for words, _, make in parts
+            words + (spelt(make(values)) if make else "") for words, _, make in parts
         )
 
     def url(self, template: str, at: Location) -> Callable[[Values], str]:
@@ -148,31 +151,15 @@ def _now() -> JsonObject:
     return {"now": datetime.now(UTC)}
 
 
-def _spelt(value: Json) -> str:
+def spelt(value: Json) -> str:
     return "" if value is ABSENT else value if isinstance(value, str) else canonical(value).decode()
 
 
 def _for_a_url(source: str, value: Json, is_in_path: bool) -> str:
     if not isinstance(value, str | int | float):
         raise Unusable(f"{source} goes into a URL, so it must be given, as text or a number")
-    text = _spelt(value)
+    text = spelt(value)
     # Many servers decode %2F before they route, so escaping a slash would not be enough.
     if is_in_path and (not text.partition(";")[0].strip(".") or re.search(r"[/\\]", text)):
         raise Unusable(f"{source} goes into a URL's path, so it can't be empty, only dots, or hold a slash")
     return quote(text, safe="")
-
-
-def form_fields(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
-    """Nested values as `metadata[order]` and `items[0][price]`. Null is empty."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if not key or re.search(r"[\[\]]", key):
-                raise Unusable("a key that is empty or holds a bracket would name another field of the form")
-            yield from form_fields(item, f"{name}[{key}]" if name else key)
-    elif not name:
-        raise Unusable("a form must be made of a mapping")
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from form_fields(item, f"{name}[{index}]")
-    else:
-        yield name, "" if value is None else _spelt(value)

@@ -7,7 +7,8 @@ from urllib.parse import urlencode
 from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import JsonObject, canonical, tame_result
 from signoff.policy.written import Misfit
-from signoff.rest.formulas import ABSENT, Formulas, Unusable, Values, form_fields
+from signoff.rest.forms import Source, form_fields, query_fields, refuse_empty
+from signoff.rest.formulas import ABSENT, Formulas, Unusable, Values
 from signoff.rest.provider import Answer, NoReply, Provider
 from signoff.rest.reading import CALL_NAMES, values_of
 from signoff.rest.settings import RestSettings
@@ -26,6 +27,9 @@ class Write:
             asking.argument_in(source) for source in settings.query.values() if isinstance(source, str)
         )
         self._placed = asking.arguments_in(settings.url) | set(filter(None, in_query))
+        self._sources = list(Source.all_in(settings.query, "query", asking))
+        if settings.encoding == "form":
+            self._sources += Source.all_in(settings.body, "body", asking)
 
         if settings.succeeded is None:
             raise Misfit("needs `succeeded`, here or in its API, such as: status == 200")
@@ -36,21 +40,19 @@ class Write:
         self._result = replying.value(settings.result or "body", ("result",))
 
     def request(self, values: Values) -> tuple[str, bytes | None]:
-        url, query = self._url(values), self._query(values)
-        pairs = [
-            pair
-            for name, value in query.items()
-            for item in (value if isinstance(value, list) else [value])
-            for pair in (form_fields(item, name) if item is not None else ())
-        ]
+        for source in self._sources:
+            source.check(values)
+        url, pairs = self._url(values), list(query_fields(self._query(values)))
         url += ("&" if "?" in url else "?") + urlencode(pairs) if pairs else ""
         rest = {name: value for name, value in values.args.items() if name not in self._placed}
         body = self._body(values) if self._body else rest
         if body is ABSENT or (self._body is None and not rest and self._settings.method == "DELETE"):
             return url, None
-        return url, canonical(body) if self._settings.encoding == "json" else urlencode(
-            list(form_fields(body))
-        ).encode()
+        if self._settings.encoding == "json":
+            return url, canonical(body)
+        if self._body is None:
+            refuse_empty(rest, "body")
+        return url, urlencode(list(form_fields(body))).encode()
 
     async def execute(self, call: Call) -> Reply:
         settings, values = self._settings, values_of(call)
