@@ -76,6 +76,7 @@ SCHEMAS = {
         2,
     ),
     "ecma": (having({"pattern": r"^(?<first>\p{Lu})[\p{Ll}-]+\k<first>$"}), "Яб-Я", "яб-я"),
+    "script": (having({"pattern": r"^\p{Script=Han}$"}), "字", "a"),
     "keyword_names": (
         having({"properties": {"<<": {"const": "no"}, "$ref": {}, "default": {}}}),
         {"<<": "no"},
@@ -83,7 +84,7 @@ SCHEMAS = {
     ),
     "text": (having({"const": TEXT}), TEXT, TEXT.strip()),
 }
-UNFIT = {"remote": having({"$ref": "urn:elsewhere"}), "script": having({"pattern": r"\p{Script=Han}"})}
+UNFIT = {"remote": having({"$ref": "urn:elsewhere"}), "pattern": having({"pattern": r"\p{Nothing}"})}
 ODD_NAMES = {name: {"type": "object"} for name in ("send mail", "send+mail", "отправить\nactions: {}")}
 
 

@@ -14,7 +14,6 @@ from pydantic import AfterValidator, BaseModel, Field, SecretStr, create_model
 
 from signoff import Action, Call, Inspection, action
 from signoff.actions.definition import Outage
-from signoff.actions.flat_schemas import normal_already
 from signoff.actions.schemas import by_model, by_schema
 from signoff.model.values import canonical, exact, parse, tame
 from signoff.policy.shapes import Shape
@@ -159,19 +158,6 @@ def test_whatever_a_provider_says_has_a_form_that_survives_storage(value):
     kept = tame(value)
     assert repr(exact(kept)) == repr(kept)
     assert canonical(exact(parse(canonical(kept)))) == canonical(kept)
-
-
-def test_the_quick_yes_is_given_only_to_what_the_full_validator_leaves_as_it_is():
-    fields = {
-        "n": {"type": "integer", "minimum": 1},
-        "s": {"type": "string", "pattern": "^a", "maxLength": 2},
-    }
-    schema = {"required": ["n"], "properties": fields}
-    values = [0, 1, 1.0, True, 2**53, None, "a", "b", "abc", "a\0"]
-    sent = [{}, {"s": "a"}, {"n": 1, "other": 1}, *({"n": n, "s": s} for n in values for s in values)]
-    passed, in_full = list(filter(normal_already(schema), sent)), by_schema(schema | {"x-slow": True}, "args")
-    assert passed == list(map(in_full, passed)) == [{"n": 1, "s": "a"}]
-    assert not normal_already({"properties": fields | {"d": {"type": "integer", "default": 1}}})({"n": 1})
 
 
 LEAVES = st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=4)

@@ -40,7 +40,7 @@ PAGES = [
     ("statement", "unwanted"),
     [
         ("from signoff import *", {"temporalio", "sqlalchemy", "fastapi", "cel_expr_python"}),
-        ("from signoff import Gate, AsyncGate", {"httpx", "jsonschema", "cryptography", "structlog"}),
+        ("from signoff import Gate, AsyncGate", {"httpx", "jsonschema_rs", "cryptography", "structlog"}),
         ("import signoff.cli", {"temporalio", "sqlalchemy", "pydantic", "httpx", "rich"}),
     ],
 )

@@ -5,11 +5,11 @@ import re
 from pathlib import Path
 from urllib.parse import unquote
 
-from jsonschema import Draft202012Validator
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from signoff.model.errors import SetupError
+from signoff.model.json_schema import KEYWORDS
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, jsonable
 
 MAX_BYTES = 50 * 2**20
@@ -17,7 +17,7 @@ _ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains"
 _NAMED = ("properties", "patternProperties", "dependentSchemas")
 _LISTED = ("allOf", "anyOf", "oneOf", "prefixItems")
 # Defaults are left to the provider: filled in, they would be sent, and a PATCH would reset fields with them.
-_KEPT = {*Draft202012Validator.VALIDATORS, "then", "else", "description", "minContains", "maxContains"}
+_KEPT = {*KEYWORDS[2020], "then", "else", "description", "minContains", "maxContains"}
 
 
 class Undraftable(Exception):

@@ -1,12 +1,16 @@
 """A policy file with its lines, and the warnings about it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from signoff.actions import schema_checks
+from signoff.actions.schemas import ByModel
 from signoff.config.document import Document, read_file
 from signoff.config.files import load_policy
 from signoff.config.live import Live
+from signoff.model.errors import field_path
 from signoff.model.values import JsonObject
 from signoff.policy.lint import Known, lint
 from signoff.policy.rules import Policy
@@ -34,4 +38,15 @@ class PolicyFile:
         return [
             {"kind": found.kind, "message": str(self.document.error(found.at, found.problem))}
             for found in lint(self.policy, known, live.directory)
-        ]
+        ] + list(_schema_warnings(live))
+
+
+def _schema_warnings(live: Live) -> Iterator[JsonObject]:
+    for name, action in live.actions.items():
+        for key, schema, normalise in (
+            ("args", action.args_schema, action.normalise_args),
+            ("facts", action.facts_schema, action.normalise_facts),
+        ):
+            checked = normalise.claims if isinstance(normalise, ByModel) else schema or {}
+            for kind, at, problem in schema_checks.warnings(checked):
+                yield {"kind": kind, "message": f"action {name}: {field_path(key, *at)}: {problem}"}

@@ -1,27 +1,22 @@
 """A tool's input schema, in any dialect, as JSON Schema 2020-12 that the gate loads and that is no weaker."""
 
 import re
-import sys
-import unicodedata
 from contextlib import suppress
-from functools import cache
-from itertools import groupby
 from typing import Any
 
-from jsonschema import Draft202012Validator
-from jsonschema.exceptions import best_match
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from signoff.model.errors import field_path
+from signoff.model.json_schema import KEYWORDS, Checker
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, tame
 
 _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
 _ONE |= {"unevaluatedItems", "unevaluatedProperties"}
 _NAMED = {"properties", "patternProperties", "dependentSchemas"}
 _LISTED = {"allOf", "anyOf", "oneOf", "prefixItems"}
-_CHECKS = {*Draft202012Validator.VALIDATORS, "minContains", "maxContains"}
+_CHECKS = {*KEYWORDS[2020], "minContains", "maxContains"}
 _NOTES = {"title": str, "description": str, "$comment": str, "examples": list, "default": object}
 _NOTES |= {"deprecated": bool, "readOnly": bool, "writeOnly": bool, "contentEncoding": str}
 _FOR_REFERENCES = {"$schema", "$id", "$anchor", "$defs", "definitions"}
@@ -36,11 +31,10 @@ def translated(schema: JsonObject) -> JsonObject:
 
 
 def objection(schema: JsonObject, args: JsonObject) -> str | None:
-    """Where the schema can't be read, it is left to the tool to judge."""
+    """Where the schema can't be read, it is left to the tool to judge. Formats are left to the gate."""
     with suppress(Exception):
-        checker = Draft202012Validator(translated(schema), registry=Registry())
-        if error := best_match(checker.iter_errors(args)):  # its own message would repeat the value
-            return f"{field_path('args', *error.absolute_path)} doesn't satisfy `{error.validator}`"
+        for problem in Checker(translated(schema), formats=False).problems(args):
+            return f"{field_path('args', *problem.at)} doesn't satisfy `{problem.keyword}`"
     return None
 
 
@@ -135,23 +129,5 @@ def _demand(word: str, value: Json) -> Json:
 
 
 def _pattern(source: str) -> str:
-    """ECMAScript's named groups and Unicode categories, as Python spells them."""
-    spelt, in_class = [], False
-    for token in re.findall(r"\\p\{[A-Z][a-z]?\}|\\k<\w+>|\\.|\(\?<(?=\w)|.", source, re.DOTALL):
-        if token.startswith("\\p{") and (ranges := _category(token[3:-1])):
-            token = ranges if in_class else f"[{ranges}]"
-        elif token.startswith("\\k<"):
-            token = f"(?P={token[3:-1]})"
-        elif token == "(?<" and not in_class:
-            token = "(?P<"
-        elif token in ("[", "]"):
-            in_class = token == "["
-        spelt.append("\\x00" if token == "\0" else token)
-    return "".join(spelt)
-
-
-@cache
-def _category(name: str) -> str:
-    runs = groupby(range(sys.maxunicode + 1), lambda code: unicodedata.category(chr(code)).startswith(name))
-    members = (list(run) for is_member, run in runs if is_member)
-    return "".join(f"\\U{codes[0]:08x}-\\U{codes[-1]:08x}" for codes in members)
+    """A file of actions can't hold a NUL."""
+    return source.replace("\0", "\\x00")
