@@ -49,7 +49,7 @@ def explain(
     body = {name: given.pop(name) for name in ("action", "on_behalf_of", "confidence")}
     body |= {"reason": "A check."}
     body["evidence"] = [read_value(item) if item.lstrip().startswith("{") else item for item in evidence]
-    live = Live(config_or_shop(given.pop("config")))
+    live = Live(config_or_shop(given.pop("config")), clock=float)  # it reads the files once
     fetched = None if facts is None else arguments(facts, (), float)
     with in_minor_units(live.money, body["action"], arguments(whole, pairs), {}) as args:
         found = asyncio.run(check_offline(live, body | {"args": args}, fetched, **given))
