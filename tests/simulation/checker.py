@@ -16,6 +16,12 @@ INSPECTION_SECONDS = 10 + 3 + 20  # from its answer to the claim, and its way ba
 _ADMITTED = ("allowed", "asked", "covered")
 _ATTEMPTS = ("claimed", "retried")
 _AUDITED = ("self_approval", "not_eligible", "digest_mismatch", "already_claimed", "expired")
+_REQUESTED_BY = {
+    "paused": "pause",
+    "resumed": "resume",
+    "absence_set": "go away",
+    "absence_ended": "come back",
+}
 _ROUNDING = 1e-5
 
 
@@ -77,6 +83,7 @@ class _Checker:
                 exchange.actor not in one for one in directories
             ):
                 yield Finding("P4", exchange.proposal, f"{exchange.actor} was let in after being removed")
+        yield from self.changes_to_the_gate()
         yield from self.limits()
         yield from self.resources()
 
@@ -154,12 +161,16 @@ class _Checker:
             and (name == principal or self.may_act_for_lead(name, at))
         }
 
+    def approves(self, exchange, entry):
+        wanted = {"decision": "approve", "digest": entry.state["digest"], "shown": entry.args}
+        return exchange.may_have_counted and wanted.items() <= exchange.said.items()
+
     def meant_it(self, entry, name, at):
         """They approved what they were shown, and weren't told since that they had taken that back."""
         meant = False
         for one in (one for one in self.exchanges[entry.id] if one.actor == name and one.sent_at <= at):
-            if one.said.get("decision") == "approve" and one.may_have_counted:
-                meant |= (one.said["digest"], one.said["shown"]) == (entry.state["digest"], entry.args)
+            if self.approves(one, entry):
+                meant = True
             elif one.verb == "retract" and one.answer == "ok" and one.answered_at <= at:
                 meant = False
         return meant
@@ -323,7 +334,23 @@ class _Checker:
             if event.at < seconds_of(entry.state["expires_at"]) or event.actor != "system":
                 yield "P6", "it expired before its deadline, or in a person's name"
 
+    def changes_to_the_gate(self):
+        for event in (event for event in self.evidence.gate_events if event.type in _REQUESTED_BY):
+            requests = self.by_verb[_REQUESTED_BY[event.type]]
+            if not any(
+                one.sent_at - _ROUNDING <= event.at <= one.answered_at + _ROUNDING for one in requests
+            ):
+                yield Finding(
+                    "P7", None, f"`{event.type}` at {event.at:.3f} undid what had been acknowledged"
+                )
+
     def acknowledged(self, entry):
+        for vote in (event for event in entry.find("voted") if event.data["decision"] == "approve"):
+            sent = (one for one in self.exchanges[entry.id] if one.actor == vote.actor)
+            if not any(self.approves(one, entry) for one in sent):
+                yield "P2", f"an approval of {vote.actor} was counted, though it was for another digest"
+            elif not self.meant_it(entry, vote.actor, vote.at):
+                yield "P7", f"an approval of {vote.actor} was counted after they had taken it back"
         for one in self.exchanges[entry.id]:
             status, what = one.told.get("status"), one.said.get("decision", one.verb)
             if (status in FINAL and status != entry.status) or one.told.get("digest") not in (

@@ -7,32 +7,32 @@ _OF_A_PROCESS = {"crash": 0.001, "freeze": 0.002}
 PLACES = {
     "before a commit": {"fails": 0.01, **_OF_A_PROCESS},
     "after a commit": {"answer lost": 0.02, **_OF_A_PROCESS},
-    "write": {"repeated later": 0.03},
+    "write": {"repeated later": 0.02},
     "before a provider call": {"crash": 0.003, "freeze": 0.005},
     "after a provider call": {"crash": 0.003, "freeze": 0.005},
     "execute": {
         "unreachable": 0.12,
         "refuses": 0.04,
-        "slow to commit": 0.06,
+        "slow to commit": 0.1,
         "slow to reply": 0.04,
         "drops the request": 0.04,
         "commits and drops its reply": 0.06,
     },
     "inspect or lookup": {"unreachable": 0.02, "slow": 0.02},
     "activity": {"runs twice": 0.03, "overlaps its retry": 0.05},
-    "signal": {"lost": 0.02, "answer lost": 0.02, "repeated": 0.03, "overtaken": 0.04},
+    "signal": {"lost": 0.02, "answer lost": 0.02, "repeated": 0.03, "overtaken": 0.08},
     "request": {"answer lost": 0.02},
 }
 # These come by the clock, so many times in a second.
 WEATHER = {
     "policy edited": 0.04,
     "directory edited": 0.04,
-    "files hang": 0.02,
+    "files hang": 0.05,
     "pause": 0.03,
     "clock skew": 0.02,
     "order changed": 0.1,
     "Temporal freezes": 0.005,
-    "workflow lost": 0.03,
+    "workflow lost": 0.1,
     "workflow continues as new": 0.05,
 }
 
@@ -41,9 +41,9 @@ class Faults:
     def __init__(self):
         self.struck, self.is_calm = Counter(), False
 
-    def at(self, place):
-        """The fault that strikes here now, if any."""
-        if fault := None if self.is_calm else self._choose(place):
+    def at(self, place, weight=1):
+        """The fault that strikes here now, if any. `weight` makes one likelier."""
+        if fault := None if self.is_calm else self._choose(place, weight):
             self.struck[f"{place}: {fault}"] += 1
         return fault
 
@@ -63,8 +63,8 @@ class ByDice(Faults):
     def seconds(self, least, most):
         return self._dice.uniform(least, most)
 
-    def _choose(self, place):
-        roll = self._dice.random()
+    def _choose(self, place, weight):
+        roll = self._dice.random() / weight
         for fault, rate in self._rates[place].items():
             if (roll := roll - rate) < 0:
                 return fault
@@ -81,6 +81,6 @@ class AsPlaced(Faults):
     def seconds(self, least, most):
         return most
 
-    def _choose(self, place):
+    def _choose(self, place, weight):
         self.passed.append(place)
         return self.placement.get(len(self.passed) - 1)

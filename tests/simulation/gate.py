@@ -29,6 +29,7 @@ _KEY = SigningKey()
 DATABASE = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
 _ENGINE = sa.create_engine("sqlite://", creator=lambda: DATABASE, poolclass=sa.StaticPool)
 _WITH_A_MONOTONIC_CLOCK = ("activities.clearance", "activities.effects", "desk.door", "ledger.store")
+_RISKIEST_EVENTS = ("claimed", "retried", "not_sent", "retracted", "resumed", "absence_set")
 _configs, _policies = {}, {}
 
 
@@ -84,17 +85,30 @@ class FaultyLedger(Ledger):
         return moment(self._world.loop.time() + self._node.skew)
 
     async def write(self, change):
-        try:
-            return await super().write(change)
-        finally:
-            if self._world.fault_at("write", None):
-                self._node.spawn(self._repeat(change))
+        written = []
 
-    async def _repeat(self, change):
-        await asyncio.sleep(self._world.loop.dice.choice((0.3, 1, 3, 10)))
-        self._world.say(None, "sends an earlier write again")
-        with suppress(Exception):
-            await super().write(change)
+        def watched(writer):
+            answer = change(writer)
+            written.extend(writer.written)
+            self._in_this_commit.extend(writer.written)
+            return answer
+
+        try:
+            return await super().write(watched)
+        finally:
+            if self._fault_at("write", written):
+                self._node.spawn(self._repeat(change, _subject(written)))
+
+    async def _repeat(self, change, proposal_id):
+        for pause in (0.5, 1, 3, 10):
+            await asyncio.sleep(pause * self._world.loop.dice.random())
+            self._world.say(proposal_id, "sends an earlier write again")
+            with suppress(Exception):
+                await super().write(change)
+
+    def _fault_at(self, place, written):
+        matters_most = any(event.type in _RISKIEST_EVENTS for _, event in written)
+        return self._world.fault_at(place, _subject(written), 5 if matters_most else 1)
 
     @contextmanager
     def reading(self):
@@ -105,12 +119,13 @@ class FaultyLedger(Ledger):
 
     @contextmanager
     def _transaction(self):
+        self._in_this_commit = []
         with super()._transaction() as next_writer:
             yield next_writer
-            if fault := self._world.fault_at("before a commit", None):
+            if fault := self._fault_at("before a commit", self._in_this_commit):
                 self._suffer(fault)
                 raise LedgerDown("The transaction was rolled back.")  # as PostgreSQL does to a frozen client
-        if fault := self._world.fault_at("after a commit", None):
+        if fault := self._fault_at("after a commit", self._in_this_commit):
             self._suffer(fault)
             if fault == "answer lost":
                 raise LedgerDown("The connection was lost.")
@@ -123,6 +138,10 @@ class FaultyLedger(Ledger):
 
     def _trace(self, state, event):
         self._world.say(state and state.id, event)
+
+
+def _subject(written):
+    return next((state.id for state, _ in written if state), None)
 
 
 class Node(Process):

@@ -6,15 +6,19 @@ from unittest.mock import AsyncMock, patch
 
 from signoff.activities import clearance
 from signoff.ledger.reader import Resource
-from signoff.lifecycle import claims
+from signoff.lifecycle import claims, effect
 from signoff.model.state import Status
 from signoff.policy import approvers
 
 _unmet, _claim, _recheck = approvers.unmet, claims.claim, clearance.recheck
+_attempted = effect.attempted
 
 
-def _any_claim(state, attempt):
-    return state.claim
+def _as_if_for_the_present_claim(draft, message):
+    """Replies name no claim: each counts for the present one, however often it comes, or else is dropped."""
+    if claimed := draft.state.claim:
+        draft.set(claim=claimed.model_copy(update={"answered": ()}))
+        _attempted(draft, replace(message, attempt=claimed.latest_attempt))
 
 
 def _one_is_enough(state, asks, having, directory):
@@ -42,7 +46,10 @@ def _nothing(*_, **__):
 _NO_CONSTRAINT = {"signoff.ledger.writer._claim_rows": lambda step: ()}
 # For each guard: the promise that the checker must find broken without it, and what stands in for its code.
 GUARDS = {
-    "claim-numbers": ("P5", {"signoff.lifecycle.effect._awaiting": _any_claim, **_NO_CONSTRAINT}),
+    "claim-numbers": (
+        "P5",
+        {"signoff.lifecycle.effect.attempted": _as_if_for_the_present_claim, **_NO_CONSTRAINT},
+    ),
     "idempotent-only": ("P5", {"signoff.lifecycle.effect._why_no_retry": _nothing}),
     "one-permit": ("P5", {"signoff.lifecycle.claims.claim": _another_permit, **_NO_CONSTRAINT}),
     "late-step": ("P9", {"signoff.desk.Desk._correct_the_plan": _nothing}),
@@ -52,10 +59,11 @@ GUARDS = {
     "pause": ("P4", {"signoff.activities.clearance._pause": _nothing}),
     "resource": ("P4", {"signoff.ledger.reader.Reader.resource": _never_busy}),
     "stalled-worker": ("P4", {"signoff.activities.effects._has_stalled": _nothing}),
-    "request-ids": ("P4", {"signoff.ledger.writer.Writer.is_first": lambda writer, sender: True}),
-    "retraction": ("P1", {"signoff.lifecycle.decisions._predates_a_retraction": _nothing}),
+    "request-ids": ("P7", {"signoff.ledger.writer.Writer.is_first": lambda writer, sender: True}),
+    "retraction": ("P7", {"signoff.lifecycle.decisions._predates_a_retraction": _nothing}),
     "quorum": ("P1", {"signoff.policy.approvers.unmet": _one_is_enough}),
     "limit": ("P1", {"signoff.ledger.writer.Writer.reserve": _nothing}),
+    "digest": ("P2", {"signoff.lifecycle.decisions.check_digest": _nothing}),
     "separation": ("P3", {"signoff.policy.approvers.barred": lambda state: frozenset()}),
     "confidence": ("P8", {"signoff.policy.grading.level_of": lambda confidence, thresholds: "silent"}),
     "sweep": ("P6", {"signoff.activities.sweep.Sweep._restart_lost": AsyncMock()}),

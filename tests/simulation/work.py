@@ -13,7 +13,7 @@ _VOTERS = {"lead": 0.7, "lead2": 0.6, "everything": 0.5, "manager": 0.5, "deputy
 _HABITS = {
     ("approve",): 24,
     ("approve", "approve"): 2,
-    ("approve", "retract"): 5,
+    ("approve", "retract"): 7,
     ("approve", "retract", "approve"): 2,
     ("reject",): 1,
     ("revise",): 2,

@@ -87,8 +87,8 @@ class World:
     def say(self, proposal_id, what):
         self.trace.add(self.loop.time(), getattr(OWNER.get(), "name", ""), proposal_id, what)
 
-    def fault_at(self, place, proposal_id):
-        if fault := self.faults.at(place):
+    def fault_at(self, place, proposal_id, weight=1):
+        if fault := self.faults.at(place, weight):
             self.say(proposal_id, f"FAULT, {place}: {fault}")
         return fault
 
