@@ -53,8 +53,8 @@ def main():
             done.append(summary)
             if summary.report:
                 print(summary.report)
-            if summary.promises:
-                print(f"\nFAILED: {', '.join(sorted(summary.promises))}. To see it again: {summary.replay}")
+            if broken := sorted({finding.promise for finding in summary.findings}):
+                print(f"\nFAILED: {', '.join(broken)}. To see it again: {summary.replay}")
                 return 1
             if time.monotonic() - told_at > _PROGRESS_SECONDS:
                 print(f"{len(done):,} runs so far, with no finding", flush=True)

@@ -70,10 +70,11 @@ class _Checker:
         self.kept_policies = {event.data["policy_version"] for event in loaded}
 
     def of_the_gate(self):
-        for key in self.payments.keys() - self.ledger.keys():
+        for key in sorted(self.payments.keys() - self.ledger.keys()):
             yield Finding("P1", key, "it was paid, and the ledger has no such proposal")
-        for key in self.exchanges.keys() - self.ledger.keys() - {None}:
-            yield Finding("P7", key, "it was acknowledged, and the ledger has no such proposal")
+        for one in self.by_verb["propose"]:
+            if one.answer in ("ok", "accepted") and one.proposal not in self.ledger:
+                yield Finding("P7", one.proposal, "it was acknowledged, and the ledger has no such proposal")
         for key in self.evidence.must_succeed:
             if key not in self.ledger or self.ledger[key].status != "succeeded":
                 yield Finding("P6", key, "it was proposed and approved in the calm, and did not succeed")
@@ -367,13 +368,10 @@ class _Checker:
                 and one.actor not in (e.actor for e in entry.find("voted"))
             ):
                 yield "P7", f"the approval of {one.actor} was acknowledged, and is not there"
-            if (
-                one.answer == "accepted"
-                and one.verb != "propose"
-                and entry.id not in self.evidence.lost_workflows
-            ):
-                if not {(one.actor, one.verb), ("system", None)} & set(entry.messages):
-                    yield "P7", f"the {one.verb} of {one.actor} was accepted, and never dealt with"
+            is_owed_a_verdict = one.answer == "accepted" and one.verb != "propose"
+            has_one = {(one.actor, one.verb), ("system", None)} & set(entry.messages)
+            if is_owed_a_verdict and not has_one and entry.id not in self.evidence.lost_workflows:
+                yield "P7", f"the {one.verb} of {one.actor} was accepted, and never dealt with"
 
     def proof(self, entry):
         refusals = {(event.actor, event.data["code"]) for event in entry.find("refused")}

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from signoff.ledger.store import LedgerDown
 from signoff.model.errors import SignoffError
+from signoff.model.state import proposal_id
 from simulation.evidence import Exchange
 
 _PATIENCE_SECONDS = 15
@@ -14,13 +15,13 @@ class Clients:
     def __init__(self, world):
         self._world = world
 
-    async def read(self, proposal_id):
+    async def read(self, id):
         """As the operator, who may read everything."""
         while True:
             api = self._world.loop.dice.choice(self._world.gate.apis)
             try:
                 if api.is_running:
-                    return await api.door.read("operator", proposal_id)
+                    return await api.door.read("operator", id)
             except LedgerDown:
                 pass
             await asyncio.sleep(0.5)
@@ -29,7 +30,7 @@ class Clients:
         def call(door):
             return door.propose(actor, key, body)
 
-        return await self.request(actor, "propose", None, body | {"key": key}, call)
+        return await self.request(actor, "propose", proposal_id("default", actor, key), body, call)
 
     async def send(self, actor, kind, state, body, *, tries=1000):
         """A browser gives its requests no id, as the Python client does. So it is with half of these."""
@@ -40,15 +41,15 @@ class Clients:
         said, has_an_id = body | {"shown": state.request.args}, self._world.loop.dice.random() < 0.5
         return await self.request(actor, kind, state.id, said, call, tries=tries, has_an_id=has_an_id)
 
-    async def request(self, actor, verb, proposal_id, said, call, *, tries=1000, has_an_id=True):
+    async def request(self, actor, verb, about, said, call, *, tries=1000, has_an_id=True):
         """The API's answer, or None if it refused or never gave one."""
         world, loop = self._world, self._world.loop
-        world.evidence.exchanges.append(exchange := Exchange(actor, verb, proposal_id, said, loop.time()))
+        world.evidence.exchanges.append(exchange := Exchange(actor, verb, about, said, loop.time()))
         request_id = str(len(world.evidence.exchanges)) if has_an_id else None
-        world.say(proposal_id, f"{actor} sends {verb} {said.get('decision') or said.get('option') or ''}")
+        world.say(about, f"{actor} sends {verb} {said.get('decision') or said.get('option') or ''}")
         for _ in range(tries):
             try:
-                result = await self._try(actor, request_id, call, proposal_id)
+                result = await self._try(actor, request_id, call, about)
             except SignoffError as refusal:
                 if refusal.code != "unavailable":
                     return self._note(exchange, refusal.code, None)
@@ -60,7 +61,7 @@ class Clients:
             await asyncio.sleep(0.5)
         return None
 
-    async def _try(self, actor, request_id, call, proposal_id):
+    async def _try(self, actor, request_id, call, about):
         world = self._world
         api = world.loop.dice.choice(world.gate.apis)
 
@@ -74,14 +75,13 @@ class Clients:
             raise TimeoutError
         serving = api.spawn(serve())
         await asyncio.wait([serving], timeout=_PATIENCE_SECONDS)
-        if not serving.done() or world.fault_at("request", proposal_id):
+        if not serving.done() or world.fault_at("request", about):
             raise TimeoutError
         return serving.result()
 
     def _note(self, exchange, answer, result):
         exchange.answer, exchange.answered_at = answer, self._world.loop.time()
         if state := getattr(result, "state", None):
-            exchange.proposal = state.id
             exchange.told = {"status": state.status.value, "digest": state.digest}
         self._world.say(exchange.proposal, f"{exchange.actor} is told, of {exchange.verb}: {answer}")
         return result

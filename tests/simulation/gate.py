@@ -102,7 +102,7 @@ class FaultyLedger(Ledger):
     async def _repeat(self, change, proposal_id):
         for pause in (0.5, 1, 3, 10):
             await asyncio.sleep(pause * self._world.loop.dice.random())
-            self._world.say(proposal_id, "sends an earlier write again")
+            self._world.say(proposal_id or "", "sends an earlier write again")
             with suppress(Exception):
                 await super().write(change)
 

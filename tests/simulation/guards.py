@@ -44,29 +44,26 @@ def _nothing(*_, **__):
 
 
 _NO_CONSTRAINT = {"signoff.ledger.writer._claim_rows": lambda step: ()}
-# For each guard: the promise that the checker must find broken without it, and what stands in for its code.
+# For each guard, what stands in for its code.
 GUARDS = {
-    "claim-numbers": (
-        "P5",
-        {"signoff.lifecycle.effect.attempted": _as_if_for_the_present_claim, **_NO_CONSTRAINT},
-    ),
-    "idempotent-only": ("P5", {"signoff.lifecycle.effect._why_no_retry": _nothing}),
-    "one-permit": ("P5", {"signoff.lifecycle.claims.claim": _another_permit, **_NO_CONSTRAINT}),
-    "late-step": ("P9", {"signoff.desk.Desk._correct_the_plan": _nothing}),
-    "current-files": ("P4", {"signoff.config.live.Live.is_current": True}),
-    "present-policy": ("P4", {"signoff.activities.clearance.recheck": _as_on_admission}),
-    "precondition": ("P4", {"signoff.lifecycle.recheck._moved": _nothing}),
-    "pause": ("P4", {"signoff.activities.clearance._pause": _nothing}),
-    "resource": ("P4", {"signoff.ledger.reader.Reader.resource": _never_busy}),
-    "stalled-worker": ("P4", {"signoff.activities.effects._has_stalled": _nothing}),
-    "request-ids": ("P7", {"signoff.ledger.writer.Writer.is_first": lambda writer, sender: True}),
-    "retraction": ("P7", {"signoff.lifecycle.decisions._predates_a_retraction": _nothing}),
-    "quorum": ("P1", {"signoff.policy.approvers.unmet": _one_is_enough}),
-    "limit": ("P1", {"signoff.ledger.writer.Writer.reserve": _nothing}),
-    "digest": ("P2", {"signoff.lifecycle.decisions.check_digest": _nothing}),
-    "separation": ("P3", {"signoff.policy.approvers.barred": lambda state: frozenset()}),
-    "confidence": ("P8", {"signoff.policy.grading.level_of": lambda confidence, thresholds: "silent"}),
-    "sweep": ("P6", {"signoff.activities.sweep.Sweep._restart_lost": AsyncMock()}),
+    "claim-numbers": {"signoff.lifecycle.effect.attempted": _as_if_for_the_present_claim, **_NO_CONSTRAINT},
+    "idempotent-only": {"signoff.lifecycle.effect._why_no_retry": _nothing},
+    "one-permit": {"signoff.lifecycle.claims.claim": _another_permit, **_NO_CONSTRAINT},
+    "late-step": {"signoff.desk.Desk._correct_the_plan": _nothing},
+    "current-files": {"signoff.config.live.Live.is_current": True},
+    "present-policy": {"signoff.activities.clearance.recheck": _as_on_admission},
+    "precondition": {"signoff.lifecycle.recheck._moved": _nothing},
+    "pause": {"signoff.activities.clearance._pause": _nothing},
+    "resource": {"signoff.ledger.reader.Reader.resource": _never_busy},
+    "stalled-worker": {"signoff.activities.effects._has_stalled": _nothing},
+    "request-ids": {"signoff.ledger.writer.Writer.is_first": lambda writer, sender: True},
+    "retraction": {"signoff.lifecycle.decisions._predates_a_retraction": _nothing},
+    "quorum": {"signoff.policy.approvers.unmet": _one_is_enough},
+    "limit": {"signoff.ledger.writer.Writer.reserve": _nothing},
+    "digest": {"signoff.lifecycle.decisions.check_digest": _nothing},
+    "separation": {"signoff.policy.approvers.barred": lambda state: frozenset()},
+    "confidence": {"signoff.policy.grading.level_of": lambda confidence, thresholds: "silent"},
+    "sweep": {"signoff.activities.sweep.Sweep._restart_lost": AsyncMock()},
 }
 
 
@@ -74,6 +71,6 @@ GUARDS = {
 def without(guard):
     """`patch` fails if the guard's code has been renamed."""
     with ExitStack() as patched:
-        for name, stand_in in GUARDS[guard][1].items() if guard else ():
+        for name, stand_in in GUARDS[guard].items() if guard else ():
             patched.enter_context(patch(name, stand_in))
         yield

@@ -28,7 +28,7 @@ class Summary:
     endings: Counter
     events: Counter
     struck: Counter
-    promises: frozenset
+    findings: list[checker.Finding]
     report: str
 
 
@@ -95,6 +95,6 @@ def _summary(result, replay, guard_off, whole_trace):
         endings=Counter(entry.status for entry in ledger),
         events=Counter(event.type for entry in ledger for event in entry.events),
         struck=result.struck,
-        promises=frozenset(finding.promise for finding in findings),
+        findings=findings,
         report="\n".join(lines),
     )

@@ -46,8 +46,9 @@ class Work:
 
     def _a_call(self, number):
         dice = self._dice
-        shared = f"{dice.choice(('shared', 'unversioned'))}-{len(self.orders) // 25}"
-        self.orders.append(order := shared if dice.random() < 0.3 else f"order-{number}")
+        # Where an order has versions, the precondition stops most second payments, and so hides their cause.
+        which = f"shared-{len(self.orders) // 25}" if dice.random() < 0.3 else number
+        self.orders.append(order := f"{dice.choice(('versioned', 'unversioned'))}-{which}")
         (rule,) = dice.choices(list(_RULES), list(_RULES.values()))
         customer = f"customer-{len(self.orders) // 40}"
         args = {"order": order, "customer": customer, "amount": dice.randint(100, 600), "rule": rule}
@@ -165,7 +166,7 @@ class Orderly(Work):
     """The lead approves what is asked, and nobody does anything else."""
 
     async def story(self, number, action="blind"):
-        args = {"order": f"plain-{number}", "customer": "customer", "amount": 100, "rule": "one"}
+        args = {"order": f"unversioned-plain-{number}", "customer": "customer", "amount": 100, "rule": "one"}
         return await self.propose(
             "agent", f"plain-{number}", {"action": action, "args": args, "reason": "Late"}
         )

@@ -256,6 +256,69 @@ def test_a_broken_or_missing_file_leaves_the_last_good_one_in_force(folder):
     assert ((live.policy.version, live.directory), len(live.problems)) == (before, 2)
 
 
+class Followed:
+    """The files of a process, under a clock that the test moves."""
+
+    def __init__(self, folder):
+        self.now = 0
+        self.live = Live(folder / "signoff.yaml", clock=lambda: self.now)
+
+    def is_current_after(self, seconds, *, polling=True):
+        for _ in range(2 * seconds):
+            self.now += 0.5
+            if polling:
+                self.live.poll()
+        return self.live.is_current
+
+
+def test_a_process_that_has_not_looked_at_its_files_for_five_seconds_is_out_of_date(folder):
+    process = Followed(folder)
+    assert process.is_current_after(5, polling=False)
+    assert not process.is_current_after(1, polling=False)
+    assert process.is_current_after(1)
+
+
+@pytest.mark.parametrize("name", ["signoff.yaml", "policy.yaml"])
+def test_a_process_is_out_of_date_while_a_file_is_gone(folder, name):
+    process = Followed(folder)
+    (folder / name).rename(folder / "elsewhere")
+    assert not process.is_current_after(6)
+    (folder / "elsewhere").rename(folder / name)
+    assert process.is_current_after(1)
+
+
+@pytest.mark.parametrize(
+    ("name", "old", "new"),
+    [
+        ("signoff.yaml", "people:", "peple:"),
+        ("signoff.yaml", "policy.yaml", "polcy.yaml"),
+        ("policy.yaml", "allow", "alow"),
+    ],
+)
+def test_a_broken_edit_leaves_a_process_current(folder, name, old, new):
+    process = Followed(folder)
+    edit(folder / name, old, new)
+    assert (process.is_current_after(20), len(process.live.problems)) == (True, 1)
+
+
+def test_a_file_that_broke_while_a_process_was_not_looking_leaves_it_out_of_date(folder):
+    process = Followed(folder)
+    process.is_current_after(10, polling=False)  # a stricter policy may have come and gone meanwhile
+    edit(folder / "policy.yaml", "allow", "alow")
+    assert not process.is_current_after(20)
+    edit(folder / "policy.yaml", "alow", "allow")
+    assert process.is_current_after(1)
+
+
+def test_a_file_that_never_stays_the_same_leaves_a_process_out_of_date(folder):
+    process = Followed(folder)
+    for number in range(12):
+        (folder / "policy.yaml").write_text(f"[] # {number}")
+        process.now += 0.5
+        process.live.poll()
+    assert not process.live.is_current
+
+
 def test_a_role_that_nobody_holds_can_be_declared(folder):
     edit(folder / "signoff.yaml", "roles: [support_lead]", "roles: []")
     assert check().exit_code == 1

@@ -166,6 +166,7 @@ TAMPERING = {
     "the time of its end": changed("proposals", "state", '"ended_at":"2', '"ended_at":"1'),
     "its door": changed("proposals", "state", '"agent","door":null', '"agent","door":"inbox"'),
     "a late success": changed("proposals", "state", '"late_success":false', '"late_success":true'),
+    "the number of attempts": changed("proposals", "state", '"attempts":1', '"attempts":2'),
     "a result in the state": changed("proposals", "state", "first", "second"),
     "a quorum in the state": changed("proposals", "state", '"quorum":1', '"quorum":0'),
     "a status everywhere": changed("proposals", "state", "succeeded", "failed")

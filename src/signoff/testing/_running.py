@@ -39,6 +39,7 @@ _MOST_ROUNDS = 3  # at one moment, so that a provider that never answers clearly
 
 class Running:
     url: str
+    door: Door
 
     def __init__(self, live: Live, state: Path, now: datetime) -> None:
         self.now, self._secret = now, secrets.token_hex(16)
@@ -56,7 +57,8 @@ class Running:
         self = cls(live, state, now)
         stack.callback(self.desk.ledger.close)
         self.desk.ledger.prepare(live.settings.deployment)
-        app = create_app(Door(self.desk, key, "http"), bytes, self._owner)
+        self.door = Door(self.desk, key, "http")
+        app = create_app(self.door, bytes, self._owner)
         app.middleware("http")(self._after_a_resume)
         self.url = await stack.enter_async_context(serving(app, stack.enter_context(listen(0))))
         return self
