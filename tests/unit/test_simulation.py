@@ -17,7 +17,7 @@ from simulation.guards import GUARDS
 WITHOUT = {
     "claim-numbers": ("P5", "the provider paid 2 times", 0),
     "idempotent-only": ("P5", "the provider paid 2 times", 0),
-    "one-permit": ("P5", "it had two permits", 0),
+    "one-permit": ("P5", "it had two permits", 1),
     "late-step": ("P9", "which its tries contradict", 0),
     "current-files": ("P4", "", 0),
     "present-policy": ("P4", "the policy at the last check did not let it run", 0),
