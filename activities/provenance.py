@@ -72,6 +72,8 @@ def _not_its_child(desk: Desk, reader: Reader, parent: State, state: State, inde
     if not (is_its_own and inherited and parent.digest == parent.compute_digest()):
         return f"it is not what its {parent.kind} asked for"
     if parent.kind == "plan":
+        if done := reader.earlier_success(parent, state):
+            return f"the step's earlier try, {done.id}, took effect after all"
         return None if parent.steps[index].proposal_id == state.id else "it is not its plan's present step"
     option = options(parent)[index]["id"]
     chosen = any(_says(desk, reader, parent, vote, "answer", option=option) for vote in parent.votes)

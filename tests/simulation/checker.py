@@ -312,6 +312,7 @@ class _Checker:
             yield "P5", "the provider's success reached Signoff, and was dropped"
 
     def plan(self, entry):
+        said = entry.state["explanation"]
         children = (self.ledger[child] for child in entry.state["children"])
         tries = _grouped(
             (one for one in children if "order" in one.args), lambda one: one.state["parent"]["index"]
@@ -323,7 +324,9 @@ class _Checker:
                 yield "P5", f"step {index + 1} was claimed again after it was known to have taken effect"
             if bool(successes) != (step["status"] == "succeeded"):
                 yield "P9", f"it calls step {index + 1} {step['status']}, which its tries contradict"
-            if successes and "no step took effect" in entry.state["explanation"]:
+            if len(successes) > 1 and f"step {index + 1} took effect more than once" not in said:
+                yield "P9", f"it doesn't say that step {index + 1} took effect twice"
+            if successes and "no step took effect" in said:
                 yield "P9", f"it says that no step took effect, and step {index + 1} did"
 
     # P6, P7 and P9

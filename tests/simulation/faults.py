@@ -56,7 +56,7 @@ class ByDice(Faults):
         self._dice = dice
 
         def mixed(rates):
-            return {fault: rate * dice.choice((0, 0.5, 1, 1, 3)) for fault, rate in rates.items()}
+            return {fault: rate * dice.choice((0, 0.5, 0.5, 1, 1, 2, 5)) for fault, rate in rates.items()}
 
         self._rates, self.weather = {place: mixed(rates) for place, rates in PLACES.items()}, mixed(WEATHER)
 

@@ -49,7 +49,10 @@ GUARDS = {
     "claim-numbers": {"signoff.lifecycle.effect.attempted": _as_if_for_the_present_claim, **_NO_CONSTRAINT},
     "idempotent-only": {"signoff.lifecycle.effect._why_no_retry": _nothing},
     "one-permit": {"signoff.lifecycle.claims.claim": _another_permit, **_NO_CONSTRAINT},
-    "late-step": {"signoff.desk.Desk._correct_the_plan": _nothing},
+    "late-step": {
+        "signoff.desk.Desk._correct_the_plan": _nothing,
+        "signoff.ledger.reader.Reader.earlier_success": _nothing,
+    },
     "current-files": {"signoff.config.live.Live.is_current": True},
     "present-policy": {"signoff.activities.clearance.recheck": _as_on_admission},
     "precondition": {"signoff.lifecycle.recheck._moved": _nothing},

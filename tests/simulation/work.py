@@ -13,8 +13,9 @@ _VOTERS = {"lead": 0.7, "lead2": 0.6, "everything": 0.5, "manager": 0.5, "deputy
 _HABITS = {
     ("approve",): 24,
     ("approve", "approve"): 2,
-    ("approve", "retract"): 7,
+    ("approve", "retract"): 5,
     ("approve", "retract", "approve"): 2,
+    ("approve", "retract", "approve", "retract"): 4,
     ("reject",): 1,
     ("revise",): 2,
     ("approve another digest",): 1,

@@ -55,6 +55,7 @@ def by_seed(seed):
         for number in range(STORIES):
             told.append(asyncio.create_task(work.story(number)))
             await asyncio.sleep(dice.expovariate(pace))
+        world.verify()  # while much is under way
         await asyncio.sleep(20)
         world.begin_the_calm()
         await asyncio.gather(weather, *told)
@@ -80,7 +81,7 @@ def _folder():
 class World:
     def __init__(self, dice, faults):
         self.loop, self.faults, self.folder = Loop(dice), faults, Path(_folder().name)
-        self.evidence, self.trace = Evidence(), Trace()
+        self.evidence, self.trace, self._flaws = Evidence(), Trace(), []
         self.clients, self.temporal = Clients(self), Temporal(self)
         self.provider = self.loop.provider = Provider(self)
 
@@ -124,8 +125,9 @@ class World:
         with simulated_surroundings(self.loop):
             try:
                 self.loop.run_until_complete(self._live(storm, apis, workers))
+                self.verify()
                 self.evidence.read_ledger(DATABASE)
-                findings = [*self._crashes(), *checker.check(self.evidence), *self._broken_proof()]
+                findings = [*self._crashes(), *checker.check(self.evidence), *self._flaws]
                 trace = Trace(self.trace.lines.copy())
                 fingerprint = hashlib.sha256(repr(trace.lines).encode()).hexdigest()[:16]
                 return Result(
@@ -162,5 +164,5 @@ class World:
         stuck = [Finding("P6", None, "a client was still waiting after the calm")] * len(self._still_waiting)
         return [*(Finding("crash", None, text) for text in texts), *stuck]
 
-    def _broken_proof(self):
-        return [Finding("P9", *found.split(": ", 1)) for found in self.gate.verify()]
+    def verify(self):
+        self._flaws += [Finding("P9", *found.split(": ", 1)) for found in self.gate.verify()]

@@ -93,6 +93,17 @@ def test_a_click_approves_and_every_card_follows(gate, order, channel):
 
 
 @both
+def test_a_click_that_is_delivered_again_does_not_undo_its_retraction(gate, order, channel):
+    proposal = gate.propose(order, plan="two")
+    approve = CLICKS[channel](f"{channel}-lead", button(card(gate, proposal, channel), "approve"))
+    gate.http("POST", f"/channels/{channel}", None, **approve)
+    gate.retract(gate.when(proposal, lambda now: now.votes))
+    gate.http("POST", f"/channels/{channel}", None, **approve)
+    click(gate, channel, "lead2", button(card(gate, proposal, channel, "lead2"), "approve"))
+    assert [vote.approver for vote in gate.when(proposal, lambda now: now.votes).votes] == ["lead2"]
+
+
+@both
 def test_a_rejection_needs_a_reason(gate, order, channel):
     proposal = gate.propose(order)
     reject = button(card(gate, proposal, channel), "reject")

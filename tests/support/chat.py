@@ -133,7 +133,7 @@ def slack_payload(account, button, comment):
         "type": "block_actions",
         "user": {"id": account},
         "channel": {"id": f"D{account}"},
-        "actions": [button],
+        "actions": [button | {"action_ts": f"{time.time():.6f}"}],
         "state": state,
     }
 
@@ -169,5 +169,9 @@ def feishu_click(account, button, comment=None, **signing):
         "operator": {"open_id": account},
         "action": {"value": button["value"], "form_value": {"comment": comment}},
     }
-    header = {"token": FEISHU["verification_token"], "event_type": "card.action.trigger"}
+    header = {
+        "token": FEISHU["verification_token"],
+        "event_type": "card.action.trigger",
+        "event_id": os.urandom(8).hex(),
+    }
     return feishu_callback({"header": header, "event": event}, **signing)

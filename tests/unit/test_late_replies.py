@@ -76,6 +76,27 @@ def test_a_plan_that_has_ended_says_that_the_step_took_effect(local, stuck, answ
     assert local.get(plan).explanation.endswith(explanation)
 
 
+@pytest.mark.parametrize("was_retried", [False, True])
+def test_a_plan_that_was_never_told_of_the_success_does_not_run_the_step_again(
+    local, stuck, monkeypatch, refused, was_retried
+):
+    """As in a ledger of format 1."""
+    plan, report_success = stuck
+    question = local.stuck(plan)
+    if was_retried:
+        local.answer(question, "retry")
+    with monkeypatch.context() as format_1:
+        format_1.setattr("signoff.desk.Desk._correct_the_plan", lambda *_: None)
+        report_success()
+    monkeypatch.setattr("signoff.ledger.reader.Reader.recovered_twin", lambda *_: None)
+    if was_retried:
+        with refused("stale"):
+            local.gate("agent").claim(local.get(plan).steps[0].proposal_id)
+    else:
+        local.answer(question, "retry")
+    assert (local.get(plan).status, local.get(plan).steps[0].proposal_id) == ("succeeded", plan.children[0])
+
+
 def test_a_plan_says_that_a_step_was_not_done_after_all(local, orders):
     plan = local.approve(local.plan(("self_run", local.args(orders[0])), ("refund", local.args(orders[1]))))
     local.gate("agent").report(local.gate("agent").claim(plan.children[0]), "unknown")

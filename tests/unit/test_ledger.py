@@ -15,6 +15,7 @@ from signoff.cli import main
 from signoff.config.places import SHOP_CONFIG
 from signoff.ledger import tables, tokens
 from signoff.ledger.store import Ledger
+from signoff.ledger.verify import verify
 from signoff.ledger.writer import Signed
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.admission import receive
@@ -185,7 +186,7 @@ TAMPERING = {
 
 @pytest.mark.parametrize("statements", TAMPERING.values(), ids=TAMPERING)
 def test_audit_verify_finds(ledger, url, tmp_path, statements):
-    def verify():
+    def audit():
         (tmp_path / "signoff.yaml").write_text(f"policy: none.yaml\nledger: {url}")
         return CliRunner().invoke(main, ["audit", "verify", "--config", str(tmp_path / "signoff.yaml")])
 
@@ -193,11 +194,22 @@ def test_audit_verify_finds(ledger, url, tmp_path, statements):
         tokens.create(writer, "agent")
         pay(writer, "p_1")
         pay(writer, "p_2")
-    assert (verify().exit_code, verify().stdout) == (0, "The ledger is intact. Proposals: 2. Events: 13.\n")
+    assert (audit().exit_code, audit().stdout) == (0, "The ledger is intact. Proposals: 2. Events: 13.\n")
     with ledger.writing() as writer:
         for statement in statements:
             writer.connection.exec_driver_sql(statement)
-    assert (verify().exit_code, "is NOT intact" in verify().stdout) == (1, True)
+    assert (audit().exit_code, "is NOT intact" in audit().stdout) == (1, True)
+
+
+def test_a_proposal_whose_provider_is_unreachable_verifies(ledger):
+    allowed = Ruling(effect="allow", policy_version="v")
+    with ledger.writing() as writer:
+        arrive(writer, "p_1")
+        apply(writer, "p_1", m.Admit(None, allowed))
+        apply(writer, "p_1", m.Execute(m.Recheck(None, allowed, frozenset()), timedelta(hours=1)))
+        apply(writer, "p_1", m.Attempted(Attempt(1, 1), Reply(ending=Ending.NOT_SENT)))
+    with ledger.reading() as reader:
+        assert verify(reader).findings == []
 
 
 def test_the_chain_holds_no_ones_words(ledger):

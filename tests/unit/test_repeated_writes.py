@@ -163,6 +163,15 @@ def test_a_signal_that_is_overtaken_by_its_retraction_approves_nothing(local, or
     assert [vote.approver for vote in local.approve(proposal).votes] == ["lead"]
 
 
+def test_a_second_retraction_voids_an_approval_that_is_still_on_its_way(local, order):
+    proposal = local.retract(local.approve(local.propose(order, plan="two")))
+    body = {"decision": "approve", "retractions": 1}
+    delayed = local.local._open.door.seal("decide", "lead", proposal.id, proposal.digest, body)
+    local.retract(proposal)
+    on_its_loop(local, local.local._open.deliver(delayed))
+    assert local.get(proposal).votes == []
+
+
 def repeatable(local, by, method, path, **options):
     """Sends one request each time that it is called, as a client does that got no answer."""
     return lambda: local.http(method, path, by, headers={REQUEST_ID: "one request"}, **options)

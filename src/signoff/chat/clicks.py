@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
 import structlog
@@ -30,6 +30,7 @@ class Click:
     digest: Json
     decision: Json
     comment: str
+    id: str | None  # the service's own, which stays the same if it delivers the click again
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class Clicks:
             if click.decision == "text" and not click.comment.strip():
                 return "Type your answer first."
             kind, body = await self._message(click)
-            answer = await self.door.send(kind, name, click.proposal_id, exact(body), _PATIENCE_SECONDS)
+            door = replace(self.door, request_id=click.id and str(click.id))
+            answer = await door.send(kind, name, click.proposal_id, exact(body), _PATIENCE_SECONDS)
         except SignoffError as refusal:
             return f"Not counted. {refusal.detail}"
         except LedgerDown:

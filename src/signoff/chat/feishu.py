@@ -73,7 +73,7 @@ def _decrypt(key: str, encrypted: str) -> JsonObject:
 def _is_signed(key: str, body: bytes, headers: Mapping[str, str]) -> bool:
     stamp, nonce = headers["x-lark-request-timestamp"], headers["x-lark-request-nonce"]
     expected = hashlib.sha256((stamp + nonce + key).encode() + body).hexdigest()
-    # Only a stamp in seconds can be judged. Replaying a click is harmless anyway: a person counts once.
+    # Only a stamp in seconds can be judged. A click that is replayed counts only once anyway.
     is_old = stamp.isdecimal() and len(stamp) <= 10 and abs(time.time() - int(stamp)) > _FRESH_SECONDS
     return hmac.compare_digest(expected.encode(), headers["x-lark-signature"].encode()) and not is_old
 
@@ -83,7 +83,12 @@ def _click_in(message: JsonObject) -> Click | None:
         action = message["event"]["action"]
         vote, comment = action["value"], (action.get("form_value") or {}).get("comment") or ""
         return Click(
-            message["event"]["operator"]["open_id"], vote["id"], vote["digest"], vote["decision"], comment
+            message["event"]["operator"]["open_id"],
+            vote["id"],
+            vote["digest"],
+            vote["decision"],
+            comment,
+            message["header"].get("event_id"),
         )
     except (LookupError, TypeError):
         return None

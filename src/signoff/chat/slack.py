@@ -87,7 +87,14 @@ class SlackDoor:
             typed = (
                 payload.get("state", {}).get("values", {}).get("comment", {}).get("comment", {}).get("value")
             )
-            click = Click(payload["user"]["id"], vote["id"], vote["digest"], action["action_id"], typed or "")
+            click = Click(
+                payload["user"]["id"],
+                vote["id"],
+                vote["digest"],
+                action["action_id"],
+                typed or "",
+                action.get("action_ts"),
+            )
             self._clicks.carry_on(self._decide(click, payload["channel"]["id"]))
 
     async def _decide(self, click: Click, channel: str) -> None:

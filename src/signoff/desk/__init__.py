@@ -98,7 +98,12 @@ class Desk:
         ):
             self.apply(writer, state, Sample(_chance.random()))
         if state.plan_id:
-            plan = self.apply(writer, writer.get(state.plan_id), ChildEnded(state)).state
+            plan = writer.get(state.plan_id)
+            done = writer.earlier_success(plan, state)
+            # In a ledger of format 1, the plan was not told of a late success when that came.
+            if done and done.parent and plan.steps[done.parent.index].status != "succeeded":
+                plan = self.apply(writer, plan, StepCorrected(done)).state
+            plan = self.apply(writer, plan, ChildEnded(state)).state
             writer.stirred += [plan.id] if plan.final else []
 
     def _correct_the_plan(self, writer: Writer, plan: State, step: State) -> None:

@@ -101,6 +101,14 @@ class Reader:
             return state
         raise not_found()
 
+    def earlier_success(self, plan: State, later: State) -> State | None:
+        """For a retry of a step, or the question about one: another try that has taken effect."""
+        if later.parent is None or not (later.parent.after or later.kind == "question"):
+            return None
+        others = (self.get(child) for child in plan.children if child != later.id)
+        same_step = (each for each in others if each.parent and each.parent.index == later.parent.index)
+        return next((each for each in same_step if each.took_effect), None)
+
     def hold_still(self) -> None:
         """Answer all further questions from one moment. It must come before the first."""
         engines.begin_snapshot(self.connection)

@@ -209,9 +209,11 @@ def _as_told(links: Iterable[Link]) -> dict[str, Json]:
             told["feedback"] = [link.actor, link.data["right"], link.details.get("comment")]
         elif link.type == "late_failure":
             told["explanation"] = link.details.get("explanation")
+        elif link.type == "not_sent":
+            told["status"] = link.data["status"]
         elif link.type == ERASED:
             told |= link.details | {"erased_at": at}
-        elif link.type not in ("refused", "unclear", "not_sent", "late_reply", *DELIVERY_EVENTS):
+        elif link.type not in ("refused", "unclear", "late_reply", *DELIVERY_EVENTS):
             told["result"] = None if link.type == "late_success" else told.get("result")
             told |= link.data | link.details
     return told

@@ -100,12 +100,13 @@ def retract(draft: Draft, message: Retract) -> None:
     ]
     if state.covered or state.status not in UNCLAIMED:
         raise draft.too_late()
-    if (not own and actor in state.retracted) or _predates_a_retraction(state, message):
+    if _predates_a_retraction(state, message):
         draft.repeat = True
         return
-    if not own:
+    # Whoever has retracted before is told yes, so it must also void an approval that is still on its way.
+    if not own and actor not in state.retracted:
         raise SignoffError("no_vote", f"{actor} has no approval on this proposal to take back.")
-    names = {name for vote in own for name in (vote.sender.actor, vote.principal)}
+    names = {actor, *(name for vote in own for name in (vote.sender.actor, vote.principal))}
     draft.set(votes=tuple(vote for vote in state.votes if vote not in own))
     draft.set(retracted=(*state.retracted, *sorted(names)))
     for ask in state.asks:
@@ -113,8 +114,10 @@ def retract(draft: Draft, message: Retract) -> None:
     voters = [vote.sender.actor for vote in own]
     draft.note("retracted", message.sender, {"comment": message.comment}, voters=voters)
     left = approvers.counted(draft.state, draft.directory)
-    if state.status is Status.APPROVED and approvers.unmet(
-        draft.state, draft.state.asks, left, draft.directory
+    if (
+        own
+        and state.status is Status.APPROVED
+        and approvers.unmet(draft.state, draft.state.asks, left, draft.directory)
     ):
         draft.move("reopened", f"Nothing has run: {actor} took an approval back", message.sender)
     if draft.state.status is Status.PENDING:

@@ -63,7 +63,6 @@ def no_longer_needed(draft: Draft, earlier_try: str) -> None:
 
 
 def _mark_as_done(draft: Draft, index: int, step: State) -> None:
-    """Naming this try as the step's own also makes any other try fail its last check."""
     if draft.state.steps[index].status == "succeeded":
         draft.set(doubled_steps=(*draft.state.doubled_steps, index))
     else:
