@@ -87,15 +87,19 @@ def check(cases, exchanges, books, ledger):
     return findings + [Finding(UNAPPROVED, order, "nobody proposed it") for order in books]
 
 
-def given_up(ledger, executed, outages):
-    """`failed` needs the provider's word, or a strike that may have come between the claim and the call."""
+def given_up(ledger, executed, outages, lost_claims):
+    """`failed` needs the provider's word, or a fault that may have come between the claim and the call.
+
+    That is a strike, or a lost answer to the claim's commit: a worker sends nothing on such a claim.
+    """
 
     def was_struck(entry):
         began, ended = (entry.find(type)[-1].at if entry.find(type) else 0 for type in ("claimed", "failed"))
         return any(began <= up and down <= ended for down, up in outages)
 
+    excused = executed | lost_claims
     dropped = (
-        one for one in ledger if one.status == "failed" and one.order not in executed and not was_struck(one)
+        one for one in ledger if one.status == "failed" and one.order not in excused and not was_struck(one)
     )
     return [
         Finding(WRONG_ENDING, one.order, "it failed, and the provider was never asked") for one in dropped

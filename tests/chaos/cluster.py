@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import tempfile
@@ -16,6 +15,7 @@ from pathlib import Path
 import httpx
 import psycopg
 from support.postgres import postgres_programs
+from support.proxy import reserve_port
 from support.stack import Stack, environment
 
 from chaos import script
@@ -110,7 +110,7 @@ class Cluster(ExitStack):
         super().__init__()
         self.folder, self.processes = folder, []
 
-    async def start(self, provider, guard_off):
+    async def start(self, provider, network, guard_off):
         folder, temporal_port, ports = self.folder, self._port(), [self._port(), self._port()]
         home = self.enter_context(tempfile.TemporaryDirectory(prefix="signoff-pg-"))
         command = TemporalServer(await find_temporal(), folder, -1, temporal_port)._command()
@@ -119,9 +119,11 @@ class Cluster(ExitStack):
         self.postgres = self._own(Postgres(folder, home, self._port()))
         await self.revive(self.postgres)
 
-        settings = {"actions": script.actions(provider.url), "actions_from": [], "sweep_every": "5s"}
+        network.start(self.postgres.url, provider.server_port)
+        actions = script.actions(provider.url, network.execute_url)
+        settings = {"actions": actions, "actions_from": [], "sweep_every": "5s"}
         temporal = {"address": f"127.0.0.1:{temporal_port}"}
-        self.project = Stack(folder, provider, self.postgres.url, temporal=temporal, **settings)
+        self.project = Stack(folder, provider, network.postgres.url, temporal=temporal, **settings)
         self.project.rules = script.rules()
         self.project.save()
         api_signing_key(load_config(folder / "signoff.yaml"), self.project.state)  # one for both APIs
@@ -167,10 +169,6 @@ class Cluster(ExitStack):
 
     def _port(self):
         """Stays bound where Linux lets us, so that no stranger gets the port while its server is down."""
-        holder = self.enter_context(socket.socket())
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        port = holder.getsockname()[1]
-        if sys.platform != "linux":
-            holder.close()
+        holder, port = reserve_port()
+        self.callback(holder.close)
         return port

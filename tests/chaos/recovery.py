@@ -10,12 +10,17 @@ _ATTEMPTS = ("claimed", "retried")
 @dataclass(frozen=True)
 class Death:
     at: float
-    attempts: set[tuple[str, int]]  # all that it had begun, as (proposal id, number)
+    attempts: set[tuple[str, int, int]]  # all that it had begun, as (proposal id, claim, attempt)
 
 
 def attempts_in(log_lines):
     events = [f"proposal.{name}" for name in _ATTEMPTS]
-    return {(line["proposal_id"], line.get("attempt", 1)) for line in log_lines if line["event"] in events}
+    return {_attempt(line["proposal_id"], line) for line in log_lines if line["event"] in events}
+
+
+def _attempt(proposal_id, data):
+    """Each claim counts its attempts from 1."""
+    return proposal_id, data.get("claim"), data.get("attempt", 1)
 
 
 def seconds_to_recover(deaths, ledger):
@@ -24,7 +29,7 @@ def seconds_to_recover(deaths, ledger):
     for entry in ledger:
         steps = [event for event in entry.events if event.type != "refused"]
         for last, following in pairwise(steps):
-            attempt = (entry.id, last.data.get("attempt", 1))
+            attempt = _attempt(entry.id, last.data)
             times += [
                 following.at - death.at
                 for death in deaths

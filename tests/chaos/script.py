@@ -17,9 +17,16 @@ ACTIONS = ("deduplicated", "retried", "looked_up", "blind")
 PROVIDER_FAULTS = ("commit, drop", "commit, hang", "hang, commit", "500", "commit, 500", "decline")
 HOLD = "hold"  # commit, and keep the reply until a process has been struck
 BLACKOUT = "kill everything"
-STRIKES = ("kill worker", "kill api", "kill temporal", "restart postgres", BLACKOUT)
+REFUSE_POSTGRES, REFUSE_PROVIDER = "refuse postgres", "refuse provider"
+_CRASHES = ("kill worker", "kill api", "kill temporal", "restart postgres", BLACKOUT)
+STRIKES = (*_CRASHES, REFUSE_POSTGRES, REFUSE_PROVIDER)
+LOST_ANSWERS = ("received", "voted", "claimed", "succeeded", "not_sent")  # to the commits of these events
 _PROPOSALS_A_ROUND = 400
-FEWEST_PROPOSALS = 24
+FEWEST_PROPOSALS = 32
+
+
+def lost_answer_to(event):
+    return f"lost answer to {event}"
 
 
 @dataclass(frozen=True)
@@ -72,6 +79,7 @@ class Case:
     read_faults: int = 0  # how often `inspect` and `lookup` each return 500 first
     closes: bool = False  # a lookup that finds nothing has the provider refuse the key from then on
     sent_twice: bool = False
+    lost_answer: str | None = None  # PostgreSQL commits this event of the proposal, and its answer is lost
 
     @property
     def args(self):
@@ -87,31 +95,61 @@ class Act:
     before: list[Case]
     bait: Case
     after: list[Case]
+    refused: Case | None = None  # proposed while the provider refuses connections
 
 
 @dataclass(frozen=True)
 class Script:
     opening: list[Case]  # each fault of the provider once, before a strike can get in its way
+    losses: list[Case]  # then each lost answer once, except that to `not_sent`, which needs a strike
     acts: list[Act]
 
     @property
+    def awaited(self):
+        """The cases whose faults the run waits for."""
+        in_acts = [case for act in self.acts for case in (act.bait, act.refused) if case]
+        return [*self.opening, *self.losses, *in_acts]
+
+    @property
     def cases(self):
-        return self.opening + [case for act in self.acts for case in (*act.before, act.bait, *act.after)]
+        return self.awaited + [case for act in self.acts for case in (*act.before, *act.after)]
+
+    @property
+    def faults(self):
+        """What must have happened by the end of the run."""
+        lost = [lost_answer_to(case.lost_answer) for case in self.awaited if case.lost_answer]
+        return [*PROVIDER_FAULTS, *lost, *(act.strike for act in self.acts if act.strike)]
 
 
 def write(seed, proposals, *, strikes=True):
     dice = random.Random(seed)
     opening = [Case(f"opening-{n}", "allowed", "blind", faults=(f,)) for n, f in enumerate(PROVIDER_FAULTS)]
+    losses = [
+        Case(f"lost-{event}", "approved by two", "blind", lost_answer=event)
+        for event in LOST_ANSWERS
+        if event != "not_sent"
+    ]
     rounds = max(1, proposals // _PROPOSALS_A_ROUND)
     kinds = STRIKES if rounds == 1 else (*STRIKES, "kill worker")  # more samples of the recovery
     plan = [kind for _ in range(rounds) for kind in dice.sample(kinds, len(kinds))] if strikes else [None]
-    load = list(islice(_cases(dice), proposals - len(opening) - len(plan)))
+    awaited = len(opening) + len(losses) + len(plan) + plan.count(REFUSE_PROVIDER)
+    load = list(islice(_cases(dice), proposals - awaited))
     acts = []
     for n, kind in enumerate(plan):
         share, bait = load[n :: len(plan)], Case(f"bait-{n}", "allowed", "patient", faults=(HOLD,))
-        cut = len(share) // 2
-        acts.append(Act(kind, dice.uniform(0.2, 1 if rounds == 1 else 5), share[:cut], bait, share[cut:]))
-    return Script(opening, acts)
+        cut, down_seconds = len(share) // 2, dice.uniform(0.2, 1 if rounds == 1 else 5)
+        refused = Case(f"refused-{n}", "allowed", "blind", lost_answer="not_sent")
+        acts.append(
+            Act(
+                kind,
+                down_seconds,
+                share[:cut],
+                bait,
+                share[cut:],
+                refused if kind == REFUSE_PROVIDER else None,
+            )
+        )
+    return Script(opening, losses, acts)
 
 
 def _cases(dice):
@@ -129,17 +167,20 @@ def _cases(dice):
                 read_faults=int(dice.random() < 0.1),
                 closes=dice.random() < 0.5,
                 sent_twice=dice.random() < 0.2,
+                lost_answer=dice.choice(LOST_ANSWERS) if dice.random() < 0.15 else None,
             )
 
 
-def actions(provider_url):
+def actions(provider_url, execute_url):
+    """Only `execute` can be refused: a refused `inspect` would hold the proposal before any claim."""
     fields = {"order_id": {"type": "string"}, "amount_minor": {"type": "integer"}, "rule": {"type": "string"}}
     args = {"type": "object", "required": list(fields), "additionalProperties": False, "properties": fields}
 
     def declared(name):
-        hooks = ("inspect", "execute", *(["lookup"] if name in WITH_LOOKUP else []))
+        reads = ("inspect", *(["lookup"] if name in WITH_LOOKUP else []))
         timeout = 60 if name == "patient" else HOOK_TIMEOUT_SECONDS
-        http = {hook: f"{provider_url}/{hook}" for hook in hooks} | {"timeout": f"{timeout}s"}
+        http = {hook: f"{provider_url}/{hook}" for hook in reads}
+        http |= {"execute": f"{execute_url}/execute", "timeout": f"{timeout}s"}
         # A refusal after an unclear attempt is retried for all of `retry_for`, which must fit into the calm.
         return {"args": args, "idempotent": name in DEDUPLICATING, "retry_for": "1m", "http": http}
 

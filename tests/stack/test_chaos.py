@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from chaos.script import PROVIDER_FAULTS, STRIKES
+from chaos.script import FEWEST_PROPOSALS, LOST_ANSWERS, PROVIDER_FAULTS, STRIKES, lost_answer_to
 from support import until
 from support.postgres import postgres_programs
 from support.stack import environment
@@ -45,13 +45,14 @@ def test_the_promises_hold_through_every_kind_of_fault(tmp_path):
     with chaos(tmp_path, "--proposals", "60") as run:
         said, _ = run.communicate()
     assert (run.returncode, "\nPASSED\n" in said) == (0, True), said
-    for counted in (*STRIKES, *PROVIDER_FAULTS, "succeeded", "rejected", "withdrawn", "expired"):
+    faults = (*STRIKES, *PROVIDER_FAULTS, *map(lost_answer_to, LOST_ANSWERS))
+    for counted in (*faults, "succeeded", "rejected", "withdrawn", "expired"):
         assert re.search(rf"(  |; ){counted}: [1-9]", said), said
     assert re.search(r"Proposals +60 in .*Recovery +median .*The ledger is intact", said, re.DOTALL), said
 
 
 def test_the_checker_fails_workers_that_lack_a_guard(tmp_path):
-    with chaos(tmp_path, "--proposals", "24", "--guard-off", "once", "--no-strikes") as run:
+    with chaos(tmp_path, "--proposals", str(FEWEST_PROPOSALS), "--guard-off", "once", "--no-strikes") as run:
         said, _ = run.communicate()
     assert (run.returncode, "FAILED: duplicate effect" in said) == (1, True), said
     assert "the provider paid 2 times" in (tmp_path / "findings.jsonl").read_text()

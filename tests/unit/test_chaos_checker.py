@@ -95,10 +95,12 @@ def test_a_spoilt_history_is_found_out(kind, words, history):
     assert [one for one in found if one.kind == kind and words in one.detail], found
 
 
-def test_a_failure_needs_a_call_to_the_provider_or_a_strike_after_the_claim():
+def test_a_failure_needs_a_call_to_the_provider_or_a_fault_after_the_claim():
     failed = [replace(ENTRY, status="failed", events=[CLAIM, Event("failed", "system", 8)])]
-    assert checker.given_up(failed, {"o"}, []) == checker.given_up(failed, set(), [(5, 6)]) == []
-    assert len(checker.given_up(failed, set(), [(1, 3), (9, 10)])) == 1
+    assert checker.given_up(failed, {"o"}, [], set()) == []
+    assert checker.given_up(failed, set(), [(5, 6)], set()) == []
+    assert checker.given_up(failed, set(), [], {"o"}) == []
+    assert len(checker.given_up(failed, set(), [(1, 3), (9, 10)], {"another"})) == 1
 
 
 def test_a_fault_that_never_happened_is_a_finding():
@@ -120,13 +122,25 @@ def test_recovery_is_timed_only_on_attempts_that_the_dead_worker_had_under_way()
     assert recovery.seconds_to_recover([recovery.Death(6, recovery.attempts_in(log))], ledger) == [5]
 
 
+def test_recovery_is_not_timed_on_a_later_claim_that_another_worker_made():
+    first, second = (Event("claimed", "system", at, {"claim": claim}) for claim, at in ((1, 1), (2, 3)))
+    entry = replace(ENTRY, events=[first, Event("not_sent", "system", 2), second, Event("succeeded", "x", 9)])
+
+    def times(claim):
+        log = [{"event": "proposal.claimed", "proposal_id": "p", "claim": claim}]
+        return recovery.seconds_to_recover([recovery.Death(6, recovery.attempts_in(log))], [entry])
+
+    assert (times(claim=1), times(claim=2)) == ([], [3])
+
+
 @pytest.mark.parametrize("proposals", [script.FEWEST_PROPOSALS, 2000])
 def test_a_seed_fixes_the_script_and_every_script_has_everything(proposals):
     written = script.write(7, proposals)
     assert written == script.write(7, proposals) != script.write(8, proposals)
     assert len({case.order for case in written.cases}) == proposals
     assert {case.story for case in written.cases} == set(script.STORIES)
-    assert {act.strike for act in written.acts} == set(script.STRIKES)
+    lost_answers = map(script.lost_answer_to, script.LOST_ANSWERS)
+    assert set(written.faults) == {*script.STRIKES, *script.PROVIDER_FAULTS, *lost_answers}
 
 
 @pytest.mark.parametrize("name", GUARDS)
