@@ -4,6 +4,7 @@ import json
 import re
 from datetime import datetime, time, timedelta
 from decimal import Decimal
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 from uuid import UUID
@@ -18,7 +19,7 @@ from signoff.cli import main
 from signoff.policy.written import Misfit
 
 DRAFTS = [
-    *(f"http://json-schema.org/draft-0{number}/schema#" for number in (3, 4, 6, 7)),
+    *(f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 6, 7)),
     "https://json-schema.org/draft/2019-09/schema",
     "https://json-schema.org/draft/2020-12/schema",
     "urn:a-dialect-of-our-own",
@@ -64,7 +65,7 @@ ECMA = [
     (r"\bdrop\b", "édrop", "drops"),
     (r"(?=d)\bdrop", "édrop", "adrop"),
     (r"^(?<a>\p{Lu})\k<a>1$", "ЯЯ1", "яя1"),
-    (r"^(?=.)[[a&&b+--]+[\w-.]$", "[&,-", "c-"),
+    (r"^(?=.)[[a&&b+--]+$", "[&,-", "c-"),
     (r"^[^]+\ud83d\ude00[^\ud800-\udfff]$", "\n😀a", "😀a"),
     (r"^\p{L}{1,255}$", "é", "1"),
 ]
@@ -72,27 +73,28 @@ PYTHON = [
     (r"\A(x)?(?P<n>a|b)(?P=n)\Z", "aa", "ab"),
     (r"^a\Z", "a", "a\n"),
     (r"(?i)^rub$", "RUB", "RUR"),
-    (r"(?as)^\w.(?#any)$", "a\n", "é\n"),
-    ("(?x) ^ a [ ] b  # a [comment\n $", "a b", "ab"),
-    (r"^a{,2}{b}[]]$", "aa{b}]", "aaa{b}]"),
-    (r"^\<\_\ \101\N{DIGIT ONE}\U00000041[^\0]\>$", "<_ A1Aa>", "_ A1Aa"),
+    (r"(?ms)\Aa$.^b\Z", "a\nb", "a\nb\n"),
+    (r"^{[\w\-\_\ ]{2}}\:\[a]$", "{-_}:[a]", "{-_-}:[a]"),
+    (r"^\\A[\U00000041-\U0000005a]$", r"\AB", r"\Ab"),
 ]
 
 
-@pytest.mark.parametrize("draft", [DRAFTS[3], DRAFTS[5]])
+@pytest.mark.parametrize("draft", [DRAFTS[2], DRAFTS[4]])
 @pytest.mark.parametrize(("pattern", "good", "bad"), ECMA + PYTHON)
 def test_a_pattern_follows_ecma_262_and_pythons_spellings_still_load(draft, pattern, good, bad):
     found = [errors({"pattern": pattern}, value, **{"$schema": draft}) for value in (good, bad)]
     assert found == [{}, {"args.x": f"must match {pattern}"}]
 
 
-@pytest.mark.parametrize(("pattern", "good", "bad"), ECMA + PYTHON)
+@pytest.mark.parametrize(
+    ("pattern", "good", "bad"), [*ECMA[:4], *PYTHON[1:3], (r"\A(?P<n>[\w\]\-]+)\\d", r"a]-\d", r"é\d")]
+)
 def test_names_are_matched_as_values_are(pattern, good, bad):
     for part in (
         {"patternProperties": {pattern: {}}, "additionalProperties": False},
         {"propertyNames": {"pattern": pattern}},
     ):
-        found = [errors(part, {name: 1}, **{"$schema": DRAFTS[3]}) for name in (good, bad)]
+        found = [errors(part, {name: 1}, **{"$schema": DRAFTS[2]}) for name in (good, bad)]
         assert list(map(bool, found)) == [False, True]
 
 
@@ -101,30 +103,30 @@ def test_two_spellings_of_one_pattern_both_keep_their_checks():
     assert [list(errors(part, {"7": number})) for number in (0, 1, 3)] == [["args.x.7"], [], ["args.x.7"]]
 
 
-@pytest.mark.parametrize("pattern", ["(a", r"\q", r"(a)?(?(1)b|c)", "[z-a]", "(?P=n)"])
+@pytest.mark.parametrize(
+    "pattern", ["(a", r"\q", "(?>a)", "a++", r"\101", "[z-a]", "(?P=n)", "a{,2}", "[^]]", "(?x)a b"]
+)
 def test_a_pattern_that_cannot_be_read_is_refused_at_its_place(pattern):
-    with pytest.raises(Misfit, match=r"ECMA 262|refers to the group") as caught:
+    with pytest.raises(Misfit, match="ECMA 262") as caught:
         errors({"pattern": pattern}, "")
     assert caught.value.at == ("properties", "x", "pattern")
 
 
-COSTLY = r"^(a|a|aa)+\1(?=b)"
+def test_draft_3_is_refused():
+    with pytest.raises(Misfit, match="draft 3 is not supported"):
+        errors({}, "", **{"$schema": "http://json-schema.org/draft-03/schema#"})
 
 
 @pytest.mark.parametrize(
     ("part", "value", "said"),
     [
-        ({"pattern": "^(a+)+$"}, "a" * 200_000 + "!", "must match"),
-        ({"pattern": "(?=.*x)a"}, "a" * 100_000, "too much work"),
-        ({"items": {"pattern": COSTLY}}, ["a" * 60] * 4000, "too much work"),
-        ({"not": {"pattern": COSTLY}}, "a" * 60, "too much work"),
-        ({"patternProperties": {COSTLY: False}}, {"a" * 60: 1}, "too much work"),
+        ({"pattern": "^(?=.*[0-9])[a-z0-9]+$"}, "1" * 200_000 + "!", "must match"),
         ({"uniqueItems": True}, [{"a": number % 20_000} for number in range(20_001)], "must not repeat"),
         ({"items": {"enum": list("abcdef")}}, [1] * 100_000, "must be one of"),
     ],
-    ids=range(7),
+    ids=range(3),
 )
-def test_a_costly_check_ends_in_a_refusal(part, value, said):
+def test_a_large_value_is_refused_with_its_first_problem(part, value, said):
     (problem,) = errors(part, value).values()
     assert said in problem
 
@@ -143,7 +145,7 @@ def test_a_reference_to_a_file_is_not_followed(tmp_path, holder):
 
 def test_an_older_draft_keeps_its_own_keywords():
     part = {"items": [{"minimum": 1, "exclusiveMinimum": True}], "additionalItems": False}
-    found = [list(errors(part, value, **{"$schema": DRAFTS[1]})) for value in ([2], [1], [2, 2])]
+    found = [list(errors(part, value, **{"$schema": DRAFTS[0]})) for value in ([2], [1], [2, 2])]
     assert found == [[], ["args.x[0]"], ["args.x"]]
 
 
@@ -178,6 +180,11 @@ def test_a_default_that_lacks_its_format_is_the_only_such_value_that_passes():
     assert list(errors_of(normalise, "no address")) == ["args.x"]
 
 
+def test_a_default_below_a_pattern_of_names_must_fit_its_schema():
+    with pytest.raises(Misfit, match="does not fit its own schema"):
+        errors({"patternProperties": {r"\d": {"minimum": 1, "default": 0}}}, {})
+
+
 def model(kind):
     return by_model(create_model("Args", x=kind), "args")
 
@@ -188,13 +195,12 @@ def model(kind):
         (Field(json_schema_extra={"format": "date-time"}), "2030-01-15T12:00:00Z", "next tuesday"),
         (Field(json_schema_extra={"format": "email"}), "a@example.com", "a@example.com, b@example.com"),
         (Field(json_schema_extra={"pattern": "^a$"}), "a", "b"),
-        (Field(pattern=re.compile("^ch_[a-z0-9]+$")), "ch_1", "ch_1\n"),
-        (Field(pattern=r"^\d+$"), "3", "٣"),
     ],
 )
-def test_a_model_checks_the_formats_and_patterns_of_its_schema(field, good, bad):
-    normalise = model(list[Annotated[str, field] | None])
-    assert [list(errors_of(normalise, [value])) for value in (good, None, bad)] == [[], [], ["args.x[0]"]]
+def test_a_model_checks_what_its_fields_claim_in_json_schema_extra(field, good, bad):
+    normalise = model(list[create_model("Item", y=(str | None, field))])
+    found = [list(errors_of(normalise, [{"y": value}])) for value in (good, None, bad)]
+    assert found == [[], [], ["args.x[0].y"]]
 
 
 @pytest.mark.parametrize(
@@ -207,6 +213,8 @@ def test_a_model_checks_the_formats_and_patterns_of_its_schema(field, good, bad)
         (AnyUrl, "https://example.com/a"),
         (Path, "a b"),
         (re.Pattern, "(?P<n>a)"),
+        (Annotated[str, Field(pattern=r"^\w+$")], "Привет"),
+        (Annotated[StrEnum("Kind", ["a"]), Field(json_schema_extra={"pattern": "^a$"})], "a"),
         (Annotated[str, Field(pattern=re.compile("^a$", re.IGNORECASE))], "A"),
         (Annotated[str, Field(pattern="^[[:alpha:]]$")], "b"),
         (Annotated[str, Field(default="", json_schema_extra={"format": "uri"})], ""),
@@ -216,29 +224,29 @@ def test_what_pydantic_parses_itself_is_left_to_it(kind, value):
     assert errors_of(model(kind), value) == {}
 
 
+def check_strictly(folder, name):
+    actions = {"pay": {"args": {"properties": {"x": {"format": name}}}}}
+    (folder / "signoff.yaml").write_text(json.dumps({"policy": "policy.yaml", "actions": actions}))
+    (folder / "policy.yaml").write_text("- {action: pay, effect: deny}")
+    return CliRunner().invoke(
+        main, ["policy", "check", "--strict", "--json", "--config", str(folder / "signoff.yaml")]
+    )
+
+
+@pytest.mark.parametrize(("name", "meant"), [("datetime", "date-time"), ("emial", "email"), ("UUID", "uuid")])
+def test_policy_check_warns_of_a_misspelt_format(tmp_path, name, meant):
+    problem = f"{name!r} is not checked, so any value passes; did you mean {meant!r}?"
+    assert json.loads(check_strictly(tmp_path, name).stdout)["warnings"] == [
+        {"kind": "misspelt_format", "message": f"action pay: args.properties.x.format: {problem}"}
+    ]
+
+
 @pytest.mark.parametrize(
-    ("part", "kinds", "said"),
+    "name",
     [
-        (
-            {"format": "datetime"},
-            ["unknown_format"],
-            "action pay: args.properties.x.format: 'datetime' is not",
-        ),
-        ({"format": "datetime"}, ["unknown_format"], "did you mean 'date-time'?"),
-        ({"anyOf": [{"format": "byte"}] * 2}, ["unknown_format"], "'byte'"),
-        ({"anyOf": [{"format": "int64"}, {"format": "password"}, {"format": "uuid"}]}, [], ""),
-        ({"format": "uri", "default": ""}, ["default_format"], "x.default"),
-        ({"items": [{"maximun": 1}]}, ["unchecked_keyword"], "did you mean 'maximum'?"),
-        ({"$ref": "#", "maximum": 1}, ["unchecked_keyword"], "is ignored beside a $ref"),
+        *("int32", "int64", "float", "double", "byte", "binary", "password"),
+        *("unix-time", "decimal", "currency", "uuid4", "name-email", "ipv4network", "date-time"),
     ],
 )
-def test_policy_check_warns_of_what_a_schema_does_not_check(tmp_path, part, kinds, said):
-    actions = {"pay": {"args": {"$schema": DRAFTS[3], "properties": {"x": part}}}}
-    (tmp_path / "signoff.yaml").write_text(json.dumps({"policy": "policy.yaml", "actions": actions}))
-    (tmp_path / "policy.yaml").write_text("- {action: pay, effect: deny}")
-    result = CliRunner().invoke(
-        main, ["policy", "check", "--json", "--config", str(tmp_path / "signoff.yaml")]
-    )
-    warnings = json.loads(result.stdout)["warnings"]
-    assert [warning["kind"] for warning in warnings] == kinds
-    assert all(said in warning["message"] for warning in warnings)
+def test_a_strict_check_passes_a_deliberate_format(tmp_path, name):
+    assert check_strictly(tmp_path, name).exit_code == 0

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable
 from functools import lru_cache
+from itertools import islice
 
 from pydantic import BaseModel, ValidationError
 
-from signoff.actions.model_claims import claims
+from signoff.actions.model_claims import broken_claims
 from signoff.actions.schema_checks import checker_for
 from signoff.model.errors import SignoffError, field_path, invalid
-from signoff.model.json_schema import BadSchema, Checker
+from signoff.model.json_schema import BadSchema
 from signoff.model.values import JsonObject, canonical, exact, field_errors, sets_in_order, tame
 from signoff.policy.shapes import Shape
 from signoff.policy.written import Misfit
@@ -33,15 +34,11 @@ def _by_schema(text: str, root: str) -> Normaliser:
 
     def normalise(value: JsonObject) -> JsonObject:
         filled: JsonObject = exact(shape.with_defaults(value) if has_defaults else value, root)
-        _require_fit(checker, filled, root)
+        if problems := checker.problems(filled):
+            raise invalid({field_path(root, *problem.at): problem.text for problem in problems})
         return filled
 
     return normalise
-
-
-def _require_fit(checker: Checker, value: JsonObject, root: str) -> None:
-    if problems := checker.problems(value):
-        raise invalid({field_path(root, *problem.at): problem.text for problem in problems})
 
 
 def load(model: type[BaseModel], value: JsonObject) -> BaseModel:
@@ -54,19 +51,14 @@ def dump(instance: BaseModel) -> JsonObject:
     return instance.model_dump(mode="json", by_alias=True, round_trip=True)
 
 
-class ByModel:
-    """A normaliser. `claims` is the schema that it checks after pydantic has."""
-
-    def __init__(self, model: type[BaseModel], root: str) -> None:
-        self._model, self._root, self.claims = model, root, claims(model)
-        self._checker = Checker(self.claims)
-
-    def __call__(self, value: JsonObject) -> JsonObject:
-        model, root = self._model, self._root
+def by_model(model: type[BaseModel], root: str) -> Normaliser:
+    def normalise(value: JsonObject) -> JsonObject:
         try:
             first = load(model, value)
             normal: JsonObject = exact(sets_in_order(dump(first), first.model_dump(by_alias=True)), root)
             second = load(model, normal)
+            if broken := dict(islice(broken_claims(second, root), 20)):
+                raise invalid(broken)
         except ValidationError as error:
             raise field_errors(error, root) from None
         except SignoffError:
@@ -78,9 +70,6 @@ class ByModel:
             raise invalid(
                 {field_path(root, name): "changes when it is stored and read again" for name in changed}
             )
-        _require_fit(self._checker, normal, root)
         return normal
 
-
-def by_model(model: type[BaseModel], root: str) -> Normaliser:
-    return ByModel(model, root)
+    return normalise

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from signoff.model.errors import SetupError
-from signoff.model.json_schema import KEYWORDS
+from signoff.model.schema_keywords import KEYWORDS
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, jsonable
 
 MAX_BYTES = 50 * 2**20

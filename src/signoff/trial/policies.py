@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from signoff.actions import schema_checks
-from signoff.actions.schemas import ByModel
+from signoff.actions.schema_checks import misspelt_formats
 from signoff.config.document import Document, read_file
 from signoff.config.files import load_policy
 from signoff.config.live import Live
@@ -43,10 +42,9 @@ class PolicyFile:
 
 def _schema_warnings(live: Live) -> Iterator[JsonObject]:
     for name, action in live.actions.items():
-        for key, schema, normalise in (
-            ("args", action.args_schema, action.normalise_args),
-            ("facts", action.facts_schema, action.normalise_facts),
-        ):
-            checked = normalise.claims if isinstance(normalise, ByModel) else schema or {}
-            for kind, at, problem in schema_checks.warnings(checked):
-                yield {"kind": kind, "message": f"action {name}: {field_path(key, *at)}: {problem}"}
+        for key, schema in (("args", action.args_schema), ("facts", action.facts_schema)):
+            for at, problem in misspelt_formats(schema or {}):
+                yield {
+                    "kind": "misspelt_format",
+                    "message": f"action {name}: {field_path(key, *at)}: {problem}",
+                }

@@ -9,7 +9,8 @@ from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
 from signoff.model.errors import field_path
-from signoff.model.json_schema import KEYWORDS, Checker
+from signoff.model.json_schema import Checker
+from signoff.model.schema_keywords import KEYWORDS
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, tame
 
 _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
