@@ -1,1 +1,1 @@
-"""All the I/O of the workflows."""
+"""Temporal's activities: thin adapters that call `service`, and tell Temporal when to try again."""

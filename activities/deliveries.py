@@ -1,214 +1,30 @@
-"""Hand each committed event to its channels.
+"""The activity that hands one event to one receiver."""
 
-The ledger's events are the outbox: a relay follows them and starts one workflow for each delivery. Every
-worker runs a relay, and the workflow's id makes them agree.
-"""
-
-import asyncio
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from datetime import timedelta
 
 import structlog
 from temporalio import activity
-from temporalio.common import WorkflowIDReusePolicy
-from temporalio.exceptions import WorkflowAlreadyStartedError
 
-from signoff.activities.pacing import again_in, heartbeating
-from signoff.channels import Channel, Chat, Notice, Undelivered
-from signoff.desk import Desk
-from signoff.desk.presenting import present, present_event
-from signoff.ledger.chain import Link
-from signoff.ledger.reader import PostedCard, Reader
-from signoff.ledger.store import LedgerDown
-from signoff.ledger.writer import Writer
-from signoff.model.state import ASKING_EVENTS, DELIVERY_EVENTS, Event, State
-from signoff.model.values import JsonObject
-from signoff.model.views import Proposal
-from signoff.policy.readers import audience, may_read
+from signoff.activities.retries import again_in, heartbeating
+from signoff.service.channel import Undelivered
+from signoff.service.deliveries import Deliveries
 from signoff.workflows import wire
 
-log = structlog.get_logger()
-
-MOST_ATTEMPTS = 30
 _LONGEST_PAUSE = timedelta(hours=1)
-_RELAYED = "relayed"
-_BATCH = 100
 
 
-class Deliveries:
-    def __init__(self, desk: Desk, channels: Mapping[str, Channel]) -> None:
-        self._desk, self._channels = desk, channels
-        self._cursor = 0  # in case a worker whose config has no channel clears the shared one
-        self.task_queue = f"{desk.courier.task_queue}.deliveries"  # so that a hung receiver starves no effect
-
-    async def begin(self) -> None:
-        """A gate that gets its first channel starts with the events from then on."""
-
-        def mark(writer: Writer) -> None:
-            if self._channels:
-                writer.set_once(_RELAYED, str(writer.last_seq()))
-                self._cursor = int(writer.setting(_RELAYED) or 0)
-            else:
-                writer.unset(_RELAYED)
-
-        await self._desk.ledger.write(mark)
-
-    async def relay(self) -> None:
-        while True:
-            try:
-                await self._relay_a_batch()
-            except Exception as error:  # the cursor stays, so nothing is skipped
-                log.warning("relay.waiting", cause=str(error) or type(error).__name__)
-                await asyncio.sleep(2)
-
-    async def _relay_a_batch(self) -> None:
-        def unrelayed(reader: Reader) -> tuple[list[wire.Delivery], int] | None:
-            after = int(reader.setting(_RELAYED) or self._cursor)
-            links, last = reader.feed(readable_by=None, after=after, size=_BATCH)
-            known = {
-                chain: (reader.get(chain), reader.cards(chain)) for chain in {link.chain for link in links}
-            }
-            due = [delivery for link in links for delivery in self._due(link, *known[link.chain])]
-            return (due, last) if links else None
-
-        def advance(writer: Writer, last: int) -> None:
-            if last > int(writer.setting(_RELAYED) or 0):
-                writer.set(_RELAYED, str(last))
-
-        if batch := await self._desk.ledger.watch("", unrelayed, bool, 60):
-            for delivery in batch[0]:
-                await self._start(delivery)
-            await self._desk.ledger.write(lambda writer: advance(writer, batch[1]))
-            self._cursor = batch[1]
-
-    def _due(self, link: Link, state: State, cards: list[PostedCard]) -> Iterator[wire.Delivery]:
-        live = self._desk.live
-        for name, endpoint in live.settings.webhooks.items():
-            reader = endpoint.reads_as
-            if reader is None or (reader in live.directory and may_read(state, reader, live.directory)):
-                yield wire.Delivery(state.id, link.seq, "webhook", name)
-        people = live.directory.people
-        told = {
-            (channel, name)
-            for name in audience(link.type, link.data, state, live.directory)
-            for channel in live.settings.channels_of(people[name])
-        }
-        changes_cards = "status" in link.data or link.type in (
-            "held",
-            "voted",
-            "retracted",
-            "stage_opened",
-            "escalated",
-            "late_success",
-            "late_failure",
-            "step_started",
-            "step_stuck",
-            "step_corrected",
-            "erased",
-        )
-        holders = {(card.channel, card.person) for card in cards if changes_cards and card.person in people}
-        for channel, name in sorted(told | holders):
-            yield wire.Delivery(state.id, link.seq, channel, name, only_updates=(channel, name) not in told)
-
-    async def _start(self, delivery: wire.Delivery) -> None:
-        with suppress(WorkflowAlreadyStartedError):
-            await self._desk.courier.client.start_workflow(
-                wire.DELIVERY,
-                delivery,
-                id=f"{delivery.proposal_id}/{delivery.event}/{delivery.channel}/{delivery.to}",
-                task_queue=self.task_queue,
-                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-            )
+class DeliveryActivity:
+    def __init__(self, deliveries: Deliveries) -> None:
+        self._deliveries = deliveries
 
     @activity.defn(name=wire.DELIVER)
-    async def deliver(self, delivery: wire.Delivery) -> bool:
-        """A failure goes on the timeline when it first happens, and again if it is mended or given up on."""
+    async def run(self, delivery: wire.Delivery) -> bool:
         structlog.contextvars.bind_contextvars(proposal_id=delivery.proposal_id)
         attempt = activity.info().attempt
-        notice = await self._desk.ledger.read(lambda reader: self._notice(reader, delivery))
-        if notice is None:
-            return False
         try:
             async with heartbeating():
-                sent = await self._try(delivery, notice)
+                return await self._deliveries.deliver(delivery, attempt)
         except Undelivered as failure:
-            gave_up = failure.permanent or attempt >= MOST_ATTEMPTS
-            log.warning("delivery.failed", channel=delivery.channel, to=delivery.to, cause=str(failure))
-            await self._note(delivery, notice, "delivery_failed", {"cause": str(failure)}, gave_up=gave_up)
-            if gave_up:
-                return False
             backoff = timedelta(seconds=2 ** (attempt - 1))
             pause = min(max(backoff, failure.retry_after or backoff), _LONGEST_PAUSE)
             raise again_in(pause, "undelivered") from None
-        if sent and attempt > 1 and await self._has_failed(delivery, notice):
-            await self._note(delivery, notice, "delivered", {})
-        return sent
-
-    async def _try(self, delivery: wire.Delivery, notice: Notice) -> bool:
-        """False if it is no longer needed: nobody is asked to decide what has been decided."""
-        if (channel := self._channels.get(delivery.channel)) is None:
-            raise Undelivered("this worker's config lacks the channel")
-        asks = delivery.channel != "webhook" and notice.event.type in ASKING_EVENTS
-        is_due = not (delivery.only_updates or (asks and notice.proposal.status != "pending"))
-        try:
-            if isinstance(channel, Chat) and notice.event.type != "summary":  # that is no card to keep
-                await self._chat(channel, delivery, notice, post=is_due)
-            elif is_due:
-                await channel.send(delivery.to, notice)
-        except (Undelivered, LedgerDown):
-            raise
-        except Exception as error:  # only its kind: its text might hold a credential
-            raise Undelivered(type(error).__name__) from None
-        return is_due or delivery.only_updates
-
-    async def _has_failed(self, delivery: wire.Delivery, notice: Notice) -> bool:
-        links = await self._desk.ledger.read(lambda reader: reader.links(delivery.proposal_id))
-        ours = {"channel": delivery.channel, "to": delivery.to, "event": notice.event.id}
-        return any(link.type == "delivery_failed" and ours.items() <= link.data.items() for link in links)
-
-    async def _note(
-        self, delivery: wire.Delivery, notice: Notice, kind: str, details: JsonObject, **more: bool
-    ) -> None:
-        if notice.event.type in DELIVERY_EVENTS:  # or a dead receiver would breed events without end
-            return
-        data = {"channel": delivery.channel, "to": delivery.to, "event": notice.event.id, **more}
-        event = Event(kind, data=data, details=details)
-
-        def note_once(writer: Writer) -> None:
-            if all((link.type, link.data) != (kind, data) for link in writer.links(delivery.proposal_id)):
-                writer.note(writer.get(delivery.proposal_id), event)
-
-        await self._desk.ledger.write(note_once)
-
-    async def _chat(self, chat: Chat, delivery: wire.Delivery, notice: Notice, *, post: bool) -> None:
-        """Post a card if one is due, then update the person's cards until they show what the ledger has."""
-        ledger, key = self._desk.ledger, (delivery.proposal_id, delivery.channel, delivery.to)
-        cards = await ledger.read(lambda reader: reader.cards(delivery.proposal_id))
-        own = {card.event: card.card for card in cards if (card.channel, card.person) == key[1:]}
-        shows: dict[str, Proposal] = {}
-        # An earlier try may have posted it and lost the reply. Only posting again tells us which card it is.
-        is_retry = activity.info().attempt > 1 and not delivery.only_updates
-        if (post or (is_retry and chat.deduplicates)) and delivery.event not in own:
-            own[delivery.event] = posted = str(await chat.send(delivery.to, notice))
-            await ledger.write(lambda writer: writer.keep_card(PostedCard(*key, delivery.event, posted)))
-            shows |= {} if is_retry else {posted: notice.proposal}
-        # Another delivery may be updating the same card. Whichever finishes last has seen the last change.
-        failures: list[Undelivered] = []
-        while latest := await ledger.read(lambda reader: self._notice(reader, delivery)):
-            if not (behind := [card for card in own.values() if shows.get(card) != latest.proposal]):
-                break
-            for card in behind:
-                shows[card] = latest.proposal
-                try:
-                    await chat.update(delivery.to, card, latest)
-                except Undelivered as failure:  # a deleted card must not keep the others out of date
-                    failures.append(failure)
-        if failures:
-            raise min(failures, key=lambda failure: failure.permanent)
-
-    def _notice(self, reader: Reader, delivery: wire.Delivery) -> Notice | None:
-        state, link = reader.find(delivery.proposal_id), reader.link(delivery.event)
-        if state is None or link is None or link.chain != state.id:
-            return None
-        return Notice(present_event(link, state), present(state), self._desk.live.money)

@@ -10,13 +10,15 @@ they stop every wrong action that they are asked about, and their feedback is tr
 import random
 from statistics import mean
 
-from signoff.model.ruling import CONFIDENT, Demand, Grading
+from signoff.model.ruling import CONFIDENT, Grading, Requirement
 from signoff.policy.grading import DEFAULTS, Learned, learn, level_of, sample_of
 
 ACTIONS, SEEDS = 5_000, range(20)
 AUDITED_SHARE = 0.1  # reviewing what ran unasked costs a card too
 EVENLY, UNEVENLY = "Learned, grading 10% of all", "Learned, also grading all that was asked"
-SETTINGS = Grading(thresholds=DEFAULTS, learning_rate=0.05, over_budget="wait", demand=Demand(role="lead"))
+SETTINGS = Grading(
+    thresholds=DEFAULTS, learning_rate=0.05, over_budget="wait", demand=Requirement(role="lead")
+)
 
 # The two shapes of a beta distribution of the chance to be right, and the bias of the reported confidence.
 AGENTS = {

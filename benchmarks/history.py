@@ -17,8 +17,8 @@ from benchmarks.gate import Dev
 from benchmarks.timing import medians_ms
 from signoff.ledger.chain import Link
 from signoff.ledger.store import Ledger
-from signoff.lifecycle.draft import Step
-from signoff.model.state import Event, Sender, State, proposal_id
+from signoff.lifecycle.draft import Transition
+from signoff.model.state import AuditEvent, Sender, State, proposal_id
 
 FEW, MANY, TURNS = 100_000, 1_000_000, 200
 
@@ -72,7 +72,7 @@ def _fill(dev: Dev, events: int) -> list[str]:
     return ids
 
 
-def _copy(model: State, links: list[Link], new_id: str) -> Step:
+def _copy(model: State, links: list[Link], new_id: str) -> Transition:
     request = model.request.model_copy(update={"args": model.request.args | {"order_id": new_id}})
     state = model.model_copy(update={"id": new_id, "request": request})
     state = state.model_copy(update={"digest": state.compute_digest()})
@@ -83,8 +83,8 @@ def _copy(model: State, links: list[Link], new_id: str) -> Step:
             for said in (link.data, link.details)
         )
         events.append(
-            Event(
+            AuditEvent(
                 link.type, Sender(actor=link.actor, door=link.door, message_id=link.message_id), data, details
             )
         )
-    return Step(state, tuple(events))
+    return Transition(state, tuple(events))

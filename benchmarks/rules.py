@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.figures import Figure, at_most
 from benchmarks.timing import medians_ms
-from signoff.config.live import Live
+from signoff.config.live import LiveConfig
 from signoff.model.state import Request
 
 ACTIONS, RULES_EACH = 100, 10
@@ -29,7 +29,7 @@ def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
     settings = {"policy": "policy.yaml", "actions": actions, "people": {"lead": {"roles": ["support_lead"]}}}
     (folder / "signoff.yaml").write_text(json.dumps(settings))
     (folder / "policy.yaml").write_text(json.dumps(rules))
-    policy, now = Live(folder / "signoff.yaml").policy, datetime.now(UTC)
+    policy, now = LiveConfig(folder / "signoff.yaml").policy, datetime.now(UTC)
 
     def judge_all() -> list[str | None]:
         return [policy.judge(request, "agent", {}, now, lambda *_: 0).rule for request in requests]

@@ -6,7 +6,7 @@ A principal is someone with the authority to meet a demand. They use it themselv
 from collections.abc import Iterable, Sequence, Set
 
 from signoff.model.directory import Directory
-from signoff.model.state import Ask, Progress, State, Vote
+from signoff.model.state import CountedVote, Progress, RequirementState, State
 
 
 def barred(state: State) -> frozenset[str]:
@@ -15,7 +15,7 @@ def barred(state: State) -> frozenset[str]:
     return frozenset(name for name in involved if name is not None)
 
 
-def principals(state: State, ask: Ask, directory: Directory) -> frozenset[str]:
+def principals(state: State, ask: RequirementState, directory: Directory) -> frozenset[str]:
     named = directory.people.keys() & ask.demand.people
     return (directory.holders(ask.roles) | named) - (
         {state.requester} if state.kind == "notice" else barred(state)
@@ -35,7 +35,7 @@ def capacities(state: State, actor: str, directory: Directory) -> list[str]:
 def counted(state: State, directory: Directory, signed: Set[str] | None = None) -> frozenset[str]:
     """The principals who have approved. A delegate's vote holds only while the delegation does."""
 
-    def holds(vote: Vote) -> bool:
+    def holds(vote: CountedVote) -> bool:
         actor = vote.sender.actor
         is_sound = (
             vote.decision == "approve" and actor not in barred(state) and (signed is None or actor in signed)
@@ -46,7 +46,7 @@ def counted(state: State, directory: Directory, signed: Set[str] | None = None) 
 
 
 def seating(
-    state: State, asks: Sequence[Ask], having: Set[str], directory: Directory
+    state: State, asks: Sequence[RequirementState], having: Set[str], directory: Directory
 ) -> dict[int, list[str]]:
     """Fill as many places as can be, earlier demands first, with nobody twice in one group."""
     fits = {
@@ -54,9 +54,9 @@ def seating(
         for ask in asks
         if ask.is_open
     }
-    seats: dict[tuple[int, str], Ask] = {}
+    seats: dict[tuple[int, str], RequirementState] = {}
 
-    def find_one(ask: Ask, tried: set[str]) -> bool:
+    def find_one(ask: RequirementState, tried: set[str]) -> bool:
         for name in fits.get(ask.index, ()):
             held = seats.get((ask.demand.group, name))
             if name not in tried and held is not ask:
@@ -71,7 +71,9 @@ def seating(
     return {ask.index: [name for (_, name), held in seats.items() if held is ask] for ask in asks}
 
 
-def unmet(state: State, asks: Sequence[Ask], having: Set[str], directory: Directory) -> list[Ask]:
+def unmet(
+    state: State, asks: Sequence[RequirementState], having: Set[str], directory: Directory
+) -> list[RequirementState]:
     seated = seating(state, asks, having, directory)
     return [ask for ask in asks if len(seated[ask.index]) < ask.demand.quorum]
 
@@ -88,7 +90,9 @@ def reach(state: State, principal: str, directory: Directory) -> str | None:
     return name if is_there and not has_voted and name not in barred(state) else None
 
 
-def awaited(state: State, directory: Directory, asks: Iterable[Ask] | None = None) -> frozenset[str]:
+def awaited(
+    state: State, directory: Directory, asks: Iterable[RequirementState] | None = None
+) -> frozenset[str]:
     """Those who are there, and whose approval would bring it nearer."""
     have = counted(state, directory)
     wanted = {name for ask in asks or state.open_asks for name in principals(state, ask, directory)} - have
@@ -108,19 +112,21 @@ def voters(state: State) -> frozenset[str]:
     return frozenset(name for vote in state.votes for name in (vote.sender.actor, vote.principal))
 
 
-def at_its_widest(ask: Ask, like: Progress) -> Ask:
+def at_its_widest(ask: RequirementState, like: Progress) -> RequirementState:
     """Open, and with every backup called."""
-    return Ask(ask.index, ask.demand, like.model_copy(update={"escalations": len(ask.demand.escalate)}))
+    return RequirementState(
+        ask.index, ask.demand, like.model_copy(update={"escalations": len(ask.demand.escalate)})
+    )
 
 
-def needed_later(state: State, names: Set[str], directory: Directory) -> list[Ask]:
+def needed_later(state: State, names: Set[str], directory: Directory) -> list[RequirementState]:
     """What could no longer be met if these people were spent on the present stage."""
     if len(state.open_asks) == len(state.asks) or never_met(state, directory, voters(state)):
         return []
     return never_met(state, directory, voters(state) | names)
 
 
-def never_met(state: State, directory: Directory, without: Set[str] = frozenset()) -> list[Ask]:
+def never_met(state: State, directory: Directory, without: Set[str] = frozenset()) -> list[RequirementState]:
     """What would be left if everyone approved. `without` can't meet demands that aren't open yet."""
     later = Progress(opened_at=state.received_at, spent=tuple(without))
     asks = [at_its_widest(ask, ask.progress if ask.is_open else later) for ask in state.asks]

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from signoff.model.directory import TimeZone
 from signoff.model.ruling import Calendar
 from signoff.policy.calendars import days_of
-from signoff.policy.written import Misfit, Written, as_list
+from signoff.policy.written import ConfigError, Written, as_list
 
 _DAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _DAY_MINUTES = 24 * 60
@@ -50,10 +50,10 @@ class CalendarSpec(Written):
             for hours in given
         )
         if not shifts:
-            raise Misfit("has no working hours", "week")
+            raise ConfigError("has no working hours", "week")
         for (day, _, closes), (next_day, opens, _) in pairwise(shifts):
             if day * _DAY_MINUTES + closes > next_day * _DAY_MINUTES + opens:
-                raise Misfit(f"its hours overlap on {_DAYS[next_day]}", "week")
+                raise ConfigError(f"its hours overlap on {_DAYS[next_day]}", "week")
         return Calendar(
             time_zone=self.time_zone, shifts=tuple(shifts), holidays=self.holidays, closed=self.closed
         )
@@ -62,7 +62,7 @@ class CalendarSpec(Written):
 def _days(text: str) -> list[int]:
     ends = [word.strip().lower() for word in re.split("[-\u2013]", text)]
     if len(ends) > 2 or not set(ends) <= set(_DAYS):
-        raise Misfit(
+        raise ConfigError(
             f"must be a day or a range such as mon-fri; the days are {', '.join(_DAYS)}", "week", text
         )
     first, last = _DAYS.index(ends[0]), _DAYS.index(ends[-1])
@@ -78,5 +78,5 @@ def _minutes(text: str, days: str) -> tuple[int, int]:
         (int(found[1]) * 60 + int(found[2]), int(found[3]) * 60 + int(found[4])) if found else (0, 0)
     )
     if opens == closes or closes > _DAY_MINUTES:
-        raise Misfit(f"{text!r} is not a span of hours such as 09:00-17:00", "week", days)
+        raise ConfigError(f"{text!r} is not a span of hours such as 09:00-17:00", "week", days)
     return opens, closes + _DAY_MINUTES * (closes < opens)

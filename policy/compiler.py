@@ -9,13 +9,13 @@ from signoff.model.directory import AUDITOR
 from signoff.model.errors import suggest
 from signoff.model.kinds import KINDS, NOTICE, QUESTION
 from signoff.model.ruling import Calendar, Grading, Ruling, Sampling
-from signoff.model.values import JsonObject, fingerprint
+from signoff.model.values import JsonObject, Location, fingerprint
 from signoff.policy.expressions import Expression, ExpressionError, Scope
 from signoff.policy.routing_spec import ApproverSpec
 from signoff.policy.rules import Limit, Policy, Rule
 from signoff.policy.spec import LimitSpec, PolicySpec, RuleSpec
 from signoff.policy.syntax import plain_cel, tokens
-from signoff.policy.written import Location, Misfit
+from signoff.policy.written import ConfigError
 
 EVERY_ACTION = "*"  # but not the built-in ones
 _BUILT_IN = {
@@ -30,7 +30,7 @@ def compile_policy(
     roles: Collection[str],
     calendars: JsonObject | None = None,
 ) -> Policy:
-    """Raises pydantic's `ValidationError` or `Misfit`, each located from the top of the file."""
+    """Raises pydantic's `ValidationError` or `ConfigError`, each located from the top of the file."""
     written = PolicySpec.model_validate({"rules": source, "calendars": calendars or {}})
     specs, hours = written.rules, {name: spec.calendar() for name, spec in written.calendars.items()}
     # Each rule with its calendar spelt out, so that the version and the proof cover that too.
@@ -60,7 +60,7 @@ def compile_policy(
 
 def _terms(spec: RuleSpec, hours: Mapping[str, Calendar]) -> JsonObject:
     if spec.calendar is not None and spec.calendar not in hours:
-        raise Misfit(f"is not among the policy's `calendars`{suggest(spec.calendar, hours)}", "calendar")
+        raise ConfigError(f"is not among the policy's `calendars`{suggest(spec.calendar, hours)}", "calendar")
     calendar = hours.get(spec.calendar or "")
     demands, graded, audit = spec.demands(calendar), spec.graded, spec.audit
     return {
@@ -82,14 +82,14 @@ def _terms(spec: RuleSpec, hours: Mapping[str, Calendar]) -> JsonObject:
 def _within(*at: str | int) -> Iterator[None]:
     try:
         yield
-    except Misfit as error:
-        raise Misfit(str(error), *at, *error.at) from None
+    except ConfigError as error:
+        raise ConfigError(str(error), *at, *error.at) from None
 
 
 def _actions(spec: RuleSpec, scopes: Mapping[str, Scope]) -> list[str]:
     for name in spec.action:
         if name not in scopes and name != EVERY_ACTION:
-            raise Misfit(f"unknown action {name!r}{suggest(name, scopes)}", "action")
+            raise ConfigError(f"unknown action {name!r}{suggest(name, scopes)}", "action")
     every = [name for name in scopes if name not in KINDS] if EVERY_ACTION in spec.action else []
     return [name for name in dict.fromkeys([*every, *spec.action]) if name != EVERY_ACTION]
 
@@ -104,7 +104,7 @@ def _check_roles(spec: RuleSpec, roles: Collection[str]) -> None:
     for at, role in _roles(spec):
         if role not in roles:
             problem = f"unknown role {role!r} (nobody holds it, and the config's `roles` doesn't list it)"
-            raise Misfit(problem + suggest(role, roles), *at)
+            raise ConfigError(problem + suggest(role, roles), *at)
 
 
 def _check_names(spec: RuleSpec, action: str, scope: Scope) -> None:
@@ -113,11 +113,11 @@ def _check_names(spec: RuleSpec, action: str, scope: Scope) -> None:
             _expression(scope, action, f"facts.{part.fact.removeprefix('facts.')}", [], *at, "fact")
     for name, way in spec.adjustable.items():
         if name not in scope.args.properties:
-            raise Misfit(
+            raise ConfigError(
                 f"{action} has no argument {name!r}{suggest(name, scope.args.properties)}", "adjustable"
             )
         if way != "any" and scope.args.field(name).type not in (None, "integer", "number"):
-            raise Misfit(f"only a number can be adjusted with `{way}`", "adjustable", name)
+            raise ConfigError(f"only a number can be adjusted with `{way}`", "adjustable", name)
 
 
 def _check_shared_limit(spec: RuleSpec, earlier: Collection[RuleSpec]) -> None:
@@ -129,7 +129,7 @@ def _check_shared_limit(spec: RuleSpec, earlier: Collection[RuleSpec]) -> None:
     for other in earlier:
         if other.limit and other.limit.name == spec.limit.name and terms(other.limit) != terms(spec.limit):
             problem = f"an earlier limit named {spec.limit.name!r} has another size, window or kind"
-            raise Misfit(problem, "limit")
+            raise ConfigError(problem, "limit")
 
 
 def _expression(
@@ -138,7 +138,7 @@ def _expression(
     try:
         return None if source is None else scope.compile(source, gives)
     except ExpressionError as error:
-        raise Misfit(f"for {action}: {error}", *at) from None
+        raise ConfigError(f"for {action}: {error}", *at) from None
 
 
 def _identity(spec: RuleSpec, limit: LimitSpec) -> tuple[str, str]:

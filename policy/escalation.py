@@ -4,23 +4,23 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from signoff.model.directory import Directory
-from signoff.model.state import Ask, State
+from signoff.model.state import RequirementState, State
 from signoff.policy import approvers, calendars
 
 Cause = Literal["silence", "nobody_eligible", "absence", "budget"]
 
 
-def due_at(ask: Ask, wait: timedelta) -> datetime | None:
+def due_at(ask: RequirementState, wait: timedelta) -> datetime | None:
     opened = ask.progress.opened_at
     return opened and calendars.after(opened, wait, ask.demand.calendar)
 
 
-def widened(ask: Ask) -> Ask:
+def widened(ask: RequirementState) -> RequirementState:
     progress = ask.progress.model_copy(update={"escalations": ask.progress.escalations + 1})
-    return Ask(ask.index, ask.demand, progress)
+    return RequirementState(ask.index, ask.demand, progress)
 
 
-def cause_of_next(state: State, ask: Ask, directory: Directory, now: datetime) -> Cause | None:
+def cause_of_next(state: State, ask: RequirementState, directory: Directory, now: datetime) -> Cause | None:
     """Why its next backups are due: their time has come, or those called so far can't meet it."""
     steps = ask.demand.escalate[ask.progress.escalations :]
     if not (steps and ask.is_open):
@@ -45,7 +45,9 @@ def cause_of_next(state: State, ask: Ask, directory: Directory, now: datetime) -
     return None
 
 
-def _one_for_each(state: State, ask: Ask, names: set[str], directory: Directory) -> dict[str, str]:
+def _one_for_each(
+    state: State, ask: RequirementState, names: set[str], directory: Directory
+) -> dict[str, str]:
     """Each person who can be asked, with one principal: a delegate has only one vote."""
     own = approvers.principals(state, ask, directory)
     names = {

@@ -10,7 +10,7 @@ from signoff.model.state import Request
 from signoff.model.values import JsonObject, jsonable
 from signoff.model.views import RuleTrial
 from signoff.policy.expressions import ExpressionError, Scope, Values
-from signoff.policy.rules import Policy, Rule, Usage
+from signoff.policy.rules import Policy, Rule, UsageSoFar
 from signoff.policy.syntax import conjuncts, one_line, tokens
 
 _LONGEST_VALUE = 200
@@ -22,7 +22,7 @@ def explain(
     requester: str,
     facts: JsonObject,
     now: datetime,
-    usage: Usage,
+    usage: UsageSoFar,
     is_secret: Callable[[str], bool],
 ) -> list[RuleTrial]:
     """The action's rules in order, as `Policy.judge` takes them."""
@@ -51,7 +51,7 @@ def _try(
     scope: Scope,
     values: Values,
     now: datetime,
-    usage: Usage,
+    usage: UsageSoFar,
     is_secret: Callable[[str], bool],
 ) -> tuple[str, str]:
     when = str((rule.ruling.source or {}).get("when", ""))

@@ -6,9 +6,9 @@ It works only on what an `allow` rule has let through, and can only add a demand
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from signoff.model.ruling import CONFIDENT, DOUBTFUL, Grading, Level, Ruling, Thresholds
+from signoff.model.ruling import CONFIDENT, DOUBTFUL, Grading, Level, LevelThresholds, Ruling
 
-DEFAULTS: Thresholds = {"silent": 0.9, "notify": 0.7, "confirm": 0.5}
+DEFAULTS: LevelThresholds = {"silent": 0.9, "notify": 0.7, "confirm": 0.5}
 BOUNDS: dict[Level, tuple[float, float]] = {
     "silent": (0.8, 0.95),
     "notify": (0.6, 0.85),
@@ -18,15 +18,15 @@ FEWEST_SAMPLES = 10
 MOST_SAMPLES = 50  # older ones are forgotten, so that a long good record can't hide a bad week
 _TOLERATED_PERCENT = 30
 
-Sample = Literal["confident_but_wrong", "doubtful_but_right", "fitting"]
+FeedbackSample = Literal["confident_but_wrong", "doubtful_but_right", "fitting"]
 
 
-def level_of(confidence: float | None, thresholds: Thresholds) -> Level:
+def level_of(confidence: float | None, thresholds: LevelThresholds) -> Level:
     reached = (level for level in BOUNDS if level in thresholds and (confidence or 0) >= thresholds[level])
     return "escalate" if confidence is None else next(reached, "escalate")
 
 
-def graded(ruling: Ruling, confidence: float | None, thresholds: Thresholds) -> Ruling:
+def graded(ruling: Ruling, confidence: float | None, thresholds: LevelThresholds) -> Ruling:
     level = level_of(confidence, thresholds)
     return at_level(ruling, level).model_copy(update={"thresholds": thresholds})
 
@@ -36,7 +36,7 @@ def at_level(ruling: Ruling, level: Level | None) -> Ruling:
     return ruling.model_copy(update={"level": level, "demands": demands})
 
 
-def sample_of(level: Level, right: bool) -> Sample:
+def sample_of(level: Level, right: bool) -> FeedbackSample:
     if right == (level in CONFIDENT):
         return "fitting"
     return "doubtful_but_right" if right else "confident_but_wrong"
@@ -44,14 +44,16 @@ def sample_of(level: Level, right: bool) -> Sample:
 
 @dataclass(frozen=True)
 class Learned:
-    thresholds: Thresholds
-    samples: tuple[Sample, ...] = ()  # since the last move
+    thresholds: LevelThresholds
+    samples: tuple[FeedbackSample, ...] = ()  # since the last move
 
 
-def learn(learned: Learned, sample: Sample, grading: Grading) -> tuple[Learned, Sample | None]:
+def learn(
+    learned: Learned, sample: FeedbackSample, grading: Grading
+) -> tuple[Learned, FeedbackSample | None]:
     """Also gives the cause of a move. A move uses up its samples, even where a bound stops it."""
     samples = (*learned.samples, sample)[-MOST_SAMPLES:]
-    causes: tuple[tuple[Sample, int], ...] = (("confident_but_wrong", 1), ("doubtful_but_right", -1))
+    causes: tuple[tuple[FeedbackSample, int], ...] = (("confident_but_wrong", 1), ("doubtful_but_right", -1))
     for cause, sign in causes if len(samples) >= FEWEST_SAMPLES else ():
         if 100 * samples.count(cause) > _TOLERATED_PERCENT * len(samples):
             return Learned(
@@ -60,8 +62,8 @@ def learn(learned: Learned, sample: Sample, grading: Grading) -> tuple[Learned, 
     return replace(learned, samples=samples), None
 
 
-def _moved(present: Thresholds, step: float, configured: Thresholds) -> Thresholds:
-    moved: Thresholds = {}
+def _moved(present: LevelThresholds, step: float, configured: LevelThresholds) -> LevelThresholds:
+    moved: LevelThresholds = {}
     for level, (lowest, highest) in BOUNDS.items():
         if level in present:
             # A value that was configured beyond a bound is its own bound on that side.

@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from signoff.model.directory import Directory
-from signoff.model.ruling import Demand, Ruling
-from signoff.model.state import Ask, Request, Sender, State
-from signoff.model.values import JsonObject
+from signoff.model.ruling import Requirement, Ruling
+from signoff.model.state import Request, RequirementState, Sender, State
+from signoff.model.values import JsonObject, Location
 from signoff.policy import approvers
 from signoff.policy.rules import Policy, Rule
 from signoff.policy.shapes import Shape
 from signoff.policy.syntax import plain_cel, reads, tokens
-from signoff.policy.written import Location
 
 _PATH, _NUMBER = r"[A-Za-z_]\w*(?: \. [A-Za-z_]\w*)*", r"(?:- )?[0-9]{1,15}(?:\.[0-9]{1,15})?"
 _PATH_FIRST = re.compile(rf"(?P<path>{_PATH}) (?P<sign>[<>]=?|==) (?P<number>{_NUMBER})")
@@ -24,7 +23,7 @@ _ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
-class Finding:
+class PolicyWarning:
     kind: str
     at: Location
     problem: str
@@ -112,7 +111,9 @@ def mentions(source: JsonObject | None, name: str) -> bool:
     return any(reads(str(text or ""), name) for text in texts)
 
 
-def never_met(demands: Sequence[Demand], directory: Directory, barred: Sequence[str] = ()) -> list[Ask]:
+def never_met(
+    demands: Sequence[Requirement], directory: Directory, barred: Sequence[str] = ()
+) -> list[RequirementState]:
     """By the gate's own seating. Whom a fact will name can't be known, so such demands are taken as met."""
     state = State(
         id="",
@@ -127,7 +128,7 @@ def never_met(demands: Sequence[Demand], directory: Directory, barred: Sequence[
     return approvers.never_met(state, directory)
 
 
-def lint(policy: Policy, actions: Mapping[str, Known], directory: Directory) -> list[Finding]:
+def lint(policy: Policy, actions: Mapping[str, Known], directory: Directory) -> list[PolicyWarning]:
     found = [*_unreachable(policy), *_quorums(policy, directory)]
     for name, known in actions.items():
         rules = policy.rules.get(name, ())
@@ -152,7 +153,7 @@ def _shadow(rule: Rule, earlier: Sequence[Rule]) -> Rule | None:
     return None
 
 
-def _unreachable(policy: Policy) -> Iterator[Finding]:
+def _unreachable(policy: Policy) -> Iterator[PolicyWarning]:
     shadows: dict[Location, list[Rule | None]] = {}
     for rules in policy.rules.values():
         for index, rule in enumerate(rules):
@@ -160,28 +161,30 @@ def _unreachable(policy: Policy) -> Iterator[Finding]:
     for at, found in shadows.items():
         if all(found):
             names = " and ".join(dict.fromkeys(str(one.ruling.rule) for one in found if one))
-            yield Finding("unreachable", at, f"is never reached: all that it matches is taken by {names}")
+            yield PolicyWarning(
+                "unreachable", at, f"is never reached: all that it matches is taken by {names}"
+            )
 
 
-def _quorums(policy: Policy, directory: Directory) -> Iterator[Finding]:
+def _quorums(policy: Policy, directory: Directory) -> Iterator[PolicyWarning]:
     for at, rule in {_at(rule): rule for rules in policy.rules.values() for rule in rules}.items():
         grading = rule.ruling.grading
         for ask in never_met((grading.demand,) if grading else rule.ruling.demands, directory)[:1]:
             problem = f"needs {ask.demand.quorum} of {ask}, and the directory has too few people for that"
-            yield Finding("quorum", at, f"{problem}, so what it asks about is denied")
+            yield PolicyWarning("quorum", at, f"{problem}, so what it asks about is denied")
 
 
-def _uninspected(name: str, rules: Sequence[Rule]) -> Iterator[Finding]:
+def _uninspected(name: str, rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
     for rule in [rule for rule in rules if rule.ruling.effect != "deny"][:1]:
         problem = f"{name} has no `inspect`, so no precondition: it runs even if its target has changed"
-        yield Finding("no_precondition", _at(rule, "action"), problem)
+        yield PolicyWarning("no_precondition", _at(rule, "action"), problem)
     for rule in rules:
         if mentions(rule.ruling.source, "facts") or any(demand.fact for demand in rule.ruling.demands):
             problem = f"reads facts, but {name} has no `inspect` to fetch any"
-            yield Finding("no_facts", _at(rule, "when"), problem)
+            yield PolicyWarning("no_facts", _at(rule, "when"), problem)
 
 
-def _unbounded(name: str, known: Known, rules: Sequence[Rule]) -> Iterator[Finding]:
+def _unbounded(name: str, known: Known, rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
     settled: set[tuple[str, ...]] = set()  # warned of, or its low values are an earlier rule's business
     for rule in rules:
         own = terms(written(rule))
@@ -200,7 +203,7 @@ def _unbounded(name: str, known: Known, rules: Sequence[Rule]) -> Iterator[Findi
                 spelt = ".".join(path).removeprefix("args.")
                 problem = f"{spelt} has no lower bound for {name}, so any negative value matches"
                 advice = f"add `{spelt} >= 0`, or a `minimum` to its schema"
-                yield Finding("no_lower_bound", _at(rule, "when"), f"{problem}; {advice}")
+                yield PolicyWarning("no_lower_bound", _at(rule, "when"), f"{problem}; {advice}")
 
 
 def _has_floor(known: Known, path: tuple[str, ...]) -> bool:

@@ -3,18 +3,18 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
-from signoff.model.ruling import Charge, Ruling
+from signoff.model.ruling import LimitUsage, Ruling
 from signoff.policy.calendars import deadline
-from signoff.policy.rules import Policy, Usage
+from signoff.policy.rules import Policy, UsageSoFar
 
 
 def judge_plan(
-    policy: Policy, steps: Sequence[Callable[[Usage], Ruling]], usage: Usage, now: datetime
+    policy: Policy, steps: Sequence[Callable[[UsageSoFar], Ruling]], usage: UsageSoFar, now: datetime
 ) -> Ruling:
     """Each step is judged as if those before it had taken their shares of any limit."""
     rulings: list[Ruling] = []
 
-    def with_earlier_steps(charge: Charge, since: datetime, other_rules: frozenset[str]) -> float:
+    def with_earlier_steps(charge: LimitUsage, since: datetime, other_rules: frozenset[str]) -> float:
         earlier = (ruling.charge for ruling in rulings if ruling.charge)
         shared = (one for one in earlier if (one.limit, one.group) == (charge.limit, charge.group))
         return usage(charge, since, other_rules) + sum(c.amount for c in shared if c.rule not in other_rules)

@@ -6,9 +6,9 @@ from typing import Literal, Self
 
 from signoff.model.values import Json
 from signoff.policy.expressions import Expression, ExpressionError, Scope
-from signoff.policy.written import Misfit
+from signoff.policy.written import ConfigError
 
-Outcome = Literal["succeeded", "failed", "unknown"]
+ReportedOutcome = Literal["succeeded", "failed", "unknown"]
 
 _SCOPE = Scope({"properties": {"result": {}, "text": {"type": "string"}}}, None)
 
@@ -22,9 +22,9 @@ class FailureTest:
         try:
             return cls(_SCOPE.compile(source, ["boolean"]))
         except ExpressionError as error:
-            raise Misfit(str(error), "failed_when") from None
+            raise ConfigError(str(error), "failed_when") from None
 
-    def outcome(self, told: Outcome, result: Json) -> Outcome:
+    def outcome(self, told: ReportedOutcome, result: Json) -> ReportedOutcome:
         """A test that can't be evaluated, or sees only part of the result, doesn't show a success."""
         keys = set(result) if isinstance(result, dict) else set()
         if told == "failed" or (told, keys) == ("unknown", {"exception"}):  # it may have come halfway through

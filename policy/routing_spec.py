@@ -8,8 +8,9 @@ from pydantic import Field, StrictInt, model_validator
 
 from signoff.model.directory import Name
 from signoff.model.durations import Duration, spell_duration
-from signoff.model.ruling import Calendar, Demand, Escalation
-from signoff.policy.written import Location, Misfit, Written
+from signoff.model.ruling import Calendar, Escalation, Requirement
+from signoff.model.values import Location
+from signoff.policy.written import ConfigError, Written
 
 Quorum = Annotated[StrictInt, Field(ge=1, le=100)]
 
@@ -26,13 +27,13 @@ class _Timers(Written):
     def check_timers(self, expires_in: timedelta, *at: str | int) -> None:
         late = f"must come before the proposal expires, after {spell_duration(expires_in)}"
         if self.remind_after and self.remind_after >= expires_in:
-            raise Misfit(late, *at, "remind_after")
+            raise ConfigError(late, *at, "remind_after")
         previous = timedelta(0)
         for index, step in enumerate(self.escalate or ()):
             if step.after >= expires_in:
-                raise Misfit(late, *at, "escalate", index, "after")
+                raise ConfigError(late, *at, "escalate", index, "after")
             if step.after < previous:
-                raise Misfit("must not come before the step above it", *at, "escalate", index, "after")
+                raise ConfigError("must not come before the step above it", *at, "escalate", index, "after")
             previous = step.after
 
 
@@ -44,7 +45,7 @@ class ApproverSpec(_Timers):
     @model_validator(mode="after")
     def _names_someone(self) -> Self:
         if (self.role is None) == (self.fact is None):
-            raise Misfit("give either `role` or `fact`")
+            raise ConfigError("give either `role` or `fact`")
         return self
 
 
@@ -56,7 +57,7 @@ class StageSpec(_Timers):
     @model_validator(mode="after")
     def _says_it_one_way(self) -> Self:
         for key in {"approver_role", "quorum"} & self.model_fields_set if self.approvers else ():
-            raise Misfit("can't stand beside `approvers`, where each entry has its own", key)
+            raise ConfigError("can't stand beside `approvers`, where each entry has its own", key)
         return self
 
 
@@ -68,10 +69,10 @@ class RoutingSpec(StageSpec):
     @model_validator(mode="after")
     def _each_stage_names_someone(self) -> Self:
         for key in {"approver_role", "quorum", "approvers"} & self.model_fields_set if self.stages else ():
-            raise Misfit("can't stand beside `stages`, where each stage has its own", key)
+            raise ConfigError("can't stand beside `stages`, where each stage has its own", key)
         for index, stage in enumerate(self.stages or ()):
             if not (stage.approver_role or stage.approvers):
-                raise Misfit("needs `approver_role` or `approvers`", "stages", index)
+                raise ConfigError("needs `approver_role` or `approvers`", "stages", index)
         return self
 
     def parts(self) -> Iterator[tuple[Location, _Timers]]:
@@ -90,7 +91,7 @@ class RoutingSpec(StageSpec):
             )
             yield from (((*at, "escalate", n, "to"), step.to) for n, step in enumerate(part.escalate or ()))
 
-    def demands(self, calendar: Calendar | None) -> tuple[Demand, ...]:
+    def demands(self, calendar: Calendar | None) -> tuple[Requirement, ...]:
         """A question's rule may name nobody, for the role that the question names."""
         made = []
         for number, stage in enumerate(self.stages or [self]):
@@ -98,7 +99,7 @@ class RoutingSpec(StageSpec):
             for one in stage.approvers or [alone]:
                 layers = (one, stage, self)
                 steps = next((layer.escalate for layer in layers if layer.escalate is not None), ())
-                demand = Demand(
+                demand = Requirement(
                     role=one.role,
                     fact=one.fact and one.fact.removeprefix("facts."),
                     quorum=one.quorum,

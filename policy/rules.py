@@ -6,16 +6,17 @@ from datetime import datetime, timedelta
 
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
+from signoff.model.format_1 import DenialCode
 from signoff.model.kinds import NOTICE, QUESTION
-from signoff.model.ruling import DEFAULT_EXPIRY, RULE_FAILED, Charge, Demand, Effect, Ruling
+from signoff.model.ruling import DEFAULT_EXPIRY, Effect, LimitUsage, Requirement, Ruling
 from signoff.model.state import Request
-from signoff.model.values import MAX_NUMBER, Json, JsonObject, exact, fingerprint, tame
+from signoff.model.values import MAX_NUMBER, Json, JsonObject, coerce_json, exact, fingerprint
 from signoff.policy.expressions import Expression, ExpressionError, Scope, Values
 from signoff.policy.spec import LimitSpec
 
 _TIMING = ("demands", "expires_in", "expiry_calendar")
 
-Usage = Callable[[Charge, datetime, frozenset[str]], float]
+UsageSoFar = Callable[[LimitUsage, datetime, frozenset[str]], float]
 """How much of the charge's limit its group has used since a time, leaving out what some rules charged."""
 
 
@@ -28,7 +29,7 @@ class Limit:
     sum: Expression | None
     by: Expression | None
 
-    def charge(self, values: Values) -> Charge:
+    def charge(self, values: Values) -> LimitUsage:
         amount = self.sum.evaluate(values) if self.sum else 1
         if isinstance(amount, bool) or not isinstance(amount, int | float) or not 0 <= amount <= MAX_NUMBER:
             raise ExpressionError("its limit's `sum` must give a number that is not negative")
@@ -36,9 +37,9 @@ class Limit:
             group = exact(self.by.evaluate(values) if self.by else None)
         except SignoffError:
             raise ExpressionError("its limit's `by` must give text, a number or a list of them") from None
-        return Charge(limit=self.id, rule=self.rule, group=fingerprint(group), amount=amount)
+        return LimitUsage(limit=self.id, rule=self.rule, group=fingerprint(group), amount=amount)
 
-    def has_room(self, charge: Charge, usage: Usage, now: datetime) -> bool:
+    def has_room(self, charge: LimitUsage, usage: UsageSoFar, now: datetime) -> bool:
         used = usage(charge, now - self.spec.per, self.other_rules)
         return round(used + charge.amount, 6) <= self.spec.ceiling  # so that 0.1 + 0.2 fits into 0.3
 
@@ -77,18 +78,18 @@ class Policy:
         )
         return max(waits, default=DEFAULT_EXPIRY)
 
-    def deny(self, message: str) -> Ruling:
-        return Ruling(effect="deny", policy_version=self.version, message=message)
+    def deny(self, message: str, code: DenialCode | None = None, quotes: str | None = None) -> Ruling:
+        return Ruling(effect="deny", policy_version=self.version, message=message, code=code, quotes=quotes)
 
     def judge(
-        self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: Usage
+        self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: UsageSoFar
     ) -> Ruling:
         return self.judge_bound(
             lambda scope: scope.bind(request, requester, facts, now), request, facts, now, usage
         )
 
     def judge_bound(
-        self, bind: Callable[[Scope], Values], request: Request, facts: Json, now: datetime, usage: Usage
+        self, bind: Callable[[Scope], Values], request: Request, facts: Json, now: datetime, usage: UsageSoFar
     ) -> Ruling:
         if request.action not in self.scopes:
             return self.deny(f"there is no action {request.action!r}")
@@ -107,11 +108,11 @@ class Policy:
                 ruling = ruling.model_copy(update={name: getattr(like, name) for name in _TIMING})
         if ruling.effect == "deny":
             return ruling
-        demand = ruling.demands[0] if ruling.demands else Demand()
+        demand = ruling.demands[0] if ruling.demands else Requirement()
         demand = demand.model_copy(update={"role": demand.role or role, "quorum": 1, "stage": 0})
         return ruling.model_copy(update={"demands": (demand,)})
 
-    def _first_match(self, action: str, values: Values, now: datetime, usage: Usage) -> Ruling | None:
+    def _first_match(self, action: str, values: Values, now: datetime, usage: UsageSoFar) -> Ruling | None:
         used_up = ""
         for rule in self.rules.get(action, ()):
             try:
@@ -121,7 +122,9 @@ class Policy:
                     return _noting(rule.ruling, used_up)
                 charge = rule.limit.charge(values)
             except ExpressionError as error:
-                failed = self.deny(f"{RULE_FAILED}: {tame(str(error))}")
+                failed = self.deny(
+                    f"the rule could not be evaluated: {coerce_json(str(error))}", "rule_failed"
+                )
                 return failed.model_copy(update={"rule": rule.ruling.rule, "source": rule.ruling.source})
             if rule.limit.has_room(charge, usage, now):
                 return rule.ruling.model_copy(update={"charge": charge})

@@ -8,11 +8,11 @@ from pydantic import BeforeValidator, Field, StrictFloat, StrictInt, model_valid
 from signoff.model.directory import Name
 from signoff.model.durations import Duration
 from signoff.model.kinds import NOTICE, QUESTION
-from signoff.model.ruling import DEFAULT_EXPIRY, Adjustment, Effect, Thresholds
+from signoff.model.ruling import DEFAULT_EXPIRY, Adjustment, Effect, LevelThresholds
 from signoff.policy.calendar_spec import CalendarSpec
 from signoff.policy.grading import DEFAULTS
 from signoff.policy.routing_spec import RoutingSpec
-from signoff.policy.written import Misfit, Written, as_list
+from signoff.policy.written import ConfigError, Written, as_list
 
 
 def _as_source(value: object) -> object:
@@ -44,7 +44,7 @@ class LimitSpec(Written):
     def _counts_or_sums(self) -> Self:
         given = (self.count is not None, self.sum is not None, self.max is not None)
         if given not in ((True, False, False), (False, True, True)):
-            raise Misfit("give either `count`, or `sum` with `max`")
+            raise ConfigError("give either `count`, or `sum` with `max`")
         return self
 
     @property
@@ -75,11 +75,11 @@ class GradedSpec(Written):
     def _in_order(self) -> Self:
         for (upper, more), (level, less) in pairwise(self.thresholds.items()):
             if less >= more:
-                raise Misfit(f"must be below `{upper}`, which is {more}", level)
+                raise ConfigError(f"must be below `{upper}`, which is {more}", level)
         return self
 
     @property
-    def thresholds(self) -> Thresholds:
+    def thresholds(self) -> LevelThresholds:
         return {level: value for level in DEFAULTS if (value := getattr(self, level)) is not None}
 
 
@@ -127,25 +127,25 @@ class RuleSpec(RoutingSpec):
                 and not (self.graded and key in _ASKING)
             ):
                 graded = ", or with `graded`" * (key in _ASKING)
-                raise Misfit(f"is valid only with effect {' or '.join(effects)}{graded}", key)
+                raise ConfigError(f"is valid only with effect {' or '.join(effects)}{graded}", key)
         names_nobody = not (self.approver_role or self.approvers or self.stages)
         if self.effect == "require_approval" and names_nobody and self.action != (QUESTION,):
-            raise Misfit("require_approval needs an `approver_role`, `approvers` or `stages`", "effect")
+            raise ConfigError("require_approval needs an `approver_role`, `approvers` or `stages`", "effect")
         if self.graded and names_nobody:
-            raise Misfit("needs an `approver_role`, for whom to ask or alert", "graded")
+            raise ConfigError("needs an `approver_role`, for whom to ask or alert", "graded")
         if self.expiry_clock == "working_hours" and self.calendar is None:
-            raise Misfit("needs a `calendar`", "expiry_clock")
+            raise ConfigError("needs a `calendar`", "expiry_clock")
         return self
 
     @model_validator(mode="after")
     def _fits_a_built_in(self) -> Self:
         if QUESTION in self.action and self.effect == "allow":
-            raise Misfit("only a person can answer a question: use require_approval or deny", "effect")
+            raise ConfigError("only a person can answer a question: use require_approval or deny", "effect")
         if NOTICE in self.action and self.effect == "require_approval":
-            raise Misfit("nobody decides a notice: use allow or deny", "effect")
+            raise ConfigError("nobody decides a notice: use allow or deny", "effect")
         for key in _NOT_FOR_BUILT_INS if {QUESTION, NOTICE} & set(self.action) else ():
             if key in self.model_fields_set:
-                raise Misfit(
+                raise ConfigError(
                     "is not for notices, nor for questions, where the first answer is the answer", key
                 )
         return self

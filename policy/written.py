@@ -4,12 +4,10 @@ from typing import Any
 
 from pydantic import model_validator
 
-from signoff.model.values import Frozen
-
-Location = tuple[str | int, ...]
+from signoff.model.values import Frozen, Location
 
 
-class Misfit(ValueError):
+class ConfigError(ValueError):
     """A setting that doesn't fit the others. `at` leads from the object that was checked to that setting."""
 
     def __init__(self, problem: str, *at: str | int) -> None:
@@ -24,7 +22,7 @@ class Written(Frozen):
         # A blank `when:` or `limit:` read as absent would allow more than its author meant.
         for key, value in given.items() if isinstance(given, dict) else ():
             if value is None:
-                raise Misfit("has no value; give it one, or remove the key", key)
+                raise ConfigError("has no value; give it one, or remove the key", key)
         return given
 
 

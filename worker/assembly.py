@@ -1,4 +1,4 @@
-"""Wire a desk to its ledger and to Temporal."""
+"""Wire a service to its ledger and to Temporal."""
 
 import asyncio
 import logging
@@ -14,17 +14,18 @@ from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 
-from signoff.config.live import Live
+from signoff.config.live import LiveConfig
 from signoff.config.settings import TemporalSettings
-from signoff.desk import Desk
-from signoff.desk.courier import Courier
 from signoff.encryption import encrypting
-from signoff.ledger.store import Ledger, LedgerDown
-from signoff.model.state import Event, State
+from signoff.ledger.store import Ledger
+from signoff.model.errors import LedgerDown
+from signoff.model.state import AuditEvent, State
+from signoff.service.core import Service
 from signoff.worker import history_keys
 from signoff.worker.logs import log_event
 from signoff.worker.metrics import Metrics
 from signoff.worker.sdk_metrics import sdk_metrics
+from signoff.worker.temporal_client import TemporalClient
 
 log = structlog.get_logger()
 
@@ -43,7 +44,7 @@ def converter(settings: TemporalSettings) -> DataConverter:
     return encrypting(encryption.keys, use=encryption.use) if encryption else DataConverter.default
 
 
-async def connect(settings: TemporalSettings, *, lazy: bool) -> Client:
+async def connect(settings: TemporalSettings, *, lazy: bool) -> TemporalClient:
     """The config's address and namespace go before the SDK's own TEMPORAL_* variables and profiles."""
     options: dict[str, Any] = dict(ClientConfig.load_client_connect_config())
     options["target_host"] = settings.address or options.get("target_host") or "127.0.0.1:7233"
@@ -51,9 +52,10 @@ async def connect(settings: TemporalSettings, *, lazy: bool) -> Client:
     cause = None
     while True:
         try:
-            return await Client.connect(
+            client = await Client.connect(
                 **options, runtime=runtime(), data_converter=converter(settings), lazy=lazy
             )
+            return TemporalClient(client, settings.task_queue)
         except RuntimeError as error:  # the SDK retries everything but the first connect
             advice = "start it, or set temporal.address or TEMPORAL_ADDRESS; still trying"
             if str(error) != cause:
@@ -76,42 +78,41 @@ async def background(work: Coroutine[None, None, None]) -> AsyncIterator[asyncio
 
 
 @asynccontextmanager
-async def open_desk(
-    live: Live, state: Path, client: Client, *, eager: bool, migrate: bool = False
-) -> AsyncIterator[tuple[Desk, Metrics]]:
+async def open_service(
+    live: LiveConfig, state: Path, workflows: TemporalClient, *, migrate: bool = False
+) -> AsyncIterator[tuple[Service, Metrics]]:
     metrics = Metrics(live)
     runtime()  # its metrics can be read only once it exists
 
-    def observe(proposal: State | None, event: Event) -> None:
+    def observe(proposal: State | None, event: AuditEvent) -> None:
         try:
             log_event(proposal, event)
             metrics.observe(proposal, event)
         except Exception:  # it is committed, with other changes whose callers must hear that
             log.exception("event.not_observed", type=event.type)
 
-    courier = Courier(client, live.settings.temporal.task_queue, eager)
-    ledger = Ledger(live.config.ledger_url(state), observe, courier.rouse)
+    ledger = Ledger(live.config.ledger_url(state), observe, workflows.start_or_wake)
     try:
         await asyncio.to_thread(ledger.prepare, live.settings.deployment, migrate=migrate)
         await ledger.write(lambda writer: history_keys.remember(writer, live.settings.temporal.encryption))
-        ledger.listen(alone=eager)
+        ledger.listen(alone=workflows.eager)
         metrics.watch(ledger)
-        desk = Desk(live, ledger, courier)
-        await desk.refresh()
-        async with background(_keep_refreshing(desk)):
-            yield desk, metrics
+        service = Service(live, ledger, workflows)
+        await service.refresh()
+        async with background(_keep_refreshing(service)):
+            yield service, metrics
     finally:
         await live.connections.close()
         await asyncio.to_thread(ledger.close)
 
 
-async def _keep_refreshing(desk: Desk) -> None:
+async def _keep_refreshing(service: Service) -> None:
     """It may wait on the ledger for any length of time, so no last check depends on it."""
     while True:
         try:
             sdk_metrics().drain()
-            await desk.refresh()
-            await desk.keep_policy()
+            await service.refresh()
+            await service.keep_policy()
         except LedgerDown as error:
             log.error("ledger.down", cause=str(error))
         except Exception:

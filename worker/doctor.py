@@ -7,14 +7,12 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
-import sqlalchemy as sa
 from temporalio.service import RPCError
 
 from signoff.config.keys import read_key
-from signoff.config.live import Live
+from signoff.config.live import LiveConfig
 from signoff.config.places import DevAccess
-from signoff.desk.courier import Courier
-from signoff.ledger import heartbeats, migrations, tokens
+from signoff.ledger import engines, heartbeats, migrations, tokens
 from signoff.ledger.reader import Reader
 from signoff.ledger.store import Ledger
 from signoff.model.durations import spell_duration
@@ -33,7 +31,7 @@ class Finding:
 
 async def examine(config: Path, state: Path) -> list[Finding]:
     try:
-        live = Live(config, state)
+        live = LiveConfig(config, state)
     except SetupError as error:
         return [Finding("config", "failed", str(error))]
     counts = f"{len(live.actions)} actions and {len(live.policy.source)} rules"
@@ -41,7 +39,7 @@ async def examine(config: Path, state: Path) -> list[Finding]:
     return found + [finding async for finding in _temporal(live, state)]
 
 
-def _secrets(live: Live) -> Iterator[Finding]:
+def _secrets(live: LiveConfig) -> Iterator[Finding]:
     for error in dict.fromkeys(map(str, live.config.unset.values())):
         yield Finding("environment", "warning", f"{error}; the processes that use it won't start")
     active = [key for key in live.directory.api_keys if key.status == "active"]
@@ -56,7 +54,7 @@ def _secrets(live: Live) -> Iterator[Finding]:
         yield Finding("signing key", "failed", str(error))
 
 
-def _ledger(live: Live, state: Path) -> Iterator[Finding]:
+def _ledger(live: LiveConfig, state: Path) -> Iterator[Finding]:
     url = live.config.ledger_url(state)
     try:
         if url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists():
@@ -75,15 +73,11 @@ def _ledger(live: Live, state: Path) -> Iterator[Finding]:
         yield Finding("ledger", "failed", str(error))
 
 
-def _within(live: Live, reader: Reader, now: datetime) -> Iterator[Finding]:
-    if reader.connection.dialect.name == "postgresql":
-        skew = abs(reader.connection.execute(sa.text("SELECT clock_timestamp()")).scalar_one() - now)
-        if skew > timedelta(seconds=2):
-            yield Finding(
-                "clock", "warning", f"this machine and the database differ by {spell_duration(skew)}"
-            )
-        if reader.connection.scalar(sa.text("SHOW synchronous_commit")) == "off":
-            yield Finding("ledger", "failed", "synchronous_commit is off, so a crash could lose a claim")
+def _within(live: LiveConfig, reader: Reader, now: datetime) -> Iterator[Finding]:
+    if (skew := abs(engines.clock_of(reader.connection) - now)) > timedelta(seconds=2):
+        yield Finding("clock", "warning", f"this machine and the database differ by {spell_duration(skew)}")
+    if not engines.waits_for_the_disk(reader.connection):
+        yield Finding("ledger", "failed", "synchronous_commit is off, so a crash could lose a claim")
     alive = heartbeats.alive(reader, now)
     for queue in live.queues:
         yield Finding("workers", "ok" if alive[queue] else "failed", f"{alive[queue] or 'none'} on {queue}")
@@ -98,14 +92,15 @@ def _within(live: Live, reader: Reader, now: datetime) -> Iterator[Finding]:
             )
 
 
-async def _temporal(live: Live, state: Path) -> AsyncIterator[Finding]:
+async def _temporal(live: LiveConfig, state: Path) -> AsyncIterator[Finding]:
     settings = live.settings.temporal
     with suppress(SetupError):  # unless a `signoff dev` runs here, with a server of its own
         settings = settings.model_copy(update={"address": DevAccess.load(state).temporal})
-    client = await connect(settings, lazy=True)
-    where = f"{client.service_client.config.target_host}, namespace {client.namespace}"
+    temporal = await connect(settings, lazy=True)
+    client = temporal.client
+    where = f"{temporal.address}, namespace {client.namespace}"
     try:
-        kept = await Courier(client, settings.task_queue).retention()
+        kept = await temporal.retention()
     except SignoffError as error:
         yield Finding("temporal", "failed", f"{where}: {str(error.__cause__) or 'no answer'}")
         return

@@ -8,7 +8,7 @@ import structlog
 from structlog.typing import EventDict, Processor
 
 from signoff.model.errors import SetupError
-from signoff.model.state import Event, State
+from signoff.model.state import AuditEvent, State
 
 log = structlog.get_logger()
 
@@ -86,7 +86,7 @@ def _for_people(_: object, __: str, line: EventDict) -> EventDict:
     return {name: value for name, value in line.items() if value is not None and name != "policy_version"}
 
 
-def log_event(state: State | None, event: Event) -> None:
+def log_event(state: State | None, event: AuditEvent) -> None:
     """Only Signoff's own words: arguments, comments and replies stay in the ledger."""
     about = {"proposal_id": state.id, "action": state.request.action} if state else {"proposal_id": None}
     data = {name: event.data[name] for name in _LOGGED_DATA if event.data.get(name) is not None}

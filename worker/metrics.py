@@ -11,11 +11,12 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from signoff.config.live import Live
+from signoff.config.live import LiveConfig
 from signoff.ledger import heartbeats
-from signoff.ledger.store import Ledger, LedgerDown
+from signoff.ledger.store import Ledger
+from signoff.model.errors import LedgerDown
 from signoff.model.kinds import KINDS
-from signoff.model.state import LATE_EVENTS, OPEN, Event, State, Status
+from signoff.model.state import LATE_EVENTS, OPEN, AuditEvent, State, Status
 from signoff.worker.sdk_metrics import sdk_metrics
 
 _ENDINGS = [status.value for status in Status if status not in OPEN]
@@ -24,7 +25,7 @@ _DECISION_BUCKETS_SECONDS = (1, 5, 15, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 
 
 
 class Metrics:
-    def __init__(self, live: Live) -> None:
+    def __init__(self, live: LiveConfig) -> None:
         self._live = live
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
@@ -74,7 +75,7 @@ class Metrics:
     def render(self) -> bytes:
         return generate_latest(self.registry)
 
-    def observe(self, state: State | None, event: Event) -> None:
+    def observe(self, state: State | None, event: AuditEvent) -> None:
         if event.type == "refused":
             self._refusals.labels(event.data["code"]).inc()
         if state is None:
@@ -94,7 +95,7 @@ class Metrics:
 
 
 class _Gauges(Collector):
-    def __init__(self, live: Live, ledger: Ledger) -> None:
+    def __init__(self, live: LiveConfig, ledger: Ledger) -> None:
         self._live, self._ledger = live, ledger
 
     def collect(self) -> Iterator[Metric]:

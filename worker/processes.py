@@ -19,22 +19,23 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from signoff.api import create_app, create_health_app
-from signoff.chat import chat_doors
+from signoff.channels.doors import chat_doors
 from signoff.config.following import following
 from signoff.config.keys import api_signing_key, write_private
-from signoff.config.live import Live
+from signoff.config.live import LiveConfig
 from signoff.config.places import SHOP_CONFIG, DevAccess, make_state
-from signoff.desk import Desk
-from signoff.desk.door import Door
 from signoff.inbox import add_inbox
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError, suggest
+from signoff.service.core import Service
+from signoff.service.door import Door
 from signoff.worker import restoring
-from signoff.worker.assembly import connect, converter, open_desk
+from signoff.worker.assembly import connect, converter, open_service
 from signoff.worker.metrics import Metrics
 from signoff.worker.serving import listen, serving
 from signoff.worker.spans import exporting_spans
 from signoff.worker.temporal_binary import find_temporal
+from signoff.worker.temporal_client import TemporalClient
 from signoff.worker.temporal_server import TemporalServer, state_lock
 from signoff.worker.workers import working
 
@@ -45,7 +46,7 @@ _LONGEST_STOP_SECONDS = 25  # a step that waits for a ledger that is down would 
 
 @dataclass(frozen=True)
 class Dev:
-    live: Live
+    live: LiveConfig
     access: DevAccess
 
 
@@ -97,7 +98,7 @@ async def dev(
         shop_url = (
             await stack.enter_async_context(_example_shop(state)) if shop or config == SHOP_CONFIG else None
         )
-        live = Live(config, state)
+        live = LiveConfig(config, state)
         stack.enter_context(following(live))
         live.require_credentials(live.queues, inbox=True)
         key, settings = api_signing_key(live.config, state), live.settings.temporal
@@ -105,15 +106,14 @@ async def dev(
         server = TemporalServer(binary, state, lock, temporal_port, ui_port, settings.namespace or "default")
         client = await stack.enter_async_context(server.running())
         client = Client(**(client.config() | {"data_converter": converter(settings)}))
-        desk, metrics = await stack.enter_async_context(
-            open_desk(live, state, client, eager=True, migrate=True)
-        )
-        await stack.enter_async_context(working(desk, live.queues))
+        temporal = TemporalClient(client, settings.task_queue, eager=True)
+        service, metrics = await stack.enter_async_context(open_service(live, state, temporal, migrate=True))
+        await stack.enter_async_context(working(service, temporal, live.queues))
 
         access = DevAccess(
             f"http://127.0.0.1:{listener.getsockname()[1]}", server.address, shop_url, secrets.token_hex(32)
         )
-        await stack.enter_async_context(_doors(desk, key, metrics, listener, access.owner))
+        await stack.enter_async_context(_doors(service, key, metrics, listener, access.owner))
         write_private(state / DevAccess.FILE, access.dump(), replace=True)
         stack.callback((state / DevAccess.FILE).unlink, missing_ok=True)
         yield Dev(live, access)
@@ -137,11 +137,11 @@ async def api(config: Path, state: Path, listener: socket.socket) -> AsyncIterat
     live = _live(config, state)
     live.require_credentials([], inbox=True)
     key = api_signing_key(live.config, state)
-    client = await connect(live.settings.temporal, lazy=True)
+    temporal = await connect(live.settings.temporal, lazy=True)
     with following(live):
         async with (
-            open_desk(live, state, client, eager=False) as (desk, metrics),
-            _doors(desk, key, metrics, listener, lambda _: None) as url,
+            open_service(live, state, temporal) as (service, metrics),
+            _doors(service, key, metrics, listener, lambda _: None) as url,
         ):
             yield url
 
@@ -159,47 +159,47 @@ async def worker(
     live.require_credentials(served)
     async with AsyncExitStack() as stack:
         stack.enter_context(following(live))
-        client = await connect(live.settings.temporal, lazy=False)
-        desk, metrics = await stack.enter_async_context(open_desk(live, state, client, eager=False))
-        await stack.enter_async_context(working(desk, served))
+        temporal = await connect(live.settings.temporal, lazy=False)
+        service, metrics = await stack.enter_async_context(open_service(live, state, temporal))
+        await stack.enter_async_context(working(service, temporal, served))
         if listener:
-            await stack.enter_async_context(serving(create_health_app(desk, metrics.render), listener))
+            await stack.enter_async_context(serving(create_health_app(service, metrics.render), listener))
         yield served
 
 
 async def reconcile_restored(config: Path, state: Path) -> Counter[str]:
     live = _live(config, state)
-    client = await connect(live.settings.temporal, lazy=True)
-    async with open_desk(live, state, client, eager=False) as (desk, _):
+    temporal = await connect(live.settings.temporal, lazy=True)
+    async with open_service(live, state, temporal) as (service, _):
         try:
-            return await restoring.reconcile(desk)
+            return await restoring.reconcile(service, temporal)
         except (RPCError, RuntimeError) as error:
             raise SetupError(
-                f"Everything is paused, but Temporal at {client.service_client.config.target_host} did not"
-                f" answer. Run this again before you resume. ({error})"
+                f"Everything is paused, but Temporal at {temporal.address} did not answer."
+                f" Run this again before you resume. ({error})"
             ) from None
 
 
 @asynccontextmanager
 async def _doors(
-    desk: Desk,
+    service: Service,
     key: SigningKey,
     metrics: Metrics,
     listener: socket.socket,
     local_tokens: Callable[[str], str | None],
 ) -> AsyncIterator[str]:
-    app = create_app(Door(desk, key, "api"), metrics.render, local_tokens)
+    app = create_app(service, Door(service, key, "api"), metrics.render, local_tokens)
     metrics.note_the_doors()
-    public_url = desk.live.settings.public_url
+    public_url = service.live.settings.public_url
     on_loopback = ip_address(listener.getsockname()[0]).is_loopback
     https = public_url.startswith("https:") if public_url else not on_loopback
-    add_inbox(app, Door(desk, key, "inbox"), local_tokens, https=https)
-    async with chat_doors(app, desk, key), serving(app, listener) as url:
+    add_inbox(app, Door(service, key, "inbox"), local_tokens, https=https)
+    async with chat_doors(app, service, key), serving(app, listener) as url:
         yield url
 
 
-def _live(config: Path, state: Path) -> Live:
-    live = Live(config, state)
+def _live(config: Path, state: Path) -> LiveConfig:
+    live = LiveConfig(config, state)
     if live.settings.ledger is None or live.settings.signing_key is None:
         make_state(state)
     return live

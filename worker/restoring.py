@@ -10,12 +10,13 @@ from itertools import count, takewhile
 import structlog
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
 
-from signoff.desk import LOST, Desk
 from signoff.ledger import heartbeats
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.lifecycle.messages import Restored
-from signoff.model.state import Event, Sender, Status, child_id, successor_id
+from signoff.model.state import AuditEvent, Sender, Status, child_id, successor_id
+from signoff.service.core import LOST, Service
+from signoff.worker.temporal_client import TemporalClient
 from signoff.workflows import wire
 
 log = structlog.get_logger()
@@ -24,35 +25,35 @@ _MARGIN = timedelta(seconds=10)
 _WITH_EFFECT = ("succeeded", "partial", "failed")  # a provider may have contradicted a failure since
 
 
-async def is_behind(desk: Desk) -> bool:
+async def is_behind(service: Service, temporal: TemporalClient) -> bool:
     """A workflow completes only once the ledger has ended its proposal, so one that is ahead shows it."""
-    seen = await desk.ledger.read(partial(heartbeats.last, queue=desk.courier.task_queue))
+    seen = await service.ledger.read(partial(heartbeats.last, queue=temporal.task_queue))
     since = (seen - _MARGIN if seen else datetime(2000, 1, 1, tzinfo=UTC)).isoformat()
-    async for run in _runs(desk, f" AND ExecutionStatus = 'Completed' AND CloseTime >= '{since}'"):
-        state = await desk.ledger.read(partial(Reader.find, proposal_id=run.id))
+    async for run in _runs(temporal, f" AND ExecutionStatus = 'Completed' AND CloseTime >= '{since}'"):
+        state = await service.ledger.read(partial(Reader.find, proposal_id=run.id))
         if state is None or not state.final:
             return True
     return False
 
 
-async def reconcile(desk: Desk) -> Counter[str]:
+async def reconcile(service: Service, temporal: TemporalClient) -> Counter[str]:
     """Counts the proposals by what became of them. It is safe to repeat.
 
     It reads all that Temporal keeps, since a ledger that has been in use again can't say when it fell behind.
     """
     reason = "the ledger was restored from a backup"
-    await desk.ledger.write(lambda writer: writer.pause(None, None, reason, Sender()))
+    await service.ledger.write(lambda writer: writer.pause(None, None, reason, Sender()))
     known: dict[str, Restored] = {}
     children: dict[str, int] = {}
-    async for run in _runs(desk):
-        state = await desk.ledger.read(partial(Reader.find, proposal_id=run.id))
+    async for run in _runs(temporal):
+        state = await service.ledger.read(partial(Reader.find, proposal_id=run.id))
         if state is None or not state.final:
-            found, other = await _what_it_did(desk, run), known.get(run.id, Restored(False))
+            found, other = await _what_it_did(temporal, run), known.get(run.id, Restored(False))
             known[run.id] = Restored(
                 found.may_have_run or other.may_have_run, found.ended_as or other.ended_as
             )
             children[run.id] = len(state.children) if state else 0
-    for proposal_id in await desk.ledger.read(Reader.open_ids):
+    for proposal_id in await service.ledger.read(Reader.open_ids):
         known.setdefault(proposal_id, Restored(may_have_run=True))  # Temporal has lost it too
 
     def led_to_an_effect(proposal_id: str) -> bool:
@@ -66,31 +67,31 @@ async def reconcile(desk: Desk) -> Counter[str]:
     counts: Counter[str] = Counter()
     for proposal_id, found in known.items():
         message = Restored(led_to_an_effect(proposal_id), found.ended_as)
-        counts[await desk.ledger.write(partial(_take, desk, proposal_id, message))] += 1
-    await desk.ledger.write(lambda writer: writer.announce(Event("restored", data=dict(counts))))
+        counts[await service.ledger.write(partial(_take, service, proposal_id, message))] += 1
+    await service.ledger.write(lambda writer: writer.announce(AuditEvent("restored", data=dict(counts))))
     log.error(
         "ledger.restored", **counts, advice="settle what is unknown, check tokens and absences, then resume"
     )
     return counts
 
 
-def _take(desk: Desk, proposal_id: str, found: Restored, writer: Writer) -> str:
+def _take(service: Service, proposal_id: str, found: Restored, writer: Writer) -> str:
     state = writer.find(proposal_id)
     if found.may_have_run and (state is None or state.status is Status.RUNNING):
         writer.set(LOST + proposal_id, "")
     if state is None:
         return "lost_and_may_have_run" if found.may_have_run else "lost"
-    status = desk.apply(writer, state, found).state.status
-    writer.stirred += [] if status is state.status else [proposal_id]
+    status = service.apply(writer, state, found).state.status
+    writer.to_wake += [] if status is state.status else [proposal_id]
     return "unchanged" if status is state.status else status.value
 
 
-def _runs(desk: Desk, which: str = "") -> AsyncIterator[WorkflowExecution]:
-    return desk.courier.client.list_workflows(desk.courier.our_runs + which)
+def _runs(temporal: TemporalClient, which: str = "") -> AsyncIterator[WorkflowExecution]:
+    return temporal.client.list_workflows(temporal.our_runs + which)
 
 
-async def _what_it_did(desk: Desk, run: WorkflowExecution) -> Restored:
-    client = desk.courier.client
+async def _what_it_did(temporal: TemporalClient, run: WorkflowExecution) -> Restored:
+    client = temporal.client
     handle = client.get_workflow_handle(run.id, run_id=run.run_id, result_type=wire.Outcome)
     with suppress(Exception):  # its history has just been deleted, or can't be decoded
         if run.status is WorkflowExecutionStatus.COMPLETED:

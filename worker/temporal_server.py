@@ -20,7 +20,7 @@ from temporalio.service import RPCError
 
 from signoff.config.places import DevAccess
 from signoff.model.errors import SetupError
-from signoff.worker import tether
+from signoff.worker import kill_with_parent
 from signoff.worker.assembly import background, runtime
 from signoff.worker.serving import LOOPBACK, free_port, listen
 
@@ -112,7 +112,7 @@ class TemporalServer:
     def _spawn(self, log_path: Path) -> subprocess.Popen[bytes]:
         with log_path.open("wb") as output:
             return subprocess.Popen(
-                [sys.executable, "-I", "-S", tether.__file__, *self._command()],
+                [sys.executable, "-I", "-S", kill_with_parent.__file__, *self._command()],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,

@@ -3,29 +3,31 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Callable, Collection
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 from importlib.metadata import version
 from typing import Any
 
 import structlog
-from temporalio import client as temporal
+from temporalio import client as sdk
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from signoff.activities.checking import Checks
-from signoff.activities.deliveries import Deliveries
-from signoff.activities.outcome import Outcomes
+from signoff.activities.deliveries import DeliveryActivity
+from signoff.activities.dry_run import DryRunActivity
+from signoff.activities.outcome import OutcomeActivity
 from signoff.activities.proposal import ProposalActivities
-from signoff.activities.sweep import Sweep
-from signoff.channels.configured import channels_in
-from signoff.desk import Desk
+from signoff.activities.sweep import SweepActivity
+from signoff.channels import channels_in
 from signoff.ledger import heartbeats
-from signoff.ledger.store import LedgerDown
-from signoff.model.errors import SignoffError
+from signoff.model.errors import LedgerDown, SignoffError
+from signoff.service.core import Service
+from signoff.service.deliveries import Deliveries
+from signoff.service.sweep import Sweep
 from signoff.worker import restoring
 from signoff.worker.assembly import background
+from signoff.worker.temporal_client import TemporalClient
 from signoff.workflows import wire
 from signoff.workflows.check import CheckWorkflow
 from signoff.workflows.delivery import DeliveryWorkflow
@@ -45,26 +47,26 @@ def sandbox() -> SandboxedWorkflowRunner:
 
 
 @asynccontextmanager
-async def working(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
+async def working(service: Service, temporal: TemporalClient, queues: Collection[str]) -> AsyncIterator[None]:
     """The main queue runs the workflows. Any other runs only the hooks of the actions that name it."""
-    await _check_for_a_restore(desk)
-    steps = ProposalActivities(desk)
+    await _check_for_a_restore(service, temporal)
+    proposals = ProposalActivities(service)
     everything: list[Callable[..., Any]] = [
-        steps.receive,
-        steps.abandon,
-        Sweep(desk).run,
-        Outcomes(desk).await_outcome,
+        proposals.receive,
+        proposals.abandon,
+        SweepActivity(Sweep(service, temporal)).run,
+        OutcomeActivity(service).await_outcome,
     ]
     workers = [
         Worker(
-            desk.courier.client,
+            temporal.client,
             task_queue=queue,
-            workflows=WORKFLOWS if queue == desk.courier.task_queue else [],
+            workflows=WORKFLOWS if queue == temporal.task_queue else [],
             activities=[
-                steps.advance,
-                steps.errand,
-                Checks(desk).run_check,
-                *(everything if queue == desk.courier.task_queue else []),
+                proposals.advance,
+                proposals.receive_with_hooks,
+                DryRunActivity(service).run,
+                *(everything if queue == temporal.task_queue else []),
             ],
             workflow_runner=sandbox(),
             build_id=_BUILD,
@@ -75,22 +77,22 @@ async def working(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
         for queue in queues
     ]
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(steps.effects.drain, _SHUTDOWN_GRACE.total_seconds())
+        stack.push_async_callback(proposals.steps.execution.drain, _SHUTDOWN_GRACE.total_seconds())
         for worker in workers:
             await stack.enter_async_context(worker)
-        await stack.enter_async_context(_beating(desk, queues))
-        if desk.courier.task_queue in queues:
-            await stack.enter_async_context(background(_keep_sweeping(desk)))
-            await stack.enter_async_context(_delivering(desk))
+        await stack.enter_async_context(_beating(service, queues))
+        if temporal.task_queue in queues:
+            await stack.enter_async_context(background(_keep_sweeping(service, temporal)))
+            await stack.enter_async_context(_delivering(service, temporal))
         yield
 
 
-async def _check_for_a_restore(desk: Desk) -> None:
+async def _check_for_a_restore(service: Service, temporal: TemporalClient) -> None:
     """Before any work is taken: a ledger that is behind could run an effect again."""
     while True:
         try:
-            if await restoring.is_behind(desk):
-                await restoring.reconcile(desk)
+            if await restoring.is_behind(service, temporal):
+                await restoring.reconcile(service, temporal)
             return
         except (RPCError, LedgerDown) as error:
             log.warning("worker.waiting", cause=str(error))
@@ -98,15 +100,17 @@ async def _check_for_a_restore(desk: Desk) -> None:
 
 
 @asynccontextmanager
-async def _beating(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
+async def _beating(service: Service, queues: Collection[str]) -> AsyncIterator[None]:
     name = secrets.token_hex(8)
 
     async def beat(*, running: bool) -> None:
-        with suppress(SignoffError, LedgerDown):
+        try:
             if running:
-                await desk.courier.retention()  # a worker that can't reach Temporal does no work
-            works = running and desk.live.is_current
-            await desk.ledger.write(lambda writer: heartbeats.beat(writer, name, queues, running=works))
+                await service.workflows.ping()  # a worker that can't reach Temporal does no work
+            works = running and service.live.is_current
+            await service.ledger.write(lambda writer: heartbeats.beat(writer, name, queues, running=works))
+        except (SignoffError, LedgerDown) as error:
+            log.info("worker.not_reported", cause=str(error))
 
     async def keep_beating() -> None:
         while True:
@@ -122,17 +126,17 @@ async def _beating(desk: Desk, queues: Collection[str]) -> AsyncIterator[None]:
 
 
 @asynccontextmanager
-async def _delivering(desk: Desk) -> AsyncIterator[None]:
-    channels = channels_in(desk.live)
-    deliveries = Deliveries(desk, channels)
+async def _delivering(service: Service, temporal: TemporalClient) -> AsyncIterator[None]:
+    channels = channels_in(service.live)
+    deliveries = Deliveries(service, channels, temporal.start_delivery)
     await deliveries.begin()
     async with AsyncExitStack() as stack:
         if channels:
             worker = Worker(
-                desk.courier.client,
-                task_queue=deliveries.task_queue,
+                temporal.client,
+                task_queue=temporal.delivery_queue,
                 workflows=[DeliveryWorkflow],
-                activities=[deliveries.deliver],
+                activities=[DeliveryActivity(deliveries).run],
                 workflow_runner=sandbox(),
                 build_id=_BUILD,
             )
@@ -141,29 +145,29 @@ async def _delivering(desk: Desk) -> AsyncIterator[None]:
         yield
 
 
-async def _keep_sweeping(desk: Desk) -> None:
+async def _keep_sweeping(service: Service, temporal: TemporalClient) -> None:
     """The Schedule lives in Temporal's database. Make it at the start, and again should that be lost."""
-    every, starting = desk.live.settings.sweep_every, True
+    every, starting = service.live.settings.sweep_every, True
     while True:
         try:
-            await _ensure_schedule(desk.courier.client, desk.courier.task_queue, every, starting)
+            await _ensure_schedule(temporal.client, temporal.task_queue, every, starting)
             starting = False
         except RPCError as error:
             log.warning("sweep.not_scheduled", cause=str(error))
         await asyncio.sleep(2 if starting else max(every.total_seconds(), 10))
 
 
-async def _ensure_schedule(client: temporal.Client, queue: str, every: timedelta, starting: bool) -> None:
+async def _ensure_schedule(client: sdk.Client, queue: str, every: timedelta, starting: bool) -> None:
     name = f"{wire.SWEEP}.{queue}"
-    schedule = temporal.Schedule(
-        temporal.ScheduleActionStartWorkflow(wire.SWEEP, id=name, task_queue=queue),
-        temporal.ScheduleSpec(intervals=[temporal.ScheduleIntervalSpec(every)]),
-        temporal.SchedulePolicy(catchup_window=timedelta(seconds=10)),
+    schedule = sdk.Schedule(
+        sdk.ScheduleActionStartWorkflow(wire.SWEEP, id=name, task_queue=queue),
+        sdk.ScheduleSpec(intervals=[sdk.ScheduleIntervalSpec(every)]),
+        sdk.SchedulePolicy(catchup_window=timedelta(seconds=10)),
     )
     try:
         await client.create_schedule(name, schedule, trigger_immediately=True)
-    except temporal.ScheduleAlreadyRunningError:
+    except sdk.ScheduleAlreadyRunningError:
         if starting:
             handle = client.get_schedule_handle(name)
-            await handle.update(lambda _: temporal.ScheduleUpdate(schedule))
+            await handle.update(lambda _: sdk.ScheduleUpdate(schedule))
             await handle.trigger()

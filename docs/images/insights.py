@@ -39,7 +39,7 @@ with tempfile.TemporaryDirectory() as name, Provider() as provider, chromium() a
     start = (datetime.now(UTC) - timedelta(days=6)).replace(hour=0, minute=0)
     with Local(folder, provider, now=start, people=ROLES) as gate:
         a_week(gate, provider.order())
-        ledger = Path(gate.desk.ledger._engine.url.database)
+        ledger = Path(gate.service.ledger._engine.url.database)
         shutil.copytree(ledger.parent, folder / ".signoff")
     stack = Stack(folder, provider)
     with stack.dev:

@@ -10,7 +10,7 @@ from temporalio.common import RetryPolicy
 
 with workflow.unsafe.imports_passed_through():
     from signoff.encryption import encrypting
-    from signoff.model.envelope import TEMPORAL_DOOR, Kind, SigningKey
+    from signoff.model.envelope import TEMPORAL_DOOR, MessageKind, SigningKey
     from signoff.model.errors import check_key
     from signoff.model.state import proposal_id as _proposal_id
     from signoff.model.values import check_size, exact
@@ -79,7 +79,7 @@ class Signer:
         return self._seal("settle", proposal_id, None, {"applied": applied, "comment": comment})
 
     def _seal(
-        self, kind: Kind, proposal_id: str, digest: str | None, body: Mapping[str, Any]
+        self, kind: MessageKind, proposal_id: str, digest: str | None, body: Mapping[str, Any]
     ) -> dict[str, Any]:
         content = exact(body)
         check_size(content)

@@ -21,7 +21,7 @@ from support.stack import Stack, environment
 from chaos import script
 from signoff.config.files import load_config
 from signoff.config.keys import api_signing_key
-from signoff.worker import tether
+from signoff.worker import kill_with_parent
 from signoff.worker.temporal_binary import find_temporal
 from signoff.worker.temporal_server import TemporalServer
 
@@ -56,7 +56,7 @@ class Process:
 
     def _spawn(self, **options):
         path = os.pathsep.join(filter(None, [_TESTS, os.environ.get("PYTHONPATH")]))
-        command = [sys.executable, "-I", "-S", tether.__file__, *self.command]
+        command = [sys.executable, "-I", "-S", kill_with_parent.__file__, *self.command]
         env = environment(PYTHONPATH=path)
         return subprocess.Popen(command, cwd=self.folder, stdin=subprocess.PIPE, env=env, **options)
 

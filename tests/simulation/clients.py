@@ -3,9 +3,9 @@
 import asyncio
 from dataclasses import replace
 
-from signoff.ledger.store import LedgerDown
-from signoff.model.errors import SignoffError
+from signoff.model.errors import LedgerDown, SignoffError
 from signoff.model.state import proposal_id
+from signoff.service import commands, queries, sign_in
 from simulation.evidence import Exchange
 
 _PATIENCE_SECONDS = 15
@@ -21,14 +21,14 @@ class Clients:
             api = self._world.loop.dice.choice(self._world.gate.apis)
             try:
                 if api.is_running:
-                    return await api.door.read("operator", id)
+                    return await queries.proposal(api.door, "operator", id)
             except LedgerDown:
                 pass
             await asyncio.sleep(0.5)
 
     async def propose(self, actor, key, body):
         def call(door):
-            return door.propose(actor, key, body)
+            return commands.propose(door, actor, key, body)
 
         return await self.request(actor, "propose", proposal_id("default", actor, key), body, call)
 
@@ -36,7 +36,7 @@ class Clients:
         """A browser gives its requests no id, as the Python client does. So it is with half of these."""
 
         def call(door):
-            return door.send(kind, actor, state.id, body)
+            return commands.send(door, kind, actor, state.id, body)
 
         said, has_an_id = body | {"shown": state.request.args}, self._world.loop.dice.random() < 0.5
         return await self.request(actor, kind, state.id, said, call, tries=tries, has_an_id=has_an_id)
@@ -66,7 +66,7 @@ class Clients:
         api = world.loop.dice.choice(world.gate.apis)
 
         async def serve():
-            if actor not in api.door.directory_for_sign_in():
+            if actor not in sign_in.current_directory(api.door):
                 raise SignoffError("unauthenticated", "They are not in the directory.")
             return await call(replace(api.door, request_id=request_id))
 

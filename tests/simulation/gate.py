@@ -11,24 +11,25 @@ import sqlalchemy as sa
 from temporalio import activity
 
 from signoff.activities.proposal import ProposalActivities
-from signoff.activities.sweep import Sweep
+from signoff.activities.sweep import SweepActivity
 from signoff.config import files
-from signoff.config.live import POLL_SECONDS, Live
-from signoff.desk import Desk
-from signoff.desk.door import Door
-from signoff.ledger.store import Ledger, LedgerDown
+from signoff.config.live import POLL_SECONDS, LiveConfig
+from signoff.ledger.store import Ledger
 from signoff.ledger.verify import verify
 from signoff.model.envelope import SigningKey
-from signoff.model.errors import SetupError
+from signoff.model.errors import LedgerDown, SetupError
+from signoff.service.core import Service
+from signoff.service.door import Door
+from signoff.service.sweep import Sweep
 from simulation import rules
 from simulation.loop import Process, moment
-from simulation.temporal import QUEUE, SimulatedCourier, WorkflowApi
+from simulation.temporal import SimulatedClient, WorkflowApi
 
 _KEY = SigningKey()
 # One connection is enough, since a transaction runs from its beginning to its end in one step.
 DATABASE = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
 _ENGINE = sa.create_engine("sqlite://", creator=lambda: DATABASE, poolclass=sa.StaticPool)
-_WITH_A_MONOTONIC_CLOCK = ("activities.clearance", "activities.effects", "desk.door", "ledger.store")
+_WITH_A_MONOTONIC_CLOCK = ("service.commands", "service.execution", "service.last_check", "ledger.store")
 _RISKIEST_EVENTS = ("claimed", "retried", "not_sent", "retracted", "resumed", "absence_set")
 _configs, _policies = {}, {}
 
@@ -39,7 +40,7 @@ def simulated_surroundings(loop):
     replacements = {
         **{f"signoff.{module}.monotonic": loop.time for module in _WITH_A_MONOTONIC_CLOCK},
         "secrets.token_bytes": loop.dice.randbytes,
-        "signoff.desk._chance": loop.dice,
+        "signoff.service.core._chance": loop.dice,
         "signoff.workflows.proposal.workflow": WorkflowApi(),
         "signoff.config.live.load_config": _load_config,
         "signoff.config.live.load_policy": _load_policy,
@@ -74,9 +75,9 @@ def _load_policy(path, data, scopes, roles):
 class FaultyLedger(Ledger):
     """The real ledger, whose writer's thread is a timer and whose connection fails."""
 
-    def __init__(self, node, world, courier):
+    def __init__(self, node, world, workflows):
         loop = world.loop
-        super().__init__("", self._trace, courier.rouse, lambda: moment(loop.time()))
+        super().__init__("", self._trace, workflows.start_or_wake, lambda: moment(loop.time()))
         self._node, self._world, self._away_until = node, world, 0
         self._writing._thread = SimpleNamespace(submit=lambda work: loop.call_later(loop.latency(), work))
 
@@ -150,12 +151,18 @@ class Node(Process):
     def __init__(self, world, name):
         super().__init__(world.loop, name)
         self.skew, self.files_hang_until = 0, 0
-        live = Live(world.folder / rules.FILES["directory"], own_key=_KEY.public, clock=world.loop.time)
-        courier = SimulatedCourier(world.temporal, QUEUE)
-        self.desk = Desk(live, FaultyLedger(self, world, courier), courier)
-        self.door = Door(self.desk, _KEY, "api")
-        steps = ProposalActivities(self.desk)
-        offered = (steps.receive, steps.abandon, steps.errand, steps.advance, Sweep(self.desk).run)
+        live = LiveConfig(world.folder / rules.FILES["directory"], own_key=_KEY.public, clock=world.loop.time)
+        workflows = SimulatedClient(world.temporal)
+        self.service = Service(live, FaultyLedger(self, world, workflows), workflows)
+        self.door = Door(self.service, _KEY, "api")
+        steps = ProposalActivities(self.service)
+        offered = (
+            steps.receive,
+            steps.abandon,
+            steps.receive_with_hooks,
+            steps.advance,
+            SweepActivity(Sweep(self.service, workflows)).run,
+        )
         self.activities = {activity._Definition.must_from_callable(each).name: each for each in offered}
         self.spawn(self._follow_the_files())
         self.spawn(self._refresh_the_absences())
@@ -164,12 +171,12 @@ class Node(Process):
         while True:
             await asyncio.sleep(POLL_SECONDS + self.loop.latency())
             if self.loop.time() >= self.files_hang_until:
-                self.desk.live.poll()
+                self.service.live.poll()
 
     async def _refresh_the_absences(self):
         while True:
             with suppress(LedgerDown):
-                await self.desk.refresh()
+                await self.service.refresh()
             await asyncio.sleep(2)
 
 

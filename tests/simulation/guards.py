@@ -4,13 +4,12 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from unittest.mock import AsyncMock, patch
 
-from signoff.activities import clearance
 from signoff.ledger.reader import Resource
 from signoff.lifecycle import claims, effect
 from signoff.model.state import Status
 from signoff.policy import approvers
 
-_unmet, _claim, _recheck = approvers.unmet, claims.claim, clearance.recheck
+_unmet, _claim = approvers.unmet, claims.claim
 _attempted = effect.attempted
 
 
@@ -35,10 +34,6 @@ def _another_permit(draft, message):
     _claim(draft, message)
 
 
-def _as_on_admission(desk, writer, state, inspection):
-    return replace(_recheck(desk, writer, state, inspection), ruling=state.ruling)
-
-
 def _nothing(*_, **__):
     return None
 
@@ -50,15 +45,15 @@ GUARDS = {
     "idempotent-only": {"signoff.lifecycle.effect._why_no_retry": _nothing},
     "one-permit": {"signoff.lifecycle.claims.claim": _another_permit, **_NO_CONSTRAINT},
     "late-step": {
-        "signoff.desk.Desk._correct_the_plan": _nothing,
+        "signoff.service.core.Service._correct_the_plan": _nothing,
         "signoff.ledger.reader.Reader.earlier_success": _nothing,
     },
     "current-files": {"signoff.config.live.Live.is_current": True},
-    "present-policy": {"signoff.activities.clearance.recheck": _as_on_admission},
-    "precondition": {"signoff.lifecycle.recheck._moved": _nothing},
-    "pause": {"signoff.activities.clearance._pause": _nothing},
+    "present-policy": {"signoff.service.last_check._policy": _nothing},
+    "precondition": {"signoff.service.last_check._preconditions": _nothing},
+    "pause": {"signoff.service.last_check._pause": _nothing},
     "resource": {"signoff.ledger.reader.Reader.resource": _never_busy},
-    "stalled-worker": {"signoff.activities.effects._has_stalled": _nothing},
+    "stalled-worker": {"signoff.service.execution._has_stalled": _nothing},
     "request-ids": {"signoff.ledger.writer.Writer.is_first": lambda writer, sender: True},
     "retraction": {"signoff.lifecycle.decisions._predates_a_retraction": _nothing},
     "quorum": {"signoff.policy.approvers.unmet": _one_is_enough},
@@ -66,7 +61,7 @@ GUARDS = {
     "digest": {"signoff.lifecycle.decisions.check_digest": _nothing},
     "separation": {"signoff.policy.approvers.barred": lambda state: frozenset()},
     "confidence": {"signoff.policy.grading.level_of": lambda confidence, thresholds: "silent"},
-    "sweep": {"signoff.activities.sweep.Sweep._restart_lost": AsyncMock()},
+    "sweep": {"signoff.service.sweep.Sweep._restart_lost": AsyncMock()},
 }
 
 

@@ -4,14 +4,14 @@ import asyncio
 import itertools
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from types import SimpleNamespace
 
 from temporalio.activity import ActivityCancellationDetails
 from temporalio.exceptions import ActivityError, ApplicationError
 from temporalio.testing import ActivityEnvironment
 
-from signoff.desk.courier import Courier, _in_time
+from signoff.model.errors import SignoffError
+from signoff.service.sweep import RunningWorkflows
 from signoff.workflows import wire
 from signoff.workflows.proposal import ProposalWorkflow
 from simulation.loop import OWNER, Process, moment
@@ -202,34 +202,33 @@ class WorkflowApi:
         raise _ContinueAsNew(*args)
 
 
-@dataclass(frozen=True)
-class SimulatedCourier(Courier):
-    """Its `client` is the stand-in, which it reaches over a network that loses, repeats and delays."""
+@dataclass
+class SimulatedClient(RunningWorkflows):
+    """It reaches the stand-in over a network that loses, repeats and delays."""
+
+    temporal: Temporal
+    task_queue: str = QUEUE
 
     async def start(self, proposal_id, envelope=None):
-        return await self._send(self.client.start, proposal_id, *([envelope.raw()] if envelope else []))
+        return await self._send(self.temporal.start, proposal_id, *([envelope.raw()] if envelope else []))
 
-    async def _signal(self, proposal_id, message):
-        await self._send(self.client.signal_with_start, proposal_id, message)
+    async def signal(self, envelope):
+        await self._send(self.temporal.signal_with_start, envelope.proposal_id, envelope.raw())
 
-    async def nudge(self, proposal_id):
-        with suppress(Exception):
-            await self._send(self.client.signal, proposal_id, wire.LOOK_AGAIN)
+    async def look_again(self, proposal_id):
+        await self._send(self.temporal.signal, proposal_id, wire.LOOK_AGAIN)
 
     async def sweep_now(self):
-        self.client.trigger_sweep()
+        self.temporal.trigger_sweep()
 
     async def running(self):
-        return dict.fromkeys(self.client.runs, QUEUE)
+        return dict.fromkeys(self.temporal.runs, QUEUE)
 
     async def count_running(self):
-        return len(self.client.runs)
-
-    async def retention(self):
-        return timedelta(days=1)
+        return len(self.temporal.runs)
 
     async def _send(self, deliver, proposal_id, *args):
-        temporal, world = self.client, self.client.world
+        temporal, world = self.temporal, self.temporal.world
         fault, answer = world.fault_at("signal", proposal_id), world.loop.create_future()
 
         def arrive():
@@ -241,5 +240,8 @@ class SimulatedCourier(Courier):
             temporal.later(world.loop.latency(), arrive)
         if fault in ("repeated", "overtaken"):
             temporal.later(world.faults.seconds(0.1, 20), arrive)
-        async with _in_time():
-            return await answer
+        try:
+            async with asyncio.timeout(3):
+                return await answer
+        except TimeoutError:
+            raise SignoffError("unavailable", "Temporal did not answer.") from None

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from signoff.desk import absences
 from signoff.model.bodies import AbsenceBody, PauseBody
+from signoff.service import commands, delegation
 from simulation import rules
 from simulation.loop import moment
 from simulation.provider import ACTIONS
@@ -59,7 +59,7 @@ class Weather:
             paused = verb == "pause"
 
             def call(door, paused=paused):
-                return door.set_pause("operator", scope, paused=paused)
+                return commands.set_pause(door, "operator", scope, paused=paused)
 
             await self._world.clients.request("operator", verb, None, {"action": scope.action}, call)
             await asyncio.sleep(self._dice.uniform(2, 10) if paused else self._dice.random())
@@ -69,11 +69,11 @@ class Weather:
         body = AbsenceBody(ends=moment(world.loop.time() + 3600).isoformat(), delegate=delegate)
         said = {"delegate": delegate}
         if made := await world.clients.request(
-            "lead", "go away", None, said, lambda door: absences.add(door, "lead", body)
+            "lead", "go away", None, said, lambda door: delegation.add(door, "lead", body)
         ):
             await asyncio.sleep(self._dice.uniform(5, 30))
             await world.clients.request(
-                "lead", "come back", None, said, lambda door: absences.end(door, "lead", made[0].id)
+                "lead", "come back", None, said, lambda door: delegation.end(door, "lead", made[0].id)
             )
 
     async def _skew_a_clock(self):

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from signoff import NotDone
 from signoff.model.hooks import Call
+from signoff.service import commands
 from simulation import rules
 from simulation.gate import DATABASE
 from simulation.provider import ACTIONS
@@ -131,7 +132,7 @@ class Work:
     async def _run_it(self, state):
         name = state.requester
         permit = await self._clients.request(
-            name, "claim", state.id, {}, lambda door: door.claim(name, state.id), tries=3
+            name, "claim", state.id, {}, lambda door: commands.claim(door, name, state.id), tries=3
         )
         if permit is None:
             return

@@ -14,8 +14,7 @@ from temporalio.exceptions import ApplicationError
 
 from signoff.actions.definition import Outage
 from signoff.config.live import OutOfDate
-from signoff.ledger.store import LedgerDown
-from signoff.model.errors import SignoffError
+from signoff.model.errors import LedgerDown, SignoffError
 from simulation import checker, rules
 from simulation.checker import Finding
 from simulation.clients import Clients

@@ -12,7 +12,7 @@ from aiosmtpd.controller import Controller
 from support import until
 from support.stack import Process, Stack
 
-from signoff.facts import Facts
+from signoff.card_layout import CardLayout
 from signoff.model.masking import Masking
 from signoff.model.money import Money
 from signoff.model.views import Proposal
@@ -103,7 +103,7 @@ def test_a_record_keeps_its_own_currency_and_masking_does_not_hide_a_conflict():
     hide = Masking().covering(["accounts"], "salt", {"accounts": ["IBAN-ONE", "IBAN-TWO"]}).hide
     records = [{"amount": 48_700, "currency": "JPY", "fee": 5, "account": "IBAN-ONE"}]
     shown = {"inspection": hide({"records": records}), "evidence": hide([{"account": "IBAN-TWO"}])}
-    facts = Facts(
+    facts = CardLayout(
         Proposal.model_construct(action="a", steps=[], args={"currency": "RUB"}, **shown),
         {"a": Money(fields={"amount": "currency", "fee": "EUR"})},
     )

@@ -14,12 +14,12 @@ from support import project, until
 from support.provider import SECRET
 from support.stack import Process, Stack, child_of, deployment
 
-from signoff.activities import sweep
-from signoff.config.live import Live
-from signoff.desk import Desk
-from signoff.desk.courier import Courier
+from signoff.config.live import LiveConfig
 from signoff.ledger.store import Ledger
+from signoff.service import sweep
+from signoff.service.core import Service
 from signoff.worker.serving import free_port
+from signoff.worker.temporal_client import TemporalClient
 
 
 def listening(port):
@@ -314,17 +314,19 @@ def test_with_many_open_the_sweep_lists_workflows_only_if_their_number_is_off(ap
     monkeypatch.setattr(sweep, "_LIST_EVERY", 10**6)
     proposal, listed = apart.gate("agent").propose("refund", apart.args(order), key="k", reason="Broken"), []
 
-    class Watched(Courier):
+    class Watched(TemporalClient):
         async def running(self):
             listed.append(await super().running())
             return listed[-1]
 
     async def sweeps(client):
-        courier = Watched(client, apart.settings["temporal"]["task_queue"])
-        sweeper = sweep.Sweep(Desk(Live(apart.folder / "signoff.yaml", clock=float), ledger, courier))
+        workflows = Watched(client, apart.settings["temporal"]["task_queue"])
+        sweeper = sweep.Sweep(
+            Service(LiveConfig(apart.folder / "signoff.yaml", clock=float), ledger, workflows), workflows
+        )
 
         async def once_there_are(running):
-            while await courier.count_running() != running:  # noqa: ASYNC110
+            while await workflows.count_running() != running:  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
             return await sweeper._restart_lost(), len(listed)
 

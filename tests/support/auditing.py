@@ -86,8 +86,8 @@ class Auditor:
 
     @classmethod
     def of(cls, gate):
-        url = str(gate.desk.ledger._engine.url)
-        return cls(gate.folder / "audit", url, gate.desk.live._own_key.public_key)
+        url = str(gate.service.ledger._engine.url)
+        return cls(gate.folder / "audit", url, gate.service.live._own_key.public_key)
 
     def copy(self, folder, url=None):
         url = url or f"sqlite:///{folder}/ledger.db"

@@ -25,11 +25,11 @@ class Local(Stack):
 
     def __enter__(self):
         self.local.__enter__()
-        self.desk = self.local._open.desk
+        self.service = self.local._open.service
         return self
 
     def __exit__(self, *_):
-        with self.desk.ledger.reading() as reader:
+        with self.service.ledger.reading() as reader:
             findings = verify(reader).findings
         self.local.__exit__()
         assert findings == []
@@ -38,8 +38,8 @@ class Local(Stack):
         return self.gate(by)._transport._blocking.request(method, path, **options)
 
     def queue(self, name):
-        mine = Listing(None, [Status.PENDING], only=awaiting(name, self.desk.directory))
-        with self.desk.ledger.reading() as reader:
+        mine = Listing(None, [Status.PENDING], only=awaiting(name, self.service.directory))
+        with self.service.ledger.reading() as reader:
             return [state.id for state in select(reader, mine, skip=0, size=100)]
 
     def told(self, proposal):
@@ -54,6 +54,6 @@ class Local(Stack):
     def _reload(self):
         self.save()
         for _ in range(2):
-            self.desk.live.poll()
-            self.desk.live.poll_shadow()
-        assert self.desk.live.problems == []
+            self.service.live.poll()
+            self.service.live.poll_shadow()
+        assert self.service.live.problems == []

@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, Field, SecretStr, create_model
 from signoff import Action, Call, Inspection, action
 from signoff.actions.definition import Outage
 from signoff.actions.schemas import by_model, by_schema
-from signoff.model.values import canonical, exact, parse, tame
+from signoff.model.values import canonical, coerce_json, exact, parse
 from signoff.policy.shapes import Shape
 
 CALL = Call(
@@ -155,7 +155,7 @@ _ANYTHING = st.recursive(
 
 @given(_ANYTHING)
 def test_whatever_a_provider_says_has_a_form_that_survives_storage(value):
-    kept = tame(value)
+    kept = coerce_json(value)
     assert repr(exact(kept)) == repr(kept)
     assert canonical(exact(parse(canonical(kept)))) == canonical(kept)
 

@@ -135,7 +135,7 @@ def test_a_confidence_on_a_threshold_is_counted_at_the_higher_level_and_an_opera
     assert local.http("DELETE", "/v1/thresholds?acton=refund", "operator").status_code == 422
     (learned,) = local.gate("operator").reset_thresholds(action="credit")
     assert (learned.present, learned.moves[-1].by) == (DEFAULTS, "operator")
-    with local.desk.ledger.reading() as reader:
+    with local.service.ledger.reading() as reader:
         causes = [link.data["cause"] for link in reader.links("gate") if link.type == "thresholds_moved"]
     assert causes == ["doubtful_but_right", "reset"]
 

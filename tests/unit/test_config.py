@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from signoff.cli import main
-from signoff.config.live import Live
+from signoff.config.live import LiveConfig
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError
 
@@ -174,10 +174,10 @@ def test_a_mistake_in_the_config_is_named_by_file_and_line(folder, old, new, lin
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_a_file_saved_another_way_reads_the_same(folder, encoding, newline):
-    clean = Live(folder / "signoff.yaml")
+    clean = LiveConfig(folder / "signoff.yaml")
     for name, text in (("signoff.yaml", CONFIG), ("policy.yaml", POLICY)):
         (folder / name).write_bytes(text.replace("\n", newline).encode(encoding))
-    saved = Live(folder / "signoff.yaml")
+    saved = LiveConfig(folder / "signoff.yaml")
     assert (saved.settings, saved.policy.version) == (clean.settings, clean.policy.version)
     assert saved.policy.source[2]["message"] == "Крупные возвраты — через финансы."
     (folder / "policy.yaml").write_bytes(
@@ -195,7 +195,7 @@ def test_a_token_from_a_file_loses_its_newline_and_a_bad_one_is_not_repeated(fol
     slack = "public_url: http://127.0.0.1:1\nslack: {bot_token: b, app_token: '${APP_TOKEN}'}\nservices:"
     edit(folder / "signoff.yaml", "services:", slack)
     monkeypatch.setenv("APP_TOKEN", "xapp-1\n")
-    assert Live(folder / "signoff.yaml").settings.slack.app_token == "xapp-1"
+    assert LiveConfig(folder / "signoff.yaml").settings.slack.app_token == "xapp-1"
     monkeypatch.setenv("APP_TOKEN", "xapp-1\nxapp-2")
     assert (check().exit_code, "xapp" in check().output) == (1, False)
 
@@ -206,7 +206,7 @@ def test_a_legacy_encoding_is_refused_not_guessed(folder):
 
 
 def test_no_is_a_country_and_defaults_are_filled_in(folder):
-    assert Live(folder / "signoff.yaml").action("refund").normalise_args({}) == {"country": "NO"}
+    assert LiveConfig(folder / "signoff.yaml").action("refund").normalise_args({}) == {"country": "NO"}
 
 
 def test_a_mapping_with_rules_and_merge_keys_mean_the_same(folder):
@@ -222,7 +222,7 @@ def test_an_environment_variable_is_text_and_never_yaml(folder, monkeypatch):
     monkeypatch.setenv("MAIL", "x}\nservices: {intruder: ${HOME}")
     edit(folder / "signoff.yaml", "email: lead@example.com", 'oidc_subject: "${MAIL} $${MAIL}"')
     assert (
-        Live(folder / "signoff.yaml").directory.people["lead"].oidc_subject
+        LiveConfig(folder / "signoff.yaml").directory.people["lead"].oidc_subject
         == "x}\nservices: {intruder: ${HOME} ${MAIL}"
     )
 
@@ -232,11 +232,11 @@ def test_an_alias_bomb_and_a_huge_file_are_refused(folder):
     for text, cause in (("\n".join(levels), "aliases included"), ("#" * 3_000_000, "larger than 2 MiB")):
         (folder / "policy.yaml").write_text(text)
         with pytest.raises(SetupError, match=cause):
-            Live(folder / "signoff.yaml")
+            LiveConfig(folder / "signoff.yaml")
 
 
 def test_a_half_written_policy_is_never_taken_up(folder):
-    live = Live(folder / "signoff.yaml")
+    live = LiveConfig(folder / "signoff.yaml")
     version, whole = live.policy.version, POLICY.replace("5000", "6000")
     (folder / "policy.yaml").write_text(whole[: whole.index("  limit")])
     live.poll()
@@ -248,7 +248,7 @@ def test_a_half_written_policy_is_never_taken_up(folder):
 
 
 def test_a_broken_or_missing_file_leaves_the_last_good_one_in_force(folder):
-    live = Live(folder / "signoff.yaml")
+    live = LiveConfig(folder / "signoff.yaml")
     before = (live.policy.version, live.directory)
     edit(folder / "signoff.yaml", "people:", "peple:")
     (folder / "policy.yaml").unlink()
@@ -261,7 +261,7 @@ class Followed:
 
     def __init__(self, folder):
         self.now = 0
-        self.live = Live(folder / "signoff.yaml", clock=lambda: self.now)
+        self.live = LiveConfig(folder / "signoff.yaml", clock=lambda: self.now)
 
     def is_current_after(self, seconds, *, polling=True):
         for _ in range(2 * seconds):
@@ -330,4 +330,4 @@ def test_a_file_given_for_a_module_is_answered_with_the_modules_name(tmp_path):
     (tmp_path / "mine.py").touch()
     (tmp_path / "signoff.yaml").write_text("policy: policy.yaml\nactions_from: [mine.py]")
     with pytest.raises(SetupError, match=r"signoff.yaml:2: .*not its file: mine$"):
-        Live(tmp_path / "signoff.yaml")
+        LiveConfig(tmp_path / "signoff.yaml")

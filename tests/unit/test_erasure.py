@@ -14,12 +14,12 @@ from support.auditing import WORDS, Auditor, story
 from support.local import Local
 
 from signoff.cli import main
-from signoff.desk.door import Door
 from signoff.inbox import add_inbox
-from signoff.ledger import engines, verify
+from signoff.ledger import engines, scans
 from signoff.model.envelope import SigningKey
-from signoff.trial.history import read_ledger
-from signoff.trial.tally import Remarks
+from signoff.policy_tools.history import read_ledger
+from signoff.policy_tools.tally import Remarks
+from signoff.service.door import Door
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +53,7 @@ def test_no_copy_is_left_in_sqlites_files_while_the_gate_runs(told):
 
 
 def test_no_copy_is_left_in_postgresql(told, tmp_path, new_database, monkeypatch):
-    monkeypatch.setattr(verify, "_PAGE", 5)
+    monkeypatch.setattr(scans, "_PAGE", 5)
     audit = told.before.copy(tmp_path, new_database())
     audit.sql("ANALYZE")
     kept = audit.checkpoint()
@@ -92,7 +92,7 @@ def test_erased_proposals_still_read(told):
 
 def test_the_inbox_shows_them_as_erased(told):
     app = FastAPI()
-    add_inbox(app, Door(told.gate.desk, SigningKey(), "inbox"), lambda name: name, https=False)
+    add_inbox(app, Door(told.gate.service, SigningKey(), "inbox"), lambda name: name, https=False)
     with TestClient(app) as browser:
         browser.get("/signin?dev=everything")
         for proposal in told.erased:

@@ -9,14 +9,15 @@ import psycopg
 import pytest
 
 from signoff.ledger import engines, store
-from signoff.ledger.store import Ledger, LedgerDown
+from signoff.ledger.store import Ledger
 from signoff.ledger.verify import verify
 from signoff.lifecycle import step
 from signoff.lifecycle.admission import receive
 from signoff.lifecycle.messages import Admit
 from signoff.model.directory import Directory
+from signoff.model.errors import LedgerDown
 from signoff.model.ruling import Ruling
-from signoff.model.state import Event, Request, Sender, State
+from signoff.model.state import AuditEvent, Request, Sender, State
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -51,7 +52,7 @@ def at_once(ledger, *changes, cancelled=()):
 
 def says(name, then=lambda writer: writer.now):
     def change(writer):
-        writer.announce(Event(name))
+        writer.announce(AuditEvent(name))
         return then(writer)
 
     return change

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field, SecretStr
 
 from signoff import GuardError, NotDone
 from signoff.model.errors import SetupError
-from signoff.model.values import tame_result
+from signoff.model.values import coerce_result
 from signoff.policy.results import FailureTest
 from signoff.testing import LocalGate
 
@@ -184,7 +184,7 @@ def test_sets_are_in_order_an_unpassed_none_is_left_out_and_the_key_may_be_posit
     ids=["raised", "returned", "cut", "cut before it"],
 )
 def test_failed_when_judges_only_what_it_can_know(told, result, outcome):
-    assert FailureTest.of('text.contains("Error")').outcome(told, tame_result(result)) == outcome
+    assert FailureTest.of('text.contains("Error")').outcome(told, coerce_result(result)) == outcome
 
 
 def test_a_hook_may_call_the_gate_and_a_module_of_the_same_name_is_not_taken_for_ours(

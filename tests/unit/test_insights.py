@@ -19,7 +19,7 @@ def test_cards_waits_misses_and_rubber_stamping(make_local, order):
     gate.advance("20m")
     gate.approve(late, "manager")
     gate.advance("1d")
-    with gate.desk.ledger.reading() as reader:
+    with gate.service.ledger.reading() as reader:
         states = [reader.get(proposal.id) for proposal in (*stamped, read, late, ignored)]
 
     found = {each.name: each for each in figures.approvers(states)}

@@ -86,7 +86,7 @@ def test_a_plan_that_was_never_told_of_the_success_does_not_run_the_step_again(
     if was_retried:
         local.answer(question, "retry")
     with monkeypatch.context() as format_1:
-        format_1.setattr("signoff.desk.Desk._correct_the_plan", lambda *_: None)
+        format_1.setattr("signoff.service.core.Service._correct_the_plan", lambda *_: None)
         report_success()
     monkeypatch.setattr("signoff.ledger.reader.Reader.recovered_twin", lambda *_: None)
     if was_retried:
@@ -101,9 +101,9 @@ def test_a_plan_says_that_a_step_was_not_done_after_all(local, orders):
     plan = local.approve(local.plan(("self_run", local.args(orders[0])), ("refund", local.args(orders[1]))))
     local.gate("agent").report(local.gate("agent").claim(plan.children[0]), "unknown")
     local.settle(local.get(plan.children[0]), applied=True)
-    with local.desk.ledger.writing() as writer:  # as a hook's reply that comes after the settlement
+    with local.service.ledger.writing() as writer:  # as a hook's reply that comes after the settlement
         refusal = m.Attempted(Attempt(1, 1), Reply(ending=Ending.FAILED))
-        local.desk.apply(writer, writer.get(plan.children[0]), refusal)
+        local.service.apply(writer, writer.get(plan.children[0]), refusal)
     assert steps(local.get(plan)) == ["skipped", "succeeded"]
     assert local.get(plan).explanation.endswith("So only step 2 of 2 took effect.")
 

@@ -23,10 +23,12 @@ from signoff.model.directory import Directory, Person
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError
 from signoff.model.hooks import Ending, Inspection, Reply
-from signoff.model.ruling import Charge, Demand, Ruling
+from signoff.model.ruling import LimitUsage, Requirement, Ruling
 from signoff.model.state import Attempt, Request, Sender, State
 
-ASKS = Ruling(effect="require_approval", policy_version="v", rule="rule 1", demands=(Demand(role="lead"),))
+ASKS = Ruling(
+    effect="require_approval", policy_version="v", rule="rule 1", demands=(Requirement(role="lead"),)
+)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])
@@ -74,7 +76,7 @@ def pay(writer, proposal_id):
         m.Decide(envelope.sender, "approve", digest, "Fine"),
         Signed(envelope, key.public),
     )
-    apply(writer, proposal_id, m.Execute(m.Recheck(seen, ASKS, frozenset({"lead"})), timedelta(hours=1)))
+    apply(writer, proposal_id, m.Execute(m.LastCheck("v"), timedelta(hours=1)))
     apply(
         writer,
         proposal_id,
@@ -125,7 +127,7 @@ def test_a_failed_transaction_leaves_nothing_and_tells_nobody(url, ledger):
 
 
 def test_usage_is_counted_within_the_window_the_group_and_the_order_of_arrival(ledger):
-    share = Charge(limit="l", rule="mine", group="g", amount=10)
+    share = LimitUsage(limit="l", rule="mine", group="g", amount=10)
     others = [
         share.model_copy(update=change) for change in ({"group": "h"}, {"limit": "k"}, {"rule": "theirs"})
     ]
@@ -206,7 +208,7 @@ def test_a_proposal_whose_provider_is_unreachable_verifies(ledger):
     with ledger.writing() as writer:
         arrive(writer, "p_1")
         apply(writer, "p_1", m.Admit(None, allowed))
-        apply(writer, "p_1", m.Execute(m.Recheck(None, allowed, frozenset()), timedelta(hours=1)))
+        apply(writer, "p_1", m.Execute(m.LastCheck("v"), timedelta(hours=1)))
         apply(writer, "p_1", m.Attempted(Attempt(1, 1), Reply(ending=Ending.NOT_SENT)))
     with ledger.reading() as reader:
         assert verify(reader).findings == []
@@ -216,7 +218,7 @@ def test_the_chain_holds_no_ones_words(ledger):
     with ledger.writing() as writer:
         pay(writer, "p_1")
         arrive(writer, "p_2")
-        share = Charge(limit="l", rule="r", group="a guessable hash", amount=1)
+        share = LimitUsage(limit="l", rule="r", group="a guessable hash", amount=1)
         apply(writer, "p_2", m.Admit(None, Ruling(effect="allow", policy_version="v", charge=share)))
         chain = str(writer.connection.execute(sa.select(tables.events)).all())
     assert not any(words in chain for words in ("Arrived broken", "Fine", "first", "guessable"))

@@ -18,10 +18,11 @@ from signoff import lifecycle
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.clock import wake_at
 from signoff.lifecycle.transitions import TRANSITIONS
-from signoff.model.directory import Directory, Person, Service
+from signoff.model.directory import Directory, Person, ServiceAccount
 from signoff.model.hooks import Ending, Inspection, Lookup, Reply
-from signoff.model.ruling import Demand, Escalation, Ruling
+from signoff.model.ruling import Escalation, Requirement, Ruling
 from signoff.model.state import OPEN, Request, Sender, State, Status
+from signoff.service.last_check import Present, verdict
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -38,7 +39,7 @@ NO_EFFECT = {"failed", "denied", "rejected", "expired", "withdrawn", "superseded
 
 
 def ruling(effect, quorum=1):
-    stage = Demand(
+    stage = Requirement(
         role="lead", quorum=quorum, remind_after=DAY, escalate=(Escalation(after=2 * DAY, to="backup"),)
     )
     stages = (stage,) if effect == "require_approval" else ()
@@ -54,7 +55,8 @@ RULINGS = st.sampled_from(
 
 def directory(roles=ROLES):
     return Directory(
-        {name: Person(roles=held) for name, held in roles.items()}, {"agent": Service(), "other": Service()}
+        {name: Person(roles=held) for name, held in roles.items()},
+        {"agent": ServiceAccount(), "other": ServiceAccount()},
     )
 
 
@@ -144,8 +146,9 @@ class Gatekeeping(RuleBasedStateMachine):
         assert leads | backups or not self.by_approver
 
     def recheck(self, version):
-        hold = "paused" if self.paused else None
-        return m.Recheck(Inspection(version=version), self.policy, frozenset(self.state.approvers), hold=hold)
+        pause = m.Obstacle("paused", "paused") if self.paused else None
+        found = (self.policy, Inspection(version=version), frozenset(self.state.approvers))
+        return verdict(self.state, Present(self.now, directory(self.roles), *found, pause=pause))
 
     @precondition(lambda self: self.state.status == "received")
     @rule()
@@ -189,7 +192,7 @@ class Gatekeeping(RuleBasedStateMachine):
     def try_to_run(self):
         if self.self_run:
             sender = Sender(actor=self.state.requester)
-            self.send(m.Claim(sender, "permit", self.now + HOUR, HOUR, self.recheck(self.version)))
+            self.send(m.RequestPermit(sender, "permit", self.now + HOUR, HOUR, self.recheck(self.version)))
         else:
             self.send(m.Execute(self.recheck(self.version), 2 * HOUR))
 
@@ -326,8 +329,6 @@ def test_the_clock_decides_even_if_no_timer_has_fired():
 
 def test_a_claim_whose_sender_has_stopped_waiting_gives_no_permit():
     state = lifecycle.step(received(), m.Admit(None, ruling("allow")), directory(), START).state
-    claim = m.Claim(
-        Sender(actor="agent"), "permit", START + HOUR, HOUR, m.Recheck(None, ruling("allow"), frozenset())
-    )
+    claim = m.RequestPermit(Sender(actor="agent"), "permit", START + HOUR, HOUR, m.LastCheck("allow"))
     step = lifecycle.step(state, claim, directory(), START + HOUR)
     assert (step.refusal.code, step.state.status) == ("unavailable", "approved")

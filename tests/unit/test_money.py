@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from signoff.facts import Facts
+from signoff.card_layout import CardLayout
 from signoff.model.money import Currency, MajorUnits, Money
 from signoff.model.values import MAX_NUMBER
 from signoff.model.views import Proposal
@@ -100,4 +100,4 @@ def test_what_is_ambiguous_is_refused_with_its_cause(code, typed, cause):
 )
 def test_one_amount_never_stands_for_several(args, listed):
     proposal = Proposal.model_construct(action="pay", args={"currency": "RUB"} | args)
-    assert Facts(proposal, {"pay": MONEY}).amount == listed
+    assert CardLayout(proposal, {"pay": MONEY}).amount == listed

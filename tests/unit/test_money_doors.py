@@ -15,14 +15,14 @@ from support import project
 from support.local import Local
 
 from signoff import Action
-from signoff.channels import Notice
 from signoff.channels.cards import chat_card
 from signoff.channels.sample import sample
 from signoff.cli import main
-from signoff.desk.door import Door
 from signoff.inbox import add_inbox
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError
+from signoff.service.channel import Notification
+from signoff.service.door import Door
 
 KEY = SigningKey()
 ITEM = {"type": "object", "properties": {"amount": {"type": "integer"}}}
@@ -56,7 +56,7 @@ def gate(tmp_path_factory, provider):
 @pytest.fixture(scope="module")
 def inbox(gate):
     app = FastAPI()
-    add_inbox(app, Door(gate.desk, KEY, "inbox"), lambda name: name, https=False)
+    add_inbox(app, Door(gate.service, KEY, "inbox"), lambda name: name, https=False)
     with TestClient(app) as browser:
         browser.get("/signin?dev=lead")
         yield browser
@@ -92,7 +92,7 @@ class RevisionPage:
     @property
     def made(self):
         """The new proposal's real arguments, if there is one."""
-        with self.gate.desk.ledger.reading() as reader:
+        with self.gate.service.ledger.reading() as reader:
             successor = reader.get(self.proposal.id).superseded_by
             return successor and reader.get(successor).request.args
 
@@ -222,7 +222,7 @@ def test_no_list_gives_one_amount_for_a_payout_of_several(gate, inbox, terminal)
 
 def test_every_card_uses_the_actions_own_exponent(gate, inbox, terminal):
     proposal = propose(gate, "stripe", amount=48_700, currency="isk")
-    notice = Notice(sample().event, proposal, gate.desk.live.money)
+    notice = Notification(sample().event, proposal, gate.service.live.money)
     assert "amount: 487.00 ISK" in chat_card(notice, "lead", "").sections[0][1]
     assert "487.00 ISK" in inbox.get(f"/proposals/{proposal.id}").text
     assert "amount = 487.00 ISK (48700)" in terminal(f"show {proposal.id}").stdout

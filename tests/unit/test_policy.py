@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signoff import Call
-from signoff.config.live import Live
+from signoff.config.live import LiveConfig
 from signoff.config.places import SHOP_CONFIG
 from signoff.model.state import Request
 from signoff.policy.compiler import compile_policy
 from signoff.policy.expressions import Scope
-from signoff.policy.written import Misfit
+from signoff.policy.written import ConfigError
 
 NOW = datetime(2030, 1, 15, 12, tzinfo=UTC)
 ITEM = {"type": "object", "properties": {"price": {"type": "number"}, "sku": {"type": "string"}}}
@@ -121,7 +121,7 @@ def test_and_or_not_bind_as_in_python(formula):
     ],
 )
 def test_these_are_refused_at_load(when, problem):
-    with pytest.raises(Misfit) as caught:
+    with pytest.raises(ConfigError) as caught:
         policy({"when": when, "effect": "allow"})
     assert (problem in str(caught.value), caught.value.at) == (True, ("rules", 0, "when")), caught.value
 
@@ -205,7 +205,7 @@ def test_groups_follow_the_value_not_its_spelling():
 
 @pytest.fixture(scope="module")
 def shop():
-    return Live(SHOP_CONFIG)
+    return LiveConfig(SHOP_CONFIG)
 
 
 @pytest.mark.parametrize(

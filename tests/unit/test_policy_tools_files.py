@@ -9,8 +9,8 @@ from click.testing import CliRunner
 
 from signoff.cli import main
 from signoff.config.places import SHOP_CONFIG
-from signoff.trial import json_stream
-from signoff.trial.spellings import Spellings, Unreadable
+from signoff.policy_tools import json_stream
+from signoff.policy_tools.spellings import Spellings, Unreadable
 
 AMOUNTS = [100, 100, 100, 100, 7000, 200_000]  # the fourth is past the limit
 CALLS = [

@@ -10,18 +10,18 @@ from click.testing import CliRunner
 from support import project
 
 from signoff.cli import main
-from signoff.config.live import Live
+from signoff.config.live import LiveConfig
 from signoff.ledger import tables
 from signoff.ledger.store import Ledger
 from signoff.model.state import Request
-from signoff.trial.binomial import upper_bound
-from signoff.trial.policies import PolicyFile
-from signoff.trial.replay import Attempt, Step
-from signoff.trial.suggest import suggest_changes
+from signoff.policy_tools.binomial import upper_bound
+from signoff.policy_tools.policies import PolicyFile
+from signoff.policy_tools.replay import PastCall, PastStep
+from signoff.policy_tools.suggest import suggest_changes
 
 
 def command(local, *words, url=None):
-    ledger = url or str(local.desk.ledger._engine.url)
+    ledger = url or str(local.service.ledger._engine.url)
     (config := local.folder / "offline.yaml").write_text(json.dumps(local.settings | {"ledger": ledger}))
     result = CliRunner().invoke(main, ["policy", *words, "--config", str(config)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
@@ -69,7 +69,7 @@ def test_a_suggestion_comes_from_either_kind_of_ledger(make_local, new_database)
     assert "too little data: 8 decisions" in command(local, "suggest")
     assert "amount_minor could go from 5000 to 7500" in command(local, "suggest", "--risk", "0.5")
 
-    with closing(Ledger(url := new_database())) as copy, local.desk.ledger.reading() as reader:
+    with closing(Ledger(url := new_database())) as copy, local.service.ledger.reading() as reader:
         copy.prepare("default")
         with copy.writing() as writer:
             for table in (tables.proposals, tables.events):
@@ -82,12 +82,12 @@ def test_a_suggestion_comes_from_either_kind_of_ledger(make_local, new_database)
 
 def suggested(folder, rules, calls):
     project.write(folder, project.config("http://127.0.0.1:1") | {"actions_from": []}, rules)
-    live, start = Live(folder / "signoff.yaml"), datetime(2030, 1, 1, tzinfo=UTC)
+    live, start = LiveConfig(folder / "signoff.yaml"), datetime(2030, 1, 1, tzinfo=UTC)
     attempts = (
-        Attempt(
+        PastCall(
             "",
             "credit",
-            (Step(Request(action="credit", args={"amount_minor": amount}, reason=""), {}),),
+            (PastStep(Request(action="credit", args={"amount_minor": amount}, reason=""), {}),),
             "agent",
             start + timedelta(hours=n),
             decided,

@@ -13,11 +13,11 @@ from support.auditing import SECRET, WORDS, Auditor, story
 from support.local import Local
 from support.project import KEYS
 
-from signoff.ledger import tables, tokens, verify
+from signoff.audit import documents, export, receipts
+from signoff.ledger import scans, tables, tokens
 from signoff.ledger.chain import Link
 from signoff.ledger.store import Ledger
 from signoff.model.envelope import SigningKey
-from signoff.proof import documents, export, receipts
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +31,7 @@ def told(tmp_path_factory, provider):
 
 @pytest.fixture
 def audit(told, tmp_path, monkeypatch):
-    monkeypatch.setattr(verify, "_PAGE", 5)
+    monkeypatch.setattr(scans, "_PAGE", 5)
     monkeypatch.setattr(export, "_PAGE", 20)
     return told.audit.copy(tmp_path)
 

@@ -16,8 +16,8 @@ from support.local import Local
 
 from signoff import SignoffError
 from signoff.model.directory import Directory, Person
-from signoff.model.ruling import Demand, Grading
-from signoff.model.state import Ask, Progress, Request, Sender, State
+from signoff.model.ruling import Grading, Requirement
+from signoff.model.state import Progress, Request, RequirementState, Sender, State
 from signoff.policy import approvers, calendars, grading
 from signoff.policy.calendar_spec import CalendarSpec
 
@@ -143,7 +143,10 @@ def test_demands_are_met_exactly_when_some_seating_of_different_people_meets_the
     state = State(
         id="p", requester="agent", request=request, origin=Sender(), received_at=START, expires_at=START
     )
-    asks = [Ask(n, Demand(role=r, quorum=q), Progress(opened_at=START)) for n, (r, q) in enumerate(wanted)]
+    asks = [
+        RequirementState(n, Requirement(role=r, quorum=q), Progress(opened_at=START))
+        for n, (r, q) in enumerate(wanted)
+    ]
     seats = [role for role, quorum in wanted for _ in range(quorum)]
     fits = any(
         all(r in roles for r, roles in zip(seats, row, strict=True)) for row in permutations(held, len(seats))
@@ -158,7 +161,7 @@ def test_demands_are_met_exactly_when_some_seating_of_different_people_meets_the
 )
 def test_thresholds_stay_in_order_and_in_bounds_and_move_only_their_way(configured, rate, runs):
     first = dict(zip(grading.BOUNDS, (n / 100 for n in sorted(configured, reverse=True)), strict=True))
-    rule = Grading(thresholds=first, learning_rate=rate, over_budget="wait", demand=Demand())
+    rule = Grading(thresholds=first, learning_rate=rate, over_budget="wait", demand=Requirement())
     learned, since = grading.Learned(first), 0
     for sample in (each for run in runs for each in [run] * 4):
         before, (learned, cause), since = learned.thresholds, grading.learn(learned, sample, rule), since + 1
@@ -173,7 +176,7 @@ def test_thresholds_stay_in_order_and_in_bounds_and_move_only_their_way(configur
 
 
 def test_exactly_thirty_per_cent_moves_nothing():
-    rule = Grading(thresholds=grading.DEFAULTS, learning_rate=0.05, over_budget="wait", demand=Demand())
+    rule = Grading(thresholds=grading.DEFAULTS, learning_rate=0.05, over_budget="wait", demand=Requirement())
     nine = grading.Learned(
         grading.DEFAULTS, ("confident_but_wrong",) * 3 + ("doubtful_but_right",) * 3 + ("fitting",) * 3
     )

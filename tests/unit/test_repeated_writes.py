@@ -1,7 +1,6 @@
 """The answer to a commit can be lost, so any write may come again at any later time."""
 
 import asyncio
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -15,12 +14,12 @@ from signoff.lifecycle import messages as m
 from signoff.model.directory import Directory, Person
 from signoff.model.hooks import Ending, Lookup, Reply
 from signoff.model.ruling import Ruling
-from signoff.model.state import Attempt, Event, Request, Sender, State, Status
+from signoff.model.state import Attempt, AuditEvent, Request, Sender, State, Status
 from signoff.model.views import REQUEST_ID
 
 NOW, HOUR = datetime(2030, 1, 1, tzinfo=UTC), timedelta(hours=1)
 ALLOWED = Ruling(effect="allow", policy_version="v", rule="rule 1")
-PASSES = m.Recheck(None, ALLOWED, frozenset())
+PASSES = m.LastCheck("v")
 EXECUTE = m.Execute(PASSES, HOUR)
 FIRST, SECOND = Attempt(claim=1, number=1), Attempt(claim=2, number=1)
 NOT_SENT, PAID = Reply(ending=Ending.NOT_SENT), Reply(ending=Ending.SUCCEEDED, result="receipt")
@@ -65,7 +64,7 @@ HISTORIES = {
     "a late success": [EXECUTE, m.Reconcile(FIRST, None), settled(False), m.Attempted(FIRST, PAID)],
     "a late failure": [EXECUTE, m.Reconcile(FIRST, None), settled(True), m.Attempted(FIRST, NOT_SENT)],
     "a late reply": [EXECUTE, m.Reconcile(FIRST, Lookup(applied=True)), m.Attempted(FIRST, PAID)],
-    "held": [m.Hold(1, "a pause"), EXECUTE, m.Attempted(FIRST, NOT_SENT)],
+    "held": [m.Hold(1, m.Obstacle("paused", "a pause")), EXECUTE, m.Attempted(FIRST, NOT_SENT)],
 }
 
 
@@ -101,7 +100,7 @@ def test_a_success_is_recorded_although_the_proposal_was_withdrawn_after_its_cla
 
 
 def event(type, **data):
-    return Link.of(Event(type, data=data), "p", 99, NOW)
+    return Link.of(AuditEvent(type, data=data), "p", 99, NOW)
 
 
 DISAGREEMENTS = {
@@ -136,9 +135,9 @@ def test_verify_finds_claims_attempts_and_endings_that_disagree(finding, more):
 
 def test_the_database_refuses_a_second_claim_if_the_lifecycle_lets_one_through(local, order):
     permit = local.gate("agent").claim(local.propose(order, 100, action="self_run").id)
-    with pytest.raises(sa.exc.IntegrityError), local.desk.ledger.writing() as writer:
+    with pytest.raises(sa.exc.IntegrityError), local.service.ledger.writing() as writer:
         mistaken = writer.get(permit.proposal_id).model_copy(update={"status": Status.APPROVED})
-        local.desk.apply(writer, mistaken, m.Execute(replace(PASSES, inspection=mistaken.inspection), HOUR))
+        local.service.apply(writer, mistaken, m.Execute(PASSES, HOUR))
 
 
 def on_its_loop(local, work):

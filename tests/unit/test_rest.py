@@ -23,12 +23,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from signoff.actions.http import Connections
-from signoff.config.live import Live
+from signoff.actions.rest.formulas import FormulaInputs, Unusable
+from signoff.actions.rest.provider import Provider
+from signoff.actions.rest.settings import RestSettings
+from signoff.actions.rest.writing import Write
+from signoff.config.live import LiveConfig
 from signoff.model.errors import SetupError
-from signoff.rest.formulas import Unusable, Values
-from signoff.rest.provider import Provider
-from signoff.rest.settings import RestSettings
-from signoff.rest.writing import Write
 from signoff.testing import LocalGate
 
 STRIPE = Path(__file__).parents[2] / "examples" / "stripe_refunds"
@@ -101,7 +101,7 @@ def gated(tmp_path, api, monkeypatch):
         for gate in gates:
             stored = b"".join(
                 file.read_bytes()
-                for file in Path(gate._open.desk.ledger._engine.url.database).parent.iterdir()
+                for file in Path(gate._open.service.ledger._engine.url.database).parent.iterdir()
             )
             assert [
                 word for word in (b"s3cret", base64.b64encode(b"me:s3cret"), b"issued-") if word in stored
@@ -310,11 +310,13 @@ def test_mutual_tls(gated, tmp_path, tls, runs):
 def test_a_mistake_is_named_with_its_line(tmp_path, shared, rest, words):
     rest = {"method": "PUT"} | rest
     with pytest.raises(SetupError, match=rf"signoff.yaml:\d+: .*{words}"):
-        Live(project(tmp_path, {"base_url": "https://shop.example.com"} | shared, rest, idempotent=True))
+        LiveConfig(
+            project(tmp_path, {"base_url": "https://shop.example.com"} | shared, rest, idempotent=True)
+        )
 
 
 def test_only_the_workers_of_an_action_need_its_apis_variables(tmp_path):
-    live = Live(project(tmp_path, {"base_url": "${NOT_SET}"}, {}, task_queue="payments"))
+    live = LiveConfig(project(tmp_path, {"base_url": "${NOT_SET}"}, {}, task_queue="payments"))
     live.require_credentials(["signoff"])
     with pytest.raises(SetupError, match="NOT_SET is not set"):
         live.require_credentials(["payments"])
@@ -365,7 +367,7 @@ def test_a_replayed_500_stays_unknown_and_is_not_sent_again_once_its_key_has_exp
 )
 def test_the_keys_name_in_a_text_or_a_comment_does_not_count_as_sending_the_key(tmp_path, rest):
     with pytest.raises(SetupError, match="the provider must get the key"):
-        Live(project(tmp_path, {"base_url": "https://shop.example.com"}, rest, idempotent=True))
+        LiveConfig(project(tmp_path, {"base_url": "https://shop.example.com"}, rest, idempotent=True))
 
 
 def test_an_argument_in_backticks_is_left_out_when_it_was_not_given(gated, api):
@@ -400,7 +402,9 @@ def test_the_refusal_gives_an_expression_that_sends_an_empty_list(gated, api, re
     args = {"properties": {"id": {}, "note": {"type": "array"}}}
     rest = {"encoding": "form", "base_url": api.url}
     with refused("invalid_arguments") as caught:
-        Live(project(tmp_path, {}, rest, args=args)).action("refund").normalise_args({"id": "A", "note": []})
+        LiveConfig(project(tmp_path, {}, rest, args=args)).action("refund").normalise_args(
+            {"id": "A", "note": []}
+        )
     advised = rest | {"body": {"note": caught.value.detail.split("`")[-2]}}
     with LocalGate(project(tmp_path, {}, advised, args=args)) as gate:
         for key, note in enumerate([[], ["a"]]):
@@ -432,7 +436,7 @@ def _write(schema, **rest):
 
 
 def test_a_null_that_is_the_default_stands_for_a_parameter_that_was_not_given():
-    assert _write({"default": None}, query={"x": "x"}).request(Values({"x": None}, {}))[0] == "/"
+    assert _write({"default": None}, query={"x": "x"}).request(FormulaInputs({"x": None}, {}))[0] == "/"
 
 
 def _ends(value):
@@ -453,7 +457,7 @@ def _ends(value):
 def test_every_part_of_a_value_is_sent_or_the_value_is_refused(value, shape, place):
     write = _write({}, encoding="form", **{"body": {}, place: {"x": shape}})
     try:
-        url, body = write.request(Values({"x": value}, {}))
+        url, body = write.request(FormulaInputs({"x": value}, {}))
     except Unusable:
         is_all_text = all(isinstance(end, str) for end in _ends(value))
         assert not is_all_text or (place == "query" and isinstance(value, list) and len(value) > 1)

@@ -9,10 +9,10 @@ import pytest
 import sqlalchemy as sa
 from support import project
 
-from signoff.activities.sweep import Sweep
-from signoff.config.live import Live
+from signoff.config.live import LiveConfig
 from signoff.model.directory import Person
 from signoff.model.errors import SetupError
+from signoff.service.sweep import Sweep
 
 PEOPLE = {
     "finance": {"roles": ["finance"]},
@@ -251,7 +251,7 @@ def test_a_bad_absence_is_refused(make_local, refused, by, body, code):
 
 def test_a_delegation_that_no_door_signed_is_ignored(local, order, refused):
     local.gate("lead").away(ends=local.local.now + timedelta(days=1), delegate="auditor")
-    with local.desk.ledger.writing() as writer:
+    with local.service.ledger.writing() as writer:
         writer.connection.execute(
             sa.text("UPDATE absences SET envelope = replace(envelope, 'auditor', 'outsider')")
         )
@@ -339,7 +339,7 @@ def test_nonsense_is_refused_at_load_with_file_and_line(tmp_path, rule, calendar
     policy += f"rules:\n  - action: refund\n    {rule}\n"
     project.write(tmp_path, config, policy)
     with pytest.raises(SetupError, match=rf"policy.yaml:{line}: .*{re.escape(words)}"):
-        Live(tmp_path / "signoff.yaml")
+        LiveConfig(tmp_path / "signoff.yaml")
 
 
 def test_so_is_a_persons_unknown_time_zone(make_local):
@@ -395,13 +395,13 @@ def test_an_adjusters_own_approval_needs_the_rule_to_allow_it_still(local, order
 
 
 def test_the_sweep_notices_a_directory_that_has_changed_back_since_it_last_looked(local, order):
-    live, sweep = local.desk.live, Sweep(local.desk)
+    live, sweep = local.service.live, Sweep(local.service, local.service.workflows)
     with_the_role = live.directory
     without = {**with_the_role.people, "everything": Person()}
 
     def sweep_without_the_role():
         live._directory = replace(with_the_role, people=without)
-        asyncio.run(sweep._serve_the_clock())
+        asyncio.run(sweep._apply_the_clock())
 
     sweep_without_the_role()
     live._directory = with_the_role

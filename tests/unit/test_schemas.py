@@ -16,7 +16,7 @@ from pydantic import AnyUrl, Field, create_model
 from signoff import SignoffError
 from signoff.actions.schemas import by_model, by_schema
 from signoff.cli import main
-from signoff.policy.written import Misfit
+from signoff.policy.written import ConfigError
 
 DRAFTS = [
     *(f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 6, 7)),
@@ -107,13 +107,13 @@ def test_two_spellings_of_one_pattern_both_keep_their_checks():
     "pattern", ["(a", r"\q", "(?>a)", "a++", r"\101", "[z-a]", "(?P=n)", "a{,2}", "[^]]", "(?x)a b"]
 )
 def test_a_pattern_that_cannot_be_read_is_refused_at_its_place(pattern):
-    with pytest.raises(Misfit, match="ECMA 262") as caught:
+    with pytest.raises(ConfigError, match="ECMA 262") as caught:
         errors({"pattern": pattern}, "")
     assert caught.value.at == ("properties", "x", "pattern")
 
 
 def test_draft_3_is_refused():
-    with pytest.raises(Misfit, match="draft 3 is not supported"):
+    with pytest.raises(ConfigError, match="draft 3 is not supported"):
         errors({}, "", **{"$schema": "http://json-schema.org/draft-03/schema#"})
 
 
@@ -139,7 +139,7 @@ def test_a_long_text_passes_an_ordinary_pattern(pattern):
 @pytest.mark.parametrize("holder", ["items", "unevaluatedItems"])
 def test_a_reference_to_a_file_is_not_followed(tmp_path, holder):
     (tmp_path / "other.json").write_text("{}")
-    with pytest.raises(Misfit):
+    with pytest.raises(ConfigError):
         errors({holder: {"$ref": (tmp_path / "other.json").as_uri()}}, [])
 
 
@@ -181,7 +181,7 @@ def test_a_default_that_lacks_its_format_is_the_only_such_value_that_passes():
 
 
 def test_a_default_below_a_pattern_of_names_must_fit_its_schema():
-    with pytest.raises(Misfit, match="does not fit its own schema"):
+    with pytest.raises(ConfigError, match="does not fit its own schema"):
         errors({"patternProperties": {r"\d": {"minimum": 1, "default": 0}}}, {})
 
 

@@ -11,7 +11,7 @@ from jsonschema_rs import Draft202012Validator
 
 from signoff.cli import main
 from signoff.config.document import Document
-from signoff.config.live import Live
+from signoff.config.live import LiveConfig
 from signoff.config.schemas import schemas
 from signoff.testing import LocalGate
 
@@ -76,7 +76,7 @@ def test_the_starter_runs_at_once_passes_its_own_checks_and_overwrites_nothing(t
     config = tmp_path / "signoff.yaml"
     head, _, rest = config.read_text().partition("# apis:")
     config.write_text(head + "apis:" + rest.replace("\n# ", "\n"))
-    assert Live(config).actions["cancel_order"].inspect
+    assert LiveConfig(config).actions["cancel_order"].inspect
     assert ("is there already" in run("init").output, "\napis:" in config.read_text()) == (True, True)
 
 
@@ -86,7 +86,7 @@ def test_write_operations_become_actions_that_need_approval(tmp_path, monkeypatc
     ran = run("init", tmp_path / "new", "--openapi", tmp_path / "api.yaml")
     assert re.findall(r"Left out POST (\S+):", ran.output) == ["/files", "/odd"]
     assert "export API_URL=... API_KEY=..." in ran.output
-    live = Live(tmp_path / "new" / "signoff.yaml")
+    live = LiveConfig(tmp_path / "new" / "signoff.yaml")
     assert list(live.actions) == ["put_orders_order_id", "delete_orders_order_id", "create_refund"]
     assert {rule.ruling.effect for rules in live.policy.rules.values() for rule in rules} == {
         "require_approval"
@@ -174,7 +174,7 @@ def test_they_accept_every_file_of_ours_and_catch_a_misspelt_key():
     files = [
         *ROOT.glob("examples/*/*.yaml"),
         *ROOT.glob("src/signoff/shop/*.yaml"),
-        *ROOT.glob("src/signoff/starter/files/*.yaml.in"),
+        *ROOT.glob("src/signoff/scaffold/files/*.yaml.in"),
     ]
     texts = {path: path.read_text() for path in files if "tests" not in path.name}
     for page in ("routing", "autonomy", "questions"):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import signoff
+from signoff.actions.rest.settings import InspectSettings, RestSettings
 from signoff.cli import main
 from signoff.config.settings import (
     ActionSettings,
@@ -25,7 +26,6 @@ from signoff.model.directory import Person
 from signoff.model.errors import HTTP_STATUS
 from signoff.policy.calendar_spec import CalendarSpec
 from signoff.policy.spec import GradedSpec, LimitSpec, RuleSpec
-from signoff.rest.settings import InspectSettings, RestSettings
 
 ROOT = Path(__file__).parents[2]
 PAGES = [

@@ -18,12 +18,12 @@ from signoff.model.values import (
     Json,
     JsonObject,
     canonical,
+    coerce_json,
+    coerce_result,
     field_errors,
-    tame,
-    tame_result,
 )
 from signoff.policy.shapes import Shape
-from signoff.policy.written import Misfit
+from signoff.policy.written import ConfigError
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -68,18 +68,22 @@ class Definition:
         known = Shape.of(self.args_schema).properties
         for name in self.options.sensitive:
             if name not in known:  # a misspelt name would mask nothing
-                raise Misfit(f"{self.name} has no argument {name!r}{suggest(name, known)}", "sensitive")
+                raise ConfigError(f"{self.name} has no argument {name!r}{suggest(name, known)}", "sensitive")
         for field, currency in self.options.money.items():
             if currency not in known and not re.fullmatch("[A-Z]{3}", currency):
-                raise Misfit(
+                raise ConfigError(
                     f"must be a currency's code, or an argument of {self.name} that holds one", "money", field
                 )
         sources = self.options.money.values()
         for code in self.options.currency_exponents:
             if not re.fullmatch("[A-Z]{3}", code):
-                raise Misfit("must be a currency's code in capitals, such as ISK", "currency_exponents", code)
+                raise ConfigError(
+                    "must be a currency's code in capitals, such as ISK", "currency_exponents", code
+                )
             if not any(source == code or source in known for source in sources):
-                raise Misfit(f"no `money` field of {self.name} can be in {code}", "currency_exponents", code)
+                raise ConfigError(
+                    f"no `money` field of {self.name} can be in {code}", "currency_exponents", code
+                )
 
     @property
     def longest_run(self) -> timedelta:
@@ -90,7 +94,7 @@ class Definition:
     async def inspection(self, call: Call) -> Inspection | None:
         if self.inspect is None:
             return None
-        answer = tame(await self._answer("inspect", self.inspect(call)))
+        answer = coerce_json(await self._answer("inspect", self.inspect(call)))
         if len(canonical(answer)) > MAX_BYTES:
             return Inspection(
                 refuse=f"its inspection is larger than {MAX_BYTES // 1024} KiB, too much to show"
@@ -109,7 +113,7 @@ class Definition:
         if self.lookup is None:
             return None
         found = _as(Lookup, "lookup", await self._answer("lookup", self.lookup(call)))
-        return found.model_copy(update={"result": tame_result(found.result)})
+        return found.model_copy(update={"result": coerce_result(found.result)})
 
     async def _answer(self, hook: str, pending: Awaitable[Json]) -> Json:
         try:

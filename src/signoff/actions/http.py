@@ -15,7 +15,7 @@ from standardwebhooks import Webhook
 from signoff import tracing
 from signoff.actions.definition import Outage
 from signoff.model.hooks import Call, Ending, Reply
-from signoff.model.values import MAX_BYTES, Json, canonical, tame, tame_result
+from signoff.model.values import MAX_BYTES, Json, canonical, coerce_json, coerce_result
 
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 _UNCLEAR_REFUSALS = {408, 409, 425, 429}
@@ -100,7 +100,7 @@ class HttpHooks:
             ending = Ending.NOT_SENT if isinstance(error, NEVER_SENT) else Ending.UNCLEAR
             return Reply(ending=ending, cause=describe(error))
         return Reply(
-            ending=_ending(status), cause=f"the provider answered {status}", result=tame_result(body)
+            ending=_ending(status), cause=f"the provider answered {status}", result=coerce_result(body)
         )
 
     async def _read(self, hook: str, url: str, call: Call) -> tuple[int, Json]:
@@ -154,5 +154,5 @@ def describe(error: Exception) -> str:
     return (
         "no answer in time"
         if isinstance(error, TimeoutError)
-        else str(tame(f"{type(error).__name__}: {error}"))
+        else str(coerce_json(f"{type(error).__name__}: {error}"))
     )

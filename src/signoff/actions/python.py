@@ -18,7 +18,7 @@ from signoff.actions.definition import ActionName, Definition, Options, Outage
 from signoff.model.durations import parse_duration
 from signoff.model.errors import NotDone, Stale, Unreachable
 from signoff.model.hooks import Call, Ending, Reply
-from signoff.model.values import Json, field_errors, jsonable, tame, tame_result
+from signoff.model.values import Json, coerce_json, coerce_result, field_errors, jsonable
 
 Hook = Callable[..., Any]
 H = TypeVar("H", bound=Hook)
@@ -153,7 +153,7 @@ async def _on_a_thread(function: Callable[[], Any]) -> Any:
 
 
 def _describe(error: BaseException) -> str:
-    return str(tame(f"{type(error).__name__}: {error}"[:1000]))
+    return str(coerce_json(f"{type(error).__name__}: {error}"[:1000]))
 
 
 async def _read(hook: Callable[[Call], Awaitable[Any]], call: Call) -> Json:
@@ -169,7 +169,9 @@ async def _attempt(hook: Callable[[Call], Awaitable[Any]], call: Call) -> Reply:
     except NotDone as error:
         certain = Ending.STALE if isinstance(error, Stale) else Ending.FAILED
         ending = Ending.NOT_SENT if isinstance(error, Unreachable) else certain
-        return Reply(ending=ending, cause=tame(str(error)[:1000]) or type(error).__name__)
+        return Reply(ending=ending, cause=coerce_json(str(error)[:1000]) or type(error).__name__)
     except Exception as error:
-        return Reply(ending=Ending.UNCLEAR, cause=_describe(error), traceback=tame(traceback.format_exc()))
-    return Reply(ending=Ending.SUCCEEDED, result=tame_result(jsonable(result)))
+        return Reply(
+            ending=Ending.UNCLEAR, cause=_describe(error), traceback=coerce_json(traceback.format_exc())
+        )
+    return Reply(ending=Ending.SUCCEEDED, result=coerce_result(jsonable(result)))

@@ -7,9 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 from signoff.model.errors import suggest
 from signoff.model.json_schema import Checker
 from signoff.model.schema_keywords import KEYWORDS, draft_of, parts
-from signoff.model.values import JsonObject
+from signoff.model.values import JsonObject, Location
 from signoff.policy.shapes import Shape
-from signoff.policy.written import Location, Misfit
+from signoff.policy.written import ConfigError
 
 _ANNOTATIONS = {
     *("$schema", "$id", "$anchor", "$comment", "$defs", "definitions", "title", "description", "default"),
@@ -24,18 +24,18 @@ _FORMATS = (
 
 
 def checker_for(schema: JsonObject) -> Checker:
-    """Raises `Misfit` or `BadSchema`, located within the schema."""
+    """Raises `ConfigError` or `BadSchema`, located within the schema."""
     for at, part in parts(schema):
         _check_keywords(schema, at, part)
     checker = Checker(schema)
     _refuse_loops(schema)
     if Shape.of(schema).type not in (None, "object"):
-        raise Misfit("must describe an object", "type")
+        raise ConfigError("must describe an object", "type")
     for at, part in parts(schema):
         if "default" in part and not checker.fits_part(
             at, Shape(part, schema).with_defaults(part["default"])
         ):
-            raise Misfit("does not fit its own schema", *at, "default")
+            raise ConfigError("does not fit its own schema", *at, "default")
     return checker
 
 
@@ -54,11 +54,11 @@ def _check_keywords(schema: JsonObject, at: Location, part: JsonObject) -> None:
     for word in part:
         if word not in known and not word.startswith("x-"):
             problem = f"is not a JSON Schema keyword (start your own with x-){suggest(word, known)}"
-            raise Misfit(problem, *at, word)
+            raise ConfigError(problem, *at, word)
     if "$dynamicRef" in part or ("$id" in part and at):
-        raise Misfit("$dynamicRef, and $id below the top, are not supported; use $ref", *at)
+        raise ConfigError("$dynamicRef, and $id below the top, are not supported; use $ref", *at)
     if "$ref" in part and not isinstance(Shape({}, schema).target(str(part["$ref"])), dict | bool):
-        raise Misfit("must point to a part of this schema, such as #/$defs/item", *at, "$ref")
+        raise ConfigError("must point to a part of this schema, such as #/$defs/item", *at, "$ref")
 
 
 def _refuse_loops(schema: JsonObject) -> None:
@@ -72,4 +72,4 @@ def _refuse_loops(schema: JsonObject) -> None:
     try:
         graph.prepare()
     except CycleError as error:
-        raise Misfit("its $ref leads back to itself", *places[error.args[1][0]]) from None
+        raise ConfigError("its $ref leads back to itself", *places[error.args[1][0]]) from None

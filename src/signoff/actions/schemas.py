@@ -11,15 +11,15 @@ from signoff.actions.model_claims import broken_claims
 from signoff.actions.schema_checks import checker_for
 from signoff.model.errors import SignoffError, field_path, invalid
 from signoff.model.json_schema import BadSchema
-from signoff.model.values import JsonObject, canonical, exact, field_errors, sets_in_order, tame
+from signoff.model.values import JsonObject, canonical, coerce_json, exact, field_errors, sets_in_order
 from signoff.policy.shapes import Shape
-from signoff.policy.written import Misfit
+from signoff.policy.written import ConfigError
 
 Normaliser = Callable[[JsonObject], JsonObject]
 
 
 def by_schema(schema: JsonObject, root: str) -> Normaliser:
-    """Raises `Misfit`, located within the schema, if the schema itself is wrong."""
+    """Raises `ConfigError`, located within the schema, if the schema itself is wrong."""
     return _by_schema(json.dumps(schema), root)
 
 
@@ -29,7 +29,7 @@ def _by_schema(text: str, root: str) -> Normaliser:
     try:
         checker = checker_for(schema)
     except BadSchema as error:
-        raise Misfit(str(error), *error.at) from None
+        raise ConfigError(str(error), *error.at) from None
     shape, has_defaults = Shape.of(schema), '"default"' in text
 
     def normalise(value: JsonObject) -> JsonObject:
@@ -64,7 +64,7 @@ def by_model(model: type[BaseModel], root: str) -> Normaliser:
         except SignoffError:
             raise
         except Exception as error:  # a user's validator, failing in any way
-            raise invalid({root: tame(f"{model.__name__} failed on them: {error!r}")}) from None
+            raise invalid({root: coerce_json(f"{model.__name__} failed on them: {error!r}")}) from None
         # Hooks get the model loaded from the stored form, which must therefore be the form that was shown.
         if changed := [name for name, value in first if getattr(second, name) != value]:
             raise invalid(

@@ -4,9 +4,9 @@ from fastapi import APIRouter, Response
 
 from signoff.api.problems import BAD_BODY, refuses
 from signoff.api.requests import Caller, JsonBody, TheDoor, takes
-from signoff.desk import absences
 from signoff.model import views
 from signoff.model.bodies import AbsenceBody
+from signoff.service import delegation
 
 router = APIRouter(prefix="/v1/absences", tags=["absences"])
 
@@ -14,7 +14,7 @@ router = APIRouter(prefix="/v1/absences", tags=["absences"])
 @router.get("", responses=refuses("not_eligible"))
 async def list_absences(door: TheDoor, caller: Caller) -> views.AbsenceList:
     """Those in force, and those to come."""
-    return views.AbsenceList(items=await absences.listed(door, caller))
+    return views.AbsenceList(items=await delegation.listed(door, caller))
 
 
 @router.post(
@@ -26,7 +26,7 @@ async def list_absences(door: TheDoor, caller: Caller) -> views.AbsenceList:
 )
 async def add_absence(door: TheDoor, caller: Caller, body: JsonBody, response: Response) -> views.Absence:
     """Say when you are away, and who may decide for you."""
-    absence, is_new = await absences.add(door, caller, AbsenceBody.read(body))
+    absence, is_new = await delegation.add(door, caller, AbsenceBody.read(body))
     response.status_code = 201 if is_new else 200
     return absence
 
@@ -34,5 +34,5 @@ async def add_absence(door: TheDoor, caller: Caller, body: JsonBody, response: R
 @router.delete("/{absence_id}", responses=refuses("not_found", "not_eligible"))
 async def end_absence(door: TheDoor, caller: Caller, absence_id: str) -> views.AbsenceList:
     """End or cancel it, and answer with those that remain."""
-    await absences.end(door, caller, absence_id)
+    await delegation.end(door, caller, absence_id)
     return await list_absences(door, caller)

@@ -9,11 +9,13 @@ from signoff.api import proposals
 from signoff.api.problems import BAD_BODY, TOO_MANY, refuses
 from signoff.api.proposals import KEY_HELP, MESSAGE_REFUSALS, REPEAT, UNCOUNTED, Wait, answered, bare_key
 from signoff.api.requests import Caller, JsonBody, TheDoor, Trace, takes
-from signoff.desk.door import Answer, Door
 from signoff.model import bodies, views
 from signoff.model.errors import SignoffError, invalid
 from signoff.model.kinds import NOTICE, PLAN, QUESTION
 from signoff.model.values import Json
+from signoff.service import commands
+from signoff.service.commands import Acknowledgement
+from signoff.service.door import Door
 
 router = APIRouter(prefix="/v1")
 
@@ -28,13 +30,15 @@ _ARGS: dict[str, type[bodies.Body]] = {
 
 async def _make(
     door: Door, caller: str, key: str | None, action: str, body: Json, trace: Json = None, **more: str
-) -> Answer:
+) -> Acknowledgement:
     own = _ARGS[action].model_fields
     args = {name: value for name, value in body.items() if name in own}
     rest = {name: value for name, value in body.items() if name not in own}
     key = secrets.token_hex(16) if key is None else bare_key(key)
     try:
-        return await door.propose(caller, key, {"action": action, "args": args, **rest, **more}, trace)
+        return await commands.propose(
+            door, caller, key, {"action": action, "args": args, **rest, **more}, trace
+        )
     except SignoffError as error:  # here the arguments stand at the top of the body
         if error.errors:
             raise invalid({name.removeprefix("args."): why for name, why in error.errors.items()}) from None
@@ -85,7 +89,7 @@ async def answer(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Question:
     """The first answer is the answer."""
-    return _question(answered(await door.send("answer", caller, proposal_id, body), response))
+    return _question(answered(await commands.send(door, "answer", caller, proposal_id, body), response))
 
 
 @router.post(

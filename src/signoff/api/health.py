@@ -6,10 +6,9 @@ from typing import Literal
 from fastapi import APIRouter, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from signoff.desk import Desk
-from signoff.ledger import heartbeats
-from signoff.ledger.store import LedgerDown
-from signoff.model.errors import SignoffError
+from signoff.model.errors import LedgerDown, SignoffError
+from signoff.service import queries
+from signoff.service.core import Service
 
 router = APIRouter(tags=["operations"])
 
@@ -28,25 +27,25 @@ async def readyz(
 
     With `only=ledger` the body is the same, but the status says only whether reads work.
     """
-    desk: Desk = request.app.state.desk
+    service: Service = request.app.state.service
     parts, idle = {"ledger": "ok", "temporal": "ok", "workers": "unknown"}, []
     try:
-        alive = await desk.ledger.read(lambda reader: heartbeats.alive(reader, desk.ledger.now()))
-        parts["workers"] = "ok" if alive[desk.courier.task_queue] else "none"
-        idle = [queue for queue in desk.live.queues[1:] if not alive[queue]]
+        idle = await queries.idle_queues(service)
+        parts["workers"] = "none" if (main := service.workflows.task_queue) in idle else "ok"
+        idle = [queue for queue in idle if queue != main]
     except LedgerDown:
         parts["ledger"] = "unreachable"
     try:
-        await asyncio.wait_for(desk.courier.retention(), 0.8 if only else None)  # a probe waits 1 s
+        await asyncio.wait_for(service.workflows.ping(), 0.8 if only else None)  # a probe waits 1 s
     except (SignoffError, TimeoutError):
         parts["temporal"] = "unreachable"
     if context := getattr(request.app.state, "context", None):  # a worker has no key
         parts["signing_key"] = "ok" if context.door.is_trusted else "not active"
-    is_current = desk.live.is_current
+    is_current = service.live.is_current
     ready = is_current and set(parts.values()) == {"ok"}
     response.status_code = 200 if (is_current and parts[only] == "ok" if only else ready) else 503
     others = f"no worker for {', '.join(idle)}" if idle else "ok"
-    config = "a broken edit is being ignored; see the log" if desk.live.problems else "ok"
+    config = "a broken edit is being ignored; see the log" if service.live.problems else "ok"
     config = config if is_current else "the policy or the directory can't be read; see the log"
     return {"status": "ok" if ready else "not ready", **parts, "other_queues": others, "config": config}
 

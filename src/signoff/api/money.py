@@ -12,4 +12,4 @@ router = APIRouter(prefix="/v1", tags=["money"])
 @router.get("/money", responses=refuses())
 async def list_money(door: TheDoor, _: Caller) -> MoneyList:
     """The money fields of each action that has any."""
-    return MoneyList(actions=door.desk.live.money)
+    return MoneyList(actions=door.live.money)

@@ -6,20 +6,20 @@ from fastapi import APIRouter, Query, Request
 
 from signoff.api.problems import BAD_BODY, refuses
 from signoff.api.requests import Caller, JsonBody, TheDoor, takes
-from signoff.ledger.reader import Reader
 from signoff.model import views
 from signoff.model.bodies import PauseBody
 from signoff.model.values import exact
+from signoff.service import commands, queries
 
 router = APIRouter(prefix="/v1/pauses", tags=["pauses"])
 
-Scope = Annotated[str | None, Query(min_length=1)]
+PauseScope = Annotated[str | None, Query(min_length=1)]
 
 
 @router.get("", responses=refuses())
 async def list_pauses(door: TheDoor, caller: Caller) -> views.PauseList:
     """The pauses in force."""
-    return views.PauseList(items=await door.desk.ledger.read(Reader.pauses))
+    return views.PauseList(items=await queries.pauses(door))
 
 
 @router.post(
@@ -29,15 +29,15 @@ async def list_pauses(door: TheDoor, caller: Caller) -> views.PauseList:
 )
 async def pause(door: TheDoor, caller: Caller, body: JsonBody) -> views.PauseList:
     """An operator holds every effect, or those of an action, a requester, or one requester's action."""
-    await door.set_pause(caller, PauseBody.read(body), paused=True)
+    await commands.set_pause(door, caller, PauseBody.read(body), paused=True)
     return await list_pauses(door, caller)
 
 
 @router.delete("", responses=refuses("not_eligible"))
 async def resume(
-    door: TheDoor, caller: Caller, request: Request, action: Scope = None, requester: Scope = None
+    door: TheDoor, caller: Caller, request: Request, action: PauseScope = None, requester: PauseScope = None
 ) -> views.PauseList:
     """Lift the pause that has exactly this scope, and answer with those that remain."""
     # The whole query, so that a misspelt scope is refused rather than lifting the pause on everything.
-    await door.set_pause(caller, PauseBody.read(exact(dict(request.query_params))), paused=False)
+    await commands.set_pause(door, caller, PauseBody.read(exact(dict(request.query_params))), paused=False)
     return await list_pauses(door, caller)

@@ -13,10 +13,10 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
 from signoff.api.requests import context
-from signoff.desk.presenting import present
-from signoff.ledger.store import LedgerDown
 from signoff.model import views
-from signoff.model.errors import HTTP_STATUS, SignoffError, field_path, invalid, invalid_key
+from signoff.model.errors import HTTP_STATUS, LedgerDown, SignoffError, field_path, invalid, invalid_key
+from signoff.service import queries
+from signoff.service.presenting import present
 
 log = structlog.get_logger()
 
@@ -62,8 +62,8 @@ def install(app: FastAPI) -> None:
     async def refused(request: Request, error: SignoffError) -> Response:
         if HTTP_STATUS[error.code] == HTTPStatus.CONFLICT and "proposal_id" in request.path_params:
             with suppress(SignoffError, LedgerDown):  # whoever lost a race learns who won, if they may
-                state = await context(request).door.read(
-                    request.state.caller, request.path_params["proposal_id"]
+                state = await queries.proposal(
+                    context(request).door, request.state.caller, request.path_params["proposal_id"]
                 )
                 return _respond(error, present(state))
         return _respond(error)

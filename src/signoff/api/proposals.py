@@ -7,13 +7,13 @@ from fastapi import APIRouter, Header, Query, Request, Response
 
 from signoff.api.problems import BAD_BODY, TOO_MANY, refuses
 from signoff.api.requests import Caller, JsonBody, TheDoor, Trace, takes
-from signoff.desk.door import Answer
-from signoff.desk.presenting import present, present_event
-from signoff.ledger import listing
 from signoff.model import bodies, views
 from signoff.model.errors import check_key, invalid, suggest
 from signoff.model.state import State, Status
 from signoff.model.state import proposal_id as id_for
+from signoff.service import commands, queries
+from signoff.service.commands import Acknowledgement
+from signoff.service.presenting import present
 
 router = APIRouter(prefix="/v1/proposals", tags=["proposals"])
 
@@ -35,7 +35,7 @@ def bare_key(header: str) -> str:
     return header[1:-1] if len(header) > 1 and header[0] == header[-1] == '"' else header
 
 
-def answered(answer: Answer, response: Response, first_time: int = 200) -> views.Proposal:
+def answered(answer: Acknowledgement, response: Response, first_time: int = 200) -> views.Proposal:
     response.status_code = 202 if not answer.counted else 200 if answer.repeat else first_time
     return present(answer.state)
 
@@ -57,7 +57,7 @@ async def propose(
     idempotency_key: Annotated[str, Header(description=KEY_HELP)],
 ) -> views.Proposal:
     """Propose an action. A denial is a proposal too: look at `status`."""
-    answer = await door.propose(caller, bare_key(idempotency_key), body, trace)
+    answer = await commands.propose(door, caller, bare_key(idempotency_key), body, trace)
     response.headers["Location"] = f"{router.prefix}/{answer.state.id}"
     return answered(answer, response, 201)
 
@@ -73,14 +73,9 @@ async def list_proposals(
     key: Annotated[str | None, Query(description="Only your own proposal with this idempotency key.")] = None,
 ) -> views.ProposalPage:
     """The proposals that you may read, newest first."""
-    only = None if key is None else id_for(door.desk.deployment, caller, check_key(key))
-    wanted = listing.Listing(
-        door.readable_by(caller), _statuses(status or []), action=action or None, id=only
-    )
-    before = int(cursor) if cursor else None
-    states, last = await door.desk.ledger.read(lambda r: listing.page(r, wanted, before=before, size=limit))
-    return views.ProposalPage(
-        items=list(map(present, states)), next_cursor=None if last is None else str(last)
+    only = None if key is None else id_for(door.live.settings.deployment, caller, check_key(key))
+    return await queries.proposals(
+        door, caller, statuses=_statuses(status or []), action=action, id=only, cursor=cursor, size=limit
     )
 
 
@@ -113,23 +108,19 @@ async def get_proposal(
             return state.status not in (Status.RECEIVED, Status.PENDING)
         return state.final or state.status is Status.UNKNOWN
 
-    deadline = monotonic() + wait
-    state = await door.read(caller, proposal_id, is_there, min(wait, _SLICE_SECONDS))
+    deadline, state = monotonic() + wait, await queries.proposal(door, caller, proposal_id)
     while (
         not is_there(state) and (left := deadline - monotonic()) > 0 and not await request.is_disconnected()
     ):
-        state = await door.desk.ledger.watch(
-            proposal_id, lambda reader: reader.get(proposal_id), is_there, min(left, _SLICE_SECONDS)
-        )
+        state = await queries.wait_for(door, state, is_there, min(left, _SLICE_SECONDS))
     return present(state)
 
 
 @router.get("/{proposal_id}/events", responses=refuses("not_found"))
 async def list_events(door: TheDoor, caller: Caller, proposal_id: str) -> views.EventList:
     """The audit trail, oldest first."""
-    state = await door.read(caller, proposal_id)
-    links = await door.desk.ledger.read(lambda reader: reader.links(proposal_id))
-    return views.EventList(items=[present_event(link, state) for link in links])
+    _, events = await queries.with_events(door, caller, proposal_id)
+    return views.EventList(items=events)
 
 
 @router.post(
@@ -142,7 +133,7 @@ async def decide(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """Approve or reject exactly the proposal that has this digest."""
-    return answered(await door.send("decide", caller, proposal_id, body), response)
+    return answered(await commands.send(door, "decide", caller, proposal_id, body), response)
 
 
 @router.post(
@@ -154,7 +145,7 @@ async def retract(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """Take your approval back, until the claim."""
-    return answered(await door.send("retract", caller, proposal_id, body), response)
+    return answered(await commands.send(door, "retract", caller, proposal_id, body), response)
 
 
 @router.post(
@@ -169,9 +160,11 @@ async def revise(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """Replace the proposal, and answer with the new one. A 202 still carries the old one."""
-    answer = await door.send("revise", caller, proposal_id, body)
+    answer = await commands.send(door, "revise", caller, proposal_id, body)
     if answer.counted and answer.state.superseded_by:
-        answer = Answer(await door.desk.get(answer.state.superseded_by), repeat=answer.repeat)
+        answer = Acknowledgement(
+            await queries.proposal_unchecked(door, answer.state.superseded_by), repeat=answer.repeat
+        )
     return answered(answer, response, 201)
 
 
@@ -184,7 +177,7 @@ async def withdraw(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """After a 200 there will never be an effect."""
-    return answered(await door.send("withdraw", caller, proposal_id, body), response)
+    return answered(await commands.send(door, "withdraw", caller, proposal_id, body), response)
 
 
 @router.post(
@@ -196,7 +189,7 @@ async def settle(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """An operator ends an `unknown`, having asked the provider."""
-    return answered(await door.send("settle", caller, proposal_id, body), response)
+    return answered(await commands.send(door, "settle", caller, proposal_id, body), response)
 
 
 @router.post(
@@ -214,7 +207,7 @@ async def settle(
 )
 async def claim(door: TheDoor, caller: Caller, proposal_id: str) -> views.Permit:
     """The requester takes the one permit to run an approved action itself."""
-    return await door.claim(caller, proposal_id)
+    return await commands.claim(door, caller, proposal_id)
 
 
 @router.post(
@@ -226,4 +219,4 @@ async def report(
     door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """The permit's holder says how it went."""
-    return answered(await door.send("report", caller, proposal_id, body), response)
+    return answered(await commands.send(door, "report", caller, proposal_id, body), response)

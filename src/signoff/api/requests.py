@@ -8,25 +8,25 @@ import structlog
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from signoff.desk.door import Door
-from signoff.desk.uploads import raw_body
-from signoff.ledger import tokens
+from signoff.http_bodies import raw_body
 from signoff.model.bodies import Body
 from signoff.model.errors import SignoffError, suggest
 from signoff.model.values import Json, exact, parse
 from signoff.model.views import REQUEST_ID
+from signoff.service import sign_in
+from signoff.service.door import Door
 
 _bearer = HTTPBearer(auto_error=False, description="From `signoff token create NAME`.")
 
 
 @dataclass(frozen=True)
-class Context:
+class ApiContext:
     door: Door
     other_tokens: Callable[[str], str | None]
 
 
-def context(request: Request) -> Context:
-    found: Context = request.app.state.context
+def context(request: Request) -> ApiContext:
+    found: ApiContext = request.app.state.context
     return found
 
 
@@ -45,8 +45,8 @@ async def _caller(
         raise SignoffError("unauthenticated", "Send a token: Authorization: Bearer TOKEN.")
     door, token = context(request).door, given.credentials
     local = context(request).other_tokens(token)
-    name = local or await door.token_owner(tokens.hash_of(token))
-    directory = door.directory_for_sign_in()
+    name = local or await sign_in.token_owner(door, sign_in.hash_of(token))
+    directory = sign_in.current_directory(door)
     if name not in directory:
         near = suggest(name, [*directory.people, *directory.services]) if local else "."
         raise SignoffError("unauthenticated", f"{name[:128]!r} is not in the directory{near}")

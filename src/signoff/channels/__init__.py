@@ -1,41 +1,20 @@
-"""Ways of telling someone about an event. Each is one module with one `send`; Temporal does the retrying."""
+"""Channels tell people and systems about events. The chat channels are doors too.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from datetime import timedelta
-from typing import ClassVar, Protocol, runtime_checkable
+A channel is a module or a folder here that has a function `from_config`. Its name is the channel's.
+"""
 
-from signoff.model.money import Money
-from signoff.model.views import Event, Proposal
+import importlib
+import pkgutil
 
-
-@dataclass(frozen=True)
-class Notice:
-    event: Event
-    proposal: Proposal  # as it stands now, which may be past the event
-    money: Mapping[str, Money]  # by action
+from signoff.config.live import LiveConfig
+from signoff.service.channel import Channel
 
 
-def summary(notice: Notice) -> str:
-    count = notice.event.data["waiting"]
-    waits = "1 proposal waits" if count == 1 else f"{count} proposals wait"
-    return f"{waits} in your queue. You are past today's budget, so you had no message for each."
-
-
-class Undelivered(Exception):
-    def __init__(self, cause: str, *, permanent: bool = False, retry_after: timedelta | None = None) -> None:
-        super().__init__(cause)
-        self.permanent, self.retry_after = permanent, retry_after
-
-
-class Channel(Protocol):
-    async def send(self, to: str, notice: Notice) -> str | None:
-        """One try. `to` is a name from the config. Returns the card's id, if any, or raises `Undelivered`."""
-
-
-@runtime_checkable
-class Chat(Channel, Protocol):
-    deduplicates: ClassVar[bool]  # sending the same notice again gives the same card
-
-    async def update(self, to: str, card: str, notice: Notice) -> None:
-        """Make a card show the proposal as it stands."""
+def channels_in(live: LiveConfig) -> dict[str, Channel]:
+    """Those that the config sets up."""
+    found: dict[str, Channel] = {}
+    for _, name, _ in pkgutil.iter_modules(__path__):
+        from_config = getattr(importlib.import_module(f"{__name__}.{name}"), "from_config", None)
+        if from_config and (channel := from_config(live)):
+            found[name] = channel
+    return found

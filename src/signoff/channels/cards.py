@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from signoff.channels import Notice, summary
-from signoff.facts import Facts, Row
+from signoff.card_layout import CardLayout, Row
 from signoff.model.text import as_json, visible
 from signoff.model.views import Proposal
+from signoff.service.channel import Notification, summary
 
 _MOST_CHARS = 5_000
 _MOST_BYTES = 12_000  # within both services' limits, even once escaped
@@ -42,10 +42,10 @@ class ChatCard:
         return replace(self, state=state, sections=[], ballot=None)
 
 
-def chat_card(notice: Notice, viewer: str, public_url: str) -> ChatCard:
-    if notice.event.type == "summary":
-        return ChatCard("Summary", summary(notice), [], f"{public_url}/", None)
-    proposal, facts = notice.proposal, Facts(notice.proposal, notice.money)
+def chat_card(notification: Notification, viewer: str, public_url: str) -> ChatCard:
+    if notification.event.type == "summary":
+        return ChatCard("Summary", summary(notification), [], f"{public_url}/", None)
+    proposal, facts = notification.proposal, CardLayout(notification.proposal, notification.money)
     is_open = proposal.status == "pending" and viewer not in (vote.approver for vote in proposal.votes)
     deadline = (
         f" It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC." if proposal.status == "pending" else ""
@@ -69,10 +69,10 @@ def chat_card(notice: Notice, viewer: str, public_url: str) -> ChatCard:
     return card.as_link("This proposal does not fit on a chat card", with_state=len(card.state) <= 1000)
 
 
-def _sections(facts: Facts) -> Iterator[tuple[str, Iterable[str]]]:
+def _sections(facts: CardLayout) -> Iterator[tuple[str, Iterable[str]]]:
     proposal = facts.proposal
     if proposal.kind == "notice":
-        yield "Status notice, not verified", [f"{proposal.requester}: {as_json(facts.title)}"]
+        yield "Status notification, not verified", [f"{proposal.requester}: {as_json(facts.title)}"]
         return
     if proposal.kind == "question":
         yield "Question", _asked(facts)
@@ -88,13 +88,13 @@ def _sections(facts: Facts) -> Iterator[tuple[str, Iterable[str]]]:
     yield "Decision", _standing(proposal)
 
 
-def _step(plan: Facts, number: int, step: Facts) -> Iterator[str]:
+def _step(plan: CardLayout, number: int, step: CardLayout) -> Iterator[str]:
     yield f"Step {number}: {step.proposal.action} ({plan.proposal.steps[number - 1].status})"
     yield from _lines(step.rows(step.proposal.args), f"Step {number} argument ")
     yield from (f"Step {number}, fetched by Signoff. {line}" for line in _fetched(step))
 
 
-def _asked(facts: Facts) -> Iterator[str]:
+def _asked(facts: CardLayout) -> Iterator[str]:
     args = facts.proposal.args
     yield as_json(args["question"])
     yield from _options(facts)
@@ -104,7 +104,7 @@ def _asked(facts: Facts) -> Iterator[str]:
     yield "The requester waits for the answer." if args["blocking"] else "The requester carries on meanwhile."
 
 
-def _options(facts: Facts) -> Iterator[str]:
+def _options(facts: CardLayout) -> Iterator[str]:
     for number, option in enumerate(facts.proposal.choices or (), 1):
         then = f", which proposes {option['action']}" if "action" in option else ""
         yield f"Option {number}: {as_json(option['label'])}{then}"
@@ -113,7 +113,7 @@ def _options(facts: Facts) -> Iterator[str]:
         )
 
 
-def _ballot(facts: Facts) -> Ballot:
+def _ballot(facts: CardLayout) -> Ballot:
     proposal = facts.proposal
     vote = {"id": proposal.id, "digest": proposal.digest or ""}
     if proposal.choices is None:
@@ -158,7 +158,7 @@ def _lines(rows: Iterable[Row], prefix: str = "") -> list[str]:
     return list(map(line, rows))
 
 
-def _fetched(facts: Facts) -> Iterator[str]:
+def _fetched(facts: CardLayout) -> Iterator[str]:
     found = facts.inspection
     yield from (f"{name.capitalize()}: {found[name]}" for name in ("summary", "system") if found.get(name))
     if found.get("reversible") is not None:
@@ -173,7 +173,7 @@ def _fetched(facts: Facts) -> Iterator[str]:
         yield from _lines(rows, f"Record {number} ")
 
 
-def _claimed(facts: Facts) -> Iterator[str]:
+def _claimed(facts: CardLayout) -> Iterator[str]:
     proposal = facts.proposal
     yield f"Requester: {proposal.requester}" + (
         f", for {proposal.on_behalf_of}" if proposal.on_behalf_of else ""

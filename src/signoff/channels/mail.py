@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from email.message import EmailMessage
 from email.utils import format_datetime
 
-from signoff.channels import Notice, Undelivered, summary
+from signoff.config.live import LiveConfig
 from signoff.config.settings import MailSettings
-from signoff.model.directory import Directory
+from signoff.model.directory import Directory, Person
 from signoff.model.text import visible
 from signoff.model.values import fingerprint
+from signoff.service.channel import Notification, Undelivered, summary
 
 _TIMEOUT_SECONDS = 20
 _ASKS = {
@@ -25,10 +26,10 @@ _ASKS = {
 }
 
 
-def _words(notice: Notice) -> tuple[str, list[str]]:
-    event, proposal = notice.event, notice.proposal
+def _words(notification: Notification) -> tuple[str, list[str]]:
+    event, proposal = notification.event, notification.proposal
     if event.type == "summary":
-        return f"Summary: {event.data['waiting']} waiting", [summary(notice)]
+        return f"Summary: {event.data['waiting']} waiting", [summary(notification)]
     if event.type in ("alerted", "notified"):
         headline = "Critical, unsure and not asked" if proposal.over_budget else "For your information"
     elif event.type == "asked" and proposal.choices is not None:
@@ -51,12 +52,15 @@ class Mail:
     public_url: str
     directory: Callable[[], Directory]
 
-    async def send(self, to: str, notice: Notice) -> None:
+    def reaches(self, person: Person) -> bool:
+        return person.email is not None
+
+    async def send(self, to: str, notification: Notification) -> None:
         person = self.directory().people.get(to)
         if person is None or person.email is None:
             raise Undelivered(f"{to} has no e-mail address in the directory", permanent=True)
         try:
-            await asyncio.to_thread(self._submit, self._message(person.email, notice))
+            await asyncio.to_thread(self._submit, self._message(person.email, notification))
         except smtplib.SMTPRecipientsRefused as error:
             code = next(iter(error.recipients.values()))[0]
             raise Undelivered(f"the server refused the address ({code})", permanent=code >= 500) from None
@@ -66,10 +70,10 @@ class Mail:
         except OSError as error:
             raise Undelivered(f"{type(error).__name__}: {error}") from None
 
-    def _message(self, address: str, notice: Notice) -> EmailMessage:
+    def _message(self, address: str, notification: Notification) -> EmailMessage:
         """Nothing that the requester wrote is in it: a mail reader would turn their words into links."""
-        event, proposal = notice.event, notice.proposal
-        subject, lines = _words(notice)
+        event, proposal = notification.event, notification.proposal
+        subject, lines = _words(notification)
         link = f"{self.public_url}/" + ("" if event.type == "summary" else f"proposals/{proposal.id}")
         message = EmailMessage()
         message["From"], message["To"] = self.settings.sender, address
@@ -95,3 +99,8 @@ class Mail:
             if settings.username:
                 server.login(settings.username, settings.password or "")
             server.send_message(message)
+
+
+def from_config(live: LiveConfig) -> Mail | None:
+    settings = live.settings
+    return Mail(settings.mail, settings.public_url or "", lambda: live.directory) if settings.mail else None

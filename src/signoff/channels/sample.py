@@ -1,17 +1,17 @@
-"""A made-up notice, for trying a channel. It is in no ledger, so its buttons decide nothing."""
+"""A made-up notification, for trying a channel. It is in no ledger, so its buttons decide nothing."""
 
 import secrets
 from datetime import UTC, datetime, timedelta
 from typing import get_origin
 
-from signoff.channels import Notice
 from signoff.model.money import Money
 from signoff.model.views import Event, Proposal
+from signoff.service.channel import Notification
 
 SAMPLE = "p_sample_"
 
 
-def sample() -> Notice:
+def sample() -> Notification:
     now, proposal_id = datetime.now(UTC), f"{SAMPLE}{secrets.token_hex(4)}"
     fields = Proposal.model_fields.items()
     empty: dict[str, object] = {
@@ -40,4 +40,4 @@ def sample() -> Notice:
         door=None,
         data={},
     )
-    return Notice(event, proposal, {"sample": Money(fields={"amount_minor": "EUR"})})
+    return Notification(event, proposal, {"sample": Money(fields={"amount_minor": "EUR"})})

@@ -10,9 +10,11 @@ from urllib.parse import quote
 import httpx
 
 from signoff.actions.http import Connections, describe, webhook_headers
-from signoff.channels import Notice, Undelivered
+from signoff.config.live import LiveConfig
 from signoff.config.settings import WebhookSettings
+from signoff.model.directory import Person
 from signoff.model.values import canonical
+from signoff.service.channel import Notification, Undelivered
 
 _TIMEOUT_SECONDS = 15
 
@@ -23,11 +25,14 @@ class Webhooks:
     deployment: str
     connections: Connections
 
-    async def send(self, to: str, notice: Notice) -> None:
+    def reaches(self, person: Person) -> bool:
+        return False  # its receivers are systems
+
+    async def send(self, to: str, notification: Notification) -> None:
         if (endpoint := self.endpoints.get(to)) is None:
             raise Undelivered("this worker's config lacks it")
-        body = self._body(notice)
-        headers = webhook_headers(notice.event.id, body, endpoint.secret)
+        body = self._body(notification)
+        headers = webhook_headers(notification.event.id, body, endpoint.secret)
         headers["Content-Type"] = "application/cloudevents+json"
         post = self.connections.for_reads.stream(
             "POST", endpoint.url, content=body, headers=headers, timeout=None
@@ -42,9 +47,9 @@ class Webhooks:
             wait = retry_after(response.headers.get("Retry-After", ""), datetime.now(UTC))
             raise Undelivered(f"it answered {response.status_code}", permanent=gone, retry_after=wait)
 
-    def _body(self, notice: Notice) -> bytes:
+    def _body(self, notification: Notification) -> bytes:
         """Of the event alone, so that every try has the same bytes."""
-        event = notice.event.model_dump(mode="json")
+        event = notification.event.model_dump(mode="json")
         return canonical(
             {
                 "specversion": "1.0",
@@ -65,3 +70,8 @@ def retry_after(header: str, now: datetime) -> timedelta | None:
         return timedelta(seconds=int(header)) if header.isdecimal() else parsedate_to_datetime(header) - now
     except (ValueError, TypeError, OverflowError):
         return None
+
+
+def from_config(live: LiveConfig) -> Webhooks | None:
+    settings = live.settings
+    return Webhooks(settings.webhooks, settings.deployment, live.connections) if settings.webhooks else None

@@ -11,7 +11,7 @@ from signoff.cli import (
     audit,
     channels,
     explain,
-    hindsight,
+    feedback,
     keys,
     mcp,
     operating,
@@ -19,9 +19,9 @@ from signoff.cli import (
     policy,
     proposals,
     questions,
+    scaffold,
     serve,
     shadow,
-    starting,
     tokens,
 )
 from signoff.model.errors import SetupError, SignoffError
@@ -31,18 +31,18 @@ policy.policy.add_command(explain.explain)
 policy.policy.add_command(shadow.shadow)
 
 _SECTIONS: dict[str, list[click.Command]] = {
-    "Run the gate": [serve.demo, starting.init, serve.dev, serve.api, serve.worker, mcp.mcp],
+    "Run the gate": [serve.demo, scaffold.init, serve.dev, serve.api, serve.worker, mcp.mcp],
     "Use it": [
         *(proposals.propose, proposals.list_, proposals.show, proposals.approve, proposals.reject),
         *(proposals.retract, proposals.revise, proposals.withdraw, questions.ask, questions.answer),
     ],
     "Keep the queue moving": [
-        *(absences.away, hindsight.review, hindsight.precedents, hindsight.thresholds),
+        *(absences.away, feedback.review, feedback.precedents, feedback.thresholds),
         *(proposals.settle, pauses.pause, pauses.resume),
     ],
     "Look after it": [
         policy.policy,
-        starting.schema,
+        scaffold.schema,
         operating.doctor,
         operating.migrate,
         tokens.token,

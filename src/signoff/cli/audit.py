@@ -129,9 +129,9 @@ def verify(
     as_json: bool,
 ) -> None:
     """Check every hash chain and signature, and each proposal against its events."""
+    from signoff.audit import checkpoints
+    from signoff.audit.keys import api_public_keys
     from signoff.ledger.verify import verify as verify_ledger
-    from signoff.proof import checkpoints
-    from signoff.proof.keys import api_public_keys
 
     given = {str(file): file.read_bytes() for file in files}
     with _opened(config, state) as (loaded, ledger), ledger.reading() as reader:
@@ -169,9 +169,9 @@ def checkpoint(
     state: Path,
 ) -> None:
     """Sign a hash of all events so far, to keep somewhere else."""
+    from signoff.audit import checkpoints
+    from signoff.audit.keys import api_public_keys, signing_key
     from signoff.ledger.verify import verify as verify_ledger
-    from signoff.proof import checkpoints
-    from signoff.proof.keys import api_public_keys, signing_key
 
     with _opened(config, state) as (loaded, ledger), _written(output) as out, ledger.reading() as reader:
         signer = signing_key(loaded, state, key)
@@ -201,7 +201,7 @@ def export(
     state: Path,
 ) -> None:
     """Write the audit trail as JSON Lines or CSV, with sensitive values masked."""
-    from signoff.proof.export import records, write_csv, write_lines
+    from signoff.audit.export import records, write_csv, write_lines
 
     if since and until and until <= since:
         raise click.UsageError("--until must be later than --since.")
@@ -224,8 +224,8 @@ def receipt(
     proposal_id: str, output: Path | None, key: Path | None, config: Path | None, state: Path
 ) -> None:
     """Write one proposal's proof, which can be verified without the ledger."""
-    from signoff.proof import receipts
-    from signoff.proof.keys import signing_key
+    from signoff.audit import receipts
+    from signoff.audit.keys import signing_key
 
     with _opened(config, state) as (loaded, ledger), _written(output) as out:
         with ledger.reading() as reader:
@@ -256,8 +256,8 @@ def verify_receipt(
     file: Path, keys: tuple[str, ...], own_keys: tuple[tuple[str, str], ...], as_json: bool
 ) -> None:
     """Check a receipt with public keys alone: no config, ledger or network."""
-    from signoff.proof import receipts
-    from signoff.proof.documents import Unproven
+    from signoff.audit import receipts
+    from signoff.audit.documents import Unproven
 
     try:
         found = receipts.check(file.read_bytes(), receipts.Trust(keys, {key: name for name, key in own_keys}))
@@ -295,9 +295,9 @@ def erase(
     state: Path,
 ) -> None:
     """Erase the personal data of finished proposals, and of those that copy their words."""
+    from signoff.audit import erasing
+    from signoff.audit.keys import api_public_keys, signing_key
     from signoff.ledger.erasure import scrub
-    from signoff.proof import erasing
-    from signoff.proof.keys import api_public_keys, signing_key
 
     if [bool(ids), mentioning is not None, older_than is not None].count(True) != 1:
         raise click.UsageError("Give one of: ids, --mentioning, --older-than.")

@@ -14,25 +14,30 @@ def channel() -> None:
 
 
 @channel.command("test")
-@click.argument("name", type=click.Choice(["mail", "slack", "feishu", "webhook"]))
+@click.argument("name")
 @click.argument("to")
 @options.config
 def send_sample(name: str, to: str, config: Path | None) -> None:
-    """Send a sample to TO: a person, or a webhook's name. It tries once, and records nothing."""
+    """Send a sample by NAME (mail, slack, feishu or webhook) to TO: a person, or a webhook's name.
+
+    It tries once, and records nothing.
+    """
     import asyncio
 
-    from signoff.channels import Undelivered
-    from signoff.channels.configured import channels_in
+    from signoff.channels import channels_in
     from signoff.channels.sample import sample
     from signoff.config.files import CHANNELS
-    from signoff.config.live import Live
+    from signoff.config.live import LiveConfig
     from signoff.config.places import config_here
+    from signoff.service.channel import Undelivered
 
-    live = Live(config_here(config))
+    live = LiveConfig(config_here(config))
     if CHANNELS in live.config.unset:
         raise live.config.unset[CHANNELS]
     if name not in (channels := channels_in(live)):
-        raise SetupError(f"{name} is not set up in {live.config.document.path}.")
+        raise SetupError(
+            f"{name} is not set up in {live.config.document.path}{suggest(name, channels) or '.'}"
+        )
     if to not in (known := live.settings.webhooks if name == "webhook" else live.directory.people):
         raise SetupError(f"There is no {to!r} to send to{suggest(to, known)}")
 

@@ -41,7 +41,7 @@ def explain(
 
     from signoff.cli import render
     from signoff.cli.money import in_minor_units
-    from signoff.config.live import Live
+    from signoff.config.live import LiveConfig
     from signoff.config.places import config_or_shop
     from signoff.model.text import visible
     from signoff.testing._offline import check_offline
@@ -49,7 +49,7 @@ def explain(
     body = {name: given.pop(name) for name in ("action", "on_behalf_of", "confidence")}
     body |= {"reason": "A check."}
     body["evidence"] = [read_value(item) if item.lstrip().startswith("{") else item for item in evidence]
-    live = Live(config_or_shop(given.pop("config")), clock=float)  # it reads the files once
+    live = LiveConfig(config_or_shop(given.pop("config")), clock=float)  # it reads the files once
     fetched = None if facts is None else arguments(facts, (), float)
     with in_minor_units(live.money, body["action"], arguments(whole, pairs), {}) as args:
         found = asyncio.run(check_offline(live, body | {"args": args}, fetched, **given))

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from signoff.client import AsyncGate
     from signoff.integrations.mcp._catalog import Catalog
     from signoff.integrations.mcp._serving import Port
-    from signoff.integrations.mcp._upstream import Address, Command
+    from signoff.integrations.mcp._upstream import Command, UpstreamAddress
 
 _SECRET = "SIGNOFF_MCP_SECRET"
 _MIN_SECRET_CHARS = 16
@@ -128,8 +128,8 @@ async def _run(
             return await serve(gate, upstream, catalog, Terms(**terms), listening)
 
 
-def _target(command: Sequence[str], address: str | None, headers: Sequence[str]) -> Command | Address:
-    from signoff.integrations.mcp._upstream import Address, Command
+def _target(command: Sequence[str], address: str | None, headers: Sequence[str]) -> Command | UpstreamAddress:
+    from signoff.integrations.mcp._upstream import Command, UpstreamAddress
 
     if bool(command) == (address is not None):
         raise click.UsageError("Name one MCP server: a command after `--`, or --upstream URL.")
@@ -146,7 +146,7 @@ def _target(command: Sequence[str], address: str | None, headers: Sequence[str])
         return Command(command, shared)
     if not _is_url(address):
         raise click.UsageError("--upstream must be an http:// or https:// URL.")
-    return Address(address, dict(_header(text, shared) for text in headers))
+    return UpstreamAddress(address, dict(_header(text, shared) for text in headers))
 
 
 def _is_url(address: str) -> bool:
@@ -204,12 +204,12 @@ def _port(port: int | None, host: str | None) -> Port | None:
 def _write(catalog: Catalog, file: Path) -> None:
     from signoff.actions.schemas import by_schema
     from signoff.integrations.mcp import _actions_file
-    from signoff.policy.written import Misfit
+    from signoff.policy.written import ConfigError
 
     def check(schema: dict[str, Any]) -> tuple[str, Sequence[str | int]] | None:
         try:
             by_schema(schema, "args")
-        except Misfit as misfit:
+        except ConfigError as misfit:
             return str(misfit), misfit.at
         return None
 

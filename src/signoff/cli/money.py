@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 import click
 
+from signoff.card_layout import CardLayout
 from signoff.client import Gate
-from signoff.client.scripts import Request, fetch
-from signoff.facts import Facts
+from signoff.client.scripts import HttpRequest, fetch
 from signoff.model.errors import SignoffError, field_path, invalid
 from signoff.model.kinds import CALLS_UNDER, calls_in
 from signoff.model.money import Money, MoneyList
@@ -18,7 +18,7 @@ from signoff.model.views import Proposal
 
 def money_of(gate: Gate) -> dict[str, Money]:
     try:
-        return gate._transport.run(fetch(MoneyList, Request("GET", "v1/money"))).actions
+        return gate._transport.run(fetch(MoneyList, HttpRequest("GET", "v1/money"))).actions
     except SignoffError as error:
         if error.code != "not_found":
             raise
@@ -51,7 +51,7 @@ def in_minor_units(
 
 def print_amounts(proposal: Proposal, money: Mapping[str, Money]) -> None:
     """Say how the amounts were read, on standard error, so that scripts get the same output."""
-    facts = Facts(proposal, money)
+    facts = CardLayout(proposal, money)
     for number, own in enumerate(facts.steps or [facts], 1):
         step = f"Step {number}: " if proposal.steps else ""
         for row in own.rows(own.proposal.args):

@@ -14,9 +14,9 @@ from signoff.model.text import visible
 if TYPE_CHECKING:
     from datetime import datetime
 
-    from signoff.config.live import Live
-    from signoff.trial.spellings import Spellings
-    from signoff.trial.telling import Table
+    from signoff.config.live import LiveConfig
+    from signoff.policy_tools.reports import Table
+    from signoff.policy_tools.spellings import Spellings
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
@@ -39,13 +39,13 @@ def policy() -> None:
 @options.as_json
 def check(strict: bool, config: Path | None, as_json: bool) -> None:
     """Load the config and the policy as the gate would, and warn of what looks unintended."""
-    from signoff.config.live import Live
+    from signoff.config.live import LiveConfig
     from signoff.config.places import SHOP_CONFIG, config_or_shop
-    from signoff.trial.policies import PolicyFile
+    from signoff.policy_tools.policies import PolicyFile
 
     path = config_or_shop(config)
     try:
-        live = Live(path)
+        live = LiveConfig(path)
         live.require_credentials([] if path == SHOP_CONFIG else live.queues, inbox=True)
         warnings = PolicyFile.load(live).warnings(live)
     except SetupError as error:
@@ -79,9 +79,9 @@ def check(strict: bool, config: Path | None, as_json: bool) -> None:
 @options.as_json
 def run_tests(file: Path | None, candidate: Path | None, config: Path | None, as_json: bool) -> None:
     """Run the cases in FILE, by default policy_tests.yaml beside the config."""
-    from signoff.trial.cases import run_cases
-    from signoff.trial.policies import PolicyFile
-    from signoff.trial.telling import of_tests
+    from signoff.policy_tools.cases import run_cases
+    from signoff.policy_tools.policies import PolicyFile
+    from signoff.policy_tools.reports import of_tests
 
     live = _live(config)
     tested = PolicyFile.load(live, candidate).policy
@@ -110,20 +110,20 @@ def run_tests(file: Path | None, candidate: Path | None, config: Path | None, as
 @options.as_json
 def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bool, **given: Any) -> None:
     """Replay the ledger, or FILE's tool calls (JSON, JSON Lines or CSV), under a policy."""
-    from signoff.trial.backtest import Backtest
-    from signoff.trial.cases import usual_requester
-    from signoff.trial.files import read_calls, with_facts
-    from signoff.trial.policies import PolicyFile
-    from signoff.trial.reading import Reading
-    from signoff.trial.replay import Replay
-    from signoff.trial.tally import Remarks
-    from signoff.trial.telling import Progress, of_backtest
+    from signoff.policy_tools.backtest import Backtest
+    from signoff.policy_tools.cases import usual_requester
+    from signoff.policy_tools.files import read_calls, with_facts
+    from signoff.policy_tools.policies import PolicyFile
+    from signoff.policy_tools.reading import CallReader
+    from signoff.policy_tools.replay import Replay
+    from signoff.policy_tools.reports import ProgressLine, of_backtest
+    from signoff.policy_tools.tally import Remarks
 
     live, remarks, spellings = _live(given["config"]), Remarks(), _spellings(given)
     tried, since = PolicyFile.load(live, candidate), _moment(given["since"], "--since", spellings)
     present = Replay(live.policy, live.directory) if file and candidate else None
     if file is None:
-        from signoff.trial.history import read_ledger
+        from signoff.policy_tools.history import read_ledger
 
         for name in filter(given.get, _FOR_FILES):
             raise click.UsageError(f"--{name.replace('supplied', 'set').replace('_', '-')} needs a FILE.")
@@ -135,9 +135,15 @@ def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bo
             dict(pair.split("=", 1) for pair in given["supplied"]),
             _moment(given["at"], "--at", spellings),
         )
-        reading = Reading(live, spellings, remarks, given["requester"] or usual_requester(live), supplied, at)
+        reading = CallReader(
+            live, spellings, remarks, given["requester"] or usual_requester(live), supplied, at
+        )
         calls = read_calls(
-            file, reading, encoding=given["encoding"], skip_bad=given["skip_bad"], tick=Progress("Read").tick
+            file,
+            reading,
+            encoding=given["encoding"],
+            skip_bad=given["skip_bad"],
+            tick=ProgressLine("Read").tick,
         )
         attempts = with_facts(calls, live, remarks, fetch=given["inspect"])
     run = Backtest(
@@ -146,7 +152,7 @@ def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bo
     report = {
         "policy": str(tried.document.path),
         "compared_with": "ledger" if file is None else present and "present",
-        **run.run(Progress("Replayed").over(attempts), remarks, since),
+        **run.run(ProgressLine("Replayed").over(attempts), remarks, since),
     }
     _tell(report, of_backtest(report), as_json)
     if file and not report["calls"]:
@@ -170,34 +176,34 @@ def suggest(
     since: str | None, risk: float, confidence: float, config: Path | None, state: Path, as_json: bool
 ) -> None:
     """Say which bound or limit people's past decisions would let you raise."""
-    from signoff.trial.history import read_ledger
-    from signoff.trial.policies import PolicyFile
-    from signoff.trial.spellings import Spellings
-    from signoff.trial.suggest import suggest_changes
-    from signoff.trial.tally import Remarks
-    from signoff.trial.telling import Progress, of_suggestions
+    from signoff.policy_tools.history import read_ledger
+    from signoff.policy_tools.policies import PolicyFile
+    from signoff.policy_tools.reports import ProgressLine, of_suggestions
+    from signoff.policy_tools.spellings import Spellings
+    from signoff.policy_tools.suggest import suggest_changes
+    from signoff.policy_tools.tally import Remarks
 
     live, start = _live(config), _moment(since, "--since", Spellings())
-    attempts = Progress("Replayed").over(read_ledger(live.config.ledger_url(state), Remarks()))
+    attempts = ProgressLine("Replayed").over(read_ledger(live.config.ledger_url(state), Remarks()))
     report = suggest_changes(
         live, PolicyFile.load(live), attempts, since=start, risk=risk, confidence=confidence
     )
     _tell(report, of_suggestions(report), as_json)
 
 
-def _live(config: Path | None) -> "Live":
-    from signoff.config.live import Live
+def _live(config: Path | None) -> "LiveConfig":
+    from signoff.config.live import LiveConfig
     from signoff.config.places import SHOP_CONFIG, config_or_shop
 
     if (path := config_or_shop(config)) == SHOP_CONFIG:
         click.echo("No signoff.yaml here; using the example shop.", err=True)
-    return Live(path)
+    return LiveConfig(path)
 
 
 def _spellings(given: dict[str, Any]) -> "Spellings":
     from zoneinfo import ZoneInfo
 
-    from signoff.trial.spellings import Spellings
+    from signoff.policy_tools.spellings import Spellings
 
     try:
         return Spellings(given["dates"], given["decimal"], ZoneInfo(given["time_zone"]))

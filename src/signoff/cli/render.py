@@ -10,7 +10,7 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Column, Table
 from rich.text import Text
 
-from signoff.facts import Facts
+from signoff.card_layout import CardLayout
 from signoff.model.durations import spell_duration
 from signoff.model.money import Money
 from signoff.model.text import as_json, visible
@@ -84,7 +84,7 @@ def line(proposal: Proposal) -> Text:
 
 def proposals(items: Sequence[Proposal], money: Mapping[str, Money]) -> RenderableType:
     def what(proposal: Proposal) -> str:
-        facts = Facts(proposal, money)
+        facts = CardLayout(proposal, money)
         has_title = proposal.kind != "action" or facts.inspection.get("summary")
         words = _short(f"{facts.what}: {facts.title if has_title else as_json(proposal.args)}")
         return f"{words} · {facts.amount}" if facts.amount else words
@@ -125,7 +125,7 @@ def events(items: Sequence[Event]) -> RenderableType:
 
 
 def card(proposal: Proposal, money: Mapping[str, Money]) -> RenderableType:
-    facts = Facts(proposal, money)
+    facts = CardLayout(proposal, money)
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     grid.add_row("Proposal", Text.assemble(proposal.id, "  ", status(proposal)))
     grid.add_row("", Text(visible(proposal.explanation)))
@@ -143,14 +143,14 @@ def card(proposal: Proposal, money: Mapping[str, Money]) -> RenderableType:
     return Group(_Trimmed(grid), "", digest)
 
 
-def _options(facts: Facts) -> Iterator[tuple[str, str]]:
+def _options(facts: CardLayout) -> Iterator[tuple[str, str]]:
     for option in facts.proposal.choices or ():
         yield "Option", option["id"] + f": {option['label']}" * (option["label"] != option["id"])
         if "action" in option:
             yield "  proposes", f"{option['action']} {_in_a_line(facts.of_call(option), option['args'])}"
 
 
-def _subject(facts: Facts) -> dict[str, list[tuple[str, str]]]:
+def _subject(facts: CardLayout) -> dict[str, list[tuple[str, str]]]:
     proposal, args = facts.proposal, facts.proposal.args
     if proposal.kind == "notice":
         return {"Status notice": [("Message", args["message"]), ("For", args["role"])]}
@@ -180,7 +180,7 @@ def _value(value: Any, money: str | None) -> str:
     return f"{money} ({value})" if money else as_json(value)
 
 
-def _pairs(facts: Facts, values: dict[str, Any]) -> list[str]:
+def _pairs(facts: CardLayout, values: dict[str, Any]) -> list[str]:
     """Values with money among them are laid out flat, so that each amount can be shown as money."""
     if any(row.money for row in facts.rows(values)):
         return [f"{row.path} = {_value(row.value, row.money)}" for row in facts.rows(values)]
@@ -190,12 +190,12 @@ def _pairs(facts: Facts, values: dict[str, Any]) -> list[str]:
     ]
 
 
-def _in_a_line(facts: Facts, value: Any) -> str:
+def _in_a_line(facts: CardLayout, value: Any) -> str:
     has_money = isinstance(value, dict) and any(row.money for row in facts.rows(value))
     return "; ".join(_pairs(facts, value)) if has_money else as_json(value)
 
 
-def _fetched(facts: Facts) -> Iterator[tuple[str, str]]:
+def _fetched(facts: CardLayout) -> Iterator[tuple[str, str]]:
     def change(one: dict[str, Any]) -> str:
         before, after = (_value(one[k], facts.money(one["field"], one[k])) for k in ("before", "after"))
         return f"{one['field']}: {before} → {after}"
@@ -213,7 +213,7 @@ def _fetched(facts: Facts) -> Iterator[tuple[str, str]]:
         yield "Reversible", "yes" if found["reversible"] else "NO"
 
 
-def _claimed(facts: Facts) -> Iterator[tuple[str, str]]:
+def _claimed(facts: CardLayout) -> Iterator[tuple[str, str]]:
     proposal = facts.proposal
     yield (
         "Requester",

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from signoff.client import calls, upkeep
+from signoff.client import admin_calls, calls
 from signoff.client.guarding import Guard
 from signoff.client.scripts import Script
 
@@ -99,19 +99,19 @@ class Gate(_Client):
     settle = _blocking(calls.settle)
     claim = _blocking(calls.claim)
     report = _blocking(calls.report)
-    pauses = _blocking(upkeep.pauses)
-    pause = _blocking(upkeep.pause)
-    resume = _blocking(upkeep.resume)
-    check = _blocking(upkeep.check)
-    shadow = _blocking(upkeep.shadow)
-    away = _blocking(upkeep.away)
-    absences = _blocking(upkeep.absences)
-    end_absence = _blocking(upkeep.end_absence)
-    feedback = _blocking(upkeep.feedback)
-    reviews = _blocking(upkeep.reviews)
-    precedents = _blocking(upkeep.precedents)
-    thresholds = _blocking(upkeep.thresholds)
-    reset_thresholds = _blocking(upkeep.reset_thresholds)
+    pauses = _blocking(admin_calls.pauses)
+    pause = _blocking(admin_calls.pause)
+    resume = _blocking(admin_calls.resume)
+    check = _blocking(admin_calls.check)
+    shadow = _blocking(admin_calls.shadow)
+    away = _blocking(admin_calls.away)
+    absences = _blocking(admin_calls.absences)
+    end_absence = _blocking(admin_calls.end_absence)
+    feedback = _blocking(admin_calls.feedback)
+    reviews = _blocking(admin_calls.reviews)
+    precedents = _blocking(admin_calls.precedents)
+    thresholds = _blocking(admin_calls.thresholds)
+    reset_thresholds = _blocking(admin_calls.reset_thresholds)
 
 
 class AsyncGate(_Client):
@@ -148,16 +148,16 @@ class AsyncGate(_Client):
     settle = _awaiting(calls.settle)
     claim = _awaiting(calls.claim)
     report = _awaiting(calls.report)
-    pauses = _awaiting(upkeep.pauses)
-    pause = _awaiting(upkeep.pause)
-    resume = _awaiting(upkeep.resume)
-    check = _awaiting(upkeep.check)
-    shadow = _awaiting(upkeep.shadow)
-    away = _awaiting(upkeep.away)
-    absences = _awaiting(upkeep.absences)
-    end_absence = _awaiting(upkeep.end_absence)
-    feedback = _awaiting(upkeep.feedback)
-    reviews = _awaiting(upkeep.reviews)
-    precedents = _awaiting(upkeep.precedents)
-    thresholds = _awaiting(upkeep.thresholds)
-    reset_thresholds = _awaiting(upkeep.reset_thresholds)
+    pauses = _awaiting(admin_calls.pauses)
+    pause = _awaiting(admin_calls.pause)
+    resume = _awaiting(admin_calls.resume)
+    check = _awaiting(admin_calls.check)
+    shadow = _awaiting(admin_calls.shadow)
+    away = _awaiting(admin_calls.away)
+    absences = _awaiting(admin_calls.absences)
+    end_absence = _awaiting(admin_calls.end_absence)
+    feedback = _awaiting(admin_calls.feedback)
+    reviews = _awaiting(admin_calls.reviews)
+    precedents = _awaiting(admin_calls.precedents)
+    thresholds = _awaiting(admin_calls.thresholds)
+    reset_thresholds = _awaiting(admin_calls.reset_thresholds)

@@ -7,17 +7,28 @@ from datetime import timedelta
 from time import monotonic
 from typing import Any, Literal
 
-from signoff.client.scripts import Args, Evidence, Request, Script, V, fetch, given, path_of, plain, send_to
+from signoff.client.scripts import (
+    Args,
+    Evidence,
+    HttpRequest,
+    Script,
+    V,
+    fetch,
+    given,
+    path_of,
+    plain,
+    send_to,
+)
 from signoff.model import views
 from signoff.model.errors import SignoffError, check_key
-from signoff.model.values import JsonObject, exact, tame_result
+from signoff.model.values import JsonObject, coerce_result, exact
 
 _LONGEST_POLL_SECONDS = 20
 
 
 def _make(view: type[V], route: str, key: str, body: JsonObject, **optional: object) -> Script[V]:
     headers = {"Idempotency-Key": f'"{check_key(key)}"'}
-    return fetch(view, Request("POST", f"v1/{route}", exact(body | given(**optional)), headers=headers))
+    return fetch(view, HttpRequest("POST", f"v1/{route}", exact(body | given(**optional)), headers=headers))
 
 
 def propose(
@@ -104,14 +115,14 @@ def notify(
 def find(key: str) -> Script[views.Proposal | None]:
     """What you proposed under this key, if anything."""
     page = yield from fetch(
-        views.ProposalPage, Request("GET", "v1/proposals", params={"key": check_key(key)})
+        views.ProposalPage, HttpRequest("GET", "v1/proposals", params={"key": check_key(key)})
     )
     return next(iter(page.items), None)
 
 
 def get(proposal_id: str) -> Script[views.Proposal]:
     """The proposal as it stands."""
-    return fetch(views.Proposal, Request("GET", path_of(proposal_id)))
+    return fetch(views.Proposal, HttpRequest("GET", path_of(proposal_id)))
 
 
 def wait(
@@ -139,7 +150,7 @@ def _wait(
         path, params = path_of(found.superseded_by or found.id), {"wait": seconds, "until": until}
         try:
             found = yield from fetch(
-                views.Proposal, Request("GET", path, params=params, slow_seconds=seconds)
+                views.Proposal, HttpRequest("GET", path, params=params, slow_seconds=seconds)
             )
         except SignoffError as error:
             if error.code != "unavailable" or monotonic() >= deadline:
@@ -158,18 +169,18 @@ def list_proposals(
 ) -> Script[views.ProposalPage]:
     """A page of the proposals that you may read, newest first. Pass its `next_cursor` for the next."""
     params = given(status=status, action=action, cursor=cursor, limit=limit)
-    return fetch(views.ProposalPage, Request("GET", "v1/proposals", params=params))
+    return fetch(views.ProposalPage, HttpRequest("GET", "v1/proposals", params=params))
 
 
 def events(proposal_id: str) -> Script[list[views.Event]]:
     """The audit trail, oldest first."""
-    return (yield from fetch(views.EventList, Request("GET", path_of(proposal_id, "/events")))).items
+    return (yield from fetch(views.EventList, HttpRequest("GET", path_of(proposal_id, "/events")))).items
 
 
 def feed(*, cursor: str | None = None, limit: int = 100, wait: float = 0) -> Script[views.EventPage]:
     """The next events of all the proposals that you may read. Keep `next_cursor`, and pass it next time."""
     params = given(cursor=cursor, limit=limit, wait=wait)
-    return fetch(views.EventPage, Request("GET", "v1/events", params=params, slow_seconds=wait))
+    return fetch(views.EventPage, HttpRequest("GET", "v1/events", params=params, slow_seconds=wait))
 
 
 def approve(
@@ -208,12 +219,12 @@ def settle(proposal_id: str, *, applied: bool, comment: str) -> Script[views.Ack
 
 def claim(proposal_id: str) -> Script[views.Permit]:
     """Take the one permit to run an approved action yourself. If this raises, don't run it."""
-    return fetch(views.Permit, Request("POST", path_of(proposal_id, "/claim"), slow_seconds=30))
+    return fetch(views.Permit, HttpRequest("POST", path_of(proposal_id, "/claim"), slow_seconds=30))
 
 
 def report(
     permit: views.Permit, outcome: Literal["succeeded", "failed", "unknown"], *, result: Any = None
 ) -> Script[views.Acknowledged]:
     """Say how the permitted run went. `failed` means that it certainly had no effect."""
-    body = {"permit": permit.permit, "outcome": outcome, "result": tame_result(result)}
+    body = {"permit": permit.permit, "outcome": outcome, "result": coerce_result(result)}
     return send_to(permit.proposal_id, "/report", body)

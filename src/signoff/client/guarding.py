@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from signoff.client import calls
 from signoff.client.binding import KEY, Binding
-from signoff.client.running import Outcome, carry_out
+from signoff.client.model_messages import tell
+from signoff.client.running import CallResult, carry_out
 from signoff.client.scripts import Script
-from signoff.client.telling import tell
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit, Proposal
 
 if TYPE_CHECKING:
-    from signoff.client.transport import Body, Transport
+    from signoff.client.transport import GuardedFunction, Transport
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -64,7 +64,7 @@ class Guard:
 
     def _script(
         self, function: Callable[..., Any], given: tuple[Any, ...], named: dict[str, Any]
-    ) -> tuple[Script[tuple[Outcome, str]], Body]:
+    ) -> tuple[Script[tuple[CallResult, str]], GuardedFunction]:
         def made(option: Any) -> Any:
             return option(*given, **named) if callable(option) else option
 
@@ -84,7 +84,7 @@ class Guard:
         )
         proposed: list[Proposal] = []
 
-        def script() -> Script[tuple[Outcome, str]]:
+        def script() -> Script[tuple[CallResult, str]]:
             proposed.append((yield from proposing))
             return (yield from carry_out(proposed[0], seconds)), key
 
@@ -96,7 +96,7 @@ class Guard:
         return script(), body
 
 
-def _result(outcome: Outcome, key: str) -> Any:
+def _result(outcome: CallResult, key: str) -> Any:
     ran = outcome.ran
     if ran and ran.error:
         raise ran.error

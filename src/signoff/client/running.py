@@ -37,14 +37,14 @@ class Returned:
 
 
 @dataclass(frozen=True)
-class Outcome:
+class CallResult:
     first: Proposal
     last: Proposal  # its last revision
     ran: Ran | None = None  # if this very call ran the body
     recorded: bool = True  # false if Signoff has not counted the report of that
 
 
-def carry_out(first: Proposal, seconds: float | None) -> Script[Outcome]:
+def carry_out(first: Proposal, seconds: float | None) -> Script[CallResult]:
     """`seconds` bounds the wait for people; None waits until the proposal ends."""
     deadline = float("inf") if seconds is None else monotonic() + seconds
     last = first
@@ -63,7 +63,7 @@ def carry_out(first: Proposal, seconds: float | None) -> Script[Outcome]:
                 raise
             if refusal.code not in _OVERTAKEN:
                 if monotonic() >= deadline:
-                    return Outcome(first, (yield from calls.wait(last.id, timeout=0)))
+                    return CallResult(first, (yield from calls.wait(last.id, timeout=0)))
                 yield min(pause, max(deadline - monotonic(), 0))
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
             with suppress(SignoffError):  # the next claim will say what is wrong
@@ -74,7 +74,7 @@ def carry_out(first: Proposal, seconds: float | None) -> Script[Outcome]:
             return (yield from _run(first, last, permit))
     if last.status in ("approved", "executing", "running"):
         last = yield from calls.wait(last.id, timeout=max(deadline - monotonic(), 0))
-    return Outcome(first, last)
+    return CallResult(first, last)
 
 
 def _when_judged(proposal: Proposal) -> Script[Proposal]:
@@ -84,7 +84,7 @@ def _when_judged(proposal: Proposal) -> Script[Proposal]:
     return proposal
 
 
-def _run(first: Proposal, last: Proposal, permit: Permit) -> Script[Outcome]:
+def _run(first: Proposal, last: Proposal, permit: Permit) -> Script[CallResult]:
     ran: Ran = yield Run(permit)
     outcome: Any = (
         "succeeded" if ran.error is None else "failed" if isinstance(ran.error, NotDone) else "unknown"
@@ -103,8 +103,8 @@ def _run(first: Proposal, last: Proposal, permit: Permit) -> Script[Outcome]:
         try:
             told = yield from calls.report(permit, outcome, result=jsonable(result))
             last = told if told.counted else (yield from calls.wait(told.id, timeout=_MACHINE_SECONDS))
-            return Outcome(first, last, ran, recorded=last.status != "executing")
+            return CallResult(first, last, ran, recorded=last.status != "executing")
         except SignoffError as error:  # whatever it is, the caller must learn that the body has run
             if error.code != "unavailable" or monotonic() >= deadline:
                 log.warning("%s has run, but its report was not taken: %s", permit.proposal_id, error)
-                return Outcome(first, last, ran, recorded=False)
+                return CallResult(first, last, ran, recorded=False)

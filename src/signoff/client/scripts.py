@@ -25,7 +25,7 @@ _GATEWAY_TROUBLE = (502, 503, 504)
 
 
 @dataclass(frozen=True)
-class Request:
+class HttpRequest:
     method: str
     path: str
     body: Json = None
@@ -47,12 +47,12 @@ class Ran:
     error: Exception | None = None
 
 
-Script: TypeAlias = Generator[Request | Run | float, Any, T]
+Script: TypeAlias = Generator[HttpRequest | Run | float, Any, T]
 Args: TypeAlias = Mapping[str, Any] | BaseModel
 Evidence: TypeAlias = Sequence[str | Mapping[str, Any]]
 
 
-def _send(request: Request) -> Script[httpx.Response]:
+def _send(request: HttpRequest) -> Script[httpx.Response]:
     """Every request is safe to repeat, so one that found Signoff unavailable is, a few times."""
     request = replace(request, headers=request.headers | {views.REQUEST_ID: secrets.token_hex(16)})
     for pause in (*_RETRY_PAUSES_SECONDS, None):
@@ -89,7 +89,7 @@ def _as(view: type[V], response: httpx.Response) -> V:
         raise _error_in(response) from None
 
 
-def fetch(view: type[V], request: Request) -> Script[V]:
+def fetch(view: type[V], request: HttpRequest) -> Script[V]:
     return _as(view, (yield from _send(request)))
 
 
@@ -104,7 +104,7 @@ def path_of(proposal_id: str, tail: str = "", under: str = "proposals") -> str:
 def send_to(
     proposal_id: str, route: str, body: JsonObject, under: str = "proposals"
 ) -> Script[views.Acknowledged]:
-    response = yield from _send(Request("POST", path_of(proposal_id, route, under), exact(body)))
+    response = yield from _send(HttpRequest("POST", path_of(proposal_id, route, under), exact(body)))
     return views.Acknowledged(**dict(_as(views.Proposal, response)), counted=response.status_code != 202)
 
 

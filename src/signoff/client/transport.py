@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 import httpx
 
 from signoff import tracing
-from signoff.client.scripts import Ran, Request, Run, Script
+from signoff.client.scripts import HttpRequest, Ran, Run, Script
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit
 
 T = TypeVar("T")
-Body = Callable[[Permit], Any]
+GuardedFunction = Callable[[Permit], Any]
 
 DEFAULT_URL = "http://127.0.0.1:8400"
 _GRACE_SECONDS = 10  # how long a cancellation waits for what must not be lost
@@ -68,7 +68,7 @@ class Transport:
         if self._awaiting:
             await self._awaiting.aclose()
 
-    def run(self, script: Script[T], body: Body | None = None) -> T:
+    def run(self, script: Script[T], body: GuardedFunction | None = None) -> T:
         with ExitStack() as stack:
             http, answer = self._blocking or stack.enter_context(httpx.Client(**self._options)), None
             while True:
@@ -78,13 +78,15 @@ class Transport:
                     return end.value  # type: ignore[no-any-return]
                 answer = self._do(http, step, body)
 
-    async def arun(self, script: Script[T], body: Body | None = None) -> T:
+    async def arun(self, script: Script[T], body: GuardedFunction | None = None) -> T:
         """`body` may return an awaitable, and is called in this task. Its report outlasts a cancellation."""
         async with AsyncExitStack() as stack:
             http = self._awaiting or await stack.enter_async_context(httpx.AsyncClient(**self._options))
             return await self._go_on(http, script, None, body)
 
-    async def _go_on(self, http: httpx.AsyncClient, script: Script[T], answer: Any, body: Body | None) -> T:
+    async def _go_on(
+        self, http: httpx.AsyncClient, script: Script[T], answer: Any, body: GuardedFunction | None
+    ) -> T:
         while True:
             try:
                 step = script.send(answer)
@@ -106,7 +108,7 @@ class Transport:
         finally:
             await asyncio.sleep(0)  # a cancellation that was put off strikes here
 
-    def _do(self, http: httpx.Client, step: Request | Run | float, body: Body | None) -> Any:
+    def _do(self, http: httpx.Client, step: HttpRequest | Run | float, body: GuardedFunction | None) -> Any:
         if isinstance(step, Run):
             try:
                 value = _given(body)(step.permit)
@@ -116,28 +118,30 @@ class Transport:
             except Exception as error:
                 return Ran(error=error)
             return Ran(value)
-        if not isinstance(step, Request):
+        if not isinstance(step, HttpRequest):
             return time.sleep(step)
         try:
             return http.send(self._build(http, step))
         except httpx.RequestError as error:
             return _unreachable(error)
 
-    async def _ado(self, http: httpx.AsyncClient, step: Request | Run | float, body: Body | None) -> Any:
+    async def _ado(
+        self, http: httpx.AsyncClient, step: HttpRequest | Run | float, body: GuardedFunction | None
+    ) -> Any:
         if isinstance(step, Run):
             try:
                 value = _given(body)(step.permit)
                 return Ran(await value if inspect.isawaitable(value) else value)
             except Exception as error:
                 return Ran(error=error)
-        if not isinstance(step, Request):
+        if not isinstance(step, HttpRequest):
             return await asyncio.sleep(step)
         try:
             return await http.send(self._build(http, step))
         except httpx.RequestError as error:
             return _unreachable(error)
 
-    def _build(self, http: httpx.Client | httpx.AsyncClient, request: Request) -> httpx.Request:
+    def _build(self, http: httpx.Client | httpx.AsyncClient, request: HttpRequest) -> httpx.Request:
         return http.build_request(
             request.method,
             request.path,
@@ -167,7 +171,7 @@ async def unhurried(work: Coroutine[Any, Any, T]) -> T:
     return task.result()
 
 
-def _given(body: Body | None) -> Body:
+def _given(body: GuardedFunction | None) -> GuardedFunction:
     if body is None:
         raise TypeError("there is no function to run")
     return body

@@ -13,6 +13,9 @@ import httpx
 from signoff.actions.definition import Definition, Options
 from signoff.actions.http import Connections, HttpHooks
 from signoff.actions.python import Action
+from signoff.actions.rest.declared import check_reach, with_hooks
+from signoff.actions.rest.provider import Provider
+from signoff.actions.rest.settings import RestSettings
 from signoff.actions.schemas import Normaliser, by_schema
 from signoff.config.document import Document, read_file
 from signoff.config.files import CHANNELS, Config
@@ -21,10 +24,7 @@ from signoff.model.errors import SetupError, suggest
 from signoff.model.kinds import BUILT_IN
 from signoff.model.values import JsonObject
 from signoff.policy.results import FailureTest
-from signoff.policy.written import Misfit
-from signoff.rest.declared import check_reach, with_hooks
-from signoff.rest.provider import Provider
-from signoff.rest.settings import RestSettings
+from signoff.policy.written import ConfigError
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FILES = (".yaml", ".yml", ".json")
@@ -39,9 +39,9 @@ def load_actions(
 
     def add(definition: Definition) -> None:
         if definition.name in found:
-            raise Misfit(f"the action {definition.name!r} is defined twice")
+            raise ConfigError(f"the action {definition.name!r} is defined twice")
         if definition.name.startswith(BUILT_IN):
-            raise Misfit(f"names that start with {BUILT_IN!r} are kept for Signoff itself")
+            raise ConfigError(f"names that start with {BUILT_IN!r} are kept for Signoff itself")
         found[definition.name] = definition
         if source := definition.options.failed_when:
             tests[definition.name] = FailureTest.of(source)
@@ -72,7 +72,7 @@ def _listed(path: Path) -> tuple[Document, Mapping[str, ActionSettings]]:
     try:
         data = read_file(path)
     except SetupError as error:
-        raise Misfit(str(error)) from None
+        raise ConfigError(str(error)) from None
     document = Document(path, data)
     if not isinstance(document.value, dict):
         raise document.error((), "must be a mapping with `actions:`")
@@ -85,7 +85,7 @@ def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]
     if folder not in sys.path and not module.startswith("signoff."):
         sys.path.insert(0, folder)
     if module.endswith(".py") and Path(folder, module).is_file():
-        raise Misfit(f"name the module, not its file: {module.removesuffix('.py').replace('/', '.')}")
+        raise ConfigError(f"name the module, not its file: {module.removesuffix('.py').replace('/', '.')}")
     try:
         loaded = importlib.import_module(module)
         members = vars(loaded).values()
@@ -93,7 +93,7 @@ def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]
     except Exception as error:  # the user's own code, failing in any way
         theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" ({theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
-        raise Misfit(f"can't load {module!r}: {type(error).__name__}: {error}{where}") from None
+        raise ConfigError(f"can't load {module!r}: {type(error).__name__}: {error}{where}") from None
     stem, found_at = (
         Path(folder, *module.split(".")),
         Path(getattr(loaded, "__file__", None) or folder).resolve(),
@@ -102,10 +102,12 @@ def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]
         path.resolve() for path in (stem.with_name(f"{stem.name}.py"), stem / "__init__.py") if path.is_file()
     ]
     if actions and own and found_at not in own:
-        raise Misfit(f"{module!r} is already imported from {found_at}; give one of the two another name")
+        raise ConfigError(f"{module!r} is already imported from {found_at}; give one of the two another name")
     if not actions:
         advice = "mark a function with @signoff.action, or rename your module if that is not its file"
-        raise Misfit(f"{module!r} ({getattr(loaded, '__file__', 'built in')}) defines no action; {advice}")
+        raise ConfigError(
+            f"{module!r} ({getattr(loaded, '__file__', 'built in')}) defines no action; {advice}"
+        )
     yield from actions
 
 
@@ -150,7 +152,7 @@ def _over_rest(
         made = with_hooks(bare, settings, provider)
         if bare.name not in config.unset:
             check_reach(settings, provider)
-    except Misfit as error:
+    except ConfigError as error:
         if own.api and error.at and error.at[0] in apis[own.api].model_fields_set - own.model_fields_set:
             raise config.document.error(("apis", own.api, *error.at), f"for {bare.name}: {error}") from None
         raise document.error((*at, *error.at), str(error)) from None
@@ -163,7 +165,7 @@ def check_webhooks(config: Config) -> None:
     for name, endpoint in settings.webhooks.items():
         with config.document.locating(Settings, "webhooks", name):
             if endpoint.reads_as is not None and endpoint.reads_as not in names:
-                raise Misfit(f"is not in the directory{suggest(endpoint.reads_as, names)}", "reads_as")
+                raise ConfigError(f"is not in the directory{suggest(endpoint.reads_as, names)}", "reads_as")
             if CHANNELS not in config.unset:
                 _check_targets({"url": endpoint.url}, endpoint.secret)
 
@@ -175,11 +177,11 @@ def _check_targets(addresses: Mapping[str, str], secret: str | None) -> None:
         except httpx.InvalidURL:
             url = httpx.URL()
         if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
-            raise Misfit("must be an http:// or https:// URL", key)
+            raise ConfigError("must be an http:// or https:// URL", key)
         if secret is None and url.host not in _LOOPBACK:
-            raise Misfit("another host needs a `secret`, so that it can tell Signoff's calls", key)
+            raise ConfigError("another host needs a `secret`, so that it can tell Signoff's calls", key)
     if secret is not None and not _is_secret(secret):
-        raise Misfit("must be whsec_ and then at least 16 random bytes in base64", "secret")
+        raise ConfigError("must be whsec_ and then at least 16 random bytes in base64", "secret")
 
 
 def _is_secret(secret: str) -> bool:

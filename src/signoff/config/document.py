@@ -15,8 +15,8 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
 from signoff.model.errors import SetupError, SignoffError, field_path, suggest
-from signoff.model.values import MAX_DEPTH, Json, JsonObject, exact
-from signoff.policy.written import Location, Misfit
+from signoff.model.values import MAX_DEPTH, Json, JsonObject, Location, exact
+from signoff.policy.written import ConfigError
 
 MAX_FILE_BYTES = 2 * 1024 * 1024
 _MAX_VALUES = 200_000
@@ -67,7 +67,7 @@ class Document:
         """Turn what is wrong with the values into errors that name the file and line."""
         try:
             yield
-        except Misfit as error:
+        except ConfigError as error:
             raise self.error((*prefix, *error.at), str(error)) from None
         except ValidationError as error:
             # A misspelt key also shows as a missing one; the spelling is the cause, so it comes first.

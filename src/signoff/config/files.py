@@ -9,12 +9,11 @@ from pathlib import Path
 from signoff.config.document import Document, read_file
 from signoff.config.settings import Settings
 from signoff.model.errors import SetupError
-from signoff.model.values import Json
+from signoff.model.values import Json, Location
 from signoff.policy.compiler import compile_policy
 from signoff.policy.expressions import Scope
 from signoff.policy.rules import Policy
 from signoff.policy.spec import PolicySpec
-from signoff.policy.written import Location
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _REACH = ("base_url", "auth", "tls", "headers", "params")

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 import structlog
 
-from signoff.config.live import POLL_SECONDS, Live
+from signoff.config.live import POLL_SECONDS, LiveConfig
 
 log = structlog.get_logger()
 
 
 @contextmanager
-def following(live: Live) -> Iterator[None]:
+def following(live: LiveConfig) -> Iterator[None]:
     stopping = threading.Event()
 
     def keep_polling(poll: Callable[[], object]) -> None:

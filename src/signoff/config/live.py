@@ -20,7 +20,7 @@ from signoff.model.money import Money
 from signoff.model.state import State
 from signoff.model.values import Json, JsonObject
 from signoff.policy.expressions import scope_of
-from signoff.policy.results import Outcome
+from signoff.policy.results import ReportedOutcome
 from signoff.policy.rules import Policy
 
 log = structlog.get_logger()
@@ -36,7 +36,7 @@ class OutOfDate(SetupError):
     """This process can't tell what its policy and directory say now."""
 
 
-class Live:
+class LiveConfig:
     """A process that doesn't follow the files with `poll` needs a `clock` that stands still."""
 
     def __init__(
@@ -124,7 +124,7 @@ class Live:
         found = (self.actions.get(action) for _, action, _ in calls_in(plan, CALLS_UNDER[PLAN]))
         return {self.queue_of(action.name) for action in found if action and action.inspect}
 
-    def outcome(self, action: str, told: Outcome, result: Json) -> Outcome:
+    def outcome(self, action: str, told: ReportedOutcome, result: Json) -> ReportedOutcome:
         test = self._failure_tests.get(action)
         return test.outcome(told, result) if test else told
 

@@ -3,11 +3,12 @@
 import re
 from datetime import timedelta
 from importlib.util import find_spec
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from signoff.actions.definition import ActionName, Options
+from signoff.actions.rest.settings import ApiSettings, RestSettings
 from signoff.model.directory import (
     AUDITOR,
     OPERATOR,
@@ -18,13 +19,12 @@ from signoff.model.directory import (
     Limits,
     Name,
     Person,
-    Service,
+    ServiceAccount,
 )
 from signoff.model.durations import Duration
 from signoff.model.errors import suggest
-from signoff.model.values import Frozen, JsonObject
-from signoff.policy.written import Location, Misfit, Written
-from signoff.rest.settings import ApiSettings, RestSettings
+from signoff.model.values import Frozen, JsonObject, Location
+from signoff.policy.written import ConfigError, Written
 
 
 def _secret(text: str) -> str:
@@ -71,7 +71,7 @@ class ActionSettings(Options, Written):
     @model_validator(mode="after")
     def _has_one_kind_of_hooks(self) -> Self:
         if self.rest and "http" in self.model_fields_set:
-            raise Misfit("can't stand beside `http`", "rest")
+            raise ConfigError("can't stand beside `http`", "rest")
         return self
 
 
@@ -105,9 +105,9 @@ class SlackSettings(Written):
     @model_validator(mode="after")
     def _can_hear_clicks(self) -> Self:
         if not (self.app_token or self.signing_secret):
-            raise Misfit("needs `app_token` for Socket Mode, or `signing_secret` for HTTP")
+            raise ConfigError("needs `app_token` for Socket Mode, or `signing_secret` for HTTP")
         if find_spec("slack_sdk") is None:
-            raise Misfit("needs a library: install Signoff with its `slack` extra")
+            raise ConfigError("needs a library: install Signoff with its `slack` extra")
         return self
 
 
@@ -133,11 +133,11 @@ class EncryptionSettings(Written):
     def _can_be_used(self) -> Self:
         for name, key in self.keys.items():
             if not re.fullmatch(r"[A-Za-z0-9+/]{43}=", key.strip()):
-                raise Misfit(
+                raise ConfigError(
                     "must be 32 random bytes in base64, as from `openssl rand -base64 32`", "keys", name
                 )
         if self.use is not None and self.use not in self.keys:
-            raise Misfit(f"is not among `keys`{suggest(self.use, self.keys)}", "use")
+            raise ConfigError(f"is not among `keys`{suggest(self.use, self.keys)}", "use")
         return self
 
 
@@ -156,7 +156,7 @@ class Settings(Frozen):
     people: Annotated[dict[Name, Annotated[Person, _BlankIsEmpty]], _BlankIsEmpty] = Field(
         default_factory=dict
     )
-    services: Annotated[dict[Name, Annotated[Service, _BlankIsEmpty]], _BlankIsEmpty] = Field(
+    services: Annotated[dict[Name, Annotated[ServiceAccount, _BlankIsEmpty]], _BlankIsEmpty] = Field(
         default_factory=dict
     )
     roles: tuple[Name, ...] = ()
@@ -183,18 +183,18 @@ class Settings(Frozen):
     @model_validator(mode="after")
     def _each_name_and_key_is_one_identity(self) -> Self:
         for name in self.services.keys() & self.people.keys():
-            raise Misfit("is also the name of a person", "services", name)
+            raise ConfigError("is also the name of a person", "services", name)
         keys: list[tuple[Location, tuple[Key, ...]]] = [(("api_keys",), self.api_keys)]
         sections: dict[str, dict[str, Any]] = {"people": self.people, "services": self.services}
         for section, members in sections.items():
             if SYSTEM in members:
-                raise Misfit("this name is kept for Signoff itself", section, SYSTEM)
+                raise ConfigError("this name is kept for Signoff itself", section, SYSTEM)
             keys += [((section, name, "keys"), member.keys) for name, member in members.items()]
         seen = set()
         for at, owned in keys:
             for index, key in enumerate(owned):
                 if key.id in seen:
-                    raise Misfit("this key is listed twice; each identity needs its own", *at, index)
+                    raise ConfigError("this key is listed twice; each identity needs its own", *at, index)
                 seen.add(key.id)
         return self
 
@@ -202,22 +202,21 @@ class Settings(Frozen):
     def _people_can_be_reached(self) -> Self:
         for key in ("mail", "slack", "feishu", "oidc"):
             if getattr(self, key) and self.public_url is None:
-                raise Misfit("needs `public_url`, the address at which people reach the inbox", key)
+                raise ConfigError("needs `public_url`, the address at which people reach the inbox", key)
         for channel in ("slack", "feishu"):
             owners: dict[str | None, str] = {}
             for name, person in self.people.items():
                 if (account := person.account_on(channel)) and owners.setdefault(account, name) != name:
-                    raise Misfit(
+                    raise ConfigError(
                         f"is also {owners[account]}'s; one account is one person", "people", name, channel
                     )
         for role in self.notify.keys() - self.known_roles:
-            raise Misfit(f"unknown role{suggest(role, self.known_roles)}", "notify", role)
+            raise ConfigError(f"unknown role{suggest(role, self.known_roles)}", "notify", role)
         return self
 
-    def channels_of(self, person: Person) -> set[str]:
+    def chosen_channels(self, person: Person, usable: set[str]) -> set[str]:
         """Their own choice, else those of their roles, else every channel that can reach them."""
         by_role = [self.notify[role] for role in person.roles if role in self.notify]
-        usable = {name for name in get_args(ChannelName) if getattr(self, name) and person.account_on(name)}
         if person.notify is None and not by_role:
             return usable
         return usable & (set(person.notify) if person.notify is not None else set[str]().union(*by_role))

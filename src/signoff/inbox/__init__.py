@@ -7,13 +7,13 @@ from fastapi import FastAPI
 from starlette.middleware.sessions import SessionMiddleware
 from starlette.staticfiles import StaticFiles
 
-from signoff.desk.door import Door
-from signoff.inbox import cards, cover, insights, lists, pauses, signin
+from signoff.inbox import absences, cards, insights, lists, pauses, signin
 from signoff.inbox.web import SESSION_SECONDS, Inbox
+from signoff.service.door import Door
 
 
 def add_inbox(app: FastAPI, door: Door, local_tokens: Callable[[str], str | None], *, https: bool) -> None:
-    app.state.inbox = Inbox(door, local_tokens, signin.oidc_client(door.desk.live.settings.oidc))
+    app.state.inbox = Inbox(door, local_tokens, signin.oidc_client(door.live.settings.oidc))
     app.add_middleware(
         SessionMiddleware,
         secret_key=door.key.secret_for("sessions"),  # the same in every replica of the API
@@ -24,5 +24,5 @@ def add_inbox(app: FastAPI, door: Door, local_tokens: Callable[[str], str | None
         https_only=https,
     )
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    for module in (lists, cards, cover, insights, pauses, signin):
+    for module in (lists, cards, absences, insights, pauses, signin):
         app.include_router(module.router, include_in_schema=False)

@@ -9,12 +9,9 @@ from fastapi import Query, Response
 from starlette.datastructures import FormData
 
 from signoff import lifecycle
-from signoff.desk import hindsight
-from signoff.desk.door import Answer
-from signoff.desk.presenting import present_event
-from signoff.facts import Facts, Row
+from signoff.card_layout import CardLayout, Row
 from signoff.inbox import forms
-from signoff.inbox.lists import facts_of
+from signoff.inbox.lists import layout_of
 from signoff.inbox.web import Form, Me, Visit, go, is_poll, pages, text
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import check_kind
@@ -23,6 +20,9 @@ from signoff.model.errors import HTTP_STATUS, SignoffError, invalid
 from signoff.model.state import Sender, State, Status
 from signoff.model.values import JsonObject, canonical
 from signoff.policy.approvers import awaited
+from signoff.service import commands, queries
+from signoff.service.commands import Acknowledgement
+from signoff.service.precedents import precedents_of
 
 router = pages()
 
@@ -34,7 +34,7 @@ _UNCOUNTED = "Stored, but not counted yet. It may still be refused; the card wil
 
 @dataclass(frozen=True)
 class Card:
-    facts: Facts
+    facts: CardLayout
     waiting_for: list[str]
     why_not: str | None  # why the viewer can't decide
     can: set[str]
@@ -44,8 +44,8 @@ class Card:
 
 async def _card(me: Visit, state: State) -> Card:
     """What is offered is what the lifecycle would accept now, so the page can't disagree with the rules."""
-    live, by, now = me.door.desk.live, Sender(actor=me.name), datetime.now(UTC)
-    directory = me.door.desk.directory
+    live, by, now = me.door.live, Sender(actor=me.name), datetime.now(UTC)
+    directory = me.door.directory
     tries: dict[str, m.Message] = {
         "decide": m.Decide(by, "approve", state.digest),
         "answer": m.Answer(by, state.digest, "cancel"),
@@ -66,27 +66,27 @@ async def _card(me: Visit, state: State) -> Card:
     shows_why = state.status in (Status.PENDING, Status.UNKNOWN)
     cast = asked.state.votes[len(state.votes) :]
     acts_for, why_not = cast[0].acting_for if cast else None, why_not if shows_why else None
-    return Card(facts_of(me, state), sorted(waiting), why_not, can, acts_for, await _replaced(me, state))
+    return Card(layout_of(me, state), sorted(waiting), why_not, can, acts_for, await _replaced(me, state))
 
 
 async def _replaced(me: Visit, state: State) -> list[Row]:
     if state.supersedes is None:
         return []
-    old, new = facts_of(me, await me.door.desk.get(state.supersedes)), facts_of(me, state)
+    old, new = (
+        layout_of(me, await queries.proposal_unchecked(me.door, state.supersedes)),
+        layout_of(me, state),
+    )
     kept = {(row.path, canonical(row.value)) for row in new.rows(new.proposal.args)}
     return [row for row in old.rows(old.proposal.args) if (row.path, canonical(row.value)) not in kept]
 
 
 @router.api_route("/proposals/{proposal_id}", methods=["GET", "HEAD"])
 async def show_card(me: Me, proposal_id: str, seen: str = "") -> Response:
-    # The events first: a card that is newer than its timeline is shown again, but an older one would stay.
-    await me.door.read(me.name, proposal_id)
-    links = await me.door.desk.ledger.read(lambda reader: reader.links(proposal_id))
-    if is_poll(me.request) and seen == str(len(links)):
+    state, events = await queries.with_events(me.door, me.name, proposal_id)
+    if is_poll(me.request) and seen == str(len(events)):
         return Response(status_code=204)
-    state = await me.door.read(me.name, proposal_id)
-    card, events = await _card(me, state), [present_event(link, state) for link in links]
-    precedents = await hindsight.precedents(me.door, me.name, state.request.action, _PRECEDENTS, state)
+    card = await _card(me, state)
+    precedents = await precedents_of(me.door, me.name, state.request.action, _PRECEDENTS, state)
     return me.page("card.html", card=card, events=events, precedents=precedents)
 
 
@@ -109,7 +109,7 @@ async def act(
         if kind == "decide":
             body, done = _decision(form, text(form, "digest")), "Your decision is counted."
         elif kind == "answer":
-            option = option_for(await me.door.desk.get(proposal_id), text(form, "choice"))
+            option = option_for(await queries.proposal_unchecked(me.door, proposal_id), text(form, "choice"))
             body = {"option": option, "text": comment or None, "digest": text(form, "digest")}
             done = "Your answer is counted."
         elif kind == "retract":
@@ -120,9 +120,9 @@ async def act(
             body, done = {"applied": _YES.get(text(form, "applied")), "comment": comment}, "Settled."
         else:
             body, done = {"comment": comment or None}, "Withdrawn. Nothing will run."
-        answer = await me.door.send(kind, me.name, proposal_id, body)
+        answer = await commands.send(me.door, kind, me.name, proposal_id, body)
     except SignoffError as refusal:
-        await me.door.read(me.name, proposal_id)
+        await queries.proposal(me.door, me.name, proposal_id)
         me.say(refusal.detail, "bad")
     else:
         me.say(*((done, "good") if answer.counted else (_UNCOUNTED, "warn")))
@@ -136,11 +136,11 @@ async def _revision_page(
     error: SignoffError | None = None,
     preview: forms.Preview | None = None,
 ) -> Response:
-    state = await me.door.read(me.name, proposal_id)
+    state = await queries.proposal(me.door, me.name, proposal_id)
     check_kind(state, "revised", "action", "plan")
     if state.erased_at:
         raise SignoffError("already_decided", "This proposal has been erased; make a new one.")
-    groups = forms.groups(me.door.desk.live, state, form)
+    groups = forms.groups(me.door.live, state, form)
     status = HTTP_STATUS[error.code] if error else 200
     return me.page(
         "revise.html",
@@ -160,7 +160,7 @@ async def show_revision(me: Me, proposal_id: str) -> Response:
 
 @router.post("/revise/{proposal_id}")
 async def revise(me: Me, form: Form, proposal_id: str) -> Response:
-    live, state = me.door.desk.live, await me.door.read(me.name, proposal_id)
+    live, state = me.door.live, await queries.proposal(me.door, me.name, proposal_id)
     try:
         args = forms.read(live, state, form)
     except SignoffError as mistake:
@@ -169,7 +169,7 @@ async def revise(me: Me, form: Form, proposal_id: str) -> Response:
         return await _revision_page(me, proposal_id, form, preview=preview)
     body = {"digest": text(form, "digest") or None, "args": args, "comment": text(form, "comment") or None}
     try:
-        answer = await me.door.send("revise", me.name, proposal_id, body)
+        answer = await commands.send(me.door, "revise", me.name, proposal_id, body)
     except SignoffError as refusal:
         return await _revision_page(me, proposal_id, form, forms.as_on_the_page(refusal, live, state, form))
     me.say(
@@ -196,7 +196,7 @@ async def _batch_page(me: Visit, ids: list[str], error: SignoffError | None = No
     cards, problems = [], [error.detail] if error else []
     for proposal_id in dict.fromkeys(ids):
         try:
-            cards.append(await _card(me, await me.door.read(me.name, proposal_id)))
+            cards.append(await _card(me, await queries.proposal(me.door, me.name, proposal_id)))
         except SignoffError as missing:
             problems.append(f"{proposal_id[:40]}: {missing.detail}")
     status = 404 if not cards else HTTP_STATUS[error.code] if error else 200
@@ -214,15 +214,15 @@ async def decide_batch(me: Me, form: Form) -> Response:
     except SignoffError as error:
         return await _batch_page(me, list(items), error)
 
-    async def decide(proposal_id: str) -> tuple[str, Facts | None, Answer | SignoffError]:
+    async def decide(proposal_id: str) -> tuple[str, CardLayout | None, Acknowledgement | SignoffError]:
         try:
-            outcome: Answer | SignoffError = await me.door.send(
-                "decide", me.name, proposal_id, bodies[proposal_id]
+            outcome: Acknowledgement | SignoffError = await commands.send(
+                me.door, "decide", me.name, proposal_id, bodies[proposal_id]
             )
         except SignoffError as refusal:
             outcome = refusal
         try:
-            return proposal_id, facts_of(me, await me.door.read(me.name, proposal_id)), outcome
+            return proposal_id, layout_of(me, await queries.proposal(me.door, me.name, proposal_id)), outcome
         except SignoffError:
             return proposal_id, None, outcome
 

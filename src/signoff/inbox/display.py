@@ -7,7 +7,7 @@ from typing import Any
 
 from markupsafe import Markup
 
-from signoff.facts import literal
+from signoff.card_layout import literal
 from signoff.model.durations import spell_duration
 from signoff.model.text import hides
 

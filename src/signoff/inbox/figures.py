@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date, datetime, timedelta, tzinfo
 from statistics import median
 
-from signoff.model.state import State, Status, Vote
+from signoff.model.state import CountedVote, State, Status
 from signoff.policy.escalation import due_at
 
 QUICK = timedelta(seconds=5)
@@ -36,7 +36,7 @@ class Approver:
 def approvers(states: Sequence[State]) -> list[Approver]:
     cards = Counter(name for state in states for name in state.told)
     quiet = Counter(name for state in states for name in state.deferred)
-    votes: dict[str, list[tuple[Vote, State]]] = defaultdict(list)
+    votes: dict[str, list[tuple[CountedVote, State]]] = defaultdict(list)
     for state in states:
         for vote in state.votes if state.kind != "question" else ():
             votes[vote.sender.actor].append((vote, state))
@@ -44,7 +44,7 @@ def approvers(states: Sequence[State]) -> list[Approver]:
     return sorted(found, key=lambda each: (-each.cards, each.name))
 
 
-def _approver(name: str, cards: int, quiet: int, votes: list[tuple[Vote, State]]) -> Approver:
+def _approver(name: str, cards: int, quiet: int, votes: list[tuple[CountedVote, State]]) -> Approver:
     approved = quick = wrong = 0
     last = None
     for vote, state in sorted(votes, key=lambda pair: pair[0].at):

@@ -8,14 +8,14 @@ from typing import Literal
 
 from starlette.datastructures import FormData
 
-from signoff.config.live import Live
-from signoff.facts import Row
+from signoff.card_layout import Row
+from signoff.config.live import LiveConfig
 from signoff.model.errors import SignoffError, field_path, invalid
 from signoff.model.kinds import calls_in
 from signoff.model.masking import Masking
-from signoff.model.money import Currency, Location, MajorUnits, Money
+from signoff.model.money import Currency, MajorUnits, Money
 from signoff.model.state import State
-from signoff.model.values import Json, JsonObject, exact, fingerprint, parse
+from signoff.model.values import Json, JsonObject, Location, exact, fingerprint, parse
 from signoff.policy.shapes import Shape
 
 _MAJOR = "major."
@@ -96,7 +96,7 @@ class Preview:
         return fingerprint([[row.path, row.value, row.money] for row in self.rows])
 
 
-def groups(live: Live, state: State, form: FormData) -> list[Group]:
+def groups(live: LiveConfig, state: State, form: FormData) -> list[Group]:
     def group(action: str, args: JsonObject, masking: Masking, *within: str | int) -> Group:
         shape, money = Shape.of(live.action(action).args_schema), live.money.get(action, Money())
         shown = masking.args(args)
@@ -161,7 +161,7 @@ def _json(value: Json) -> str:
     return json.dumps(value, ensure_ascii=False, indent=2 if isinstance(value, dict | list) else None)
 
 
-def read(live: Live, state: State, form: FormData) -> JsonObject:
+def read(live: LiveConfig, state: State, form: FormData) -> JsonObject:
     found = groups(live, state, form)
     inputs = {field.input_name for group in found for field in group.fields}
     if gone := [name.removeprefix(_MAJOR) for name in form if name.startswith(_MAJOR) and name not in inputs]:
@@ -172,7 +172,7 @@ def read(live: Live, state: State, form: FormData) -> JsonObject:
     return {"steps": [{"action": group.action, "args": _read(group, form)} for group in kept]}
 
 
-def preview(live: Live, state: State, form: FormData) -> Preview | None:
+def preview(live: LiveConfig, state: State, form: FormData) -> Preview | None:
     """None if the editor has seen these amounts: in the last preview, or else unchanged in the form."""
     found = groups(live, state, form)
     old, new = list[Row](), list[Row]()
@@ -188,7 +188,7 @@ def preview(live: Live, state: State, form: FormData) -> Preview | None:
     return Preview(new) if new and Preview(new).fingerprint != seen else None
 
 
-def as_on_the_page(error: SignoffError, live: Live, state: State, form: FormData) -> SignoffError:
+def as_on_the_page(error: SignoffError, live: LiveConfig, state: State, form: FormData) -> SignoffError:
     """The gate counts only the steps that were kept, and its limits are in minor units. The page does not."""
     found = groups(live, state, form)
     kept = _kept(len(found), form)

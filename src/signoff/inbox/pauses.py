@@ -3,15 +3,15 @@
 from fastapi import Response
 
 from signoff.inbox.web import Form, Me, go, pages, text
-from signoff.ledger.reader import Reader
 from signoff.model.bodies import PauseBody
+from signoff.service import commands, queries
 
 router = pages()
 
 
 @router.api_route("/pauses", methods=["GET", "HEAD"])
 async def show_pauses(me: Me) -> Response:
-    live, pauses = me.door.desk.live, await me.door.desk.ledger.read(Reader.pauses)
+    live, pauses = me.door.live, await queries.pauses(me.door)
     requesters = [*live.directory.services, *live.directory.people]
     return me.page("pauses.html", pauses=pauses, actions=sorted(live.actions), requesters=requesters)
 
@@ -20,6 +20,6 @@ async def show_pauses(me: Me) -> Response:
 async def set_pause(me: Me, form: Form) -> Response:
     paused = text(form, "do") != "resume"
     pause = PauseBody.read({name: text(form, name) or None for name in PauseBody.model_fields})
-    await me.door.set_pause(me.name, pause, paused=paused)
+    await commands.set_pause(me.door, me.name, pause, paused=paused)
     me.say("Paused. People can still decide, but nothing in that scope runs." if paused else "Resumed.")
     return go("/pauses")

@@ -8,10 +8,10 @@ import structlog
 from fastapi import Request, Response
 
 from signoff.config.settings import OidcSettings
-from signoff.inbox.web import Form, go, inbox, page, pages, sign_in, text, token_owner
-from signoff.ledger import tokens
+from signoff.inbox.web import Form, begin_session, go, inbox, page, pages, text, token_owner
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
+from signoff.service import sign_in
 
 router = pages()
 log = structlog.get_logger()
@@ -42,10 +42,10 @@ def _form_page(request: Request, back: str, problem: str | None = None) -> Respo
 
 
 def _admit(request: Request, name: str | None, back: str, otherwise: str) -> Response:
-    if name is None or name not in inbox(request).door.directory_for_sign_in().people:
+    if name is None or name not in sign_in.current_directory(inbox(request).door).people:
         log.warning("signin.refused", name=name)
         return _form_page(request, back, otherwise)
-    sign_in(request, name)
+    begin_session(request, name)
     return go(_local(back))
 
 
@@ -60,7 +60,7 @@ async def show_signin(request: Request, next: str = "/", dev: str = "") -> Respo
 
 @router.post("/signin")
 async def by_token(request: Request, form: Form) -> Response:
-    hashed = tokens.hash_of(text(form, "token").strip())
+    hashed = sign_in.hash_of(text(form, "token").strip())
     problem = "That is not the token of a person in the directory, or it has expired."
     name = await token_owner(inbox(request).door, hashed)
     response = _admit(request, name, text(form, "next"), problem)
@@ -85,7 +85,7 @@ def _provider(request: Request) -> Any:
 async def to_provider(request: Request, next: str = "/") -> Response:
     provider, callback = (
         _provider(request),
-        f"{inbox(request).door.desk.live.settings.public_url}/signin/callback",
+        f"{inbox(request).door.live.settings.public_url}/signin/callback",
     )
     request.session.clear()  # abandoned attempts would otherwise pile up in the cookie
     request.session["next"] = _local(next)
@@ -103,7 +103,7 @@ async def from_provider(request: Request) -> Response:
         claims = (await provider.authorize_access_token(request))["userinfo"]
     except Exception as error:
         return _provider_failed(request, error)
-    name = person_with(claims, inbox(request).door.desk.live.directory)
+    name = person_with(claims, inbox(request).door.live.directory)
     problem = "Your account is not in the directory, or its e-mail address is not verified."
     return _admit(request, name, request.session.get("next", "/"), problem)
 

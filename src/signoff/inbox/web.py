@@ -16,12 +16,12 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from fastapi.routing import APIRoute
 from starlette.datastructures import FormData
 
-from signoff.desk.door import Door
-from signoff.desk.uploads import raw_body
+from signoff.http_bodies import raw_body
 from signoff.inbox import display
-from signoff.ledger.store import LedgerDown
-from signoff.model.errors import HTTP_STATUS, SignoffError, field_path, invalid
+from signoff.model.errors import HTTP_STATUS, LedgerDown, SignoffError, field_path, invalid
 from signoff.model.values import MAX_BYTES, exact
+from signoff.service import sign_in
+from signoff.service.door import Door
 
 SESSION_SECONDS = 12 * 3600
 
@@ -66,10 +66,10 @@ class Visit:
 
     @property
     def is_operator(self) -> bool:
-        return self.door.desk.live.directory.is_operator(self.name)
+        return self.door.live.directory.is_operator(self.name)
 
     def page(self, template: str, status: int = 200, **values: Any) -> Response:
-        roles = sorted(self.door.desk.live.directory.roles_of(self.name))
+        roles = sorted(self.door.live.directory.roles_of(self.name))
         return page(self.request, template, status, me=self, roles=roles, **values)
 
     def say(self, text: str, kind: str = "good") -> None:
@@ -96,21 +96,21 @@ def go(path: str) -> Response:
     return RedirectResponse(path, 303)
 
 
-def sign_in(request: Request, name: str) -> None:
+def begin_session(request: Request, name: str) -> None:
     request.session.clear()
     request.session.update(name=name, until=time.time() + SESSION_SECONDS, csrf=secrets.token_urlsafe(24))
 
 
 async def token_owner(door: Door, hashed: str) -> str | None:
     try:
-        return await door.token_owner(hashed)
+        return await sign_in.token_owner(door, hashed)
     except SignoffError:
         return None
 
 
 async def _visit(request: Request) -> Visit:
     door, name = inbox(request).door, request.session.get("name")
-    if name not in door.directory_for_sign_in().people or request.session.get("until", 0) < time.time():
+    if name not in sign_in.current_directory(door).people or request.session.get("until", 0) < time.time():
         raise SignoffError("unauthenticated", "Sign in.")
     if "token" in request.session and await token_owner(door, request.session["token"]) != name:
         raise SignoffError("unauthenticated", "Sign in.")  # a session ends with the token that began it

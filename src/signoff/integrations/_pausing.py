@@ -8,22 +8,22 @@ from datetime import timedelta
 from typing import Any
 
 from signoff.client import AsyncGate, Gate, calls
-from signoff.client.running import Outcome
+from signoff.client.model_messages import tell
+from signoff.client.running import CallResult
 from signoff.client.scripts import Script
-from signoff.client.telling import tell
 from signoff.client.transport import unhurried
 from signoff.integrations import _tools
 from signoff.integrations._arguments import Arguments
-from signoff.integrations._tools import ASK_HUMAN, NOTIFY_HUMAN, AnyGate, Reply, ToolCall
+from signoff.integrations._tools import ASK_HUMAN, NOTIFY_HUMAN, AnyGate, ToolCall, ToolReply
 from signoff.model.errors import NotDone, SignoffError
-from signoff.model.values import Json, JsonObject, tame
+from signoff.model.values import Json, JsonObject, coerce_json
 from signoff.model.views import Permit
 
 log = logging.getLogger("signoff")
 
 
 @dataclass(frozen=True)
-class Options:
+class AdapterOptions:
     """An adapter's options, checked."""
 
     gate: AnyGate
@@ -60,7 +60,9 @@ class Options:
             return _tools.question(args.sent, self.ask_role, place, **more)
         if name == NOTIFY_HUMAN and self.notify_role:
             return _tools.notice(args.sent, self.notify_role, place, **more)
-        return ToolCall(self.actions.get(name, name), args.shown, place, tame(said), sent=args.sent, **more)
+        return ToolCall(
+            self.actions.get(name, name), args.shown, place, coerce_json(said), sent=args.sent, **more
+        )
 
 
 def mark(text: str) -> str:
@@ -68,7 +70,7 @@ def mark(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-def join(call: ToolCall) -> Script[Reply]:
+def join(call: ToolCall) -> Script[ToolReply]:
     """`submit`, for a call whose reason may be lost or different when it comes again."""
     try:
         found = yield from calls.find(call.key)
@@ -80,7 +82,7 @@ def join(call: ToolCall) -> Script[Reply]:
                 return reply
     except SignoffError as error:
         return _tools._refused(error)
-    return Reply("waiting", tell(Outcome(found, found)), Outcome(found, found))
+    return ToolReply("waiting", tell(CallResult(found, found)), CallResult(found, found))
 
 
 async def carry(
@@ -89,7 +91,7 @@ async def carry(
     seconds: float | None,
     arguments: Arguments,
     body: Callable[[JsonObject], Coroutine[Any, Any, Any]],
-) -> Reply:
+) -> ToolReply:
     """Take the call as far as it goes. `body` gets the approved arguments."""
     joined = await _tools.arun(gate, join(call))
     if joined.outcome is None:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from signoff.client import AsyncGate, Gate, calls
-from signoff.client.running import Outcome, carry_out
+from signoff.client.model_messages import tell, tell_error
+from signoff.client.running import CallResult, carry_out
 from signoff.client.scripts import Script
-from signoff.client.telling import tell, tell_error
-from signoff.client.transport import Body
+from signoff.client.transport import GuardedFunction
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE, QUESTION
 from signoff.model.values import Json, JsonObject, exact, fingerprint
@@ -79,7 +79,7 @@ def notice(args: Mapping[str, Any], role: str, place: Sequence[Json], **more: An
 
 
 @dataclass(frozen=True)
-class Reply:
+class ToolReply:
     """`state` is what the adapter does next.
 
     - `waiting`: no outcome yet. Pause, and come again.
@@ -90,7 +90,7 @@ class Reply:
 
     state: Literal["waiting", "ready", "over", "unreachable"]
     text: str
-    outcome: Outcome | None = field(default=None, repr=False)
+    outcome: CallResult | None = field(default=None, repr=False)
     error: SignoffError | None = field(default=None, repr=False)  # in place of an outcome
 
     @property
@@ -102,7 +102,7 @@ class Reply:
         return self.proposal is not None and self.proposal.status in ("succeeded", "answered", "notified")
 
 
-def submit(call: ToolCall) -> Script[Reply]:
+def submit(call: ToolCall) -> Script[ToolReply]:
     """Propose the call, or find its proposal. It never runs the tool."""
     try:
         first = last = yield from _propose(call)
@@ -111,10 +111,10 @@ def submit(call: ToolCall) -> Script[Reply]:
     except SignoffError as error:
         return _refused(error)
     waits = last.status in ("received", "pending")
-    return Reply("waiting" if waits else "ready", tell(Outcome(first, last)), Outcome(first, last))
+    return ToolReply("waiting" if waits else "ready", tell(CallResult(first, last)), CallResult(first, last))
 
 
-def finish(call: ToolCall, seconds: float | None = 0) -> Script[Reply]:
+def finish(call: ToolCall, seconds: float | None = 0) -> Script[ToolReply]:
     """Also run the tool if it is cleared, having waited up to `seconds` for people. Safe to repeat."""
     try:
         return _reply((yield from carry_out((yield from _propose(call)), seconds)))
@@ -122,7 +122,7 @@ def finish(call: ToolCall, seconds: float | None = 0) -> Script[Reply]:
         return _refused(error)
 
 
-def take_up(first: Proposal, seconds: float | None = 0) -> Script[Reply]:
+def take_up(first: Proposal, seconds: float | None = 0) -> Script[ToolReply]:
     """`finish`, for a proposal that is at hand."""
     try:
         return _reply((yield from carry_out(first, seconds)))
@@ -130,12 +130,12 @@ def take_up(first: Proposal, seconds: float | None = 0) -> Script[Reply]:
         return _refused(error)
 
 
-def run(gate: AnyGate, script: Script[T], body: Body | None = None) -> T:
+def run(gate: AnyGate, script: Script[T], body: GuardedFunction | None = None) -> T:
     """`body` must use its permit's `args`. It may give `Returned`, or raise `NotDone` or `Unclear`."""
     return gate._transport.run(script, body)
 
 
-async def arun(gate: AnyGate, script: Script[T], body: Body | None = None) -> T:
+async def arun(gate: AnyGate, script: Script[T], body: GuardedFunction | None = None) -> T:
     return await gate._transport.arun(script, body)
 
 
@@ -151,11 +151,11 @@ def _propose(call: ToolCall) -> Script[Proposal]:
     )
 
 
-def _reply(outcome: Outcome) -> Reply:
+def _reply(outcome: CallResult) -> ToolReply:
     is_over = outcome.ran or outcome.last.final or outcome.last.status == "unknown"
-    return Reply("over" if is_over else "waiting", tell(outcome), outcome)
+    return ToolReply("over" if is_over else "waiting", tell(outcome), outcome)
 
 
-def _refused(error: SignoffError) -> Reply:
+def _refused(error: SignoffError) -> ToolReply:
     is_outage = error.code in ("unavailable", "internal", "unexpected_response", "unauthenticated")
-    return Reply("unreachable" if is_outage else "over", tell_error(error), error=error)
+    return ToolReply("unreachable" if is_outage else "over", tell_error(error), error=error)

@@ -18,7 +18,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey,
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 
 from signoff.model.envelope import Envelope, SigningKey
-from signoff.model.state import Event
+from signoff.model.state import AuditEvent
 from signoff.model.values import Json, JsonObject, canonical, fingerprint
 
 GATE = "gate"  # the chain of what concerns no one proposal
@@ -44,7 +44,7 @@ class Link:
     salted: dict[str, list[Json]]  # name: [salt, value]
 
     @classmethod
-    def of(cls, event: Event, chain: str, seq: int, at: datetime) -> Self:
+    def of(cls, event: AuditEvent, chain: str, seq: int, at: datetime) -> Self:
         salted = {name: [secrets.token_hex(16), value] for name, value in flattened(event.details).items()}
         by = event.sender
         when = at.isoformat(timespec="microseconds")

@@ -5,13 +5,16 @@ Neither begins a transaction of its own accord, so a read is one round trip.
 
 import sqlite3
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from signoff.ledger.statements import script
 from signoff.model.errors import SetupError
+
+Statement = tuple[sa.Executable, dict[str, Any]]  # with the values of its parameters
 
 _LOCK_WAIT_SECONDS = 15
 _TRUSTED_IDLE_SECONDS = 1  # a connection that has stood for longer is tried before it is used
@@ -77,10 +80,35 @@ def _make_durable(connection: sqlite3.Connection, _: object) -> None:
 def begin_writing(connection: sa.Connection) -> datetime:
     """Take the one lock, then read the clock. With PostgreSQL it is the database's, which hosts share."""
     if connection.dialect.name == "sqlite":
-        script(connection, "BEGIN IMMEDIATE")
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
         return datetime.now(UTC)
-    now: datetime = script(connection, _LOCK_AND_TELL_TIME)[0][0]
+    with _driver_of(connection) as driver:  # SQLAlchemy can't reach the second statement's result
+        cursor = driver.execute(_LOCK_AND_TELL_TIME)
+        cursor.nextset()
+        now: datetime = cursor.fetchone()[0]
     return now.astimezone(UTC)
+
+
+def execute_together(connection: sa.Connection, statements: Sequence[Statement]) -> None:
+    """In one round trip to PostgreSQL. None of them may need an answer."""
+    with ExitStack() as stack:
+        if connection.dialect.name == "postgresql" and len(statements) > 1:
+            stack.enter_context(stack.enter_context(_driver_of(connection)).pipeline())
+        for statement, values in statements:
+            connection.execute(statement, values)
+
+
+@contextmanager
+def _driver_of(connection: sa.Connection) -> Iterator[Any]:
+    """psycopg's own connection. Its errors are raised as SQLAlchemy would raise them."""
+    driver: Any = connection.connection.driver_connection
+    kind = connection.dialect.loaded_dbapi.Error
+    try:
+        yield driver
+    except kind as error:
+        if driver.closed:
+            connection.invalidate(error)
+        raise sa.exc.DBAPIError.instance(None, None, error, kind, dialect=connection.dialect) from error
 
 
 def begin_snapshot(connection: sa.Connection) -> None:
@@ -88,3 +116,15 @@ def begin_snapshot(connection: sa.Connection) -> None:
         connection.exec_driver_sql("BEGIN")
     else:
         connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+
+
+def clock_of(connection: sa.Connection) -> datetime:
+    if connection.dialect.name == "sqlite":
+        return datetime.now(UTC)
+    now: datetime = connection.exec_driver_sql("SELECT clock_timestamp()").scalar_one()
+    return now
+
+
+def waits_for_the_disk(connection: sa.Connection) -> bool:
+    is_sqlite = connection.dialect.name == "sqlite"
+    return is_sqlite or connection.exec_driver_sql("SHOW synchronous_commit").scalar() != "off"

@@ -8,12 +8,12 @@ from signoff.ledger import tables as t
 from signoff.ledger.chain import ERASED, Link, dumps, erasure_statement, seal, without_body
 from signoff.ledger.store import Ledger
 from signoff.ledger.writer import Writer, search_text
-from signoff.lifecycle.draft import Step
+from signoff.lifecycle.draft import Transition
 from signoff.model.envelope import Envelope, SigningKey
 from signoff.model.hooks import Inspection
 from signoff.model.kinds import MOVES, PROCEED
 from signoff.model.masking import Masking
-from signoff.model.state import Event, Request, State
+from signoff.model.state import AuditEvent, Request, State
 from signoff.model.values import Json, JsonObject
 
 GONE = "[erased]"
@@ -39,7 +39,7 @@ def erase(writer: Writer, old: State, key: SigningKey, why: JsonObject) -> None:
     own = t.proposals.c.id == old.id
     head = writer.connection.scalar(sa.select(t.proposals.c.head).where(own))
     data = why | {"seal": seal(erasure_statement(old.id, head, why, left), key)}
-    writer.save(old, Step(new, (Event(ERASED, data=data, details=left),)))
+    writer.save(old, Transition(new, (AuditEvent(ERASED, data=data, details=left),)))
     writer.connection.execute(t.proposals.update().where(own).values(search=search_text(new)))
     writer.set(_UNSCRUBBED, str(writer.last_seq()))
 

@@ -11,7 +11,7 @@ from signoff.ledger.writer import Writer
 _MOST_CHANGES = 16
 
 _Change = Callable[[Writer], Any]
-_Outcome = tuple[Any, list[str]]  # its answer, and the proposals that it stirred
+_Outcome = tuple[Any, list[str]]  # its answer, and the proposals that it to_wake
 _Waiting = tuple[_Change, Future[_Outcome]]
 
 
@@ -57,7 +57,7 @@ class GroupCommit:
 
 
 def _run(change: _Change, writer: Writer) -> _Outcome:
-    return change(writer), writer.stirred
+    return change(writer), writer.to_wake
 
 
 def _together(changes: list[_Change], next_writer: Callable[[], Writer]) -> list[_Outcome]:

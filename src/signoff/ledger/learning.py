@@ -10,15 +10,15 @@ from signoff.ledger.chain import dumps
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.model import views
-from signoff.model.ruling import Thresholds
-from signoff.model.state import Event, Sender, State
+from signoff.model.ruling import LevelThresholds
+from signoff.model.state import AuditEvent, Sender, State
 from signoff.model.values import JsonObject, canonical
 from signoff.policy import grading
 
 _KEPT_MOVES = 100
 
 
-def _key(state: State, configured: Thresholds) -> JsonObject:
+def _key(state: State, configured: LevelThresholds) -> JsonObject:
     return {
         "action": state.request.action,
         "requester": state.requester,
@@ -30,7 +30,7 @@ def _row(reader: Reader, key: JsonObject) -> Any:
     return reader.connection.execute(sa.select(t.thresholds).filter_by(**key)).first()
 
 
-def thresholds(reader: Reader, state: State, configured: Thresholds) -> Thresholds:
+def thresholds(reader: Reader, state: State, configured: LevelThresholds) -> LevelThresholds:
     row = _row(reader, _key(state, configured))
     return dict(json.loads(row.present)) if row else configured
 
@@ -49,7 +49,7 @@ def take_in(writer: Writer, state: State) -> None:
     if new.thresholds != old.thresholds:
         move = {"cause": cause, "before": old.thresholds, "after": new.thresholds}
         moves = _audited(writer, key, Sender(), moves, move)
-        writer.note(state, Event("thresholds_moved", data=move))
+        writer.note(state, AuditEvent("thresholds_moved", data=move))
     _keep(writer, key, new, moves)
 
 
@@ -94,7 +94,7 @@ def _audited(
     writer: Writer, key: JsonObject, by: Sender, moves: list[JsonObject], move: JsonObject
 ) -> list[JsonObject]:
     writer.announce(
-        Event("thresholds_moved", by, {"action": key["action"], "requester": key["requester"], **move})
+        AuditEvent("thresholds_moved", by, {"action": key["action"], "requester": key["requester"], **move})
     )
     return [*moves, {"at": writer.now.isoformat(), "by": by.actor, **move}][-_KEPT_MOVES:]
 

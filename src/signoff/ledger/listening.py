@@ -6,8 +6,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from signoff.ledger.statements import script
-
 _CHANNEL = "signoff"
 _MOST_IDS = 200  # a payload holds 8,000 bytes; one with no ids stands for all
 
@@ -18,7 +16,7 @@ def commit_and_announce(connection: sa.Connection, sender: str, ids: Collection[
         from psycopg.sql import quote
 
         news = " ".join([sender, *(ids if len(ids) <= _MOST_IDS else ())])  # all of them our own words
-        script(connection, f"NOTIFY {_CHANNEL}, {quote(news)}; COMMIT")
+        connection.exec_driver_sql(f"NOTIFY {_CHANNEL}, {quote(news)}; COMMIT")
 
 
 class Listener:

@@ -6,16 +6,15 @@ import sqlalchemy as sa
 
 from signoff.ledger import tables as t
 from signoff.ledger.reader import Reader
-from signoff.ledger.statements import Statement
 from signoff.ledger.writer import Writer
 
 _A = t.absences.c
-_UNENDED = Statement(sa.select(_A.envelope).where(_A.ends_at > sa.bindparam("now")).order_by(_A.id))
+_UNENDED = sa.select(_A.envelope).where(_A.ends_at > sa.bindparam("now")).order_by(_A.id)
 
 
 def absences(reader: Reader, now: datetime) -> tuple[str, ...]:
     """The envelopes of those that have not ended."""
-    return tuple(row[0] for row in _UNENDED.rows(reader.connection, now=now))
+    return tuple(row[0] for row in reader.connection.execute(_UNENDED, {"now": now}).all())
 
 
 def keep_absence(writer: Writer, absence_id: str, ends_at: datetime, envelope: str) -> None:

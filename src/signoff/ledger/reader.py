@@ -12,11 +12,10 @@ import sqlalchemy as sa
 from signoff.ledger import engines
 from signoff.ledger import tables as t
 from signoff.ledger.chain import Link
-from signoff.ledger.statements import Statement
 from signoff.ledger.tags import has_any
 from signoff.model.envelope import Envelope
-from signoff.model.errors import SignoffError
-from signoff.model.ruling import Charge
+from signoff.model.errors import SignoffError, not_found
+from signoff.model.ruling import LimitUsage
 from signoff.model.state import OPEN, UNCLAIMED, Sender, State, Status
 from signoff.model.views import Pause
 
@@ -24,18 +23,16 @@ LINKS = sa.select(t.events, t.event_details.c.details).outerjoin(
     t.event_details, t.event_details.c.seq == t.events.c.seq
 )
 _P, _M, _given = t.proposals.c, t.messages.c, sa.bindparam
-_STATE = Statement(sa.select(_P.state).where(_P.id == _given("id")))
-_MESSAGE = Statement(
-    sa.select(_M.envelope, _M.refusal).where(*(key == _given(key.name) for key in t.messages.primary_key))
+_STATE = sa.select(_P.state).where(_P.id == _given("id"))
+_MESSAGE = sa.select(_M.envelope, _M.refusal).where(
+    *(key == _given(key.name) for key in t.messages.primary_key)
 )
-_RESOURCE = Statement(
-    sa.select(t.resources.c.holder, t.resources.c.turn).where(t.resources.c.id == _given("id"))
-)
+_RESOURCE = sa.select(t.resources.c.holder, t.resources.c.turn).where(t.resources.c.id == _given("id"))
 _SAME_CONTENT = _P.content == _given("content")
-_TWIN = Statement(sa.select(_P.id).where(_SAME_CONTENT, _P.recovered_at >= _given("since")))
+_TWIN = sa.select(_P.id).where(_SAME_CONTENT, _P.recovered_at >= _given("since")).limit(1)
 # Through a function, so that no planner takes the index of statuses, among which rejections may be many.
 _ENDING = sa.func.lower(_P.status, type_=sa.Text)
-_TURNED_DOWN = Statement(
+_TURNED_DOWN = (
     sa.select(_P.state)
     .where(
         _SAME_CONTENT,
@@ -44,8 +41,8 @@ _TURNED_DOWN = Statement(
     .order_by((_P.seq + 0).desc())
     .limit(10)
 )
-_PAUSES = Statement(sa.select(t.pauses).order_by(t.pauses.c.at))
-_SETTING = Statement(sa.select(t.settings.c.value).where(t.settings.c.name == _given("name")))
+_PAUSES = sa.select(t.pauses).order_by(t.pauses.c.at)
+_SETTING = sa.select(t.settings.c.value).where(t.settings.c.name == _given("name"))
 _LONGEST_KEPT_CHARS = 20_000
 _parsed_lately = lru_cache(256)(State.model_validate_json)
 
@@ -56,7 +53,7 @@ def parsed(stored: str) -> State:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class MessageRecord:
     """What became of a message."""
 
     envelope: Envelope | None
@@ -66,7 +63,7 @@ class Verdict:
 @dataclass(frozen=True)
 class Resource:
     holder: str | None
-    turn: int  # changes whenever it is taken or given back
+    changes: int  # goes up whenever it is taken or given back
 
 
 @dataclass(frozen=True)
@@ -93,7 +90,7 @@ class Reader:
     def find(self, proposal_id: str) -> State | None:
         if not proposal_id.isprintable():  # PostgreSQL would choke on a NUL
             return None
-        stored = _STATE.value(self.connection, id=proposal_id)
+        stored = self.connection.scalar(_STATE, {"id": proposal_id})
         return None if stored is None else parsed(stored)
 
     def get(self, proposal_id: str) -> State:
@@ -109,7 +106,7 @@ class Reader:
         same_step = (each for each in others if each.parent and each.parent.index == later.parent.index)
         return next((each for each in same_step if each.took_effect), None)
 
-    def hold_still(self) -> None:
+    def begin_snapshot(self) -> None:
         """Answer all further questions from one moment. It must come before the first."""
         engines.begin_snapshot(self.connection)
 
@@ -158,17 +155,17 @@ class Reader:
         )
         return links, links[-1].seq if len(links) == size else last
 
-    def verdict(self, proposal_id: str, sender: Sender) -> Verdict | None:
+    def message_record(self, proposal_id: str, sender: Sender) -> MessageRecord | None:
         key = {"proposal_id": proposal_id, "actor": sender.actor, "message_id": sender.message_id}
-        for envelope, refusal in _MESSAGE.rows(self.connection, **key):
-            return Verdict(
+        for envelope, refusal in self.connection.execute(_MESSAGE, key).all():
+            return MessageRecord(
                 envelope and Envelope.model_validate_json(envelope),
                 refusal and SignoffError(*json.loads(refusal)),
             )
         return None
 
     def origin(self, state: State) -> Envelope | None:
-        verdict = self.verdict(state.supersedes or state.id, state.origin)
+        verdict = self.message_record(state.supersedes or state.id, state.origin)
         return verdict.envelope if verdict else None
 
     def unverified_count(self, proposal_id: str) -> int:
@@ -177,7 +174,7 @@ class Reader:
             sa.select(sa.func.count()).where(m.proposal_id == proposal_id, m.envelope.is_(None))
         )
 
-    def used(self, state: State, charge: Charge, since: datetime, other_rules: Collection[str]) -> float:
+    def used(self, state: State, charge: LimitUsage, since: datetime, other_rules: Collection[str]) -> float:
         """What others have used: if the proposal holds a share already, only those that came before it."""
         c = t.charges.c
         query = sa.select(sa.func.sum(c.amount)).where(
@@ -193,28 +190,30 @@ class Reader:
             query = query.where(c.id < own)
         return float(self.connection.scalar(query) or 0)
 
-    def charge_id(self, proposal_id: str, charge: Charge) -> int:
+    def charge_id(self, proposal_id: str, charge: LimitUsage) -> int:
         c = t.charges.c
         mine = (c.proposal_id == proposal_id, c.limit_id == charge.limit, c.group_id == charge.group, c.live)
         return self._number(sa.select(c.id).where(*mine))
 
     def resource(self, state: State) -> Resource:
-        rows = _RESOURCE.rows(self.connection, id=state.resource)
+        rows = self.connection.execute(_RESOURCE, {"id": state.resource}).all()
         return Resource(*rows[0]) if rows else Resource(None, 0)
 
     def recovered_twin(self, state: State) -> str | None:
         """An identical proposal whose unclear attempt proved a success only after this one was sent."""
-        twin: str | None = _TWIN.value(self.connection, content=state.content, since=state.received_at)
+        twin: str | None = self.connection.scalar(
+            _TWIN, {"content": state.content, "since": state.received_at}
+        )
         return twin
 
     def turned_down(self, content: str) -> Iterator[State]:
         """The latest proposals with this content that were rejected or replaced."""
-        return (parsed(row[0]) for row in _TURNED_DOWN.rows(self.connection, content=content))
+        return (parsed(row[0]) for row in self.connection.execute(_TURNED_DOWN, {"content": content}).all())
 
     def pauses(self) -> list[Pause]:
         return [
             Pause(action=action or None, requester=requester or None, reason=reason, by=operator, at=at)
-            for action, requester, reason, operator, at in _PAUSES.rows(self.connection)
+            for action, requester, reason, operator, at in self.connection.execute(_PAUSES).all()
         ]
 
     def cards(self, proposal_id: str) -> list[PostedCard]:
@@ -222,12 +221,8 @@ class Reader:
         return [PostedCard(**row) for row in rows.mappings()]
 
     def setting(self, name: str) -> str | None:
-        value: str | None = _SETTING.value(self.connection, name=name)
+        value: str | None = self.connection.scalar(_SETTING, {"name": name})
         return value
 
     def _number(self, query: sa.Select[Any]) -> int:
         return int(self.connection.scalar(query) or 0)
-
-
-def not_found() -> SignoffError:
-    return SignoffError("not_found", "There is no such proposal, or you may not read it.")

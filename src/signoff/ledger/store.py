@@ -17,34 +17,30 @@ from signoff.ledger import engines, listening, migrations
 from signoff.ledger.group_commit import GroupCommit
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
-from signoff.model.errors import SetupError
-from signoff.model.state import Event, State
+from signoff.model.errors import LedgerDown, SetupError
+from signoff.model.state import AuditEvent, State
 
 T = TypeVar("T")
-Observer = Callable[[State | None, Event], None]
+Observer = Callable[[State | None, AuditEvent], None]
 
 _FIRST_POLL_SECONDS = 0.05
 _LONGEST_POLL_SECONDS = 0.5
 _BACKSTOP_SECONDS = 2  # while listening: a connection pooler in between may swallow notifications
 
 
-class LedgerDown(SetupError):
-    """The database did not answer. A change may or may not have been committed."""
-
-
 class Ledger:
-    """After our own commits, `observer` hears of each event and `rouse` of each stirred proposal."""
+    """After our own commits, `observer` hears of each event, and `wake_workflow` of each `Writer.to_wake`."""
 
     def __init__(
         self,
         url: str,
         observer: Observer = lambda state, event: None,
-        rouse: Callable[[str], Awaitable[None]] | None = None,
+        wake_workflow: Callable[[str], Awaitable[None]] | None = None,
         clock: Callable[[], datetime] | None = None,
     ) -> None:
         self._engine = engines.create_engine(url)
         self._name, self._first_poll = secrets.token_hex(8), _FIRST_POLL_SECONDS
-        self._observer, self._rouse, self._clock = observer, rouse, clock
+        self._observer, self._wake_workflow, self._clock = observer, wake_workflow, clock
         self._writing = GroupCommit(self._transaction)
         self._reading = ThreadPoolExecutor(4, "ledger-reader")
         self._waiters: dict[str, list[Callable[[], object]]] = defaultdict(list)
@@ -134,7 +130,7 @@ class Ledger:
 
         return await asyncio.get_running_loop().run_in_executor(self._reading, run)
 
-    async def glance(self, question: Callable[[Reader], T]) -> T:
+    async def read_by_key(self, question: Callable[[Reader], T]) -> T:
         """For a few rows by their keys. SQLite has those sooner than another thread could be woken."""
         if self._engine.dialect.name != "sqlite":
             return await self.read(question)
@@ -144,9 +140,9 @@ class Ledger:
     async def write(self, change: Callable[[Writer], T]) -> T:
         """`change` may be run twice, of which only the last run is kept. It must touch nothing else."""
         answer: T
-        answer, stirred = await asyncio.wrap_future(self._writing.submit(change))
-        if stirred and self._rouse:  # should this not happen, the sweep makes up for it
-            await asyncio.gather(*map(self._rouse, stirred))
+        answer, to_wake = await asyncio.wrap_future(self._writing.submit(change))
+        if to_wake and self._wake_workflow:  # should this not happen, the sweep makes up for it
+            await asyncio.gather(*map(self._wake_workflow, to_wake))
         return answer
 
     async def watch(
@@ -176,7 +172,7 @@ class Ledger:
                 finally:
                     timer.cancel()
                 changed.clear()
-                answer = await (self.glance if proposal_id else self.read)(question)
+                answer = await (self.read_by_key if proposal_id else self.read)(question)
                 if done(answer) or loop.time() >= deadline:
                     return answer
                 if not proposal_id:  # under load, one read then serves many commits

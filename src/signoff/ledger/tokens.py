@@ -9,12 +9,11 @@ import sqlalchemy as sa
 
 from signoff.ledger import tables as t
 from signoff.ledger.reader import Reader
-from signoff.ledger.statements import Statement
 from signoff.ledger.writer import Writer
-from signoff.model.state import Event
+from signoff.model.state import AuditEvent
 
 _T = t.tokens.c
-_BY_HASH = Statement(sa.select(t.tokens).where(_T.hash == sa.bindparam("hash")))
+_BY_HASH = sa.select(t.tokens).where(_T.hash == sa.bindparam("hash"))
 
 
 @dataclass(frozen=True)
@@ -41,12 +40,12 @@ def create(writer: Writer, name: str, lasts: timedelta | None = None) -> str:
     token = Token(hash_of(secret), name, writer.now, writer.now + lasts if lasts else None)
     writer.connection.execute(t.tokens.insert(), vars(token))
     ends = token.expires_at and token.expires_at.isoformat()
-    writer.announce(Event("token_created", data={"name": name, "token": token.id, "expires_at": ends}))
+    writer.announce(AuditEvent("token_created", data={"name": name, "token": token.id, "expires_at": ends}))
     return secret
 
 
 def find(reader: Reader, hashed: str) -> Token | None:
-    rows = _BY_HASH.rows(reader.connection, hash=hashed)
+    rows = reader.connection.execute(_BY_HASH, {"hash": hashed}).all()
     return Token(*rows[0]) if rows else None
 
 
@@ -57,4 +56,4 @@ def listed(reader: Reader) -> list[Token]:
 
 def revoke(writer: Writer, token: Token) -> None:
     writer.connection.execute(t.tokens.delete().where(_T.hash == token.hash))
-    writer.announce(Event("token_revoked", data={"name": token.name, "token": token.id}))
+    writer.announce(AuditEvent("token_revoked", data={"name": token.name, "token": token.id}))

@@ -1,9 +1,8 @@
 """Check that the ledger is as Signoff wrote it, a page at a time."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
 
 import sqlalchemy as sa
 
@@ -12,6 +11,7 @@ from signoff.ledger import tables as t
 from signoff.ledger.chain import ERASED, GATE, Link, commit, erasure_statement, is_sealed, signed_statement
 from signoff.ledger.claim_trail import Disagreement, check_claims
 from signoff.ledger.reader import LINKS, Reader
+from signoff.ledger.scans import StoredRow, paged
 from signoff.ledger.writer import columns
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.ruling import Ruling
@@ -20,9 +20,6 @@ from signoff.model.values import Json, canonical, fingerprint
 
 MAX_FINDINGS = 100
 UNREADABLE = (ValueError, TypeError, LookupError, AttributeError, SignoffError)
-_PAGE = 500
-
-Row = Mapping[Any, Any]
 
 
 @dataclass
@@ -39,7 +36,7 @@ class _Broken(Exception):
 
 def verify(reader: Reader, erasers: Collection[str] | None = None) -> Audit:
     """`erasers` are the public keys that may have signed an erasure; None accepts any."""
-    reader.hold_still()
+    reader.begin_snapshot()
     require_todays_format(reader)
     audit = Audit()
     audit.events, last = reader.connection.execute(
@@ -73,23 +70,12 @@ def require_todays_format(reader: Reader) -> None:
         raise SetupError("This is not a ledger in today's format; `signoff migrate` would make it one.")
 
 
-def paged(reader: Reader, query: sa.Select[Any], *key: sa.Column[Any]) -> Iterator[Row]:
-    """The rows in the order of a unique key, of which only a page is held."""
-    rest = query = query.order_by(*key).limit(_PAGE)
-    while True:
-        rows = reader.connection.execute(rest).mappings().all()
-        yield from rows
-        if len(rows) < _PAGE:
-            return
-        rest = query.where(sa.tuple_(*key) > tuple(rows[-1][column.name] for column in key))
-
-
 def _check(
     audit: Audit,
     reader: Reader,
     chain: str,
     head: str | None,
-    row: Row | None,
+    row: StoredRow | None,
     erasers: Collection[str] | None,
 ) -> None:
     try:
@@ -137,7 +123,7 @@ def _intact_links(
 
 def _has_its_message(reader: Reader, link: Link) -> bool:
     """False if the signature holds, but the body is gone."""
-    verdict = reader.verdict(link.chain, Sender(actor=link.actor, message_id=link.message_id))
+    verdict = reader.message_record(link.chain, Sender(actor=link.actor, message_id=link.message_id))
     envelope = verdict.envelope if verdict else None
     if envelope and envelope.signature == link.data["signature"]:
         signed = signed_statement(envelope, link.data)
@@ -156,7 +142,7 @@ def _check_erasure(link: Link, previous: str | None, erasers: Collection[str] | 
         )
 
 
-def _checked_state(row: Row, told: dict[str, Json]) -> State:
+def _checked_state(row: StoredRow, told: dict[str, Json]) -> State:
     state = State.model_validate_json(row["state"])
     if any(
         row[name] != value for name, value in {**columns(state), "id": state.id, "seq": told["seq"]}.items()

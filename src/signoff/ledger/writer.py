@@ -3,57 +3,42 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from functools import cache
 
 import sqlalchemy as sa
 
 from signoff.ledger import tables as t
 from signoff.ledger.chain import GATE, Link, dumps
+from signoff.ledger.engines import Statement, execute_together
 from signoff.ledger.reader import PostedCard, Reader
-from signoff.ledger.statements import Change, Statement, insert, together
 from signoff.ledger.tags import tags_of
-from signoff.lifecycle.draft import Step, refused
+from signoff.lifecycle.draft import Transition, refused
 from signoff.model.directory import Key
 from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
-from signoff.model.ruling import Charge
-from signoff.model.state import CLAIMED, UNCLAIMED, Event, Sender, State, Status
+from signoff.model.ruling import LimitUsage
+from signoff.model.state import CLAIMED, UNCLAIMED, AuditEvent, Sender, State, Status
 from signoff.model.text import searchable
 from signoff.model.values import JsonObject
 
 _SEARCHED_CHARS = 1000
 _E, _P, _given = t.events.c, t.proposals.c, sa.bindparam
-_LAST_SEQ_AND_HEAD = Statement(
-    sa.select(
-        sa.select(sa.func.max(_E.seq)).scalar_subquery(),
-        sa.select(_E.hash)
-        .where(_E.chain == _given("chain"))
-        .order_by(_E.seq.desc())
-        .limit(1)
-        .scalar_subquery(),
-    )
+_LAST_SEQ_AND_HEAD = sa.select(
+    sa.select(sa.func.max(_E.seq)).scalar_subquery(),
+    sa.select(_E.hash).where(_E.chain == _given("chain")).order_by(_E.seq.desc()).limit(1).scalar_subquery(),
 )
-_EVENT, _DETAILS, _MESSAGE, _PROPOSAL, _TAG = map(
-    insert, (t.events, t.event_details, t.messages, t.proposals, t.tags)
+_EVENT, _DETAILS, _MESSAGE, _PROPOSAL, _TAG, _CLAIM = (
+    table.insert().inline()
+    for table in (t.events, t.event_details, t.messages, t.proposals, t.tags, t.claims)
 )
-_CLAIM = insert(t.claims)
-_UNCLAIM = Statement(t.claims.delete().where(*(column == _given(column.name) for column in t.claims.c)))
+_UPDATE = t.proposals.update().where(_P.id == _given("proposal"))
+_UNCLAIM = t.claims.delete().where(*(column == _given(column.name) for column in t.claims.c))
 _ITS_SEQ = sa.select(_P.seq).where(_P.id == _given("proposal")).scalar_subquery()
-_LATER_TAG = Statement(t.tags.insert().inline().values(tag=_given("tag"), seq=_ITS_SEQ))
-_UNTAG = Statement(t.tags.delete().where(t.tags.c.tag == _given("tag"), t.tags.c.seq == _ITS_SEQ))
-_PASS_RESOURCE = Statement(
-    sa.text(
-        "INSERT INTO resources (id, holder, turn) VALUES (:id, :holder, 1)"
-        " ON CONFLICT (id) DO UPDATE SET holder = excluded.holder, turn = resources.turn + 1"
-    )
+_LATER_TAG = t.tags.insert().inline().values(tag=_given("tag"), seq=_ITS_SEQ)
+_UNTAG = t.tags.delete().where(t.tags.c.tag == _given("tag"), t.tags.c.seq == _ITS_SEQ)
+_PASS_RESOURCE = sa.text(
+    "INSERT INTO resources (id, holder, turn) VALUES (:id, :holder, 1)"
+    " ON CONFLICT (id) DO UPDATE SET holder = excluded.holder, turn = resources.turn + 1"
 )
-
-
-@cache
-def _update_of(*names: str) -> Statement:
-    return Statement(
-        t.proposals.update().where(_P.id == _given("proposal")).values({n: _given(n) for n in names})
-    )
 
 
 @dataclass(frozen=True)
@@ -87,19 +72,19 @@ def search_text(state: State) -> str:
 @dataclass
 class Writer(Reader):
     now: datetime
-    written: list[tuple[State | None, Event]] = field(default_factory=list)
+    written: list[tuple[State | None, AuditEvent]] = field(default_factory=list)
     answered: set[str] = field(default_factory=set)  # proposals with news for whoever waits on them
-    stirred: list[str] = field(default_factory=list)  # made or changed by another proposal's workflow
+    to_wake: list[str] = field(default_factory=list)  # made or changed by another proposal's workflow
     deadlines: list[datetime] = field(default_factory=list)  # that its changes were judged to have met
 
-    def save(self, old: State | None, step: Step, signed: Signed | None = None) -> None:
+    def save(self, old: State | None, step: Transition, signed: Signed | None = None) -> None:
         """Store a step with its events, its message's verdict and all that follows from them."""
         new = step.state
         changes = (
             [self._message(new.id, signed.envelope.sender, signed.envelope, step.refusal)] if signed else []
         )
         if not step.events:
-            together(self.connection, changes)
+            execute_together(self.connection, changes)
             return
         if old and old.status in UNCLAIMED and self.now < old.expires_at:
             self.deadlines.append(old.expires_at)
@@ -113,30 +98,30 @@ class Writer(Reader):
             changes.append((_PROPOSAL, {"id": new.id, "seq": first, **values}))
             changes += [(_TAG, {"tag": tag, "seq": first}) for tag in tags_of(new)]
         else:
-            changes.append((_update_of(*values), {"proposal": new.id, **values}))
+            changes.append((_UPDATE, {"proposal": new.id, **values}))
             changes += [*_following(old, new), *_claim_rows(step)]
-        together(self.connection, changes)
+        execute_together(self.connection, changes)
         self._settle_charges(old, new)
         if step.successor:
             self.save(None, step.successor)
         for child in step.children:
             self.save(None, child)
-            self.stirred += [] if child.state.final else [child.state.id]
+            self.to_wake += [] if child.state.final else [child.state.id]
 
-    def save_refusal(self, state: State, signed: Signed, refusal: SignoffError) -> Step:
-        step = Step(state, (refused(signed.envelope.sender, signed.envelope.kind, refusal),), refusal)
+    def save_refusal(self, state: State, signed: Signed, refusal: SignoffError) -> Transition:
+        step = Transition(state, (refused(signed.envelope.sender, signed.envelope.kind, refusal),), refusal)
         self.save(state, step, signed)
         return step
 
     def save_ignored(self, state: State, stand_in: Sender, refusal: SignoffError) -> None:
-        together(self.connection, [self._message(state.id, stand_in, None, refusal)])
+        execute_together(self.connection, [self._message(state.id, stand_in, None, refusal)])
         self.note(state, refused(stand_in, "message", refusal))
 
-    def note(self, state: State, event: Event) -> None:
+    def note(self, state: State, event: AuditEvent) -> None:
         """Add to a proposal's audit trail without changing the proposal."""
-        self.save(state, Step(state, (event,)))
+        self.save(state, Transition(state, (event,)))
 
-    def reserve(self, proposal_id: str, charge: Charge) -> None:
+    def reserve(self, proposal_id: str, charge: LimitUsage) -> None:
         if not self.charge_id(proposal_id, charge):
             share = {
                 "limit_id": charge.limit,
@@ -152,19 +137,21 @@ class Writer(Reader):
         if not any((pause.action, pause.requester) == (action, requester) for pause in self.pauses()):
             row = {"action": action or "", "requester": requester or "", "reason": reason}
             self.connection.execute(t.pauses.insert(), {**row, "operator": by.actor, "at": self.now})
-            self.announce(Event("paused", by, {"action": action, "requester": requester}, {"reason": reason}))
+            self.announce(
+                AuditEvent("paused", by, {"action": action, "requester": requester}, {"reason": reason})
+            )
 
     def resume(self, action: str | None, requester: str | None, by: Sender) -> None:
         which = (t.pauses.c.action == (action or ""), t.pauses.c.requester == (requester or ""))
         if self.connection.execute(t.pauses.delete().where(*which)).rowcount:
-            self.announce(Event("resumed", by, {"action": action, "requester": requester}))
+            self.announce(AuditEvent("resumed", by, {"action": action, "requester": requester}))
 
     def is_first(self, sender: Sender) -> bool:
         """Count a request about the gate itself. It is false for a repeat of one that has an id."""
         if sender.message_id is None:
             return True
-        if is_new := self.verdict(GATE, sender) is None:
-            together(self.connection, [self._message(GATE, sender, None, None)])
+        if is_new := self.message_record(GATE, sender) is None:
+            execute_together(self.connection, [self._message(GATE, sender, None, None)])
         return is_new
 
     def keep_card(self, card: PostedCard) -> None:
@@ -175,7 +162,7 @@ class Writer(Reader):
     def keep_policy(self, version: str, rules: list[JsonObject]) -> None:
         """Rulings name a policy by its version; its text is kept once."""
         if self.set_once(f"policy {version}", self.now.isoformat()):
-            self.announce(Event("policy_loaded", data={"policy_version": version, "rules": rules}))
+            self.announce(AuditEvent("policy_loaded", data={"policy_version": version, "rules": rules}))
 
     def set(self, name: str, value: str) -> None:
         self.unset(name)
@@ -189,16 +176,18 @@ class Writer(Reader):
             self.connection.execute(t.settings.insert(), {"name": name, "value": value})
         return is_new
 
-    def announce(self, event: Event) -> None:
-        changes: list[Change] = []
+    def announce(self, event: AuditEvent) -> None:
+        changes: list[Statement] = []
         _, head = self._append(None, [event], changes)
-        together(self.connection, changes)
+        execute_together(self.connection, changes)
         self.set(GATE, head)
 
-    def _append(self, state: State | None, events: Sequence[Event], changes: list[Change]) -> tuple[int, str]:
+    def _append(
+        self, state: State | None, events: Sequence[AuditEvent], changes: list[Statement]
+    ) -> tuple[int, str]:
         """Add their rows to `changes`, and return the first one's number and the last one's hash."""
         chain = state.id if state else GATE
-        ((last, head),) = _LAST_SEQ_AND_HEAD.rows(self.connection, chain=chain)
+        ((last, head),) = self.connection.execute(_LAST_SEQ_AND_HEAD, {"chain": chain}).all()
         first = (last or 0) + 1
         for seq, event in enumerate(events, first):
             link = Link.of(event, chain, seq, self.now)
@@ -212,7 +201,7 @@ class Writer(Reader):
 
     def _message(
         self, proposal_id: str, sender: Sender, envelope: Envelope | None, refusal: SignoffError | None
-    ) -> Change:
+    ) -> Statement:
         row = {
             "envelope": envelope and envelope.model_dump_json(),
             "refusal": refusal and dumps(refusal.args),
@@ -232,7 +221,7 @@ class Writer(Reader):
             self.connection.execute(mine.values(live=new.may_have_effect))
 
 
-def _following(old: State, new: State) -> Iterator[Change]:
+def _following(old: State, new: State) -> Iterator[Statement]:
     """Its tags, and the hold on its resource."""
     had, has = tags_of(old), tags_of(new)
     yield from ((_LATER_TAG, {"tag": tag, "proposal": new.id}) for tag in has - had)
@@ -241,7 +230,7 @@ def _following(old: State, new: State) -> Iterator[Change]:
         yield _PASS_RESOURCE, {"id": new.resource, "holder": new.id if holds else None}
 
 
-def _claim_rows(step: Step) -> Iterator[Change]:
+def _claim_rows(step: Transition) -> Iterator[Statement]:
     """The table's key refuses a second claim, unless the reply that ended the first one names it."""
     for event in step.events:
         if event.type in ("claimed", "not_sent"):
@@ -249,7 +238,7 @@ def _claim_rows(step: Step) -> Iterator[Change]:
             yield _CLAIM if event.type == "claimed" else _UNCLAIM, row
 
 
-def _with_signature(events: Sequence[Event], signed: Signed | None) -> list[Event]:
+def _with_signature(events: Sequence[AuditEvent], signed: Signed | None) -> list[AuditEvent]:
     """Tie a message's signature into the chain, at the first event that it caused."""
     linked = list(events)
     for index, event in enumerate(linked):

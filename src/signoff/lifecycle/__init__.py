@@ -15,13 +15,13 @@ from signoff.lifecycle import (
     revisions,
 )
 from signoff.lifecycle import messages as m
-from signoff.lifecycle.draft import Draft, Step
+from signoff.lifecycle.draft import Draft, Transition
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.model.state import State
 
 
-def step(state: State, message: m.Message, directory: Directory, now: datetime) -> Step:
+def step(state: State, message: m.Message, directory: Directory, now: datetime) -> Transition:
     """The clock is served first, so a message that comes late finds the proposal expired."""
     draft = Draft(state, directory, now)
     if isinstance(message, m.Restored):  # before the clock, which would say that nothing ran
@@ -32,7 +32,7 @@ def step(state: State, message: m.Message, directory: Directory, now: datetime) 
     except SignoffError as refusal:
         if not isinstance(message, m.Sent):
             raise
-        draft.refuse(message.sender, type(message).__name__.lower().removeprefix("give"), refusal)
+        draft.refuse(message.sender, message.verb, refusal)
     plans.start_if_cleared(draft)
     return draft.finish()
 
@@ -59,7 +59,7 @@ def _apply(draft: Draft, message: m.Message) -> None:
             decisions.retract(draft, message)
         case m.Hold():
             if message.version == draft.state.version:
-                draft.hold(message.why, message.cause)
+                draft.hold(message.obstacle)
         case m.Decide():
             decisions.decide(draft, message)
         case m.Answer():
@@ -70,7 +70,7 @@ def _apply(draft: Draft, message: m.Message) -> None:
             revisions.revise(draft, message)
         case m.Execute():
             claims.execute(draft, message)
-        case m.Claim():
+        case m.RequestPermit():
             claims.claim(draft, message)
         case m.Attempted():
             effect.attempted(draft, message)

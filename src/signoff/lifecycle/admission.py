@@ -3,17 +3,18 @@
 from dataclasses import replace
 
 from signoff.lifecycle import clock, oversight, routing
-from signoff.lifecycle.draft import BY_SYSTEM, Draft, Step
+from signoff.lifecycle.draft import BY_SYSTEM, Draft, Transition
 from signoff.lifecycle.messages import Admit
-from signoff.lifecycle.recheck import beyond_the_plan
+from signoff.lifecycle.preconditions import beyond_the_plan
+from signoff.model.directory import Directory
 from signoff.model.kinds import CALLS_UNDER, KINDS
 from signoff.model.ruling import Ruling
-from signoff.model.state import Event, Parent, Progress, Request, State, Status, child_id
+from signoff.model.state import AuditEvent, Parent, Progress, Request, State, Status, child_id
 from signoff.model.values import JsonObject
 from signoff.policy import approvers, calendars
 
 
-def receive(state: State) -> Step:
+def receive(state: State) -> Transition:
     data: JsonObject = {
         "status": state.status.value,
         "action": state.request.action,
@@ -28,7 +29,7 @@ def receive(state: State) -> Step:
     if state.parent:
         data |= {"parent": state.parent.model_dump(mode="json"), "editors": list(state.editors)}
     said = state.request.model_dump(mode="json", exclude={"action"})
-    return Step(state, (Event("received", state.origin, data, said),))
+    return Transition(state, (AuditEvent("received", state.origin, data, said),))
 
 
 def request_at(parent: State, index: int) -> Request:
@@ -107,8 +108,8 @@ def _rule(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> None:
         draft.set(expires_at=calendars.deadline(ruling, draft.state.received_at))
     seen, proof = _take(draft, replace(message, ruling=ruling), progress)
     state = draft.state
-    if denial := _denial(draft, ruling):
-        draft.move("denied", denial, details=seen, **proof)
+    if (grounds := grounds_for_denial(state, ruling, draft.directory)) is not None:
+        draft.move("denied", f"Denied{grounds}", details=seen, **proof)
     elif state.kind == "notice":
         told = approvers.principals(state, state.asks[0], draft.directory) | approvers.awaited(
             state, draft.directory
@@ -155,27 +156,25 @@ def _take(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> tuple
     return seen | {"charge": ruling.charge and ruling.charge.model_dump()}, proof
 
 
-def _denial(draft: Draft, ruling: Ruling) -> str | None:
+def grounds_for_denial(state: State, ruling: Ruling, directory: Directory) -> str | None:
+    """The words that follow "denied", or None if it isn't."""
     if ruling.effect == "deny":
-        return "Denied" + (f" by {ruling.rule}" if ruling.rule else "") + _because(ruling.message)
-    if shortage := missing_approvers(draft, draft.state):
-        return f"Denied, because {shortage}"
-    return None
+        return (f" by {ruling.rule}" if ruling.rule else "") + (
+            f": {ruling.message}" if ruling.message else ""
+        )
+    shortage = missing_approvers(state, directory)
+    return shortage and f", because {shortage}"
 
 
-def _because(message: str | None) -> str:
-    return f": {message}" if message else ""
-
-
-def missing_approvers(draft: Draft, state: State) -> str | None:
+def missing_approvers(state: State, directory: Directory) -> str | None:
     verb = {"question": "answer", "notice": "read"}.get(state.kind, "approve")
-    never = approvers.never_met(state, draft.directory)
+    never = approvers.never_met(state, directory)
     if not never and len(state.open_asks) < len(
         state.asks
     ):  # a plan's steps may want people in opposite orders
         for ask in state.open_asks:
-            anyone = approvers.principals(state, approvers.at_its_widest(ask, ask.progress), draft.directory)
-            never += [ask] * all(approvers.needed_later(state, {name}, draft.directory) for name in anyone)
+            anyone = approvers.principals(state, approvers.at_its_widest(ask, ask.progress), directory)
+            never += [ask] * all(approvers.needed_later(state, {name}, directory) for name in anyone)
     if not never or (state.kind == "question" and len(never) < len(state.asks)):
         return None
     others = " besides those who meet its other demands," * (len(state.asks) > 1)

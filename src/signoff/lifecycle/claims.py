@@ -5,7 +5,6 @@ from datetime import timedelta
 from signoff.lifecycle import clock
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import BY_SYSTEM, Draft, check_kind
-from signoff.lifecycle.recheck import objection
 from signoff.model.errors import SignoffError
 from signoff.model.state import UNCLAIMED, Claim, Sender, Status
 from signoff.model.values import JsonObject
@@ -13,10 +12,10 @@ from signoff.model.values import JsonObject
 
 def execute(draft: Draft, message: m.Execute) -> None:
     if draft.state.status is Status.APPROVED:
-        _claim(draft, message.recheck, message.report_within, BY_SYSTEM, permit=None)
+        _claim(draft, message.last_check, message.report_within, BY_SYSTEM, permit=None)
 
 
-def claim(draft: Draft, message: m.Claim) -> None:
+def claim(draft: Draft, message: m.RequestPermit) -> None:
     state = draft.state
     if message.sender.actor != state.requester:
         raise SignoffError("not_eligible", "Only the requester may claim a proposal.")
@@ -32,23 +31,23 @@ def claim(draft: Draft, message: m.Claim) -> None:
         raise SignoffError(code, state.explanation)
     if draft.now >= message.valid_until:  # its sender has stopped waiting, so nobody would get the permit
         raise SignoffError("unavailable", "The claim was not counted in time; claim again.")
-    if message.recheck is None:
+    if message.last_check is None:
         return
-    _claim(draft, message.recheck, message.report_within, message.sender, message.permit)
+    _claim(draft, message.last_check, message.report_within, message.sender, message.permit)
     if draft.attempt is None:
         raise SignoffError("stale" if draft.state.final else "held", draft.state.explanation)
 
 
 def _claim(
-    draft: Draft, recheck: m.Recheck, report_within: timedelta, by: Sender, permit: str | None
+    draft: Draft, last_check: m.LastCheck, report_within: timedelta, by: Sender, permit: str | None
 ) -> None:
     versions: JsonObject = {
         "policy_version": draft.state.ruling and draft.state.ruling.policy_version,
-        "present_policy_version": recheck.ruling.policy_version,
+        "present_policy_version": last_check.policy_version,
     }
-    if recheck.hold:
-        draft.hold(recheck.hold)
-    elif found := objection(draft, recheck):
+    if last_check.obstacle:
+        draft.hold(last_check.obstacle)
+    elif found := last_check.objection:
         explanation = f"Stale, and nothing ran: {found.why}"
         draft.move("stale", explanation, details=found.details, cause=found.cause, **versions)
     else:

@@ -7,7 +7,7 @@ from signoff.lifecycle.draft import Draft, check_kind, saying
 from signoff.lifecycle.messages import Decide, Retract, Voting, Withdraw
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
-from signoff.model.state import UNCLAIMED, Sender, State, Status, Vote
+from signoff.model.state import UNCLAIMED, CountedVote, Sender, State, Status
 from signoff.policy import approvers
 
 
@@ -81,7 +81,7 @@ def cast(
     """Returns the voter, as an explanation names them."""
     state, principal = draft.state, _capacity(draft, by.actor)
     acting_for = None if principal == by.actor else principal
-    vote = Vote(
+    vote = CountedVote(
         sender=by, decision=decision, at=draft.now, comment=comment, option=option, acting_for=acting_for
     )
     draft.set(votes=(*state.votes, vote))

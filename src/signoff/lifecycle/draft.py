@@ -4,25 +4,26 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from signoff.lifecycle.messages import Obstacle
 from signoff.lifecycle.transitions import TRANSITIONS
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import Kind
-from signoff.model.state import Attempt, Event, Sender, State, Status
+from signoff.model.state import Attempt, AuditEvent, Sender, State, Status
 from signoff.model.values import JsonObject
 
 BY_SYSTEM = Sender()
 
 
 @dataclass(frozen=True)
-class Step:
+class Transition:
     state: State
-    events: tuple[Event, ...] = ()
+    events: tuple[AuditEvent, ...] = ()
     refusal: SignoffError | None = None
     repeat: bool = False  # the sender had already said this
     attempt: Attempt | None = None  # the one attempt that this step lets its caller make
-    successor: "Step | None" = None
-    children: "tuple[Step, ...]" = ()
+    successor: "Transition | None" = None
+    children: "tuple[Transition, ...]" = ()
 
 
 @dataclass
@@ -30,12 +31,12 @@ class Draft:
     state: State
     directory: Directory
     now: datetime
-    events: list[Event] = field(default_factory=list)
+    events: list[AuditEvent] = field(default_factory=list)
     refusal: SignoffError | None = None
     repeat: bool = False
     attempt: Attempt | None = None
-    successor: Step | None = None
-    children: list[Step] = field(default_factory=list)
+    successor: Transition | None = None
+    children: list[Transition] = field(default_factory=list)
 
     def set(self, **changes: Any) -> None:
         self.state = self.state.model_copy(update=changes)
@@ -44,7 +45,7 @@ class Draft:
         self, event: str, by: Sender = BY_SYSTEM, details: JsonObject | None = None, **data: Any
     ) -> None:
         said = {name: value for name, value in (details or {}).items() if value is not None}
-        self.events.append(Event(event, by, data, said))
+        self.events.append(AuditEvent(event, by, data, said))
 
     def move(
         self,
@@ -55,35 +56,40 @@ class Draft:
         **data: Any,
     ) -> None:
         status = TRANSITIONS[self.state.status][event]
-        self.set(status=status, explanation=sentence(explanation), held=None)
+        self.set(status=status, explanation=sentence(explanation), held=None, hold_code=None)
         if self.state.final:
             self.set(ended_at=self.now)
         details = {"explanation": self.state.explanation, **(details or {})}
         self.note(event, by, details, status=status.value, **data)
 
-    def hold(self, why: str, cause: str | None = None) -> None:
+    def hold(self, obstacle: Obstacle) -> None:
         """Say why an unclaimed proposal isn't moving; once, however often it is tried."""
+        why = obstacle.why
         if self.state.status in (Status.RECEIVED, Status.APPROVED) and self.state.held != why:
-            self.set(held=why, explanation=sentence(f"On hold, and nothing has run yet: {why}"))
-            self.note("held", details={"explanation": self.state.explanation, "cause": cause})
+            self.set(
+                held=why,
+                hold_code=obstacle.code,
+                explanation=sentence(f"On hold, and nothing has run yet: {why}"),
+            )
+            self.note("held", details={"explanation": self.state.explanation, "cause": obstacle.cause})
 
     def refuse(self, sender: Sender, attempted: str, refusal: SignoffError) -> None:
         self.refusal = refusal
         self.events.append(refused(sender, attempted, refusal))
 
-    def finish(self) -> Step:
+    def finish(self) -> Transition:
         if any(event.type != "refused" for event in self.events):
             self.set(version=self.state.version + 1)
         told = (self.refusal, self.repeat, self.attempt, self.successor, tuple(self.children))
-        return Step(self.state, tuple(self.events), *told)
+        return Transition(self.state, tuple(self.events), *told)
 
     def too_late(self) -> SignoffError:
         code = "expired" if self.state.status is Status.EXPIRED else "already_decided"
         return SignoffError(code, f"Too late: the proposal's status is already {self.state.status}.")
 
 
-def refused(sender: Sender, attempted: str, refusal: SignoffError) -> Event:
-    return Event(
+def refused(sender: Sender, attempted: str, refusal: SignoffError) -> AuditEvent:
+    return AuditEvent(
         "refused", sender, {"attempted": attempted, "code": refusal.code}, {"detail": refusal.detail}
     )
 

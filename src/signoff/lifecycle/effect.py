@@ -8,15 +8,14 @@ from signoff.lifecycle import clock
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import BY_SYSTEM, Draft, saying, sentence
-from signoff.lifecycle.recheck import objection
 from signoff.lifecycle.routing import cleared_by
 from signoff.model.errors import SignoffError
 from signoff.model.hooks import Ending
 from signoff.model.state import CLAIMED, UNCLAIMED, Attempt, Claim, Sender, State, Status
 from signoff.model.values import Json, JsonObject, canonical
 
-PROVIDER_IS_DOWN = "the provider can't be reached"
-WORKER_STALLED = "its worker stalled, so the last check is made again"
+PROVIDER_IS_DOWN = m.Obstacle("provider_down", "the provider can't be reached")
+WORKER_STALLED = m.Obstacle("worker_stalled", "its worker stalled, so the last check is made again")
 FAILED_BY_TEST = "its result is one that the action's `failed_when` calls a failure"
 TEST_FAILED = "the action's `failed_when` could not be evaluated on its result"
 
@@ -37,10 +36,10 @@ def attempted(draft: Draft, message: m.Attempted) -> None:
         _update_claim(draft, unclear=True)
         draft.note("unclear", details=said, **about)
     elif reply.ending is Ending.NOT_SENT and draft.state.status is Status.EXECUTING:
-        why = WORKER_STALLED if message.stalled else PROVIDER_IS_DOWN
+        obstacle = WORKER_STALLED if message.stalled else PROVIDER_IS_DOWN
         draft.set(claim=None)
-        draft.move("not_sent", f"Nothing has run yet: {why}", details=said, **about)
-        draft.set(held=why)
+        draft.move("not_sent", f"Nothing has run yet: {obstacle.why}", details=said, **about)
+        draft.set(held=obstacle.why, hold_code=obstacle.code)
         clock.catch_up(draft)
     elif reply.ending is Ending.STALE:
         draft.set(result=reply.result)
@@ -107,12 +106,12 @@ def reconcile(draft: Draft, message: m.Reconcile) -> None:
 
 
 def _why_no_retry(draft: Draft, claimed: Claim, message: m.Reconcile) -> str | None:
-    if message.recheck is None or claimed.permit:
+    if message.last_check is None or claimed.permit:
         return "the action is not safe to repeat"
     if draft.now >= min(claimed.at + message.retry_for, draft.state.expires_at):
         return "the time for retries is over"
-    found = objection(draft, message.recheck)
-    return message.recheck.hold or (found.why if found else None)
+    found = message.last_check.obstacle or message.last_check.objection
+    return found.why if found else None
 
 
 def report(draft: Draft, message: m.Report) -> None:

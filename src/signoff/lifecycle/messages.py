@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from typing import Literal
+from typing import ClassVar, Literal
 
+from signoff.model.format_1 import HoldCode
 from signoff.model.hooks import Inspection, Lookup, Reply
 from signoff.model.masking import Masking
 from signoff.model.ruling import Ruling
@@ -12,14 +13,30 @@ from signoff.model.values import Json, JsonObject
 
 
 @dataclass(frozen=True)
-class Recheck:
-    """The world just before an attempt."""
+class Obstacle:
+    """Why a proposal can't go on just now. It waits, and is tried again."""
 
-    inspection: Inspection | None
-    ruling: Ruling  # of the present policy
-    signed: frozenset[str]  # approvers whose signatures still hold
-    flaw: str | None = None  # why the request itself no longer stands
-    hold: str | None = None  # why nothing may run just now
+    code: HoldCode
+    why: str
+    cause: str | None = None  # a hook's own words
+
+
+@dataclass(frozen=True)
+class Objection:
+    """Why a proposal's clearance no longer holds. It ends as `stale`."""
+
+    cause: str
+    why: str
+    details: JsonObject = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LastCheck:
+    """What `service.last_check` found. With neither an obstacle nor an objection, an attempt may be made."""
+
+    policy_version: str
+    obstacle: Obstacle | None = None
+    objection: Objection | None = None
 
 
 @dataclass(frozen=True)
@@ -78,15 +95,14 @@ class Summarise:
 @dataclass(frozen=True)
 class Hold:
     version: int  # of the state that was found to be held
-    why: str
-    cause: str | None = None
+    obstacle: Obstacle
 
 
 @dataclass(frozen=True)
 class Execute:
     """Signoff claims the proposal, to run it."""
 
-    recheck: Recheck
+    last_check: LastCheck
     report_within: timedelta
 
 
@@ -113,7 +129,7 @@ class Reconcile:
 
     attempt: Attempt  # the latest one when the provider was asked
     lookup: Lookup | None
-    recheck: Recheck | None = None  # given only for an idempotent action
+    last_check: LastCheck | None = None  # given only for an idempotent action
     retry_for: timedelta = timedelta(0)
 
 
@@ -122,6 +138,7 @@ class Sent:
     """A message from a person or a service. Only these are refused, and every refusal is audited."""
 
     sender: Sender
+    verb: ClassVar[str]  # what the audit trail says was attempted
 
 
 @dataclass(frozen=True)
@@ -133,6 +150,7 @@ class Voting(Sent):
 
 @dataclass(frozen=True)
 class Decide(Voting):
+    verb = "decide"
     decision: Literal["approve", "reject"]
     digest: str | None
     comment: str | None = None
@@ -140,6 +158,7 @@ class Decide(Voting):
 
 @dataclass(frozen=True)
 class Answer(Voting):
+    verb = "answer"
     digest: str | None
     option: str | None
     text: str | None = None
@@ -147,22 +166,26 @@ class Answer(Voting):
 
 @dataclass(frozen=True)
 class Withdraw(Sent):
+    verb = "withdraw"
     comment: str | None = None
 
 
 @dataclass(frozen=True)
 class Retract(Voting):
+    verb = "retract"
     comment: str | None = None
 
 
 @dataclass(frozen=True)
 class GiveFeedback(Sent):
+    verb = "feedback"
     right: bool
     comment: str | None = None
 
 
 @dataclass(frozen=True)
 class Revise(Sent):
+    verb = "revise"
     digest: str | None
     args: JsonObject
     max_revisions: int
@@ -173,17 +196,19 @@ class Revise(Sent):
 
 
 @dataclass(frozen=True)
-class Claim(Sent):
+class RequestPermit(Sent):
     """The requester asks for the permit to run the action itself."""
 
+    verb = "claim"
     permit: str
     valid_until: datetime
     report_within: timedelta | None  # None where Signoff runs the action
-    recheck: Recheck | None = None  # without it, the message is only vetted
+    last_check: LastCheck | None = None  # without it, the message is only vetted
 
 
 @dataclass(frozen=True)
 class Report(Sent):
+    verb = "report"
     permit: str
     outcome: Literal["succeeded", "failed", "unknown"]
     result: Json = None
@@ -192,6 +217,7 @@ class Report(Sent):
 
 @dataclass(frozen=True)
 class Settle(Sent):
+    verb = "settle"
     applied: bool
     comment: str
 
@@ -216,7 +242,7 @@ Message = (
     | Retract
     | GiveFeedback
     | Revise
-    | Claim
+    | RequestPermit
     | Report
     | Settle
 )

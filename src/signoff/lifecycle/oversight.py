@@ -5,7 +5,7 @@ from signoff.lifecycle.draft import Draft
 from signoff.model.directory import AUDITOR, OPERATOR
 from signoff.model.errors import SignoffError
 from signoff.model.ruling import DOUBTFUL, Ruling
-from signoff.model.state import Ask, Feedback, Progress, State, Status
+from signoff.model.state import GivenFeedback, Progress, RequirementState, State, Status
 from signoff.policy import approvers
 from signoff.policy.readers import graders
 
@@ -19,7 +19,9 @@ def within_budget(draft: Draft, ruling: Ruling) -> Ruling:
         return ruling
     if draft.state.plan_id:
         return ruling
-    anyone = approvers.at_its_widest(Ask(0, grading.demand, Progress()), Progress(opened_at=draft.now))
+    anyone = approvers.at_its_widest(
+        RequirementState(0, grading.demand, Progress()), Progress(opened_at=draft.now)
+    )
     there = approvers.awaited(draft.state, draft.directory, [anyone])
     if there and there <= draft.directory.over_budget:
         return ruling.model_copy(update={"demands": (), "over_budget": True})
@@ -74,7 +76,9 @@ def take_feedback(draft: Draft, message: m.GiveFeedback) -> None:
         draft.repeat = True
         return
     draft.set(
-        feedback=Feedback(sender=message.sender, right=message.right, at=draft.now, comment=message.comment)
+        feedback=GivenFeedback(
+            sender=message.sender, right=message.right, at=draft.now, comment=message.comment
+        )
     )
     draft.note("feedback", message.sender, {"comment": message.comment}, right=message.right)
 

@@ -8,7 +8,7 @@ from signoff.lifecycle.messages import Admit
 from signoff.lifecycle.routing import cleared_by
 from signoff.model.directory import OPERATOR
 from signoff.model.kinds import QUESTION
-from signoff.model.ruling import Demand, Ruling
+from signoff.model.ruling import Requirement, Ruling
 from signoff.model.state import UNCLAIMED, Progress, State, Status, StepRun
 from signoff.model.values import JsonObject
 
@@ -85,7 +85,7 @@ def _ask(draft: Draft, index: int, ended: State) -> None:
     anyone = (
         ask.demand.model_copy(update={"quorum": 1, "stage": 0, "group": ask.index}) for ask in plan.asks
     )
-    demands = tuple(anyone) or (Demand(role=OPERATOR),)
+    demands = tuple(anyone) or (Requirement(role=OPERATOR),)
     text = (
         f"In the plan, {_named(plan, index)} ended as {ended.status}. Retry it, skip it, or cancel the rest?"
     )

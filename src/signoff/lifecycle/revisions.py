@@ -33,7 +33,7 @@ def revise(draft: Draft, message: Revise) -> None:
         )
     new = Draft(made, draft.directory, draft.now, list(admission.receive(made).events))
     admission.admit(new, admit)
-    if shortage := admission.missing_approvers(draft, new.state):
+    if shortage := admission.missing_approvers(new.state, draft.directory):
         raise SignoffError("no_approver", f"The revision was not made, because {shortage}.")
 
     plans.start_if_cleared(new)

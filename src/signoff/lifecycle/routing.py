@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from signoff.lifecycle.draft import BY_SYSTEM, Draft
-from signoff.model.state import Ask, Sender, State, Status
+from signoff.model.state import RequirementState, Sender, State, Status
 from signoff.model.values import JsonObject
 from signoff.policy import approvers, escalation
 
@@ -47,14 +47,14 @@ def next_timer(state: State) -> datetime | None:
     return min(filter(None, due), default=None)
 
 
-def advance(draft: Draft, ask: Ask, **changes: object) -> Ask:
+def advance(draft: Draft, ask: RequirementState, **changes: object) -> RequirementState:
     progress = [each.progress for each in draft.state.asks]
     progress[ask.index] = progress[ask.index].model_copy(update=changes)
     draft.set(progress=tuple(progress))
     return draft.state.asks[ask.index]
 
 
-def _open_stages(draft: Draft) -> list[Ask]:
+def _open_stages(draft: Draft) -> list[RequirementState]:
     state, opened = draft.state, []
     seated = approvers.seating(state, state.asks, approvers.counted(state, draft.directory), draft.directory)
     for ask in state.asks:
@@ -67,7 +67,7 @@ def _open_stages(draft: Draft) -> list[Ask]:
 
 
 def _remind(draft: Draft) -> None:
-    def is_due(ask: Ask) -> bool:
+    def is_due(ask: RequirementState) -> bool:
         due = ask.demand.remind_after and escalation.due_at(ask, ask.demand.remind_after)
         return isinstance(due, datetime) and draft.now >= due and not ask.progress.reminded
 
@@ -98,18 +98,23 @@ def show_standing(draft: Draft) -> None:
 
 
 def waiting_for(state: State) -> str:
-    def wanted(ask: Ask) -> str:
+    so_far = "No answer yet" if state.kind == "question" else "Nothing has run yet"
+    return f"{so_far}: waiting for {what_is_awaited(state)}."
+
+
+def what_is_awaited(state: State) -> str:
+    def wanted(ask: RequirementState) -> str:
         quorum = ask.demand.quorum
         return f"{ask}" + (f" ({len(ask.progress.seated)} of {quorum} so far)" if quorum > 1 else "")
 
     why = f": {state.ruling.message.rstrip('.')}" if state.ruling and state.ruling.message else ""
     if state.kind == "question":
-        return f"No answer yet: waiting for {' or '.join(dict.fromkeys(map(str, state.asks)))}{why}."
+        return " or ".join(dict.fromkeys(map(str, state.asks))) + why
     unmet = [ask for ask in state.asks if len(ask.progress.seated) < ask.demand.quorum]
     now, later = (
         ", and by ".join(dict.fromkeys(wanted(a) for a in unmet if a.is_open is n)) for n in (True, False)
     )
-    return f"Nothing has run yet: waiting for approval by {now}{later and f', then by {later}'}{why}."
+    return f"approval by {now}{later and f', then by {later}'}{why}"
 
 
 def cleared_by(state: State) -> str:

@@ -87,7 +87,7 @@ class Limits(Frozen):
     pending: Annotated[StrictInt, Field(ge=1)] = 100_000
 
 
-class Service(Frozen):
+class ServiceAccount(Frozen):
     roles: tuple[Name, ...] = ()
     require_on_behalf_of: bool = False
     limits: Limits | None = None
@@ -104,7 +104,7 @@ class Service(Frozen):
 @dataclass(frozen=True)
 class Directory:
     people: Mapping[str, Person] = field(default_factory=dict)
-    services: Mapping[str, Service] = field(default_factory=dict)
+    services: Mapping[str, ServiceAccount] = field(default_factory=dict)
     api_keys: tuple[Key, ...] = ()
     # These two come from the ledger, and hold for one moment.
     away: Mapping[str, str | None] = field(default_factory=dict)  # each with their delegate
@@ -135,7 +135,7 @@ class Directory:
     @cached_property
     def keys(self) -> Mapping[str, tuple[Key, str | None]]:
         """Each key by id, with its owner. The API's keys have none: they sign for whomever it let in."""
-        members: dict[str, Person | Service] = {**self.people, **self.services}
+        members: dict[str, Person | ServiceAccount] = {**self.people, **self.services}
         return {
             **{key.id: (key, None) for key in self.api_keys},
             **{key.id: (key, name) for name, member in members.items() for key in member.keys},

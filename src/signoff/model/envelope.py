@@ -19,7 +19,7 @@ from signoff.model.errors import SignoffError
 from signoff.model.state import Sender
 from signoff.model.values import Frozen, JsonObject, canonical, exact, fingerprint, parse
 
-Kind = Literal[
+MessageKind = Literal[
     "propose",
     "decide",
     "answer",
@@ -56,7 +56,7 @@ class Envelope(Frozen):
     deployment: Label
     key_id: Label
     message_id: Label
-    kind: Kind
+    kind: MessageKind
     proposal_id: Label
     digest: Annotated[str, Field(max_length=128)] | None
     actor: Label
@@ -154,7 +154,7 @@ class SigningKey:
 
     def seal(
         self,
-        kind: Kind,
+        kind: MessageKind,
         body: JsonObject,
         *,
         deployment: str,

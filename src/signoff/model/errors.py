@@ -77,10 +77,18 @@ class SetupError(Exception):
     """Signoff can't start or reload as it is set up. The message is for the operator."""
 
 
+class LedgerDown(SetupError):
+    """The database did not answer. A change may or may not have been committed."""
+
+
 def invalid(errors: Mapping[str, str]) -> SignoffError:
     shown = dict(list(errors.items())[:20])
     detail = "; ".join(f"{field}: {problem}" for field, problem in shown.items())
     return SignoffError("invalid_arguments", detail, shown)
+
+
+def not_found() -> SignoffError:
+    return SignoffError("not_found", "There is no such proposal, or you may not read it.")
 
 
 def invalid_key() -> SignoffError:

@@ -10,8 +10,8 @@ import jsonschema_rs as rs
 
 from signoff.model import patterns
 from signoff.model.errors import suggest
-from signoff.model.schema_keywords import DRAFTS, Location, draft_of, parts
-from signoff.model.values import Json, JsonObject, canonical
+from signoff.model.schema_keywords import DRAFTS, draft_of, parts
+from signoff.model.values import Json, JsonObject, Location, canonical
 
 _DEMANDS = {
     "type": "must be of type {}",
@@ -41,7 +41,7 @@ class BadSchema(ValueError):
 
 
 @dataclass(frozen=True)
-class Problem:
+class SchemaProblem:
     at: Location
     keyword: str
     text: str
@@ -84,7 +84,7 @@ class Checker:
         place = next(place for place, part in parts(self._schema) if part is self._parts[at])
         return self._compile(place).is_valid(value)
 
-    def problems(self, value: Json) -> list[Problem]:
+    def problems(self, value: Json) -> list[SchemaProblem]:
         return [problem for error in self._errors(value) for problem in self._described(error, value)][:20]
 
     def _errors(self, value: Json) -> list[rs.ValidationError]:
@@ -96,27 +96,27 @@ class Checker:
             return [error]
         return []
 
-    def _described(self, error: rs.ValidationError, whole: Json) -> Iterator[Problem]:
+    def _described(self, error: rs.ValidationError, whole: Json) -> Iterator[SchemaProblem]:
         """The validator's own messages repeat the value, which may be huge or private."""
         at, value = _find(whole, error.instance_path)
         keyword = str(error.schema_path[-1]) if error.schema_path else "false"
         match error.kind:
             case rs.ValidationErrorKind.Required(name):
-                yield Problem((*at, name), keyword, "is required")
+                yield SchemaProblem((*at, name), keyword, "is required")
             case rs.ValidationErrorKind.AdditionalProperties(names):
                 _, known = _find(self._schema, [*error.schema_path[:-1], "properties"])
                 for name in names[:20]:
-                    yield Problem((*at, name), keyword, f"is not allowed{suggest(name, known or ())}")
+                    yield SchemaProblem((*at, name), keyword, f"is not allowed{suggest(name, known or ())}")
             case rs.ValidationErrorKind.FalseSchema():
                 # With no `properties` beside it, the validator blames the object for each of its fields.
                 is_of_fields = keyword == "additionalProperties" and value != error.instance
                 for place in [(*at, name) for name in value or ()][:20] if is_of_fields else [at]:
-                    yield Problem(place, keyword, "is not allowed")
+                    yield SchemaProblem(place, keyword, "is not allowed")
             case kind:
                 _, demand = _find(self._schema, error.schema_path)
                 wanted = demand if isinstance(demand, str) else json.dumps(demand, ensure_ascii=False)[:300]
                 text = _DEMANDS.get(keyword, f"must satisfy {keyword}: {{}}").format(wanted)
-                yield Problem(
+                yield SchemaProblem(
                     at, keyword, f"has a field whose name {text}" if kind.name == "propertyNames" else text
                 )
 

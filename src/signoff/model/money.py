@@ -9,10 +9,8 @@ from iso4217 import Currency as IsoCurrency
 from pydantic import Field
 
 from signoff.model.errors import field_path, invalid
-from signoff.model.values import MAX_DEPTH, MAX_NUMBER, Json, JsonObject
+from signoff.model.values import MAX_DEPTH, MAX_NUMBER, Json, JsonObject, Location
 from signoff.model.views import View
-
-Location = tuple[str | int, ...]
 
 # ISO's table has only today's currencies. Records still hold recently withdrawn ones, and the offshore yuan.
 _UNLISTED = {"BYR": 0} | dict.fromkeys(

@@ -5,16 +5,15 @@ from typing import Literal
 
 from pydantic import Field
 
+from signoff.model import format_1
+from signoff.model.format_1 import DenialCode
 from signoff.model.values import Frozen, JsonObject
 
 DEFAULT_EXPIRY = timedelta(minutes=30)
-# Backtests know these denials by their words, in stored rulings too.
-COOLING = "it can't be proposed again for "
-RULE_FAILED = "the rule could not be evaluated"
 
 Effect = Literal["allow", "deny", "require_approval"]
 Level = Literal["silent", "notify", "confirm", "escalate"]
-Thresholds = dict[Level, float]  # the least confidence for each level in use, from the highest down
+LevelThresholds = dict[Level, float]  # the least confidence for each level in use, from the highest down
 Adjustment = Literal["any", "lower", "raise"]
 
 CONFIDENT: tuple[Level, ...] = ("silent", "notify")
@@ -33,7 +32,7 @@ class Escalation(Frozen):
     to: str
 
 
-class Demand(Frozen):
+class Requirement(Frozen):
     """So many approvals, from the holders of a role or from the people that a fact names."""
 
     role: str | None = None
@@ -51,7 +50,7 @@ class Demand(Frozen):
         return tuple(dict.fromkeys(filter(None, (self.role, *backups))))
 
 
-class Charge(Frozen):
+class LimitUsage(Frozen):
     """A share of a cumulative limit."""
 
     limit: str
@@ -63,10 +62,10 @@ class Charge(Frozen):
 class Grading(Frozen):
     """How an `allow` rule adds oversight where the requester is unsure."""
 
-    thresholds: Thresholds  # as configured
+    thresholds: LevelThresholds  # as configured
     learning_rate: float
     over_budget: Literal["wait", "run"]
-    demand: Demand
+    demand: Requirement
 
 
 class Sampling(Frozen):
@@ -82,18 +81,26 @@ class Ruling(Frozen):
     rule: str | None = None
     source: JsonObject | None = None  # the rule as it was written
     message: str | None = None
+    code: DenialCode | None = None  # for the denials that programs tell apart; read it through `denied_for`
+    quotes: str | None = None  # the proposal whose words a cool-down's message repeats
     expires_in: timedelta = DEFAULT_EXPIRY
     expiry_calendar: Calendar | None = None
-    demands: tuple[Demand, ...] = ()
+    demands: tuple[Requirement, ...] = ()
     adjustable: dict[str, Adjustment] = Field(default_factory=dict)
-    charge: Charge | None = None
+    charge: LimitUsage | None = None
     sampling: Sampling | None = None
     grading: Grading | None = None
     level: Level | None = None
-    thresholds: Thresholds | None = None  # as learned, which gave that level
+    thresholds: LevelThresholds | None = None  # as learned, which gave that level
     step_levels: tuple[Level | None, ...] = ()  # of a plan
     over_budget: bool = False  # its level asked for a person, but all were past their budget
 
+    @property
+    def denied_for(self) -> DenialCode | None:
+        is_denial = self.effect == "deny"
+        return self.code or (format_1.denial_code(self.rule, self.message or "") if is_denial else None)
+
     def terms(self) -> JsonObject:
         """All that holds nobody's words."""
-        return self.model_dump(mode="json", exclude={"policy_version", "rule", "source", "message", "charge"})
+        left_out = {"policy_version", "rule", "source", "message", "charge"}
+        return self.model_dump(mode="json", exclude=left_out | (set() if self.code else {"code", "quotes"}))

@@ -2,9 +2,7 @@
 
 from collections.abc import Iterator
 
-from signoff.model.values import Json, JsonObject
-
-Location = tuple[str | int, ...]
+from signoff.model.values import Json, JsonObject, Location
 
 DRAFTS = {
     **{draft: f"http://json-schema.org/draft-0{draft}/schema" for draft in (4, 6, 7)},

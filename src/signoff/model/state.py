@@ -7,11 +7,13 @@ from enum import StrEnum
 from itertools import chain, repeat
 from typing import Literal
 
+from signoff.model import format_1
 from signoff.model.directory import SYSTEM
+from signoff.model.format_1 import HoldCode
 from signoff.model.hooks import Call, Inspection
 from signoff.model.kinds import KINDS, Kind
 from signoff.model.masking import Masking
-from signoff.model.ruling import Demand, Level, Ruling
+from signoff.model.ruling import Level, Requirement, Ruling
 from signoff.model.values import Frozen, Json, JsonObject, fingerprint
 
 
@@ -89,7 +91,7 @@ class Sender(Frozen):
     message_id: str | None = None
 
 
-class Vote(Frozen):
+class CountedVote(Frozen):
     sender: Sender
     decision: Literal["approve", "reject", "answer"]
     at: datetime
@@ -114,7 +116,7 @@ class Vote(Frozen):
         ]
 
 
-class Feedback(Frozen):
+class GivenFeedback(Frozen):
     sender: Sender
     right: bool
     at: datetime
@@ -158,11 +160,11 @@ class Progress(Frozen):
 
 
 @dataclass(frozen=True)
-class Ask:
+class RequirementState:
     """A demand as it stands."""
 
     index: int
-    demand: Demand
+    demand: Requirement
     progress: Progress
 
     @property
@@ -229,17 +231,18 @@ class State(Frozen):
     told: tuple[str, ...] = ()  # who has been asked
     deferred: tuple[str, ...] = ()  # those of them who were past their budget, and got no message
     summarised: tuple[str, ...] = ()  # those of them who have since had it in a summary
-    votes: tuple[Vote, ...] = ()
+    votes: tuple[CountedVote, ...] = ()
     retracted: tuple[str, ...] = ()  # a name for each time that their approval was taken back
 
-    held: str | None = None
+    held: str | None = None  # why it is on hold, as a sentence
+    hold_code: HoldCode | None = None  # read it through `held_for`
     claim: Claim | None = None
     last_claim: int = 0  # its number
     result: Json = None
     late_success: bool = False
     late_success_at: datetime | None = None
     review_by: str | None = None  # the role that is asked, afterwards, whether it was right
-    feedback: Feedback | None = None
+    feedback: GivenFeedback | None = None
     erased_at: datetime | None = None  # what was said before then is gone, and the digest is of what was
 
     @property
@@ -256,16 +259,16 @@ class State(Frozen):
         return self.parent.id if self.parent and self.parent.kind == "plan" else None
 
     @property
-    def demands(self) -> tuple[Demand, ...]:
+    def demands(self) -> tuple[Requirement, ...]:
         return self.ruling.demands if self.ruling else ()
 
     @property
-    def asks(self) -> list[Ask]:
+    def asks(self) -> list[RequirementState]:
         pairs = zip(self.demands, chain(self.progress, repeat(Progress())), strict=False)
-        return [Ask(index, demand, progress) for index, (demand, progress) in enumerate(pairs)]
+        return [RequirementState(index, demand, progress) for index, (demand, progress) in enumerate(pairs)]
 
     @property
-    def open_asks(self) -> list[Ask]:
+    def open_asks(self) -> list[RequirementState]:
         return [ask for ask in self.asks if ask.is_open]
 
     @property
@@ -317,6 +320,10 @@ class State(Frozen):
         return self.content if named is None else fingerprint(str(named))
 
     @property
+    def held_for(self) -> HoldCode | None:
+        return None if self.held is None else self.hold_code or format_1.hold_code(self.held)
+
+    @property
     def took_effect(self) -> bool:
         return self.status is Status.SUCCEEDED or self.late_success
 
@@ -346,7 +353,7 @@ class State(Frozen):
 
 
 @dataclass(frozen=True)
-class Event:
+class AuditEvent:
     """One line of the audit trail.
 
     `data` is Signoff's own words. `details` is anyone else's, which may be personal: the ledger keeps those

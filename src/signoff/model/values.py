@@ -15,6 +15,7 @@ from signoff.model.errors import SignoffError, field_path, invalid
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
+Location: TypeAlias = tuple[str | int, ...]  # of a part within a value
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -23,9 +24,6 @@ MAX_NUMBER = 2**53 - 1
 # CEL stops reading a string at NUL, so policy would judge less than the provider gets.
 # A lone surrogate has no UTF-8 form.
 _NOT_TEXT = re.compile("[\x00\ud800-\udfff]")
-_SORTED = json.JSONEncoder(
-    ensure_ascii=False, separators=(",", ":"), sort_keys=True, check_circular=False
-).encode
 _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 
 
@@ -81,14 +79,14 @@ def _scalar_problem(value: Json) -> str | None:
     return None if value is None else f"is a {type(value).__name__}, which is not a JSON value"
 
 
-def tame(value: Json, depth: int = 0) -> Json:
+def coerce_json(value: Json, depth: int = 0) -> Json:
     """Like `exact`, for a provider's words, which can't be refused: what has no exact form becomes text."""
     if isinstance(value, dict | list | tuple) and depth >= MAX_DEPTH:
         return f"[this {_TOO_DEEP}]"
     if isinstance(value, dict):
-        return {tame(str(key)): tame(item, depth + 1) for key, item in value.items()}
+        return {coerce_json(str(key)): coerce_json(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [tame(item, depth + 1) for item in value]
+        return [coerce_json(item, depth + 1) for item in value]
     if _scalar_problem(value):
         return _NOT_TEXT.sub("\ufffd", str(value))
     return int(value) if isinstance(value, float) and value == math.floor(value) else value
@@ -102,9 +100,9 @@ def jsonable(value: object) -> Json:
         return f"[a {type(value).__name__} that has no JSON form: {type(error).__name__}]"
 
 
-def tame_result(value: Json) -> Json:
+def coerce_result(value: Json) -> Json:
     """A provider's reply as it is kept: whole, or past the size limit its beginning, marked as cut."""
-    value = tame(value, 1)
+    value = coerce_json(value, 1)
     encoded = canonical(value)
     if len(encoded) <= MAX_BYTES - 1024:  # a report carries it, with a permit
         return value
@@ -112,26 +110,7 @@ def tame_result(value: Json) -> Json:
 
 
 def canonical(value: Json) -> bytes:
-    """RFC 8785. Python's own encoder is several times as fast, and agrees with it on plain values."""
-    if _is_plain(value):
-        try:
-            return _SORTED(value).encode()
-        except UnicodeEncodeError:  # a lone surrogate, which the library refuses in its own way
-            pass
     return rfc8785.dumps(value)
-
-
-def _is_plain(value: Json) -> bool:
-    """Decimals are spelt differently, and keys beyond ASCII may sort differently."""
-    kind = type(value)
-    if kind is dict:
-        for key, item in value.items():
-            if not (type(key) is str and key.isascii() and (type(item) is str or _is_plain(item))):
-                return False
-        return True
-    if kind is list or kind is tuple:
-        return all(map(_is_plain, value))
-    return kind is str or kind is bool or value is None or (kind is int and abs(value) <= MAX_NUMBER)
 
 
 def fingerprint(value: Json) -> str:
@@ -140,7 +119,9 @@ def fingerprint(value: Json) -> str:
 
 def field_errors(error: ValidationError, *prefix: str) -> SignoffError:
     """Name pydantic's findings by field, without the values, which may be private."""
-    return invalid({field_path(*prefix, *found["loc"]): tame(found["msg"]) for found in error.errors()})
+    return invalid(
+        {field_path(*prefix, *found["loc"]): coerce_json(found["msg"]) for found in error.errors()}
+    )
 
 
 def check_size(value: Json) -> None:

@@ -93,6 +93,10 @@ class Proposal(View):
     children: list[str] = Field(description="The proposals that were made from it, oldest first.")
     steps: list[Step] = Field(description="Of a plan.")
     erased_at: datetime | None = Field(None, description="When its arguments and texts were erased.")
+    held_for: str | None = Field(
+        None,
+        description="If on hold: paused, resource_busy, worker_stalled, inspect_down or provider_down.",
+    )
 
 
 class Question(Proposal):

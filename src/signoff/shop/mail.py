@@ -20,13 +20,13 @@ _PERSONAL_DATA = {
     "phone number": re.compile(r"\+\d(?:[ ()-]{0,2}\d){9,13}(?!\d)"),
 }
 
-Address = Annotated[
+Recipient = Annotated[
     str, StringConstraints(to_lower=True, max_length=254, pattern=r"^[\w.+-]+@[A-Za-z0-9.-]+$")
 ]
 
 
 class Email(BaseModel):
-    to: list[Address] = Field(min_length=1, max_length=50)
+    to: list[Recipient] = Field(min_length=1, max_length=50)
     subject: str = Field(max_length=200, pattern=r"^[^\r\n]*$")
     body: str
     attachments: list[str] = Field(default_factory=list, description="File names.")

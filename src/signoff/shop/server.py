@@ -7,7 +7,7 @@ from fastapi import Body, Depends, FastAPI, Header, HTTPException, Request
 from standardwebhooks import Webhook, WebhookVerificationError
 
 from signoff.model.hooks import Call, Change, Inspection, Lookup
-from signoff.shop.store import Record, Store
+from signoff.shop.store import ShopRecord, Store
 
 
 def create_shop(store: Store, secret: str) -> FastAPI:
@@ -21,18 +21,18 @@ def create_shop(store: Store, secret: str) -> FastAPI:
 
     Signed = Annotated[Call, Depends(from_signoff)]
 
-    def find(kind: str, key: str) -> Record:
+    def find(kind: str, key: str) -> ShopRecord:
         if record := store.get(kind, key):
             return record
         raise HTTPException(404, "No such record.")
 
-    def once(key: str, effect: Callable[[], Record]) -> Record:
+    def once(key: str, effect: Callable[[], ShopRecord]) -> ShopRecord:
         """The effect and its key are committed together; a repeat gets the first reply."""
         with store.transaction:
             done = store.get("keys", key) or store.put("keys", {"id": key, "reply": effect()})
         return dict(done["reply"])
 
-    def change(kind: str, key: str, expected_version: object, **fields: object) -> Record:
+    def change(kind: str, key: str, expected_version: object, **fields: object) -> ShopRecord:
         record = find(kind, key)
         if record["version"] != expected_version:
             raise HTTPException(412, f"It is at version {record['version']} now.")
@@ -45,8 +45,8 @@ def create_shop(store: Store, secret: str) -> FastAPI:
         )
 
     @app.post("/hooks/refund/execute")
-    async def refund(call: Signed) -> Record:
-        def pay() -> Record:
+    async def refund(call: Signed) -> ShopRecord:
+        def pay() -> ShopRecord:
             order = find("orders", call.args["order_id"])
             totals = {
                 "refunded_minor": order["refunded_minor"] + call.args["amount_minor"],
@@ -63,7 +63,7 @@ def create_shop(store: Store, secret: str) -> FastAPI:
         return _ticket_card(find("tickets", call.args["ticket_id"]), call.args["resolution"])
 
     @app.post("/hooks/close_ticket/execute")
-    async def close_ticket(call: Signed) -> Record:
+    async def close_ticket(call: Signed) -> ShopRecord:
         ticket, resolution = call.args["ticket_id"], call.args["resolution"]
         return once(
             call.idempotency_key, lambda: change("tickets", ticket, call.expected_version, status=resolution)
@@ -76,26 +76,26 @@ def create_shop(store: Store, secret: str) -> FastAPI:
 
     @app.post("/mail")
     async def send_mail(
-        mail: Record, idempotency_key: Annotated[str, Header()], authorization: Annotated[str, Header()]
-    ) -> Record:
+        mail: ShopRecord, idempotency_key: Annotated[str, Header()], authorization: Annotated[str, Header()]
+    ) -> ShopRecord:
         if authorization != f"Bearer {secret}":
             raise HTTPException(401, "Only Signoff holds the mail credentials.")
         return once(idempotency_key, lambda: store.put("mail", mail | {"id": idempotency_key}))
 
     @app.patch("/orders/{order_id}")
-    async def edit_order(order_id: str, note: Annotated[str, Body(embed=True)]) -> Record:
+    async def edit_order(order_id: str, note: Annotated[str, Body(embed=True)]) -> ShopRecord:
         """Someone in the shop edits the order, which moves its version."""
         with store.transaction:
             return change("orders", order_id, find("orders", order_id)["version"], note=note)
 
     @app.get("/{kind}")
-    async def books(kind: Literal["orders", "payments", "tickets", "mail"]) -> list[Record]:
+    async def books(kind: Literal["orders", "payments", "tickets", "mail"]) -> list[ShopRecord]:
         return store.all(kind)
 
     return app
 
 
-def _refund_card(order: Record, amount: int, currency: str) -> Inspection:
+def _refund_card(order: ShopRecord, amount: int, currency: str) -> Inspection:
     refundable = order["paid_minor"] - order["refunded_minor"]
     if currency != order["currency"]:
         return Inspection(refuse=f"{order['id']} was paid in {order['currency']}")
@@ -117,7 +117,7 @@ def _refund_card(order: Record, amount: int, currency: str) -> Inspection:
     )
 
 
-def _ticket_card(ticket: Record, resolution: str) -> Inspection:
+def _ticket_card(ticket: ShopRecord, resolution: str) -> Inspection:
     if ticket["status"] != "open":
         return Inspection(refuse=f"{ticket['id']} is closed already")
     return Inspection(
@@ -125,7 +125,7 @@ def _ticket_card(ticket: Record, resolution: str) -> Inspection:
         version=ticket["version"],
         facts={"customer_waiting": ticket["customer_waiting"]},
         summary=f"Close {ticket['id']} as {resolution}",
-        system="shop help desk",
+        system="shop help service",
         diff=[Change(field="status", before="open", after=resolution)],
         records=[ticket],
         reversible=True,

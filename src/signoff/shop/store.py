@@ -5,7 +5,7 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
-Record = dict[str, Any]
+ShopRecord = dict[str, Any]
 
 
 class Store:
@@ -26,15 +26,15 @@ class Store:
             ticket = {"id": f"ticket-{number}", "version": 1, "status": "open"}
             self.put("tickets", ticket | {"customer_waiting": number % 2 == 0})
 
-    def get(self, kind: str, key: str) -> Record | None:
+    def get(self, kind: str, key: str) -> ShopRecord | None:
         row = self._db.execute("SELECT body FROM records WHERE kind = ? AND id = ?", (kind, key)).fetchone()
         return json.loads(row[0]) if row else None
 
-    def all(self, kind: str) -> list[Record]:
+    def all(self, kind: str) -> list[ShopRecord]:
         rows = self._db.execute("SELECT body FROM records WHERE kind = ? ORDER BY id", (kind,))
         return [json.loads(body) for (body,) in rows]
 
-    def put(self, kind: str, record: Record) -> Record:
+    def put(self, kind: str, record: ShopRecord) -> ShopRecord:
         self._db.execute(
             "INSERT OR REPLACE INTO records VALUES (?, ?, ?)", (kind, record["id"], json.dumps(record))
         )

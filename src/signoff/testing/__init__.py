@@ -67,7 +67,7 @@ class LocalGate:
         return self._open.now
 
     def token(self, name: str) -> str:
-        directory = self._open.desk.live.directory
+        directory = self._open.service.live.directory
         if name not in directory:
             near = suggest(name, [*directory.people, *directory.services])
             raise SignoffError("unauthenticated", f"{name!r} is not in the directory{near}")

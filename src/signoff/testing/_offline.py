@@ -6,22 +6,21 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from signoff.actions.definition import Outage
-from signoff.activities.admit import inspect
-from signoff.activities.checking import Checks
-from signoff.config.live import Live
-from signoff.desk import intake
+from signoff.config.live import LiveConfig
 from signoff.ledger.writer import Signed
 from signoff.model.envelope import CHECK, SigningKey
-from signoff.model.errors import SetupError, SignoffError, suggest
+from signoff.model.errors import SetupError, suggest
 from signoff.model.hooks import Inspection
 from signoff.model.state import State
 from signoff.model.values import JsonObject, exact
 from signoff.model.views import Check
+from signoff.service import dry_run, intake
+from signoff.service.inspection import inspect
 from signoff.testing._running import Running
 
 
 async def check_offline(
-    live: Live,
+    live: LiveConfig,
     body: JsonObject,
     facts: JsonObject | None,
     *,
@@ -36,20 +35,16 @@ async def check_offline(
     if (actor := requester or next(iter(names), "")) not in names:
         raise SetupError(f"--requester: {actor!r} is not in the directory{suggest(actor, names)}")
     about = {"deployment": live.settings.deployment, "proposal_id": CHECK, "actor": actor, "door": "cli"}
-    arrival = intake.arrive(
-        live, Signed(key.seal("check", exact(body), digest=None, now=moment, **about), key.public)
-    )
-    if isinstance(arrival.normal, SignoffError):
-        raise arrival.normal
-    state = intake.as_received(live, arrival, arrival.normal, moment)
+    envelope = key.seal("check", exact(body), digest=None, now=moment, **about)
+    state = intake.unrecorded(live, Signed(envelope, key.public), moment)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(live.connections.close)
-        desk = Running(live, Path(stack.enter_context(tempfile.TemporaryDirectory())), moment).desk
-        stack.enter_context(closing(desk.ledger)).prepare(live.settings.deployment)
-        return await Checks(desk).given(state, await _inspection(live, state, facts))
+        service = Running(live, Path(stack.enter_context(tempfile.TemporaryDirectory())), moment).service
+        stack.enter_context(closing(service.ledger)).prepare(live.settings.deployment)
+        return await dry_run.of_state(service, state, await _inspection(live, state, facts))
 
 
-async def _inspection(live: Live, state: State, facts: JsonObject | None) -> Inspection | None:
+async def _inspection(live: LiveConfig, state: State, facts: JsonObject | None) -> Inspection | None:
     action = state.request.action
     if facts is not None:
         return Inspection(facts=live.action(action).normalise_facts(exact(facts, "facts")))

@@ -7,31 +7,28 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Self, cast
+from typing import Self
 
 from fastapi import Request, Response
-from temporalio.client import Client
 
-from signoff.activities.admit import admit
-from signoff.activities.checking import Checks
-from signoff.activities.effects import Effects
-from signoff.activities.inbound import Inbound
-from signoff.activities.standing import work_for
-from signoff.activities.summaries import send_summaries
 from signoff.api import create_app
-from signoff.config.live import Live
-from signoff.desk import Desk
-from signoff.desk.courier import Courier
-from signoff.desk.door import Door
-from signoff.desk.presenting import present
+from signoff.config.live import LiveConfig
 from signoff.ledger import listing
 from signoff.ledger.reader import Reader
 from signoff.ledger.store import Ledger
 from signoff.lifecycle.clock import wake_at
 from signoff.lifecycle.messages import Tick
 from signoff.model.envelope import Envelope, SigningKey
-from signoff.model.state import CLAIMED, State, Status
+from signoff.model.state import State, Status
 from signoff.model.views import Check, Proposal
+from signoff.service import dry_run
+from signoff.service.core import Service
+from signoff.service.door import Door
+from signoff.service.presenting import present
+from signoff.service.summaries import send_summaries
+from signoff.service.workflow_client import WorkflowClient
+from signoff.service.workflow_state import work_for
+from signoff.service.workflow_steps import WorkflowSteps
 from signoff.worker.serving import listen, serving
 
 _MOST_ROUNDS = 3  # at one moment, so that a provider that never answers clearly is not retried without end
@@ -41,24 +38,24 @@ class Running:
     url: str
     door: Door
 
-    def __init__(self, live: Live, state: Path, now: datetime) -> None:
+    def __init__(self, live: LiveConfig, state: Path, now: datetime) -> None:
         self.now, self._secret = now, secrets.token_hex(16)
-        courier = _AtOnce(cast(Client, None), live.settings.temporal.task_queue, gate=self)
-        self.desk = Desk(live, Ledger(f"sqlite:///{state / 'ledger.db'}", clock=lambda: self.now), courier)
-        self._effects, self._busy = Effects(self.desk), set[str]()
+        ledger = Ledger(f"sqlite:///{state / 'ledger.db'}", clock=lambda: self.now)
+        self.service = Service(live, ledger, _AtOnce(live.settings.temporal.task_queue, self))
+        self._steps, self._busy = WorkflowSteps(self.service), set[str]()
 
     @classmethod
     async def start(cls, config: Path, state: Path, now: datetime, stack: AsyncExitStack) -> Self:
         key = SigningKey()
-        live = Live(config, own_key=key.public, clock=float)  # it reads the files once
+        live = LiveConfig(config, own_key=key.public, clock=float)  # it reads the files once
         stack.push_async_callback(live.connections.close)
         for action in live.config.unset.keys() & live.actions.keys():
             raise live.config.unset[action]
         self = cls(live, state, now)
-        stack.callback(self.desk.ledger.close)
-        self.desk.ledger.prepare(live.settings.deployment)
-        self.door = Door(self.desk, key, "http")
-        app = create_app(self.door, bytes, self._owner)
+        stack.callback(self.service.ledger.close)
+        self.service.ledger.prepare(live.settings.deployment)
+        self.door = Door(self.service, key, "http")
+        app = create_app(self.service, self.door, bytes, self._owner)
         app.middleware("http")(self._after_a_resume)
         self.url = await stack.enter_async_context(serving(app, stack.enter_context(listen(0))))
         return self
@@ -67,7 +64,7 @@ class Running:
         return f"{self._secret}.{name.encode().hex()}"
 
     def _owner(self, token: str) -> str | None:
-        directory = self.desk.live.directory
+        directory = self.service.live.directory
         names = (*directory.people, *directory.services)
         return next(
             (name for name in names if secrets.compare_digest(token.encode(), self.token(name).encode())),
@@ -83,13 +80,13 @@ class Running:
         return response
 
     async def get(self, proposal_id: str) -> Proposal:
-        return present(await self.desk.get(proposal_id))
+        return present(await self.service.get(proposal_id))
 
     async def pending(self, at_least: int, seconds: float) -> list[Proposal]:
         def read(reader: Reader) -> list[State]:
             return listing.select(reader, listing.Listing(None, [Status.PENDING]), skip=0, size=10_000)
 
-        found = await self.desk.ledger.watch("", read, lambda states: len(states) >= at_least, seconds)
+        found = await self.service.ledger.watch("", read, lambda states: len(states) >= at_least, seconds)
         if len(found) < at_least:
             raise TimeoutError(f"{len(found)} proposals are pending, not {at_least}")
         return [present(state) for state in reversed(found)]
@@ -101,19 +98,21 @@ class Running:
             timed = [
                 state for state in await self._open() if state.status not in (Status.UNKNOWN, Status.RUNNING)
             ]
-            absences = await self.desk.ledger.read(lambda reader: self.desk.cover.absences(reader, self.now))
+            absences = await self.service.ledger.read(
+                lambda reader: self.service.availability.absences(reader, self.now)
+            )
             edges = (edge for each in absences for edge in (each.starts_at, each.ends_at) if edge > self.now)
             timers = filter(None, (wake_at(state, self.now) for state in timed))
             self.now = max(self.now, min([end, *edges, *timers]))
             for state in timed:
-                await self.desk.commit(state.id, Tick())
-            await send_summaries(self.desk)
+                await self.service.commit(state.id, Tick())
+            await send_summaries(self.service)
             await self.work()
             if self.now >= end:
                 return
 
     async def _open(self) -> list[State]:
-        return await self.desk.ledger.read(lambda reader: list(map(reader.get, reader.open_ids())))
+        return await self.service.ledger.read(lambda reader: list(map(reader.get, reader.open_ids())))
 
     async def work(self) -> None:
         """Calls may overlap, as when a hook itself calls the gate, so each leaves out what another is at."""
@@ -121,13 +120,13 @@ class Running:
         moved = True
         while moved:
             moved = False
-            for proposal_id in await self.desk.ledger.read(Reader.open_ids):
+            for proposal_id in await self.service.ledger.read(Reader.open_ids):
                 if proposal_id in self._busy or rounds[proposal_id] >= _MOST_ROUNDS:
                     continue
                 self._busy.add(proposal_id)
                 try:
-                    state = await self.desk.get(proposal_id)
-                    after = await self._round(state) if work_for(self.desk.live, state) else state
+                    state = await self.service.get(proposal_id)
+                    after = await self._steps.advance(state) if work_for(self.service.live, state) else state
                 finally:
                     self._busy.remove(proposal_id)
                 rounds[proposal_id] += after.version != state.version and (
@@ -135,20 +134,16 @@ class Running:
                 )
                 moved |= after.version != state.version
 
-    async def _round(self, state: State) -> State:
-        if state.status is Status.RECEIVED:
-            return await admit(self.desk, state)
-        return await (self._effects.reconcile if state.status in CLAIMED else self._effects.execute)(state)
-
     async def deliver(self, envelope: Envelope) -> None:
-        inbound = Inbound(self.desk, envelope.proposal_id, envelope.raw())
-        if (await inbound.take()).is_errand:
-            await inbound.run_errand()
+        handled = await self._steps.receive(envelope.proposal_id, envelope.raw())
+        if handled.state and handled.needs_hooks:
+            await self._steps.receive_with_hooks(handled.state, envelope.raw())
         await self.work()
 
 
-@dataclass(frozen=True, kw_only=True)
-class _AtOnce(Courier):
+@dataclass
+class _AtOnce(WorkflowClient):
+    task_queue: str
     gate: Running
 
     async def start(self, proposal_id: str, envelope: Envelope | None = None) -> bool:
@@ -158,14 +153,14 @@ class _AtOnce(Courier):
     async def signal(self, envelope: Envelope) -> None:
         await self.gate.deliver(envelope)
 
-    async def nudge(self, proposal_id: str) -> None:
+    async def look_again(self, proposal_id: str) -> None:
         """There is no workflow to tell."""
 
-    async def check(self, envelope: Envelope, task_queue: str, within: timedelta) -> Check:
-        return await Checks(self.gate.desk).signed(envelope.raw())
+    async def dry_run(self, envelope: Envelope, task_queue: str, within: timedelta) -> Check:
+        return await dry_run.of_message(self.gate.service, envelope.raw())
 
     async def sweep_now(self) -> None:
         await self.gate.advance(timedelta(0))
 
-    async def retention(self) -> timedelta:
-        return timedelta(0)
+    async def ping(self) -> None:
+        """There is no Temporal to be down."""

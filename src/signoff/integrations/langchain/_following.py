@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from signoff.client import calls
 from signoff.integrations.langchain._pausing import log
-from signoff.integrations.langchain._threads import Threads, Verdict, Wake
+from signoff.integrations.langchain._threads import ResumeResult, Threads, Wake
 from signoff.model.errors import SignoffError
 
 _POLL_SECONDS = 1  # also how soon a stop is noticed
@@ -29,7 +29,7 @@ class Follower:
         self._threads, self._slots, self._cursor = threads, asyncio.Semaphore(concurrency), cursor
         self._open: dict[str, _Open] = {}  # oldest first
         self._tenders: set[asyncio.Task[None]] = set()
-        self._looks: set[asyncio.Task[Verdict]] = set()
+        self._looks: set[asyncio.Task[ResumeResult]] = set()
 
     async def follow(self, save: Callable[[str], object] | None, is_stopped: Callable[[], bool]) -> None:
         saved, is_down = self._cursor, False
@@ -93,7 +93,7 @@ class Follower:
             log.error("Thread %s has failed %d times, and is left as it is", one.wake.thread, failures)
         del self._open[one.wake.thread]
 
-    async def _look(self, one: _Open) -> Verdict:
+    async def _look(self, one: _Open) -> ResumeResult:
         """Shielded: a stop lets a run finish, since one that is cut off inside a tool ends as `unknown`."""
         async with self._slots:
             one.woken.clear()

@@ -11,12 +11,12 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from signoff.client.telling import tell_error
+from signoff.client.model_messages import tell_error
 from signoff.integrations import _tools
 from signoff.integrations._tools import AnyGate, ToolCall
 from signoff.integrations.langchain._arguments import arguments_of
 from signoff.integrations.langchain._nodes import messages_in
-from signoff.integrations.langchain._pausing import DEFAULT_APP, Attempt, Thread, reference_prefix
+from signoff.integrations.langchain._pausing import DEFAULT_APP, CallPass, Thread, reference_prefix
 from signoff.integrations.langchain._running import ToolRun, refusal
 from signoff.model.errors import SignoffError
 from signoff.model.values import Json, JsonObject
@@ -110,7 +110,7 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
         else:
             call = ToolCall(self._actions.get(name, name), args.shown, place, reason, sent=sent)
         person = self._on_behalf_of
-        attempt = Attempt(self._gate, thread, call, lambda: person(request) if callable(person) else person)
+        attempt = CallPass(self._gate, thread, call, lambda: person(request) if callable(person) else person)
         return ToolRun(request, tool, args, attempt)
 
 

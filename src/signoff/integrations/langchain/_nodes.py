@@ -9,7 +9,7 @@ from langgraph.constants import END
 from langgraph.types import Send
 
 from signoff.integrations._tools import AnyGate
-from signoff.integrations.langchain._pausing import DEFAULT_APP, Attempt, NamedCall, Thread
+from signoff.integrations.langchain._pausing import DEFAULT_APP, CallPass, NamedCall, Thread
 from signoff.model.errors import NotDone
 from signoff.model.views import Permit, Proposal
 
@@ -73,11 +73,11 @@ def messages_in(state: Any) -> Sequence[Any]:
 
 def _attempt(
     gate: AnyGate, action: str, args: Mapping[str, Any], key: str, reason: str, person: str | None, app: str
-) -> Attempt:
+) -> CallPass:
     if not isinstance(key, str) or not key:
         raise ValueError(f"`key` must be text that names this call within its thread, not {key!r}.")
     thread = Thread.current(app)
-    return Attempt(gate, thread, NamedCall(action, args, [thread.reference, key], reason), lambda: person)
+    return CallPass(gate, thread, NamedCall(action, args, [thread.reference, key], reason), lambda: person)
 
 
 def _nothing(permit: Permit) -> NoReturn:

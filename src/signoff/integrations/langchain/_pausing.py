@@ -17,10 +17,10 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from signoff.client import calls
+from signoff.client.model_messages import tell_error
 from signoff.client.scripts import Script
-from signoff.client.telling import tell_error
 from signoff.integrations import _tools
-from signoff.integrations._tools import AnyGate, Reply, ToolCall
+from signoff.integrations._tools import AnyGate, ToolCall, ToolReply
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE
 from signoff.model.masking import BLANK
@@ -76,7 +76,7 @@ class NamedCall(ToolCall):
 
 
 @dataclass
-class Attempt:
+class CallPass:
     """One pass over one call. Both ways to make it raise `GraphInterrupt` if the call has to wait."""
 
     gate: AnyGate
@@ -85,26 +85,26 @@ class Attempt:
     on_behalf_of: Callable[[], str | None]
     first: Proposal | None = None
 
-    def run(self, body: Callable[[Permit], Any] | None) -> Reply:
+    def run(self, body: Callable[[Permit], Any] | None) -> ToolReply:
         reply = _tools.run(self.gate, self._script(), body)
         saved = self.thread.saver.get_tuple(self.thread.root) if reply.state == "unreachable" else None
         return self._unless_paused(reply, saved)
 
-    async def arun(self, body: Callable[[Permit], Any] | None) -> Reply:
+    async def arun(self, body: Callable[[Permit], Any] | None) -> ToolReply:
         reply = await _tools.arun(self.gate, self._script(), body)
         saved = await self.thread.saver.aget_tuple(self.thread.root) if reply.state == "unreachable" else None
         return self._unless_paused(reply, saved)
 
-    def _script(self) -> Script[Reply]:
+    def _script(self) -> Script[ToolReply]:
         """It looks before it proposes: a resumed run may lack the context that named the person."""
         try:
             key = self.call.key
         except SignoffError as error:
-            return Reply("over", tell_error(error))
+            return ToolReply("over", tell_error(error))
         try:
             self.first = yield from calls.find(key)
         except SignoffError as error:
-            return Reply("unreachable", tell_error(error))
+            return ToolReply("unreachable", tell_error(error))
         if self.first is None:
             call = replace(self.call, on_behalf_of=self.on_behalf_of(), reference=self.thread.reference)
             reply = yield from _tools.submit(call)
@@ -120,7 +120,7 @@ class Attempt:
             return outage
         return (yield from _tools.take_up(self.first))
 
-    def _confirm(self, first: Proposal) -> Script[Reply | None]:
+    def _confirm(self, first: Proposal) -> Script[ToolReply | None]:
         """Signoff compares the arguments: what it shows of them has defaults added, and secrets masked."""
         reason = self.call.reason if BLANK in first.reason else first.reason
         again = replace(self.call, reason=reason, on_behalf_of=first.on_behalf_of, reference=first.reference)
@@ -135,7 +135,7 @@ class Attempt:
             ) from reply.error
         return reply if reply.error else None
 
-    def _unless_paused(self, reply: Reply, saved: CheckpointTuple | None) -> Reply:
+    def _unless_paused(self, reply: ToolReply, saved: CheckpointTuple | None) -> ToolReply:
         if reply.outcome and reply.outcome.ran and (error := reply.outcome.ran.error):
             log.warning("%s did not succeed in thread %s", self.call.action, self.thread.id, exc_info=error)
         if reply.state == "over" or self.call.action == NOTICE:

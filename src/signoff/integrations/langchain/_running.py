@@ -16,9 +16,9 @@ from langgraph.types import Command
 from signoff.client.running import Unclear
 from signoff.client.transport import unhurried
 from signoff.integrations._arguments import Arguments
-from signoff.integrations._tools import Reply
+from signoff.integrations._tools import ToolReply
 from signoff.integrations.langchain._once import Once
-from signoff.integrations.langchain._pausing import Attempt
+from signoff.integrations.langchain._pausing import CallPass
 from signoff.model.errors import NotDone
 from signoff.model.values import Json, JsonObject
 from signoff.model.views import Permit
@@ -29,7 +29,7 @@ class ToolRun:
     request: ToolCallRequest
     tool: BaseTool
     arguments: Arguments
-    attempt: Attempt
+    attempt: CallPass
     output: Any = None  # a ToolMessage, a Command or a list of them, once the tool has returned in this pass
 
     def run(self, handler: Callable[[ToolCallRequest], Any], permit: Permit) -> Json:
@@ -48,7 +48,7 @@ class ToolRun:
             self.output = await unhurried(handle())
             return self._result(once)
 
-    def answer(self, reply: Reply) -> Any:
+    def answer(self, reply: ToolReply) -> Any:
         """The tool's own output, with its artifact and its updates, but with the words of `reply`."""
 
         def told(message: ToolMessage) -> ToolMessage:

@@ -13,7 +13,7 @@ RESUMED_FROM = "signoff_resumed_from"
 
 
 @dataclass(frozen=True)
-class Standing:
+class ThreadState:
     checkpoint: str | None  # None if the checkpointer has no such thread
     resumed_from: str | None  # where the run that saved it began, if that run was a resumer's
     saved_at: float  # the latest, of subgraphs too

@@ -16,13 +16,13 @@ from signoff.client import calls
 from signoff.client.scripts import Script
 from signoff.integrations import _tools
 from signoff.integrations.langchain._pausing import log
-from signoff.integrations.langchain._standing import RESUMED_FROM, Standing
+from signoff.integrations.langchain._standing import RESUMED_FROM, ThreadState
 from signoff.integrations.langchain._turns import Manner, Turn, Turns
 from signoff.model.errors import SignoffError
 from signoff.model.views import Event, Proposal
 
 T = TypeVar("T")
-Verdict = Literal["done", "later", "failed"]
+ResumeResult = Literal["done", "later", "failed"]
 
 _CLEARING = {"allowed", "approved"}
 _ENDING = {
@@ -85,7 +85,7 @@ class Threads:
         times = proposal.received_at.timestamp(), event.at.timestamp()
         return Wake(reference.removeprefix(self.prefix), *times, cleared)
 
-    async def attend(self, wake: Wake) -> Verdict:
+    async def attend(self, wake: Wake) -> ResumeResult:
         """It never raises: one thread's trouble is not the others'."""
         mine = object()
         if self._in_hand.setdefault(wake.thread, mine) is not mine:
@@ -100,7 +100,7 @@ class Threads:
             del self._in_hand[wake.thread]
         return "later"
 
-    async def _attend(self, wake: Wake) -> Verdict:
+    async def _attend(self, wake: Wake) -> ResumeResult:
         now = await self._standing(wake.thread)
         if now.checkpoint is None or not now.has_work:
             return self._unless_early(wake, now)
@@ -118,7 +118,7 @@ class Threads:
         turn = await turns.take(after=here)
         return await self._run(turns, turn, now, wake) if turn else "later"
 
-    async def _run(self, turns: Turns, turn: Turn, seen: Standing, wake: Wake) -> Verdict:
+    async def _run(self, turns: Turns, turn: Turn, seen: ThreadState, wake: Wake) -> ResumeResult:
         thread, graph, failed = turns.thread, self.graph, True
         try:
             if await self._standing(thread) != seen:  # a whole turn has passed since we looked
@@ -159,26 +159,26 @@ class Threads:
         except Exception:
             log.exception("`on_result` failed for thread %s", thread)
 
-    async def _is_due(self, now: Standing) -> bool:
+    async def _is_due(self, now: ThreadState) -> bool:
         for proposal_id in sorted(now.awaited):
             last = await self.ask(calls.wait(proposal_id, timeout=0))  # it follows revisions
             if last.final or last.status == "unknown" or _is_unclaimed(last):
                 return True
         return False
 
-    async def _is_owed(self, now: Standing, wake: Wake) -> bool:
+    async def _is_owed(self, now: ThreadState, wake: Wake) -> bool:
         """Of the parallel calls in one task, LangGraph saves only one's pause."""
         for proposal_id in sorted(wake.cleared - now.awaited) if now.is_interrupted else ():
             if _is_unclaimed(await self.ask(calls.get(proposal_id))):
                 return True
         return False
 
-    async def _is_idle(self, now: Standing, wake: Wake) -> bool:
+    async def _is_idle(self, now: ThreadState, wake: Wake) -> bool:
         with suppress(SignoffError):
             return await self._is_owed(now, wake) and not await self._is_due(now)
         return False
 
-    def _unless_early(self, wake: Wake, now: Standing) -> Verdict:
+    def _unless_early(self, wake: Wake, now: ThreadState) -> ResumeResult:
         """An outcome can come before the run that proposed has saved its pause, or anything at all."""
         is_unsaved = now.may_be_running or (not now.awaited and now.saved_at <= wake.proposed_at)
         return "later" if is_unsaved and self._is_recent(wake.event_at) else "done"
@@ -186,9 +186,9 @@ class Threads:
     def _is_recent(self, moment: float) -> bool:
         return time.time() - moment < self.takeover_seconds
 
-    async def _standing(self, thread: str) -> Standing:
+    async def _standing(self, thread: str) -> ThreadState:
         graph, config = self.graph, {"configurable": {"thread_id": thread}}
-        return Standing.of(await self.manner.do(graph.get_state, graph.aget_state, config, subgraphs=True))
+        return ThreadState.of(await self.manner.do(graph.get_state, graph.aget_state, config, subgraphs=True))
 
     def _config(self, thread: str) -> RunnableConfig:
         config = self.config(thread).copy() if self.config else RunnableConfig()

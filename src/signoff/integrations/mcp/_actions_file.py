@@ -15,7 +15,7 @@ from signoff.model.errors import SetupError, SignoffError, field_path
 from signoff.model.values import Json, JsonObject, exact
 
 # What the gate has against a schema, and where in it.
-Check = Callable[[JsonObject], tuple[str, Sequence[str | int]] | None]
+SchemaCheck = Callable[[JsonObject], tuple[str, Sequence[str | int]] | None]
 
 _HEAD = """\
 # Written by `signoff mcp --write-actions`. Load it with `actions_from`, and edit it as you like.
@@ -27,7 +27,7 @@ _HEAD = """\
 _FAILED_WHEN = "# failed_when: result.isError  # only if an error means that nothing was done\n"
 
 
-def as_text(gated: Mapping[str, types.Tool], check: Check) -> tuple[str, list[str]]:
+def as_text(gated: Mapping[str, types.Tool], check: SchemaCheck) -> tuple[str, list[str]]:
     """The file, and a warning for each tool that is left out."""
     entries, warnings = [], []
     for action, tool in sorted(gated.items()):
@@ -58,7 +58,7 @@ def save(path: Path, text: str) -> None:
             ) from None
 
 
-def _loadable(given: JsonObject, check: Check) -> JsonObject:
+def _loadable(given: JsonObject, check: SchemaCheck) -> JsonObject:
     schema: JsonObject = exact(translated(given), "actions", "NAME", "args")
     while found := check(schema):
         problem, at = found

@@ -11,13 +11,13 @@ from typing import Any
 from mcp import types
 
 from signoff.client import AsyncGate
-from signoff.client.running import Outcome
-from signoff.client.telling import tell_error
+from signoff.client.model_messages import tell_error
+from signoff.client.running import CallResult
 from signoff.integrations import _tools
 from signoff.integrations._tools import ToolCall, arun
 from signoff.integrations.mcp import _defaults, _keys, _results
 from signoff.integrations.mcp._catalog import Catalog
-from signoff.integrations.mcp._jobs import Job, Jobs
+from signoff.integrations.mcp._jobs import Jobs, ToolJob
 from signoff.integrations.mcp._keys import Ticket
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
@@ -28,7 +28,7 @@ _MAX_OPEN = 1000  # each holds a connection to Signoff
 _LOOK_SECONDS = 0.5
 
 # The job, and whether the call was a repeat; or the words of a refusal.
-Opened = tuple[Job, bool] | str
+Opened = tuple[ToolJob, bool] | str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,13 +148,13 @@ class Gating:
             return _results.plain(opened)
         return await self._outcome(opened[0], deadline, is_repeat or opened[1])
 
-    async def _outcome(self, job: Job, deadline: float, is_repeat: bool) -> types.CallToolResult:
+    async def _outcome(self, job: ToolJob, deadline: float, is_repeat: bool) -> types.CallToolResult:
         look = min(_LOOK_SECONDS, self._terms.answer_within.total_seconds() / 2)
         if not await _is_done_by(job.task, deadline - look):
             with suppress(SignoffError, TimeoutError):  # then it is told as it last stood
                 looking = self._gate.wait(job.last.id, timeout=0)
                 job.last = await asyncio.wait_for(looking, deadline - monotonic())
-        outcome = Outcome(job.first, job.last)
+        outcome = CallResult(job.first, job.last)
         if job.task.done() and not job.task.cancelled():
             if (reply := job.task.result()).outcome is None:
                 return _results.plain(reply.text, id=job.last.id)

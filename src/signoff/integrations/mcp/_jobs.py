@@ -9,10 +9,10 @@ from typing import Any
 from mcp import types
 
 from signoff.client import AsyncGate
-from signoff.client.running import Outcome, Returned, Unclear
-from signoff.client.scripts import Request, Run, Script
+from signoff.client.running import CallResult, Returned, Unclear
+from signoff.client.scripts import HttpRequest, Run, Script
 from signoff.integrations._arguments import check
-from signoff.integrations._tools import Reply, arun, take_up
+from signoff.integrations._tools import ToolReply, arun, take_up
 from signoff.integrations.mcp import _defaults, _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._upstream import Upstream, cause_of
@@ -28,8 +28,8 @@ _WHOLE_RESULTS = 32
 _LAST_REPORT_SECONDS = 2
 
 
-class Job:
-    task: asyncio.Task[Reply]
+class ToolJob:
+    task: asyncio.Task[ToolReply]
 
     def __init__(self, first: Proposal, last: Proposal) -> None:
         self.first, self.last = first, last
@@ -41,13 +41,13 @@ class Jobs:
         self._gate, self._upstream, self._catalog = gate, upstream, catalog
         self._stopping = self._leaving = self._abandoned = False
         self._limits: dict[asyncio.Timeout, datetime] = {}  # of each call under way, with its `report_by`
-        self.open: dict[str, Job] = {}  # by the id of the first revision
+        self.open: dict[str, ToolJob] = {}  # by the id of the first revision
         # Signoff keeps no large result, and masks sensitive text in the others.
         self.results: OrderedDict[str, types.CallToolResult] = OrderedDict()
 
-    def take(self, first: Proposal, last: Proposal) -> Job:
+    def take(self, first: Proposal, last: Proposal) -> ToolJob:
         if first.id not in self.open:
-            job = self.open[first.id] = Job(first, last)
+            job = self.open[first.id] = ToolJob(first, last)
             job.task = asyncio.create_task(self._see_through(job))
             job.task.add_done_callback(lambda _: self.open.pop(first.id))
         return self.open[first.id]
@@ -80,9 +80,9 @@ class Jobs:
                 job.task.cancel()
         await asyncio.gather(*(job.task for job in self.open.values()), return_exceptions=True)
 
-    async def _see_through(self, job: Job) -> Reply:
+    async def _see_through(self, job: ToolJob) -> ToolReply:
         if job.last.final or job.last.status == "unknown":
-            return Reply("over", "", Outcome(job.first, job.last))
+            return ToolReply("over", "", CallResult(job.first, job.last))
         while True:
             reply = await self._carry_out(job)
             if reply.state == "over" or (reply.outcome is None and datetime.now(UTC) > job.last.expires_at):
@@ -90,7 +90,7 @@ class Jobs:
             log.warning("Still waiting for %s. %s", job.last.id, reply.text)
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
 
-    async def _carry_out(self, job: Job) -> Reply:
+    async def _carry_out(self, job: ToolJob) -> ToolReply:
         """Step by step, to act just before a claim, and to know when stopping would lose a permit."""
         script, answer, has_permit = take_up(job.first, None), None, False
         while True:
@@ -101,13 +101,13 @@ class Jobs:
             has_permit = job.committed = has_permit or isinstance(step, Run)
             if self._stopping and not has_permit:
                 raise asyncio.CancelledError
-            if isinstance(step, Request) and step.path.endswith("/claim"):
+            if isinstance(step, HttpRequest) and step.path.endswith("/claim"):
                 if answer := await self._obstacle(job):
                     continue
                 job.committed = True
             answer = await arun(self._gate, _one(step), lambda permit: self._run(job, permit))
 
-    async def _obstacle(self, job: Job) -> SignoffError | None:
+    async def _obstacle(self, job: ToolJob) -> SignoffError | None:
         """An approval is not spent on a server that is down: the claim is put off, as if it were held."""
         try:
             await asyncio.wait_for(self._catalog.refresh(), _CHECK_SECONDS)
@@ -116,7 +116,7 @@ class Jobs:
             return SignoffError("held", "The MCP server does not answer.")
         return None
 
-    async def _run(self, job: Job, permit: Permit) -> Returned:
+    async def _run(self, job: ToolJob, permit: Permit) -> Returned:
         tool = self._catalog.gated.get(permit.action)
         if tool is None:
             raise NotDone("the MCP server no longer has this tool")
@@ -150,7 +150,7 @@ class Jobs:
             del self._limits[limit]
 
 
-def _one(step: Request | Run | float) -> Script[Any]:
+def _one(step: HttpRequest | Run | float) -> Script[Any]:
     return (yield step)
 
 

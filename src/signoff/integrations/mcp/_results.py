@@ -7,10 +7,10 @@ from dataclasses import replace
 from mcp import types
 from pydantic import ValidationError
 
-from signoff.client.running import Outcome
+from signoff.client.model_messages import tell
+from signoff.client.running import CallResult
 from signoff.client.scripts import Ran
-from signoff.client.telling import tell
-from signoff.model.values import MAX_BYTES, JsonObject, canonical, tame
+from signoff.model.values import MAX_BYTES, JsonObject, canonical, coerce_json
 
 _MAX_KEPT_BYTES = MAX_BYTES - 4096
 _GOOD = ("succeeded", "answered", "notified")
@@ -20,15 +20,17 @@ _OPEN = ("received", "pending", "approved", "executing")
 def to_keep(result: types.CallToolResult) -> JsonObject:
     """Within the size limit: past it Signoff would keep bare text, and `failed_when` finds no `isError`."""
     parts = {"content", "structured_content", "is_error"}
-    whole: JsonObject = tame(result.model_dump(mode="json", by_alias=True, exclude_none=True, include=parts))
+    whole: JsonObject = coerce_json(
+        result.model_dump(mode="json", by_alias=True, exclude_none=True, include=parts)
+    )
     if len(canonical(whole)) <= _MAX_KEPT_BYTES:
         return whole
     # JSON may spell a character with six bytes.
     text = f"{_text_of(result)[: _MAX_KEPT_BYTES // 8]}\n[The whole result was too large to keep.]".strip()
-    return {"content": [{"type": "text", "text": tame(text)}], "isError": result.is_error}
+    return {"content": [{"type": "text", "text": coerce_json(text)}], "isError": result.is_error}
 
 
-def answer(outcome: Outcome, whole: types.CallToolResult | None, note: str) -> types.CallToolResult:
+def answer(outcome: CallResult, whole: types.CallToolResult | None, note: str) -> types.CallToolResult:
     """`whole` is the tool's result if this process has it. `note` follows Signoff's own words."""
     last, result = outcome.last, whole or _kept(outcome)
     if result is not None:  # the model reads its text, and not JSON with images in base64
@@ -58,7 +60,7 @@ def plain(text: str, status: str = "error", id: str | None = None) -> types.Call
     )
 
 
-def _kept(outcome: Outcome) -> types.CallToolResult | None:
+def _kept(outcome: CallResult) -> types.CallToolResult | None:
     if outcome.last.kind == "action" and outcome.last.run_by == "requester":
         with suppress(ValidationError):  # no result, or that of a `lookup`, or the text of an exception
             return types.CallToolResult.model_validate(outcome.last.result)

@@ -11,7 +11,7 @@ from referencing.jsonschema import DRAFT202012
 from signoff.model.errors import field_path
 from signoff.model.json_schema import Checker
 from signoff.model.schema_keywords import KEYWORDS
-from signoff.model.values import MAX_NUMBER, Json, JsonObject, tame
+from signoff.model.values import MAX_NUMBER, Json, JsonObject, coerce_json
 
 _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
 _ONE |= {"unevaluatedItems", "unevaluatedProperties"}
@@ -74,8 +74,8 @@ class _Translation:
             elif word not in _FOR_REFERENCES:
                 # A word that no validator knows checks nothing, so renaming it loses nothing.
                 is_known = word.startswith("x-") or isinstance(value, _NOTES.get(word, ()))
-                is_altered = word == "default" and tame(value) != value
-                schema[word if is_known and not is_altered else f"x-{word}"] = tame(value)
+                is_altered = word == "default" and coerce_json(value) != value
+                schema[word if is_known and not is_altered else f"x-{word}"] = coerce_json(value)
         return schema
 
     def _pointer(self, reference: str, resolver: Any) -> str:
@@ -124,7 +124,7 @@ def _demand(word: str, value: Json) -> Json:
         is_idle = value > MAX_NUMBER if "max" in word.lower() else value < -MAX_NUMBER
         if is_idle:  # such as the limits of int64; the gate takes no number beyond its own
             return MAX_NUMBER if value > 0 else -MAX_NUMBER
-    if tame(value) != value:
+    if coerce_json(value) != value:
         raise Unfit(f"its `{word}` holds a value that a proposal can't")
     return value
 

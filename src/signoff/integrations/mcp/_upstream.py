@@ -38,7 +38,7 @@ class Command:
 
 
 @dataclass(frozen=True)
-class Address:
+class UpstreamAddress:
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
 
@@ -71,7 +71,7 @@ class _Link:
 
 
 class Upstream:
-    def __init__(self, target: Command | Address) -> None:
+    def __init__(self, target: Command | UpstreamAddress) -> None:
         self.target = target
         self.listeners: list[Callable[[ServerEvent], Awaitable[None]]] = []
         self._link: _Link | None = None

@@ -19,7 +19,7 @@ from agents import (
 )
 from agents.tool import ToolOriginType, get_function_tool_origin
 
-from signoff.integrations._pausing import Options
+from signoff.integrations._pausing import AdapterOptions
 from signoff.integrations._tools import AnyGate
 from signoff.integrations.openai_agents._ids import UniqueIds
 from signoff.integrations.openai_agents._tool import GatedTool, note_response
@@ -77,8 +77,8 @@ class SignoffAgent(Agent[TContext]):
         gated = filter(None, map(self._gated, [*self.tools, *self._own_tools()]))
         return {it.tool.qualified_name: it for it in gated}
 
-    def _options(self) -> Options:
-        return Options(self.gate, self.safe, self.actions, self.ask_role, self.notify_role, self.wait)
+    def _options(self) -> AdapterOptions:
+        return AdapterOptions(self.gate, self.safe, self.actions, self.ask_role, self.notify_role, self.wait)
 
     def _origin(self, context: RunContextWrapper[Any]) -> tuple[str, str | None]:
         conversation = self.conversation(context) if callable(self.conversation) else self.conversation
@@ -91,7 +91,7 @@ class SignoffAgent(Agent[TContext]):
         origin = get_function_tool_origin(tool)
         return tool.qualified_name in self.safe or bool(origin and origin.mcp_server_name in self.safe)
 
-    def _check(self, options: Options) -> None:
+    def _check(self, options: AdapterOptions) -> None:
         if not callable(self.conversation):
             _named(self.conversation)
         for tool in self.tools:

@@ -22,11 +22,11 @@ from agents.tool import invoke_function_tool, set_function_tool_failure_error_fu
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
-from signoff.client import calls, upkeep
+from signoff.client import admin_calls, calls
 from signoff.client.scripts import Script
 from signoff.integrations._arguments import Arguments, cannot_take
-from signoff.integrations._pausing import Options, carry, join, log, mark
-from signoff.integrations._tools import Reply, ToolCall, arun
+from signoff.integrations._pausing import AdapterOptions, carry, join, log, mark
+from signoff.integrations._tools import ToolCall, ToolReply, arun
 from signoff.integrations.openai_agents._arguments import arguments_of, hand_over
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE
@@ -53,7 +53,7 @@ def note_response(
 class GatedTool:
     tool: FunctionTool
     agent: Agent[Any]
-    options: Options
+    options: AdapterOptions
     origin: Callable[[RunContextWrapper[Any]], tuple[str, str | None]]  # the conversation, and for whom
 
     def for_the_sdk(self) -> FunctionTool:
@@ -150,7 +150,7 @@ class GatedTool:
         return self.options.call(name, args, place, said, on_behalf_of=person, reference=conversation)
 
 
-def _is_stranded(reply: Reply) -> bool:
+def _is_stranded(reply: ToolReply) -> bool:
     """Signoff is down, or holds a call that only this process would run."""
     last = reply.proposal
     is_held = last is not None and (last.status, last.run_by) == ("approved", "requester")
@@ -164,7 +164,7 @@ def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
         if last.status == "received":
             last = yield from calls.wait(last.id, timeout=0.5, until="approved")
     if last.status == "approved" and last.run_by == "requester":
-        pauses = yield from upkeep.pauses()
+        pauses = yield from admin_calls.pauses()
         return any(
             it.action in (None, last.action) and it.requester in (None, last.requester) for it in pauses
         )

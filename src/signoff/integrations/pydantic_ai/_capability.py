@@ -20,7 +20,7 @@ from pydantic_ai.exceptions import UserError
 from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import AgentDepsT
 
-from signoff.integrations._pausing import Options
+from signoff.integrations._pausing import AdapterOptions
 from signoff.integrations._tools import AnyGate
 from signoff.integrations.pydantic_ai._places import placed
 from signoff.integrations.pydantic_ai._toolset import GatedToolset, is_covered, refuse
@@ -104,8 +104,8 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
         if not (is_covered(tool_def) or tool_def.name in self.safe):
             refuse(tool_def.name, "another capability adds it, outside the gate")
 
-    def _options(self) -> Options:
-        return Options(self.gate, self.safe, self.actions, self.ask_role, self.notify_role, self.wait)
+    def _options(self) -> AdapterOptions:
+        return AdapterOptions(self.gate, self.safe, self.actions, self.ask_role, self.notify_role, self.wait)
 
 
 def _never(**_: object) -> NoReturn:

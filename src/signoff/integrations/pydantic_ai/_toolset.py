@@ -17,7 +17,7 @@ from pydantic_ai.exceptions import UserError
 from pydantic_ai.toolsets import ToolsetTool
 
 from signoff.integrations._arguments import Arguments
-from signoff.integrations._pausing import Options, carry
+from signoff.integrations._pausing import AdapterOptions, carry
 from signoff.integrations._tools import ToolCall
 from signoff.integrations.pydantic_ai._arguments import Validation
 from signoff.integrations.pydantic_ai._places import position
@@ -38,7 +38,7 @@ def refuse(name: str, why: str) -> NoReturn:
 
 @dataclass
 class GatedToolset(WrapperToolset[Any]):
-    options: Options
+    options: AdapterOptions
     on_behalf_of: str | Callable[[RunContext[Any]], str | None] | None
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:

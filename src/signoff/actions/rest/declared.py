@@ -1,0 +1,112 @@
+"""A `rest:` action's hooks, from its settings."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+
+from signoff.actions.definition import Definition
+from signoff.actions.http import describe
+from signoff.actions.rest.forms import WouldBeLost
+from signoff.actions.rest.formulas import FormulaInputs, Formulas, Unusable, expressions_in, placeholders_in
+from signoff.actions.rest.provider import Provider, check_address
+from signoff.actions.rest.reading import inspect_hook, lookup_hook
+from signoff.actions.rest.settings import RestSettings
+from signoff.actions.rest.writing import Write
+from signoff.model.durations import spell_duration
+from signoff.model.errors import invalid
+from signoff.model.hooks import Call, Ending, Reply
+from signoff.model.values import JsonObject
+from signoff.policy.syntax import reads
+from signoff.policy.written import ConfigError
+
+
+def with_hooks(bare: Definition, settings: RestSettings, provider: Provider) -> Definition:
+    """Raises `ConfigError`, located within the action's `rest`."""
+    schema, options = bare.args_schema, bare.options
+    if settings.if_match and not (settings.inspect and settings.inspect.version):
+        raise ConfigError("needs `inspect` to give a `version`", "if_match")
+    if (
+        options.idempotent
+        and settings.method in ("POST", "PATCH")
+        and not (settings.idempotency_header or _sends_key(settings))
+    ):
+        raise ConfigError("is `idempotent`, so the provider must get the key: name its `idempotency_header`")
+    if (
+        options.idempotent
+        and settings.keys_last
+        and options.retry_for + settings.timeout >= settings.keys_last
+    ):
+        raise ConfigError(
+            f"a retry after {spell_duration(settings.keys_last)} would run again; shorten `retry_for`",
+            "keys_last",
+        )
+    write = Write(settings, schema, provider)
+
+    async def execute(call: Call) -> Reply:
+        try:
+            async with asyncio.timeout(settings.timeout.total_seconds()):
+                return await write.execute(call)
+        except TimeoutError as error:
+            return Reply(ending=Ending.UNCLEAR, cause=describe(error))
+
+    return replace(
+        bare,
+        timeout=settings.timeout,
+        normalise_args=_fit_for_sending(bare, [write.request, *_urls_of_arguments(settings, schema)]),
+        inspect=inspect_hook(settings.inspect, schema, provider) if settings.inspect else None,
+        execute=execute,
+        lookup=lookup_hook(settings.lookup, schema, provider) if settings.lookup else None,
+    )
+
+
+def check_reach(settings: RestSettings, provider: Provider) -> None:
+    """What may come from the environment, which only the workers that run the action have."""
+    gets = (get.url for hook in (settings.inspect, settings.lookup) if hook for get in hook.get.values())
+    for url in (settings.url, *gets):
+        if url.startswith("/") and settings.base_url is None:
+            raise ConfigError(f"the path {url} needs a `base_url`, here or in its API")
+        if not url.startswith("/"):
+            check_address(url.partition("{")[0], settings.allow_http, ("url",))
+    if settings.base_url is not None:
+        check_address(settings.base_url, settings.allow_http, ("base_url",))
+        if set(settings.base_url) & set("?#{"):
+            raise ConfigError("can't have a query or a {…}; see `params` and `url`", "base_url")
+    if settings.auth and settings.auth.oauth:
+        check_address(settings.auth.oauth.token_url, settings.allow_http, ("auth", "oauth", "token_url"))
+    _ = provider.trust
+
+
+def _sends_key(settings: RestSettings) -> bool:
+    sources = [source for _, source in expressions_in([settings.query, settings.body])]
+    return any(reads(source, "idempotency_key") for source in (*placeholders_in(settings.url), *sources))
+
+
+def _urls_of_arguments(settings: RestSettings, schema: JsonObject) -> list[Callable[[FormulaInputs], object]]:
+    """The GETs that depend on nothing fetched."""
+    formulas, found = Formulas(schema, ["idempotency_key"]), list[Callable[[FormulaInputs], object]]()
+    for get in (get for hook in (settings.inspect, settings.lookup) if hook for get in hook.get.values()):
+        try:
+            found.append(formulas.url(get.url, ()))
+        except ConfigError:
+            continue
+    return found
+
+
+def _fit_for_sending(
+    bare: Definition, uses: list[Callable[[FormulaInputs], object]]
+) -> Callable[[JsonObject], JsonObject]:
+    """So that arguments which could never be sent are refused before anybody is asked."""
+
+    def normalise(args: JsonObject) -> JsonObject:
+        normal = bare.normalise_args(args)
+        try:
+            for use in uses:
+                use(FormulaInputs(normal, {"idempotency_key": "key"}))
+        except WouldBeLost as error:
+            raise invalid({error.field: error.problem}) from None
+        except Unusable as error:
+            first, _, rest = str(error).partition(" ")
+            raise invalid({f"args.{first}": rest} if first in normal else {"args": str(error)}) from None
+        return normal
+
+    return normalise

@@ -1,0 +1,129 @@
+"""Form bodies and query strings, and the refusal of arguments that they would lose."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from signoff.actions.rest.formulas import Formula, FormulaInputs, Formulas, Unusable, expressions_in, spelt
+from signoff.model.errors import field_path
+from signoff.model.values import Json, JsonObject, Location
+from signoff.policy.expressions import is_free
+from signoff.policy.syntax import reads, tokens
+
+
+class WouldBeLost(Unusable):
+    """An argument, or a part of one, that the provider would not get as it was approved."""
+
+    def __init__(self, at: Location, problem: str) -> None:
+        self.field, self.problem = field_path("args", *at), problem
+        super().__init__(f"{self.field} {problem}")
+
+
+def form_fields(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
+    """Nested values as `metadata[order]` and `items[0][price]`. Null is empty."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            if not key or re.search(r"[\[\]]", key):
+                raise Unusable("a key that is empty or holds a bracket would name another field of the form")
+            yield from form_fields(item, f"{name}[{key}]" if name else key)
+    elif not name:
+        raise Unusable("a form must be made of a mapping")
+    elif isinstance(value, list):
+        for index, item in enumerate(value):
+            yield from form_fields(item, f"{name}[{index}]")
+    else:
+        yield name, "" if value is None else spelt(value)
+
+
+def query_fields(query: JsonObject) -> Iterator[tuple[str, str]]:
+    """A list repeats its parameter, and a null is left out."""
+    for name, value in query.items():
+        for item in value if isinstance(value, list) else [value]:
+            yield from form_fields(item, name) if item is not None else ()
+
+
+def refuse_empty(args: JsonObject, key: str) -> None:
+    """Refuse an empty list or object at any depth. `key` is the setting that could send it."""
+    for at in _places(args, _is_empty):
+        if at:
+            name = _as_expression(at)
+            raise WouldBeLost(
+                at,
+                "is empty, and a form or a query string can't hold an empty list or object. To send it, "
+                f"the action's `{key}` needs an expression such as `size({name}) > 0 ? dyn({name}) : ''`",
+            )
+
+
+@dataclass(frozen=True)
+class FieldSource:
+    """One expression in the settings of a form or a query string.
+
+    It may give nothing on purpose. That is refused only if the empty value or the null is in the arguments.
+    """
+
+    at: Location  # it starts with "body" or "query"
+    text: str
+    formula: Formula
+    argument: str | None  # the argument that the expression is nothing but
+    null_is_default: bool
+
+    @classmethod
+    def all_in(cls, shape: Json, key: str, formulas: Formulas) -> Iterator["FieldSource"]:
+        for at, text in expressions_in(shape, (key,)):
+            argument = formulas.argument_in(text)
+            null_is_default = argument is not None and formulas.defaults_to_null(argument)
+            yield cls(at, text, formulas.expression(text, at), argument, null_is_default)
+
+    def check(self, values: FormulaInputs) -> None:
+        value = self.formula(values)
+        is_empty_form = self.at == ("body",) and value == {}
+        if list(_places(value, _is_empty)) and not is_empty_form:
+            refuse_empty(self._arguments(values), str(self.at[0]))
+        if self.at[0] == "query":
+            self._check_parameter(value, values)
+
+    def _check_parameter(self, value: Json, values: FormulaInputs) -> None:
+        is_whole, is_item = len(self.at) == 2, len(self.at) == 3 and isinstance(self.at[2], int)
+        items = value if is_whole and isinstance(value, list) else [value] if is_whole or is_item else []
+        if self.argument and len(items) > 1 and any(isinstance(item, dict | list) for item in items):
+            raise WouldBeLost(
+                (self.argument,),
+                "is a list of lists or objects, whose items would run together in a query string. "
+                "To send it, the action's `query` needs an expression that gives each item as text",
+            )
+        is_meant = reads(self.text, "null") or (value is None and self.null_is_default)
+        if None in items and not is_meant:
+            for at in _places(self._arguments(values), lambda part: part is None):
+                name = _as_expression(at)
+                raise WouldBeLost(
+                    at,
+                    "is null, and a query string can't hold a null. To send it, "
+                    f"the action's `query` needs an expression such as `{name} == null ? '' : dyn({name})`",
+                )
+
+    def _arguments(self, values: FormulaInputs) -> JsonObject:
+        """The arguments that the expression names, or all of them if it takes `args` whole."""
+        words = tokens(self.text)
+        followers = [after for word, after in zip(words, [*words[1:], ""], strict=True) if word == "args"]
+        if set(followers) - {".", "["}:
+            return values.args
+        named = {word.strip("`'\"") for word in words}
+        return {name: value for name, value in values.args.items() if name in named}
+
+
+def _is_empty(value: Json) -> bool:
+    return value in ([], {})
+
+
+def _places(value: Json, is_wanted: Callable[[Json], bool], at: Location = ()) -> Iterator[Location]:
+    if is_wanted(value):
+        yield at
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _places(item, is_wanted, (*at, key))
+
+
+def _as_expression(at: Location) -> str:
+    steps = (f".{key}" if is_free(str(key)) else f"[{json.dumps(key)[:80]}]" for key in at)
+    return "args" + "".join(steps)

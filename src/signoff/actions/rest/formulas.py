@@ -1,0 +1,165 @@
+"""Expressions, texts and URLs over a call's arguments and a provider's replies."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from signoff.model.errors import SignoffError, field_path
+from signoff.model.values import Json, JsonObject, Location, canonical, exact, jsonable
+from signoff.policy.expressions import ExpressionError, Scope
+from signoff.policy.written import ConfigError
+
+_PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
+
+
+class _Absent:
+    pass
+
+
+ABSENT = _Absent()  # an optional argument that wasn't given; a body leaves it out
+
+
+class Unusable(Exception):
+    """These values can't be put where the settings say. The text never holds one of them."""
+
+
+@dataclass(frozen=True)
+class FormulaInputs:
+    args: JsonObject
+    names: JsonObject
+
+
+Formula = Callable[[FormulaInputs], Json]
+
+
+class Formulas:
+    """Compiles what may use the arguments and `names`. A mistake raises `ConfigError`, located at `at`."""
+
+    def __init__(self, args_schema: JsonObject, names: Iterable[str]) -> None:
+        self._schema, self._names = args_schema, tuple(names)
+        self._scope = Scope(args_schema, None, self._names)
+
+    def plus(self, *names: str) -> "Formulas":
+        return Formulas(self._schema, (*self._names, *names))
+
+    def expression(self, source: str, at: Location, gives: Iterable[str] = ()) -> Formula:
+        try:
+            compiled, name = self._scope.compile(source, gives), source.strip()
+        except ExpressionError as error:
+            raise ConfigError(str(error), *at) from None
+        argument = self.argument_in(source)
+
+        def evaluate(values: FormulaInputs) -> Json:
+            if argument is not None:
+                return values.args.get(argument, ABSENT)
+            if name in values.names:  # as it is: CEL would shuffle a record's fields
+                return values.names[name]
+            known = {each: value for each, value in values.names.items() if each in self._names}
+            try:
+                return exact(jsonable(compiled.evaluate(self._scope.bind_names(values.args, known | _now()))))
+            except (ExpressionError, SignoffError) as error:
+                raise Unusable(f"{field_path(*at)} could not be evaluated: {error}") from None
+
+        return evaluate
+
+    def argument_in(self, source: str) -> str | None:
+        """The argument that an expression is nothing but."""
+        found = re.fullmatch(r"""(args\.)?(\w+)|args\[["']([^"'\\]*)["']\]|args\.`([^`]+)`""", source.strip())
+        if found is None or (found[2] in self._names and not found[1]):
+            return None
+        name = found[2] or found[3] or found[4]
+        return name if name in self._scope.args.properties and (found[1] or name != "args") else None
+
+    def defaults_to_null(self, argument: str) -> bool:
+        return self._scope.args.with_defaults({}).get(argument, ABSENT) is None
+
+    def test(self, source: str | None, at: Location) -> Callable[[FormulaInputs], bool]:
+        formula = self.expression(source or "false", at, ["boolean"])
+
+        def holds(values: FormulaInputs) -> bool:
+            if not isinstance(answer := formula(values), bool):
+                raise Unusable(f"{field_path(*at)} gave neither true nor false")
+            return answer
+
+        return holds
+
+    def value(self, shape: Json, at: Location) -> Formula:
+        """Mappings and lists stay as they are written, and each text in them is an expression."""
+        if isinstance(shape, str):
+            return self.expression(shape, at)
+        if isinstance(shape, dict):
+            fields = {name: self.value(item, (*at, name)) for name, item in shape.items()}
+            return lambda values: {
+                name: it for name, make in fields.items() if (it := make(values)) is not ABSENT
+            }
+        if isinstance(shape, list):
+            items = [self.value(item, (*at, index)) for index, item in enumerate(shape)]
+            return lambda values: [it for make in items if (it := make(values)) is not ABSENT]
+        return lambda _: shape
+
+    def text(self, template: str, at: Location) -> Callable[[FormulaInputs], str]:
+        parts = list(self._parts(template, at))
+        return lambda values: "".join(
+            words + (spelt(make(values)) if make else "") for words, _, make in parts
+        )
+
+    def url(self, template: str, at: Location) -> Callable[[FormulaInputs], str]:
+        """A value stays within its path segment, or its query parameter."""
+        path, _, query = _PLACEHOLDER.sub("\0", template).partition("?")
+        if not re.match(r"/(?!/)|https?://[^/\0]+(/|$)", path) or "#" in path + query:
+            raise ConfigError("must be a path, or a URL with no {…} in its host; and with no #", *at)
+        if re.search(r"(^|&)[^=&]*\0", query):
+            raise ConfigError("a {…} can be a query parameter's value, not its name", *at)
+        parts, in_path = list(self._parts(template, at)), path.count("\0")
+
+        def fill(values: FormulaInputs) -> str:
+            pieces = []
+            for index, (words, source, make) in enumerate(parts):
+                pieces += [words, _for_a_url(source, make(values), index < in_path) if make else ""]
+            return "".join(pieces)
+
+        return fill
+
+    def arguments_in(self, template: str) -> set[str]:
+        return set(filter(None, map(self.argument_in, placeholders_in(template))))
+
+    def _parts(self, template: str, at: Location) -> Iterator[tuple[str, str, Formula | None]]:
+        *pieces, last = _PLACEHOLDER.split(template)
+        if any(brace in words for words in (*pieces[::2], last) for brace in "{}"):
+            raise ConfigError("has a brace without its pair; a {…} can't hold another", *at)
+        for words, source in zip(pieces[::2], pieces[1::2], strict=True):
+            yield words, source.strip(), self.expression(source, at)
+        yield last, "", None
+
+
+def expressions_in(shape: Json, at: Location = ()) -> Iterator[tuple[Location, str]]:
+    """The expressions of a value that `Formulas.value` takes, each with its place."""
+    if isinstance(shape, str):
+        yield at, shape
+    elif isinstance(shape, dict | list):
+        for key, item in shape.items() if isinstance(shape, dict) else enumerate(shape):
+            yield from expressions_in(item, (*at, key))
+
+
+def placeholders_in(template: str) -> list[str]:
+    return _PLACEHOLDER.findall(template)
+
+
+def _now() -> JsonObject:
+    return {"now": datetime.now(UTC)}
+
+
+def spelt(value: Json) -> str:
+    return "" if value is ABSENT else value if isinstance(value, str) else canonical(value).decode()
+
+
+def _for_a_url(source: str, value: Json, is_in_path: bool) -> str:
+    if not isinstance(value, str | int | float):
+        raise Unusable(f"{source} goes into a URL, so it must be given, as text or a number")
+    text = spelt(value)
+    # Many servers decode %2F before they route, so escaping a slash would not be enough.
+    if is_in_path and (not text.partition(";")[0].strip(".") or re.search(r"[/\\]", text)):
+        raise Unusable(f"{source} goes into a URL's path, so it can't be empty, only dots, or hold a slash")
+    return quote(text, safe="")

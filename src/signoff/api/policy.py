@@ -1,0 +1,32 @@
+"""The routes that show what a policy would do."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from signoff.api.feedback import PageSize
+from signoff.api.problems import BAD_BODY, refuses
+from signoff.api.requests import Caller, JsonBody, TheDoor, takes
+from signoff.model import bodies, views
+from signoff.service import commands, queries
+
+router = APIRouter(prefix="/v1", tags=["policy"])
+
+
+@router.post(
+    "/check", openapi_extra=takes(bodies.ProposalBody), responses=refuses(*BAD_BODY, "unknown_action")
+)
+async def check(door: TheDoor, caller: Caller, body: JsonBody) -> views.Check:
+    """What would become of this proposal, and why. It is inspected, but nothing is created or reserved."""
+    return await commands.dry_run(door, caller, body)
+
+
+@router.get("/shadow", responses=refuses("not_eligible"))
+async def list_differences(
+    door: TheDoor,
+    caller: Caller,
+    cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$")] = "",
+    limit: PageSize = 50,
+) -> views.ShadowPage:
+    """Where the present shadow policy would have ruled otherwise, newest first."""
+    return await queries.shadow_differences(door, caller, cursor=cursor, size=limit)

@@ -1,0 +1,101 @@
+"""The audit trail as JSON Lines or CSV: a record for each event, masked as in the API."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import TextIO
+
+from signoff.ledger import scans
+from signoff.ledger.chain import GATE, Link, dumps
+from signoff.ledger.reader import Reader
+from signoff.ledger.scans import StoredRow
+from signoff.ledger.store import Ledger
+from signoff.ledger.verify import UNREADABLE
+from signoff.model.errors import SetupError
+from signoff.model.state import State
+from signoff.model.text import visible
+from signoff.model.values import Json, JsonObject
+from signoff.service.presenting import shown_details
+
+_PAGE = 200
+_TRUTH_OR_DATE = re.compile(
+    r"(?i)(true|false)\s*$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d"
+)
+_OWN_COLUMNS = ("status", "decision", "acting_for", "comment", "explanation", "args", "reason", "evidence")
+COLUMNS = (
+    *("seq", "at", "proposal_id", "action", "requester", "on_behalf_of", "digest", "rule", "policy_version"),
+    *("type", "actor", "door", "message_id", *_OWN_COLUMNS, "result", "data", "erased", "hash"),
+)
+
+
+def records(
+    ledger: Ledger, *, since: datetime | None, until: datetime | None, proposal_id: str | None
+) -> Iterator[JsonObject]:
+    """Each page has its own transaction, so that a slow reader of the output holds nothing in the ledger."""
+    with ledger.reading() as reader:
+        numbers = range(1, reader.last_seq() + 1)
+    while True:
+        with ledger.reading() as reader:
+            reader.begin_snapshot()  # or an erasure could take a state's masking from under its events
+            rows = scans.event_rows(reader, numbers, since=since, until=until, chain=proposal_id, size=_PAGE)
+            page = _page(reader, rows)
+        yield from page
+        if len(page) < _PAGE:
+            return
+        numbers = range(page[-1]["seq"] + 1, numbers.stop)
+
+
+def _page(reader: Reader, rows: list[StoredRow]) -> list[JsonObject]:
+    try:
+        states = scans.states(reader, {row["chain"] for row in rows})
+        return [_record(row, states.get(row["chain"])) for row in rows]
+    except UNREADABLE:
+        raise SetupError(
+            f"A value at or after event {rows[0]['seq']} can't be read; run `signoff audit verify`."
+        ) from None
+
+
+def _record(row: StoredRow, state: State | None) -> JsonObject:
+    link, ruling = Link.from_row(row), state.ruling if state else None
+    # If a proposal's row is gone, so is the knowledge of what to mask.
+    details = shown_details(link, state) if state else link.details if link.chain == GATE else {}
+    return {
+        "seq": link.seq,
+        "at": link.at,
+        "proposal_id": None if link.chain == GATE else link.chain,
+        "action": state and state.request.action,
+        "requester": state and state.requester,
+        "on_behalf_of": state and state.request.on_behalf_of,
+        "digest": state and state.digest,
+        "rule": ruling and ruling.rule,
+        "policy_version": ruling and ruling.policy_version,
+        "type": link.type,
+        "actor": link.actor,
+        "door": link.door,
+        "message_id": link.message_id,
+        "data": link.data | details,
+        "erased": sorted(link.commitments.keys() - link.salted.keys()),
+        "hash": row["hash"],
+    }
+
+
+def write_lines(found: Iterable[JsonObject], out: TextIO) -> None:
+    out.writelines(json.dumps(record, separators=(",", ":")) + "\n" for record in found)
+
+
+def write_csv(found: Iterable[JsonObject], out: TextIO) -> None:
+    out.write("\ufeff")  # without it, Excel guesses the encoding
+    rows = csv.writer(out, quoting=csv.QUOTE_ALL)
+    rows.writerow(COLUMNS)
+    for record in found:
+        values = record["data"] | record | {"erased": record["erased"] or None}
+        rows.writerow([record["seq"], record["at"], *(_cell(values.get(name)) for name in COLUMNS[2:])])
+
+
+def _cell(value: Json) -> str:
+    """An apostrophe goes before whatever a spreadsheet might take for a formula, a number or a date."""
+    text = "" if value is None else visible(value) if isinstance(value, str) else dumps(value)
+    is_safe = not text or text[0] in "{[" or (text[0].isalpha() and not _TRUTH_OR_DATE.match(text))
+    return text if is_safe else f"'{text}"

@@ -1,0 +1,129 @@
+"""Feishu and Lark: cards as direct messages. Requester text goes only into `plain_text`."""
+
+import json
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from time import monotonic
+from typing import ClassVar
+from urllib.parse import quote
+
+import httpx
+
+from signoff.actions.http import Connections, describe
+from signoff.channels.cards import ChatCard, chat_card
+from signoff.channels.webhook import retry_after
+from signoff.config.settings import FeishuSettings
+from signoff.model.directory import Directory, Person
+from signoff.model.values import JsonObject, coerce_json, fingerprint
+from signoff.service.channel import Notification, Undelivered
+
+_INVALID_TOKEN = 99991663
+_HOPELESS = (230011, 230013)  # the message was recalled; the person is out of the app's reach
+_DATA_LOSS_RULE = 230028  # the workspace refuses, say, an e-mail address in a message
+
+
+class _Refused(Undelivered):
+    code: object = None
+
+
+@dataclass
+class Feishu:
+    deduplicates: ClassVar[bool] = True
+
+    settings: FeishuSettings
+    public_url: str
+    directory: Callable[[], Directory]
+    connections: Connections
+    _token: tuple[str, float] = ("", 0)
+
+    def reaches(self, person: Person) -> bool:
+        return person.feishu is not None
+
+    async def send(self, to: str, notification: Notification) -> str:
+        person = self.directory().people.get(to)
+        if person is None or person.feishu is None:
+            raise Undelivered(f"{to} has no Feishu account in the directory", permanent=True)
+        same_each_try = fingerprint([notification.proposal.id, notification.event.id, to])[-40:]
+        message = {"receive_id": person.feishu, "msg_type": "interactive", "uuid": same_each_try}
+        path = "im/v1/messages?receive_id_type=open_id"
+        sent = await self._show(
+            to, notification, lambda card: self._call("POST", path, message | {"content": card})
+        )
+        return str(sent["data"]["message_id"])
+
+    async def update(self, to: str, card: str, notification: Notification) -> None:
+        path = f"im/v1/messages/{quote(card, safe='')}"
+        await self._show(to, notification, lambda content: self._call("PATCH", path, {"content": content}))
+
+    async def _show(
+        self, to: str, notification: Notification, put: Callable[[str], Awaitable[JsonObject]]
+    ) -> JsonObject:
+        card = chat_card(notification, to, self.public_url)
+        try:
+            return await put(_content(card))
+        except _Refused as refusal:
+            if refusal.code != _DATA_LOSS_RULE:
+                raise
+        return await put(
+            _content(card.as_link("This workspace does not allow its details in chat", with_state=False))
+        )
+
+    async def _call(self, method: str, path: str, body: JsonObject) -> JsonObject:
+        if self._token[1] < monotonic():
+            credentials = {"app_id": self.settings.app_id, "app_secret": self.settings.app_secret}
+            issued = await self._request("POST", "auth/v3/tenant_access_token/internal", credentials, {})
+            self._token = (issued["tenant_access_token"], monotonic() + issued["expire"] - 60)
+        return await self._request(method, path, body, {"Authorization": f"Bearer {self._token[0]}"})
+
+    async def _request(self, method: str, path: str, body: JsonObject, headers: dict[str, str]) -> JsonObject:
+        url = f"{self.settings.api_url.rstrip('/')}/open-apis/{path}"
+        try:
+            response = await self.connections.for_reads.request(
+                method, url, json=body, headers=headers, timeout=15
+            )
+        except httpx.HTTPError as error:
+            raise Undelivered(describe(error)) from None
+        try:
+            reply = dict(response.json())
+        except (ValueError, TypeError):
+            reply = {}
+        if reply.get("code") == 0:  # a 200 alone is no success
+            return reply
+        if reply.get("code") == _INVALID_TOKEN:
+            self._token = ("", 0)
+        asked = response.headers.get("x-ogw-ratelimit-reset") or response.headers.get("Retry-After", "")
+        words = coerce_json(str(reply.get("msg"))[:200])
+        said = f"Feishu answered {response.status_code}, code {reply.get('code')}: {words}"
+        wait = retry_after(asked, datetime.now(UTC))
+        refusal = _Refused(said, permanent=reply.get("code") in _HOPELESS, retry_after=wait)
+        refusal.code = reply.get("code")
+        raise refusal
+
+
+def _plain(text: str) -> JsonObject:
+    return {"tag": "plain_text", "content": text}
+
+
+def _content(card: ChatCard) -> str:
+    elements: list[JsonObject] = [{"tag": "div", "text": _plain(card.state)}]
+    for title, lines in card.sections:
+        elements.append({"tag": "div", "text": {"tag": "lark_md", "content": f"**{title}**"}})
+        elements.append({"tag": "div", "text": _plain("\n".join(lines))})
+    if ballot := card.ballot:
+        reason = {"tag": "input", "name": "comment", "placeholder": _plain(ballot.prompt)}
+        buttons = [
+            {
+                "tag": "button",
+                "action_type": "form_submit",
+                "name": each.name,
+                "type": each.style or "default",
+            }
+            | {"text": _plain(each.label), "value": ballot.vote | {"decision": each.name}}
+            for each in ballot.buttons
+        ]
+        elements.append({"tag": "form", "name": "decision", "elements": [reason, *buttons]})
+    link = {"tag": "button", "text": _plain("Open in the inbox"), "url": card.link}
+    elements.append({"tag": "action", "actions": [link]})
+    whole = {"config": {"update_multi": True}, "header": {"title": _plain(card.title)}, "elements": elements}
+    return json.dumps(whole, ensure_ascii=False)

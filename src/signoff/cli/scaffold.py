@@ -1,0 +1,57 @@
+"""`signoff init` and `signoff schema`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from signoff.model.text import visible
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
+@click.option(
+    "--openapi",
+    type=click.Path(dir_okay=False, exists=True, path_type=Path),
+    help="Draft an action from each write operation of this OpenAPI 3 document.",
+)
+@click.option(
+    "--only", multiple=True, metavar="PATTERN", help="Only actions with such a name, as in '*refund*'."
+)
+def init(folder: Path, openapi: Path | None, only: tuple[str, ...]) -> None:
+    """Write a project to start from."""
+    from signoff.scaffold import starter, write_project
+    from signoff.scaffold.drafting import draft
+
+    if only and not openapi:
+        raise click.UsageError("--only goes with --openapi.")
+    drafted = draft(openapi, only) if openapi else None
+    written = write_project(folder, drafted.files if drafted else starter())
+    there = "" if folder == Path() else f" in {folder}"
+    if drafted is None:
+        steps = [
+            "signoff dev",
+            'signoff propose refund order_id=A-1 amount_minor=48700 -r "Arrived broken" --as agent',
+            "signoff approve ID --as lead",
+        ]
+    else:
+        for note in drafted.notes:
+            click.echo(visible(note), err=True)
+        click.echo(f"Drafted {len(drafted.actions)} actions, each needing approval. Go through actions.yaml.")
+        steps = [
+            f"export {' '.join(f'{name}=...' for name in drafted.variables)}",
+            "signoff policy check",
+            "signoff dev",
+        ]
+    click.echo(
+        f"Wrote {', '.join(written)}{there}. Next{there}:\n" + "\n".join(f"  {step}" for step in steps)
+    )
+
+
+@click.command()
+@click.argument("file", type=click.Choice(["config", "policy", "actions"]))
+def schema(file: str) -> None:
+    """Print the JSON Schema of a kind of file, for editors."""
+    from signoff.config.schemas import schemas
+
+    click.echo(json.dumps(schemas()[file], indent=1))

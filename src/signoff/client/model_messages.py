@@ -1,0 +1,82 @@
+"""What a model is told. Each answer starts with a word of its own, and only DONE means an effect."""
+
+import json
+
+from signoff.client.running import CallResult
+from signoff.model.errors import SignoffError
+from signoff.model.values import Json, jsonable
+from signoff.model.views import Proposal
+
+_NO_EFFECT = {
+    "rejected": "Don't send it again unchanged.",
+    "denied": "Nothing ran. Don't send it again unchanged.",
+    "expired": "That is not a yes.",
+    "withdrawn": "",
+    "stale": "Look up the present state before you try again.",
+    "failed": "",
+}
+
+
+def tell(outcome: CallResult) -> str:
+    last, ran = outcome.last, outcome.ran
+    if ran and not outcome.recorded:
+        gave = f"raised {ran.error!r}" if ran.error else f"returned {_text(jsonable(ran.value))}"
+        words = f"UNKNOWN: The tool ran and {gave}, but Signoff has not recorded that. Don't call it again."
+    else:
+        words = _standing(last, jsonable(ran.value) if ran and not ran.error else last.result)
+    return " ".join(filter(None, [words, _change(outcome.first, last), f"[Signoff id {last.id}]"]))
+
+
+def tell_error(error: SignoffError) -> str:
+    if error.code in ("unavailable", "internal", "unexpected_response"):
+        doubt = "Nothing ran here, but the request may have been received."
+        return f"ERROR: {error.detail} That is not a yes. {doubt}"
+    return f"ERROR: {error.detail.rstrip('.')}. That is not a yes, and nothing ran."
+
+
+def _standing(proposal: Proposal, result: Json) -> str:
+    status, why = proposal.status, proposal.explanation
+    gave = "" if result is None else f" Result: {_text(result)}"
+    if status == "succeeded":
+        return f"DONE: {why}{gave}"
+    if status == "answered":
+        return f"ANSWERED: {why}"
+    if status == "rejected" and proposal.votes[-1].option == "retry":
+        return f"REJECTED: {why} Look at it again; you may then send it anew."
+    if status in _NO_EFFECT:
+        return f"{status.upper()}: {why} {_NO_EFFECT[status]}".rstrip() + gave
+    if status == "unknown":
+        return f"UNKNOWN: {why}{gave}"
+    if proposal.final:
+        return f"{status.upper()}: {why}"
+    if proposal.kind == "question":
+        return f"PENDING: {why} Don't act as if it were answered."
+    # Once people have said yes, the explanation says so, and a model might take that for the outcome.
+    why = (
+        "It has no outcome yet." if status in ("approved", "executing") and not _is_on_hold(proposal) else why
+    )
+    return f"PENDING: {why} Don't act as if it were done, and don't send it again."
+
+
+def _is_on_hold(proposal: Proposal) -> bool:
+    if "held_for" not in proposal.model_fields_set:  # the first release's server says so only in words
+        return "On hold" in proposal.explanation
+    return proposal.held_for not in (None, "provider_down")
+
+
+def _change(first: Proposal, last: Proposal) -> str:
+    if last.args == first.args:
+        return ""
+    people = [*last.editors, *last.adjusters] or [vote.approver for vote in first.votes if vote.option]
+    who = (
+        f"A person ({', '.join(dict.fromkeys(people))})"
+        if people
+        else "A person"
+        if last.parent
+        else "A revision"
+    )
+    return f"{who} changed the arguments. The final arguments: {_text(last.args)}"
+
+
+def _text(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,51 @@
+"""Whether an effect's target is still as the approvers saw it."""
+
+from datetime import datetime
+
+from signoff.lifecycle.messages import Objection
+from signoff.model.hooks import Inspection
+from signoff.model.state import State
+from signoff.model.values import canonical
+
+
+def beyond_the_plan(plan: State, index: int, fresh: Inspection | None, now: datetime) -> Objection | None:
+    """Why a plan's approval doesn't reach one of its steps, as that is now."""
+    if now >= plan.expires_at:
+        return Objection("deadline", "its plan's deadline has passed")
+    shown = (
+        [Inspection.model_validate(found or {}) for found in plan.inspection.records]
+        if plan.inspection
+        else []
+    )
+    seen, fresh = shown[index], fresh or Inspection()
+    changed = {
+        found.resource for found, step in zip(shown, plan.steps, strict=True) if step.status == "succeeded"
+    }
+    if seen.resource is None or seen.resource not in changed:
+        return what_changed(seen, fresh)
+    # The plan itself has moved the version, so what is left to hold the step to is what it would change.
+    compared = ("resource", "diff") if seen.diff else ("resource", "diff", "summary", "records")
+    if _part(seen, *compared) != _part(fresh, *compared):
+        return Objection("precondition", "it would no longer make the change that was shown with its plan")
+    return None
+
+
+def what_changed(seen: Inspection, fresh: Inspection) -> Objection | None:
+    details = {"seen_version": seen.version, "present_version": fresh.version}
+    if fresh.refuse is not None:
+        why = f"the system now refuses it: {fresh.refuse}"
+    elif seen.version != fresh.version:
+        why = f"its target moved from version {seen.version} to version {fresh.version}"
+    elif _precondition(seen) != _precondition(fresh):
+        why = "its target is no longer as it was shown"
+    else:
+        return None
+    return Objection("precondition", why, details | {"present_inspection": fresh.model_dump(mode="json")})
+
+
+def _precondition(inspection: Inspection) -> bytes:
+    return _part(inspection, "resource", *(("diff", "records") if inspection.version is None else ()))
+
+
+def _part(inspection: Inspection, *names: str) -> bytes:
+    return canonical(inspection.model_dump(mode="json", include=set(names)))

@@ -1,0 +1,72 @@
+"""The directory at one moment: with who is away, who covers for them, and who is past their budget."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+from signoff.config.live import LiveConfig
+from signoff.ledger import people
+from signoff.ledger.chain import GATE
+from signoff.ledger.reader import Reader
+from signoff.ledger.writer import Writer
+from signoff.model.directory import Directory, Person
+from signoff.model.envelope import Envelope
+from signoff.model.errors import SignoffError
+from signoff.model.views import Absence
+
+
+def day_of(person: Person, now: datetime) -> str:
+    return now.astimezone(ZoneInfo(person.time_zone)).date().isoformat()
+
+
+class Availability:
+    """Doors go by the absences as they were last read. Whatever changes a proposal reads them first."""
+
+    def __init__(self, live: LiveConfig) -> None:
+        self._live = live
+        self._read: tuple[tuple[str, ...], Directory | None, list[Absence]] = ((), None, [])
+
+    def absences(self, reader: Reader, now: datetime) -> list[Absence]:
+        stored, directory, (known, then, found) = (
+            people.absences(reader, now),
+            self._live.directory,
+            self._read,
+        )
+        if stored != known or directory is not then:
+            found = sorted(filter(None, map(self._verified, stored)), key=lambda each: each.starts_at)
+            self._read = (stored, directory, found)
+        return found
+
+    def directory(self, now: datetime, absences: Iterable[Absence] | None = None) -> Directory:
+        known = self._read[2] if absences is None else absences
+        away = {each.person: each.delegate for each in known if each.starts_at <= now < each.ends_at}
+        return replace(self._live.directory, away=away) if away else self._live.directory
+
+    def directory_in(self, writer: Writer) -> Directory:
+        directory = self.directory(writer.now, self.absences(writer, writer.now))
+        budgets = {
+            name: person for name, person in directory.people.items() if person.daily_budget is not None
+        }
+        used = people.interruptions(writer) if budgets else {}
+        over = frozenset(
+            name
+            for name, person in budgets.items()
+            if used.get((name, day_of(person, writer.now)), 0) >= (person.daily_budget or 0)
+        )
+        return replace(directory, over_budget=over) if over else directory
+
+    def count_interruptions(self, writer: Writer, names: Iterable[str]) -> None:
+        for name in names:
+            if (person := self._live.directory.people.get(name)) and person.daily_budget is not None:
+                people.count_interruption(writer, name, day_of(person, writer.now))
+
+    def _verified(self, stored: str) -> Absence | None:
+        with suppress(SignoffError, ValueError):
+            envelope = Envelope.model_validate_json(stored)
+            envelope.verify(self._live.directory, self._live.settings.deployment, GATE, recorded=True)
+            absence = Absence.model_validate(envelope.content | {"by": envelope.actor})
+            if envelope.kind == "absence" and (absence.delegate is None or absence.person == absence.by):
+                return absence
+        return None

@@ -1,0 +1,47 @@
+"""What a channel must do: tell one receiver of one event. Temporal does the retrying."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import ClassVar, Protocol, runtime_checkable
+
+from signoff.model.directory import Person
+from signoff.model.money import Money
+from signoff.model.views import Event, Proposal
+
+
+@dataclass(frozen=True)
+class Notification:
+    event: Event
+    proposal: Proposal  # as it stands now, which may be past the event
+    money: Mapping[str, Money]  # by action
+
+
+def summary(notice: Notification) -> str:
+    count = notice.event.data["waiting"]
+    waits = "1 proposal waits" if count == 1 else f"{count} proposals wait"
+    return f"{waits} in your queue. You are past today's budget, so you had no message for each."
+
+
+class Undelivered(Exception):
+    def __init__(self, cause: str, *, permanent: bool = False, retry_after: timedelta | None = None) -> None:
+        super().__init__(cause)
+        self.permanent, self.retry_after = permanent, retry_after
+
+
+class Channel(Protocol):
+    def reaches(self, person: Person) -> bool:
+        """Whether it has an address or an account for them."""
+
+    async def send(self, to: str, notice: Notification) -> str | None:
+        """One try. `to` is a name from the config. Returns the card's id, if any, or raises `Undelivered`."""
+
+
+@runtime_checkable
+class Chat(Channel, Protocol):
+    """A channel whose messages are cards that can be changed."""
+
+    deduplicates: ClassVar[bool]  # sending the same notice again gives the same card
+
+    async def update(self, to: str, card: str, notice: Notification) -> None:
+        """Make a card show the proposal as it stands."""

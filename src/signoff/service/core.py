@@ -1,0 +1,123 @@
+"""What every use case works with, and the one way in which a proposal's state is changed."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from random import SystemRandom
+
+from signoff import lifecycle
+from signoff.config.live import LiveConfig
+from signoff.ledger import learning
+from signoff.ledger.store import Ledger
+from signoff.ledger.writer import Signed, Writer
+from signoff.lifecycle.draft import Transition
+from signoff.lifecycle.messages import ChildEnded, Message, NoLongerNeeded, Restored, Sample, StepCorrected
+from signoff.model.directory import Directory
+from signoff.model.state import ASKING_EVENTS, LATE_EVENTS, State, Status
+from signoff.policy.rules import Policy
+from signoff.service.availability import Availability
+from signoff.service.workflow_client import WorkflowClient
+
+LOST = "lost "  # and a proposal's id, among the ledger's settings
+_chance = SystemRandom()
+
+
+@dataclass(frozen=True)
+class Service:
+    live: LiveConfig
+    ledger: Ledger
+    workflows: WorkflowClient
+    _kept_policies: set[str] = field(default_factory=set)  # the versions that the ledger is known to have
+
+    @property
+    def deployment(self) -> str:
+        return self.live.settings.deployment
+
+    @cached_property
+    def availability(self) -> Availability:
+        return Availability(self.live)
+
+    @property
+    def directory(self) -> Directory:
+        """With the absences in force."""
+        return self.availability.directory(self.ledger.now())
+
+    async def refresh(self) -> None:
+        await self.ledger.read_by_key(lambda reader: self.availability.absences(reader, self.ledger.now()))
+
+    async def keep_policy(self) -> None:
+        if (policy := self.live.policy).version not in self._kept_policies:
+            await self.ledger.write(lambda writer: writer.keep_policy(policy.version, policy.source))
+            self._kept_policies.add(policy.version)
+
+    def policy_in_force(self, writer: Writer) -> Policy:
+        """For a ruling, which names its policy by version. The ledger gets that text in the same commit."""
+        self.live.require_current()
+        if (policy := self.live.policy).version not in self._kept_policies:
+            writer.keep_policy(policy.version, policy.source)
+        return policy
+
+    async def get(self, proposal_id: str) -> State:
+        return await self.ledger.read_by_key(lambda reader: reader.get(proposal_id))
+
+    def apply(
+        self,
+        writer: Writer,
+        state: State,
+        message: Message,
+        signed: Signed | None = None,
+        directory: Directory | None = None,
+    ) -> Transition:
+        """Run one step of the lifecycle on a state that `writer` has read, and store it.
+
+        All that follows from it is in the same transaction, so that no crash can come between.
+        A caller that has just read the `directory` in that transaction may pass it.
+        """
+        step = lifecycle.step(state, message, directory or self.availability.directory_in(writer), writer.now)
+        before = len(writer.written)
+        writer.save(state, step, signed)
+        for _, event in writer.written[before:]:
+            if event.type in ASKING_EVENTS and event.type != "reminded":
+                self.availability.count_interruptions(writer, event.data["to"])
+        new = step.state
+        if new.feedback and not state.feedback:
+            learning.take_in(writer, new)
+        if new.final and not state.final:
+            self._after_the_end(writer, new)
+        elif new.plan_id and any(event.type in LATE_EVENTS for event in step.events):
+            self._correct_the_plan(writer, writer.get(new.plan_id), new)
+        return step
+
+    def doubt_if_lost(self, writer: Writer, state: State) -> State:
+        """A restored ledger lacks proposals that have run, and the same key gives the same id again.
+
+        A step's id depends on what came before it, so every new step of such a plan is in doubt.
+        """
+        if all(writer.setting(LOST + each) is None for each in (state.id, state.plan_id) if each):
+            return state
+        return self.apply(writer, state, Restored(may_have_run=True)).state
+
+    def _after_the_end(self, writer: Writer, state: State) -> None:
+        if (
+            state.status is Status.SUCCEEDED
+            and state.ruling
+            and (state.ruling.sampling or state.ruling.over_budget)
+        ):
+            self.apply(writer, state, Sample(_chance.random()))
+        if state.plan_id:
+            plan = writer.get(state.plan_id)
+            done = writer.earlier_success(plan, state)
+            # In a ledger of format 1, the plan was not told of a late success when that came.
+            if done and done.parent and plan.steps[done.parent.index].status != "succeeded":
+                plan = self.apply(writer, plan, StepCorrected(done)).state
+            plan = self.apply(writer, plan, ChildEnded(state)).state
+            writer.to_wake += [plan.id] if plan.final else []
+
+    def _correct_the_plan(self, writer: Writer, plan: State, step: State) -> None:
+        present = writer.get(self.apply(writer, plan, StepCorrected(step)).state.children[-1])
+        is_about_that_step = present.parent and step.parent and present.parent.index == step.parent.index
+        if step.late_success and is_about_that_step and not present.final:
+            self.apply(writer, present, NoLongerNeeded(step.id))
+            writer.to_wake.append(present.id)
+
+    async def commit(self, proposal_id: str, message: Message) -> Transition:
+        return await self.ledger.write(lambda writer: self.apply(writer, writer.get(proposal_id), message))

@@ -1,0 +1,146 @@
+"""Rule on a proposal: by policy, grading and the cool-down; and by the shadow policy."""
+
+from datetime import datetime
+from functools import partial
+
+from signoff.config.live import LiveConfig
+from signoff.ledger import learning, shadows
+from signoff.ledger.reader import Reader
+from signoff.ledger.writer import Writer
+from signoff.lifecycle import messages as m
+from signoff.lifecycle.admission import generated_at, request_at
+from signoff.model.directory import Directory
+from signoff.model.hooks import Inspection
+from signoff.model.ruling import LimitUsage, Ruling
+from signoff.model.state import Progress, RequirementState, State
+from signoff.model.values import JsonObject
+from signoff.policy import grading
+from signoff.policy.plans import judge_plan
+from signoff.policy.rules import Policy, UsageSoFar
+from signoff.service.cool_down import CoolDown, cool_down_of
+from signoff.service.core import Service
+
+
+def steps_of(plan: State) -> list[State]:
+    """Each as if it were proposed alone, under the plan's id."""
+    positions = range(len(plan.request.args["steps"]))
+    own = ({"request": request_at(plan, n), "generated": generated_at(plan, n)} for n in positions)
+    return [plan.model_copy(update={"inspection": None, **changes}) for changes in own]
+
+
+def judge(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> Ruling:
+    """Under the writer's lock, so that two proposals can't both take a limit's last share."""
+    return _judge(
+        service.policy_in_force(writer), service.live, writer, state, inspection, partial(writer.used, state)
+    )
+
+
+def _judge(
+    policy: Policy,
+    live: LiveConfig,
+    writer: Writer,
+    state: State,
+    inspection: Inspection | None,
+    usage: UsageSoFar,
+) -> Ruling:
+    if inspection and inspection.refuse is not None:
+        return policy.deny(inspection.refuse)
+    if inspection and state.kind == "plan":
+        found = (record and Inspection.model_validate(record) for record in inspection.records)
+        steps = [
+            partial(_judge, policy, live, writer, *pair) for pair in zip(steps_of(state), found, strict=True)
+        ]
+        return judge_plan(policy, steps, usage, writer.now)
+    ruling = policy.judge(
+        state.request, state.requester, inspection.facts if inspection else {}, writer.now, usage
+    )
+    return _graded(writer, live.directory, state, _by_name(live.directory, ruling))
+
+
+def _by_name(directory: Directory, ruling: Ruling) -> Ruling:
+    """A fact may name people by their address. One that two people share names neither."""
+
+    def name_of(named: str) -> str:
+        owners = [
+            name for name, one in directory.people.items() if (one.email or "").casefold() == named.casefold()
+        ]
+        return owners[0] if named and named not in directory.people and len(owners) == 1 else named
+
+    if not any(demand.people for demand in ruling.demands):
+        return ruling
+    known = (
+        [name for name in map(name_of, demand.people) if name in directory.people]
+        for demand in ruling.demands
+    )
+    named = (
+        one.model_copy(update={"people": tuple(people)})
+        for one, people in zip(ruling.demands, known, strict=True)
+    )
+    return ruling.model_copy(update={"demands": tuple(named)})
+
+
+def _graded(reader: Reader, directory: Directory, state: State, ruling: Ruling) -> Ruling:
+    if ruling.grading is None:
+        return ruling
+    parent, before, demand = state.parent, state.ruling, ruling.grading.demand
+    if parent and parent.chosen_by in directory.holders(demand.roles(len(demand.escalate))):
+        return ruling  # someone whom the rule would ask has chosen it
+    if before and state.revisers and state.votes:  # so has an approver, and it was approved
+        return ruling
+    # A level stays as it was given, at the last check and for a plan's steps. What is learned since can wait.
+    if before and before.grading == ruling.grading:
+        return grading.at_level(ruling, None if before.over_budget else state.level)
+    plan = reader.get(parent.id).ruling if parent and parent.kind == "plan" and parent.after is None else None
+    if parent and plan and plan.step_levels and (plan.source or {})["steps"][parent.index] == ruling.source:
+        return grading.at_level(ruling, plan.step_levels[parent.index])
+    learned = learning.thresholds(reader, state, ruling.grading.thresholds)
+    return grading.graded(ruling, state.request.confidence, learned)
+
+
+def ruling_on(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> m.Admit:
+    live = service.live
+    ruling, action = judge(service, writer, state, inspection), live.actions.get(state.request.action)
+    if ruling.effect != "deny" and (found := _cool_down(live, writer, state)):
+        ruling = service.policy_in_force(writer).deny(found.why, "cool_down", found.quotes)
+    plan = writer.get(state.plan_id) if state.plan_id else None
+    return m.Admit(inspection, ruling, plan, "requester" if action and not action.execute else "signoff")
+
+
+def _cool_down(live: LiveConfig, writer: Writer, state: State) -> CoolDown | None:
+    """A plan is denied if one of its steps would be. Its steps are not looked at again when they start."""
+    if state.plan_id:
+        return None
+    parts = [("", state)]
+    if state.kind == "plan":
+        parts += [(f"step {number} can't run: ", step) for number, step in enumerate(steps_of(state), 1)]
+    for label, part in parts:
+        if found := cool_down_of(writer, part, writer.now, live.settings.cool_down):
+            return CoolDown(label + found.why, found.quotes)
+    return None
+
+
+def compare_with_the_shadow(
+    service: Service, writer: Writer, state: State, inspection: Inspection | None
+) -> None:
+    """On admission. The shadow has limits of its own, charged by what it would allow."""
+    live, shadow = service.live, service.live.shadow
+    if shadow is None or state.plan_id or (inspection and inspection.refuse is not None):
+        return
+
+    def its_own(charge: LimitUsage) -> LimitUsage:
+        return charge.model_copy(update={"limit": f"shadow {charge.limit}"})
+
+    def usage(charge: LimitUsage, since: datetime, other_rules: frozenset[str]) -> float:
+        return writer.used(state, its_own(charge), since, other_rules)
+
+    would = _judge(shadow, live, writer, state, inspection, usage)
+    if would.charge:
+        writer.reserve(state.id, its_own(would.charge))
+    ours, its = _summary(judge(service, writer, state, inspection)), _summary(would)
+    differs = (ours["effect"], ours["asks"]) != (its["effect"], its["asks"])
+    shadows.keep(writer, shadow.version, state.id, {"live": ours, "shadow": its} if differs else None)
+
+
+def _summary(ruling: Ruling) -> JsonObject:
+    asks = [f"{one.quorum} of {RequirementState(0, one, Progress())}" for one in ruling.demands]
+    return {"effect": "require_approval" if asks else ruling.effect, "rule": ruling.rule, "asks": asks}

@@ -1,0 +1,155 @@
+"""Claim a proposal, make the attempt, and find out what an unclear one did."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from datetime import timedelta
+from itertools import count
+from time import monotonic
+from typing import TypeVar
+
+import structlog
+
+from signoff.actions.definition import Definition, Outage
+from signoff.ledger.writer import Writer
+from signoff.lifecycle import messages as m
+from signoff.lifecycle.draft import Transition
+from signoff.lifecycle.effect import FAILED_BY_TEST, TEST_FAILED
+from signoff.model.durations import spell_duration
+from signoff.model.errors import LedgerDown
+from signoff.model.hooks import Ending, Lookup, Reply
+from signoff.model.state import Attempt, State, Status
+from signoff.service import last_check
+from signoff.service.core import Service
+from signoff.service.inspection import log_failure, log_outage, span
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+_LATEST_REPLY = timedelta(hours=1)
+_SEND_WITHIN_SECONDS = 5  # of the last check
+_BY_TEST = {
+    "failed": {"ending": Ending.FAILED, "cause": FAILED_BY_TEST},
+    "unknown": {"ending": Ending.UNCLEAR, "cause": TEST_FAILED},
+}
+
+
+class Execution:
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._attempts: set[asyncio.Task[object]] = set()
+
+    async def execute(self, state: State) -> State:
+        service, action = self._service, self._service.live.actions.get(state.request.action)
+        prepared = await last_check.prepare(service, state)
+        if prepared.obstacle:
+            return (await service.commit(state.id, m.Hold(state.version, prepared.obstacle))).state
+        within = action.longest_run if action else timedelta(0)
+
+        def claim(writer: Writer) -> Transition:
+            return last_check.check_and_claim(
+                service, writer, writer.get(state.id), prepared, lambda check: m.Execute(check, within)
+            )
+
+        return await self._commit_and_attempt(action, claim)
+
+    async def reconcile(self, state: State) -> State:
+        """Also for a claim that this run didn't make: its attempt may have got anywhere."""
+        service, action = self._service, self._service.live.actions.get(state.request.action)
+        if state.claim is None:
+            return state
+        attempt, found = state.claim.latest_attempt, await self._look_up(action, state)
+        if found and found.applied:
+            return await asyncio.shield(self._detached(self._record(state, m.Reconcile(attempt, found))))
+
+        def record(writer: Writer) -> Transition:
+            current, message = writer.get(state.id), m.Reconcile(attempt, found)
+            if action and action.execute and action.options.idempotent and current.status is Status.EXECUTING:
+                check = last_check.before_a_retry(service, writer, current)
+                message = m.Reconcile(attempt, found, check, action.options.retry_for)
+            return service.apply(writer, current, message)
+
+        return await self._commit_and_attempt(action, record)
+
+    async def drain(self, seconds: float) -> None:
+        if self._attempts:
+            await asyncio.wait(self._attempts, timeout=seconds)
+
+    async def _look_up(self, action: Definition | None, state: State) -> Lookup | None:
+        try:
+            with span("lookup", state):
+                return await action.finding(state.call()) if action else None
+        except Outage as outage:
+            log_outage(state, "lookup", outage)
+            return None
+
+    async def _commit_and_attempt(
+        self, action: Definition | None, change: Callable[[Writer], Transition]
+    ) -> State:
+        async def run() -> State:
+            # Should this commit's answer be lost, nothing is sent, and the next round finds an open claim.
+            checked_at, step = await self._service.ledger.write(lambda writer: (monotonic(), change(writer)))
+            if step.attempt is None or action is None:
+                return step.state
+            if _has_stalled(checked_at):
+                unsent = Reply(ending=Ending.NOT_SENT, cause="the worker stalled, and sent nothing")
+                return await self._record(step.state, m.Attempted(step.attempt, unsent, stalled=True))
+            return await self._attempt(action, step.state, step.attempt)
+
+        return await asyncio.shield(self._detached(run()))
+
+    async def _attempt(self, action: Definition, claimed: State, attempt: Attempt) -> State:
+        async def record_the_reply() -> State:
+            return await self._record(claimed, m.Attempted(attempt, await sending))
+
+        sending = self._detached(self._send(action, claimed, attempt))
+        recording = self._detached(record_the_reply())
+        # A moment longer than the hook's own timeout, so that its more exact answer comes first.
+        await asyncio.wait([sending], timeout=action.timeout.total_seconds() + 0.25)
+        if sending.done():
+            return await recording
+        overdue = m.Overdue(attempt, f"no answer in {spell_duration(action.timeout)}")
+        return (await self._service.commit(claimed.id, overdue)).state
+
+    def _detached(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
+        """From the claim on, nothing is cancelled with the activity: even a late reply must be recorded."""
+        task = asyncio.create_task(work)
+        self._attempts.add(task)
+        task.add_done_callback(self._attempts.discard)
+        return task
+
+    async def _send(self, action: Definition, claimed: State, attempt: Attempt) -> Reply:
+        if action.execute is None:
+            return Reply(ending=Ending.NOT_SENT, cause="its requester runs this action")
+        try:
+            with span("execute", claimed):
+                async with asyncio.timeout((action.timeout + _LATEST_REPLY).total_seconds()):
+                    reply = await action.execute(claimed.call())
+        except TimeoutError:
+            reply = Reply(ending=Ending.UNCLEAR, cause="the hook never returned")
+        if reply.ending is Ending.SUCCEEDED:
+            tested = self._service.live.outcome(claimed.request.action, "succeeded", reply.result)
+            reply = reply.model_copy(update=_BY_TEST.get(tested, {}))
+        if reply.ending is not Ending.SUCCEEDED:
+            about = {"ending": reply.ending, "claim": attempt.claim, "attempt": attempt.number}
+            log_failure(claimed, "execute", reply.cause, reply.traceback, **about)
+        return reply
+
+    async def _record(self, claimed: State, message: m.Attempted | m.Reconcile) -> State:
+        """It tries for as long as the process lives, since the provider's word exists nowhere else."""
+        for tries in count():
+            try:
+                state = (await self._service.commit(claimed.id, message)).state
+                break
+            except LedgerDown as error:
+                if tries % 60 == 0:  # if the process dies first, an operator can settle it from this line
+                    ending = message.reply.ending if isinstance(message, m.Attempted) else Ending.SUCCEEDED
+                    log.error("reply.not_recorded", ending=ending, cause=str(error), advice="still trying")
+                await asyncio.sleep(1)
+        if state.final and state.claim and state.claim.unclear:  # given up on, so no activity may be waiting
+            await self._service.workflows.wake(state.id)
+        return state
+
+
+def _has_stalled(checked_at: float) -> bool:
+    """A process that was frozen since its last check must not act on it: anything may have changed."""
+    return monotonic() - checked_at > _SEND_WITHIN_SECONDS

@@ -1,0 +1,347 @@
+"""The last check before an effect. It trusts neither the workflow nor the stored status.
+
+`verdict` is the whole list. Below it come its six parts in order, then how the facts for it are gathered,
+and last how a proposal and its votes are traced back to signed messages.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import datetime
+from time import monotonic
+
+from signoff import lifecycle
+from signoff.actions.definition import Outage
+from signoff.ledger.reader import Reader
+from signoff.ledger.writer import Signed, Writer
+from signoff.lifecycle import messages as m
+from signoff.lifecycle.admission import request_at
+from signoff.lifecycle.draft import Transition
+from signoff.lifecycle.effect import WORKER_STALLED
+from signoff.lifecycle.messages import LastCheck, Objection, Obstacle
+from signoff.lifecycle.preconditions import what_changed
+from signoff.lifecycle.questions import options
+from signoff.model.directory import Directory
+from signoff.model.envelope import Envelope
+from signoff.model.errors import SignoffError
+from signoff.model.hooks import Inspection
+from signoff.model.kinds import CALLS_UNDER, PROCEED
+from signoff.model.ruling import Requirement, Ruling
+from signoff.model.state import CountedVote, Progress, RequirementState, State, child_id, successor_id
+from signoff.model.values import Json, JsonObject, canonical
+from signoff.policy import approvers, calendars, escalation
+from signoff.service.arguments import normalise_args
+from signoff.service.core import Service
+from signoff.service.evaluate import judge
+from signoff.service.inspection import inspect, inspect_is_down
+from signoff.service.intake import as_sent
+
+_FRESH_SECONDS = 10  # from the answer of `inspect` to the claim
+_OVERTAKEN = Obstacle("resource_busy", "another proposal used the same resource during its last check")
+
+
+@dataclass(frozen=True)
+class Present:
+    """How things stand at the moment of the check."""
+
+    now: datetime
+    directory: Directory
+    ruling: Ruling  # of the present policy
+    inspection: Inspection | None
+    signers: frozenset[str]  # the approvers whose signatures still hold
+    flaw: str | None = None  # why the request itself no longer stands
+    pause: Obstacle | None = None
+    not_inspected: Obstacle | None = None  # why `inspection` is missing, or can't be relied on
+
+
+def verdict(state: State, present: Present) -> LastCheck:
+    digest = _digest(state, present)
+    state = _deadline(state, present)
+    authority = _authority(state, present)
+    policy = _policy(state, present)
+    pause = present.pause
+    preconditions = _preconditions(state, present)
+    # A changed target is named first, since it is often why the policy now objects too.
+    objection = digest or preconditions or authority or policy
+    return LastCheck(present.ruling.policy_version, pause or present.not_inspected, objection)
+
+
+def _digest(state: State, present: Present) -> Objection | None:
+    """What would run is what was signed and shown."""
+    if state.ruling is None or state.digest != state.compute_digest():
+        return Objection("digest", "its stored content no longer matches its digest")
+    return Objection("request", present.flaw) if present.flaw else None
+
+
+def _deadline(state: State, present: Present) -> State:
+    """The lifecycle applies the clock before every message, so a late claim finds the proposal expired."""
+    return lifecycle.step(state, m.Tick(), present.directory, present.now).state
+
+
+def _authority(state: State, present: Present) -> Objection | None:
+    """Each approver still has the role or the delegation, and the key, that they approved with."""
+    counted = approvers.counted(state, present.directory, present.signers)
+    if approvers.unmet(state, state.asks, counted, present.directory):
+        return Objection(
+            "authority", "an approver has lost the authority, or the key, that they approved with"
+        )
+    return None
+
+
+def _policy(state: State, present: Present) -> Objection | None:
+    """The present policy may ask for more than the first ruling did. It can't ask for less."""
+    original, ruling, directory = state.ruling or present.ruling, present.ruling, present.directory
+    rule = ruling.rule or "policy"
+    if ruling.effect == "deny":
+        return Objection(
+            "policy", f"{rule} now denies it" + (f": {ruling.message}" if ruling.message else "")
+        )
+    if ruling.effect == original.effect and present.now >= calendars.deadline(ruling, state.received_at):
+        return Objection("policy", f"{rule} now gives it an earlier deadline, which has passed")
+    asks = [_as_if_from_the_start(state, present, *each) for each in enumerate(ruling.demands)]
+    may_adjust = original.adjustable.items() <= ruling.adjustable.items()
+    signers = present.signers if may_adjust else present.signers - set(state.adjusters)
+    for ask in approvers.unmet(state, asks, approvers.counted(state, directory, signers), directory):
+        return Objection("policy", f"{rule} now needs approval by {ask.demand.quorum} of {ask}")
+    return None
+
+
+def _as_if_from_the_start(
+    state: State, present: Present, index: int, demand: Requirement
+) -> RequirementState:
+    """A requirement of the present policy, with the backups that it would have called by now."""
+    progress = Progress(opened_at=state.received_at)
+    for old in state.open_asks:  # backups who were called early stay called
+        called = old.progress.escalations
+        is_the_same = (demand.people, demand.roles(called)) == (old.demand.people, old.roles)
+        if is_the_same and called >= progress.escalations:
+            progress = Progress(opened_at=old.progress.opened_at, escalations=called)
+    ask = RequirementState(index, demand, progress)
+    directory = replace(present.directory, over_budget=frozenset())
+    while escalation.cause_of_next(state, ask, directory, present.now):
+        ask = escalation.widened(ask)
+    return ask
+
+
+def _pause(reader: Reader, state: State) -> Obstacle | None:
+    """No operator has paused its action or its requester."""
+    for pause in reader.pauses():
+        if pause.action in (None, state.request.action) and pause.requester in (None, state.requester):
+            reason = f' ("{pause.reason}")' if pause.reason else ""
+            return Obstacle("paused", f"{pause.by} has paused it{reason}")
+    return None
+
+
+def _preconditions(state: State, present: Present) -> Objection | None:
+    """Its target is as the approvers saw it."""
+    return what_changed(state.inspection or Inspection(), present.inspection or Inspection())
+
+
+# Gathering the facts. `inspect` must see the target while no other effect touches it. A lock would be held
+# across a network call, so we note the resource's change count first, and claim only if it is still the same.
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The slow part of the check, which is done before the claim's transaction."""
+
+    resource_changes: int | None = None
+    inspection: Inspection | None = None
+    inspected_at: float = 0  # by the monotonic clock
+    flaw: str | None = None
+    obstacle: Obstacle | None = None
+
+
+async def prepare(service: Service, state: State) -> Prepared:
+    def in_the_ledger(reader: Reader) -> Prepared:
+        resource = reader.resource(state)
+        waits = f"it waits for the outcome of {resource.holder}, on the same resource"
+        if obstacle := _pause(reader, state) or (
+            Obstacle("resource_busy", waits) if resource.holder else None
+        ):
+            return Prepared(obstacle=obstacle)
+        return Prepared(resource.changes, flaw=_flaw_in_the_arguments(service, reader, state))
+
+    found = await service.ledger.read(in_the_ledger)
+    if found.obstacle or found.flaw:
+        return found
+    try:
+        return replace(found, inspection=await inspect(service.live, state), inspected_at=monotonic())
+    except Outage as outage:
+        return Prepared(obstacle=inspect_is_down(outage))
+
+
+def check_and_claim(
+    service: Service,
+    writer: Writer,
+    state: State,
+    prepared: Prepared,
+    message: Callable[[LastCheck], m.Message],
+    signed: Signed | None = None,
+) -> Transition:
+    """Make the check and the claim in one transaction. `message` is Signoff's claim, or the requester's."""
+    state = service.doubt_if_lost(writer, state)
+    present = _present(service, writer, state, prepared.inspection)
+    present = replace(
+        present,
+        not_inspected=_why_not_inspected(writer, state, prepared),
+        flaw=present.flaw or prepared.flaw or _repeats_a_success(writer, state),
+    )
+    step = service.apply(writer, state, message(verdict(state, present)), signed, present.directory)
+    was_allowed = state.ruling is not None and state.ruling.effect == "allow"
+    if step.attempt and was_allowed and present.ruling.charge:  # the policy may have gained a limit since
+        writer.reserve(state.id, present.ruling.charge)
+    return step
+
+
+def before_a_retry(service: Service, writer: Writer, state: State) -> LastCheck:
+    """With the inspection that was shown, since our own first attempt may have changed the target."""
+    return verdict(state, _present(service, writer, state, state.inspection))
+
+
+def _present(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> Present:
+    return Present(
+        now=writer.now,
+        directory=service.availability.directory_in(writer),
+        ruling=judge(
+            service, writer, state, inspection
+        ),  # raises unless the policy and directory are current
+        inspection=inspection,
+        signers=_signers(service, writer, state),
+        flaw=_flaw_in_the_request(service, writer, state),
+        pause=_pause(writer, state),
+    )
+
+
+def _why_not_inspected(reader: Reader, state: State, prepared: Prepared) -> Obstacle | None:
+    if prepared.obstacle:
+        return prepared.obstacle
+    if reader.resource(state).changes != prepared.resource_changes:
+        return _OVERTAKEN
+    is_old = prepared.inspection and monotonic() - prepared.inspected_at > _FRESH_SECONDS
+    return WORKER_STALLED if is_old else None
+
+
+def _repeats_a_success(reader: Reader, state: State) -> str | None:
+    twin = reader.recovered_twin(state)
+    return twin and f"it repeats {twin}, whose outcome was still open when it was sent, and which took effect"
+
+
+# Tracing signatures. A plan's step, or a chosen option, has the signatures of its parent.
+
+
+def _signers(service: Service, reader: Reader, state: State) -> frozenset[str]:
+    """The approvers whose signatures hold."""
+    voted_on = reader.get(state.plan_id) if state.covered and state.plan_id else state
+
+    def approves(vote: CountedVote) -> bool:
+        if vote.option == PROCEED:
+            return _is_signed_as(service, reader, voted_on, vote, "answer", option=PROCEED)
+        return _is_signed_as(service, reader, voted_on, vote, "decide", decision="approve")
+
+    return frozenset(vote.sender.actor for vote in state.votes if approves(vote))
+
+
+def _flaw_in_the_request(service: Service, reader: Reader, state: State) -> str | None:
+    if state.requester not in service.live.directory:
+        return "its requester is no longer in the directory"
+    if state.parent:
+        parent = reader.get(state.parent.id)
+        return _flaw_in_the_request(service, reader, parent) or _flaw_as_a_child(
+            service, reader, parent, state, state.parent.index
+        )
+    origin = reader.origin(state)
+    if origin is None or not _verifies(service, origin, state.supersedes or state.id):
+        return "the signature on its request no longer holds"
+    if state.supersedes:
+        fits = origin.kind == "revise" and state.id == successor_id(state.supersedes)
+        fits = fits and origin.actor in (state.requester, *state.revisers)
+    else:
+        fits = origin.kind == "propose" and origin.actor == state.requester
+        normalised = {"args", "alternatives"}
+        fits = fits and as_sent(origin).model_dump(exclude=normalised) == state.request.model_dump(
+            exclude=normalised
+        )
+    return None if fits else "it is not the request that was signed"
+
+
+def _flaw_in_the_arguments(service: Service, reader: Reader, state: State) -> str | None:
+    sent = _signed_args(reader, state)
+    try:
+        normal = normalise_args(service.live, state.request.action, sent)
+        again = normalise_args(service.live, state.request.action, state.request.args)
+    except SignoffError as error:
+        return f"it is no longer valid: {error.detail}"
+    if not _agree(sent, normal, state.request.args):
+        return "its arguments are not those that were signed"
+    if canonical(again) != canonical(state.request.args):
+        return "its action's schema has changed, and would add to or alter the arguments that were shown"
+    return None
+
+
+def _flaw_as_a_child(service: Service, reader: Reader, parent: State, state: State, index: int) -> str | None:
+    is_its_own = state.id in (child_id(parent.id, number) for number in range(len(parent.children)))
+    inherited = (state.requester, state.request, state.editors) == (
+        parent.requester,
+        request_at(parent, index),
+        parent.editors,
+    )
+    if not (is_its_own and inherited and parent.digest == parent.compute_digest()):
+        return f"it is not what its {parent.kind} asked for"
+    if parent.kind == "plan":
+        if done := reader.earlier_success(parent, state):
+            return f"the step's earlier try, {done.id}, took effect after all"
+        return None if parent.steps[index].proposal_id == state.id else "it is not its plan's present step"
+    option = options(parent)[index]["id"]
+    chosen = any(
+        _is_signed_as(service, reader, parent, vote, "answer", option=option) for vote in parent.votes
+    )
+    return None if chosen else "the signature on the answer that chose it no longer holds"
+
+
+def _signed_args(reader: Reader, state: State) -> JsonObject:
+    if state.parent:
+        parent = reader.get(state.parent.id)
+        calls = _signed_calls(reader, parent)
+        call = calls[state.parent.index] if state.parent.index < len(calls) else None
+        named = isinstance(call, dict) and call.get("action", call.get("tool")) == state.request.action
+        return dict(call["args"]) if call and named else {}
+    origin = reader.origin(state)
+    return state.masking.unmasked(origin.body.get("args", {}) if origin else {}, state.request.args)
+
+
+def _signed_calls(reader: Reader, parent: State) -> list[Json]:
+    """In the order of `options`, or of the steps."""
+    if parent.kind != "action":
+        return list(_signed_args(reader, parent).get(CALLS_UNDER[parent.request.action], []))
+    while parent.supersedes:  # a revision inherits them
+        parent = reader.get(parent.supersedes)
+    origin = reader.origin(parent)
+    alternatives = as_sent(origin).alternatives if origin else ()
+    return [None, *({"action": parent.request.action, "args": {}} | each for each in alternatives)]
+
+
+def _verifies(service: Service, envelope: Envelope, proposal_id: str) -> bool:
+    try:
+        envelope.verify(service.live.directory, service.deployment, proposal_id, recorded=True)
+    except SignoffError:
+        return False
+    return True
+
+
+def _is_signed_as(
+    service: Service, reader: Reader, state: State, vote: CountedVote, kind: str, **body: str
+) -> bool:
+    verdict = reader.message_record(state.id, vote.sender)
+    if verdict is None or (envelope := verdict.envelope) is None:
+        return False
+    fits = (envelope.kind, envelope.actor, envelope.digest) == (kind, vote.sender.actor, state.digest)
+    return fits and body.items() <= envelope.body.items() and _verifies(service, envelope, state.id)
+
+
+def _agree(sent: Json, one: Json, other: Json) -> bool:
+    """Equal in all that was sent. The rest are defaults, which may be made anew each time."""
+    if all(isinstance(value, dict) for value in (sent, one, other)):
+        return all(_agree(item, one.get(name), other.get(name)) for name, item in sent.items())
+    if all(isinstance(value, list) for value in (sent, one, other)) and len(sent) == len(one) == len(other):
+        return all(map(_agree, sent, one, other))
+    return canonical(one) == canonical(other)

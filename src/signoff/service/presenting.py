@@ -1,0 +1,125 @@
+"""What is stored, as callers see it. Everything that leaves the ledger is masked here."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from itertools import groupby
+
+from signoff.ledger.chain import Link
+from signoff.lifecycle.questions import options
+from signoff.model import views
+from signoff.model.state import State, StepRun
+from signoff.model.values import JsonObject
+
+_AS_STORED = {"id", "status", "digest", "requester", "editors", "supersedes", "superseded_by"}
+_AS_STORED |= {"run_by", "children", "adjusters", "review_by"}
+_TIMES = {"received_at", "expires_at", "ended_at", "erased_at"}
+
+
+def present(state: State) -> views.Proposal:
+    ruling, shown, hide = state.ruling, state.shown(), state.masking.hide
+    needs, feedback = _needs(state), state.feedback
+    return views.Proposal(
+        **state.model_dump(include=_AS_STORED | _TIMES),
+        **shown,
+        kind=state.kind,
+        held_for=state.held_for,
+        parent=state.parent.id if state.parent else None,
+        steps=_steps(state, shown["args"]["steps"]) if state.kind == "plan" else [],
+        doubt=hide(state.request.doubt),
+        alternatives=_alternatives(state, state.request.alternatives),
+        choices=_choices(state, shown),
+        level=state.level,
+        over_budget=bool(ruling and ruling.over_budget),
+        adjustable=dict(ruling.adjustable) if ruling else {},
+        feedback=feedback
+        and views.Feedback(
+            right=feedback.right, by=feedback.sender.actor, at=feedback.at, comment=hide(feedback.comment)
+        ),
+        reference=hide(state.request.reference),
+        final=state.final,
+        explanation=hide(state.explanation),
+        result=hide(state.result),
+        confidence=state.request.confidence,
+        effect=ruling.effect if ruling else None,
+        rule=ruling.rule if ruling else None,
+        policy_version=ruling.policy_version if ruling else None,
+        approver_roles=list(state.roles) if needs else [],
+        quorum=max((need.quorum for need in needs), default=0),
+        needs=needs,
+        votes=[
+            views.Vote(
+                approver=vote.sender.actor,
+                door=vote.sender.door,
+                comment=hide(vote.comment),
+                **vote.model_dump(include={"decision", "at", "acting_for", "option"}),
+            )
+            for vote in state.votes
+        ],
+    )
+
+
+def _needs(state: State) -> list[views.Need]:
+    """A plan's steps may differ only in their timers. Within one rule, two that look alike are still two."""
+    groups: list[list[views.Need]] = []
+    for _, asks in groupby(state.asks if state.kind != "notice" else (), lambda ask: ask.demand.group):
+        group = [
+            views.Need(
+                stage=ask.demand.stage + 1,
+                open=ask.is_open,
+                roles=list(ask.roles),
+                people=list(ask.demand.people),
+                quorum=ask.demand.quorum,
+                approved_by=list(ask.progress.seated),
+            )
+            for ask in asks
+        ]
+        groups += [] if group in groups else [group]
+    return [need for group in groups for need in group]
+
+
+def _alternatives(state: State, given: Iterable[JsonObject]) -> list[JsonObject]:
+    masking = state.masking
+    return [
+        each
+        | {"label": masking.hide(each["label"])}
+        | ({"args": masking.args(each["args"])} if "args" in each else {})
+        for each in given
+    ]
+
+
+def _choices(state: State, shown: JsonObject) -> list[JsonObject] | None:
+    if state.kind == "question":
+        return list(shown["args"]["options"])
+    return _alternatives(state, options(state)) if state.takes_answers else None
+
+
+def _steps(state: State, calls: list[JsonObject]) -> list[views.Step]:
+    runs = state.steps or [StepRun(status="cancelled" if state.final else "waiting")] * len(calls)
+    return [
+        views.Step(**call, status=run.status, proposal_id=run.proposal_id)
+        for call, run in zip(calls, runs, strict=True)
+    ]
+
+
+def shown_details(link: Link, state: State) -> JsonObject:
+    stored = link.details
+    details: JsonObject = dict(state.masking.hide(stored))
+    if "args" in stored:
+        details["args"] = state.masking.args(stored["args"])
+    if "alternatives" in stored:
+        details["alternatives"] = _alternatives(state, stored["alternatives"])
+    if state.masking.names:  # a limit's amount or group may be made of them
+        details.pop("charge", None)
+    return details
+
+
+def present_event(link: Link, state: State) -> views.Event:
+    return views.Event(
+        id=f"e_{link.seq}",
+        proposal_id=state.id,
+        type=link.type,
+        at=datetime.fromisoformat(link.at),
+        actor=link.actor,
+        door=link.door,
+        data=link.data | shown_details(link, state),
+    )

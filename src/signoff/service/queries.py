@@ -1,0 +1,197 @@
+"""What someone can read through a door. Each query gives only what its `actor` may read."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Literal, get_args
+
+from signoff.ledger import heartbeats, listing, shadows, tags
+from signoff.ledger.listing import Listing
+from signoff.ledger.reader import Reader
+from signoff.model import views
+from signoff.model.errors import SignoffError, invalid, not_found
+from signoff.model.ruling import Level
+from signoff.model.state import State, Status
+from signoff.policy.readers import may_read
+from signoff.service.core import Service
+from signoff.service.door import Door
+from signoff.service.presenting import present, present_event
+
+ListName = Literal["queue", "review", "mine", "history", "unknown"]
+
+
+async def proposal(door: Door, actor: str, proposal_id: str) -> State:
+    state = await door.service.get(proposal_id)
+    if not may_read(state, actor, door.directory):
+        raise not_found()
+    return state
+
+
+async def proposal_unchecked(door: Door, proposal_id: str) -> State:
+    """For a door that has settled who may see it, or that shows nothing of it."""
+    return await door.service.get(proposal_id)
+
+
+async def wait_for(door: Door, state: State, until: Callable[[State], bool], seconds: float) -> State:
+    """Whoever could read a proposal when the wait began gets the answer."""
+    return await door.service.ledger.watch(state.id, lambda reader: reader.get(state.id), until, seconds)
+
+
+async def with_events(door: Door, actor: str, proposal_id: str) -> tuple[State, list[views.Event]]:
+    """The state is never older than the events, so a page that follows their number misses no change."""
+    await proposal(door, actor, proposal_id)
+    links = await door.service.ledger.read(lambda reader: reader.links(proposal_id))
+    state = await proposal(door, actor, proposal_id)
+    return state, [present_event(link, state) for link in links]
+
+
+async def proposals(
+    door: Door,
+    actor: str,
+    *,
+    statuses: Collection[Status],
+    action: str,
+    id: str | None,
+    cursor: str,
+    size: int,
+) -> views.ProposalPage:
+    wanted = Listing(_readable_by(door, actor), statuses, action=action or None, id=id)
+    return await _page(door, wanted, cursor, size)
+
+
+async def reviews(door: Door, actor: str, *, cursor: str, size: int) -> views.ProposalPage:
+    return await _page(door, _named_list(door, actor, "review"), cursor, size)
+
+
+async def _page(door: Door, wanted: Listing, cursor: str, size: int) -> views.ProposalPage:
+    before = int(cursor) if cursor else None
+    states, last = await door.service.ledger.read(lambda r: listing.page(r, wanted, before=before, size=size))
+    return views.ProposalPage(
+        items=list(map(present, states)), next_cursor=None if last is None else str(last)
+    )
+
+
+@dataclass(frozen=True)
+class InboxList:
+    states: list[State]
+    badges: dict[str, int]  # the lengths of the lists that need attention
+    total: int | None  # it is counted only for those
+
+
+async def inbox_list(
+    door: Door,
+    actor: str,
+    name: ListName,
+    *,
+    words: str,
+    action: str,
+    status: Status | None,
+    skip: int,
+    size: int,
+) -> InboxList:
+    whole = _named_list(door, actor, name)
+    statuses = whole.statuses or ([status] if status else [])
+    wanted = replace(whole, action=action or None, words=words, statuses=statuses)
+    with_badges: tuple[ListName, ...] = ("queue", "unknown", "review")
+
+    def read(reader: Reader) -> InboxList:
+        reader.begin_snapshot()  # so that the counts are of the very list that is shown
+        lists = {each: whole if each == name else _named_list(door, actor, each) for each in with_badges}
+        badges: dict[str, int] = {each: listing.count(reader, found) for each, found in lists.items()}
+        total = (
+            (badges[name] if wanted == whole else listing.count(reader, wanted)) if name in badges else None
+        )
+        return InboxList(listing.select(reader, wanted, skip=skip, size=size), badges, total)
+
+    return await door.service.ledger.read(read)
+
+
+def _named_list(door: Door, actor: str, name: ListName) -> Listing:
+    if name in ("queue", "review"):
+        mine = tags.awaiting(actor, door.directory, review=name == "review")
+        queue = Listing(None, [Status.PENDING], only=mine, due_after=door.now())
+        return queue if name == "queue" else Listing(None, only=mine)
+    if name == "mine":
+        return Listing(_readable_by(door, actor), requester=actor)
+    return Listing(_readable_by(door, actor), [Status.UNKNOWN] if name == "unknown" else [])
+
+
+async def oversight(
+    door: Door, actor: str, since: datetime, most: int
+) -> tuple[list[State], dict[Level, int]]:
+    """The proposals that asked people, and how many graded ones there were at each level."""
+
+    def tagged(tag: str) -> Listing:
+        return Listing(_readable_by(door, actor), only=tags.has_any([tag]), since=since)
+
+    def read(reader: Reader) -> tuple[list[State], dict[Level, int]]:
+        levels = {level: listing.count(reader, tagged(tags.at_level(level))) for level in get_args(Level)}
+        return listing.select(reader, tagged(tags.ASKED), skip=0, size=most), levels
+
+    return await door.service.ledger.read(read)
+
+
+async def feed(
+    door: Door, actor: str, *, after: int, size: int, seconds: float, is_closing: Callable[[], bool]
+) -> views.EventPage:
+    """It waits up to `seconds` for a first event."""
+
+    def page(reader: Reader) -> views.EventPage:
+        nonlocal after
+        links, looked_to = reader.feed(readable_by=_readable_by(door, actor), after=after, size=size)
+        if looked_to < after:  # it would otherwise skip everything until the ledger caught up
+            raise invalid(
+                {"cursor": "is past the last event: it is another ledger's, or this one was restored"}
+            )
+        after, states = looked_to, {chain: reader.get(chain) for chain in {link.chain for link in links}}
+        items = [present_event(link, states[link.chain]) for link in links]
+        return views.EventPage(items=items, next_cursor=str(looked_to))
+
+    return await door.service.ledger.watch("", page, lambda found: found.items or is_closing(), seconds)
+
+
+async def shadow_differences(door: Door, actor: str, *, cursor: str, size: int) -> views.ShadowPage:
+    if not door.live.directory.reads_everything(actor):
+        raise SignoffError(
+            "not_eligible", "Only operators and auditors may read the shadow policy's rulings."
+        )
+    version = door.live.shadow.version if door.live.shadow else None
+
+    def read(reader: Reader) -> views.ShadowPage:
+        compared, different = shadows.counts(reader, version or "")
+        found, last = shadows.differences(reader, version or "", before=int(cursor or 0), size=size)
+        return views.ShadowPage(
+            policy_version=version,
+            compared=compared,
+            different=different,
+            items=[views.Difference(proposal=present(state), **verdicts) for state, verdicts in found],
+            next_cursor=None if last is None else str(last),
+        )
+
+    return await door.service.ledger.read(read)
+
+
+async def pauses(door: Door) -> list[views.Pause]:
+    return await door.service.ledger.read(Reader.pauses)
+
+
+async def last_revision(service: Service, proposal_id: str, seconds: float) -> State | None:
+    """For the Temporal door. It waits up to `seconds` for that revision to end."""
+
+    def latest(reader: Reader) -> State | None:
+        state = reader.find(proposal_id)
+        while state and state.superseded_by:
+            state = reader.find(state.superseded_by)
+        return state
+
+    return await service.ledger.watch(proposal_id, latest, lambda state: state and state.final, seconds)
+
+
+async def idle_queues(service: Service) -> list[str]:
+    """The task queues that have no live worker."""
+    alive = await service.ledger.read(lambda reader: heartbeats.alive(reader, service.ledger.now()))
+    return [queue for queue in service.live.queues if not alive[queue]]
+
+
+def _readable_by(door: Door, actor: str) -> set[str] | None:
+    return tags.readable_by(actor, door.directory)

@@ -1,0 +1,84 @@
+"""The sweep: whatever has become of a proposal's workflow, it gets one again, and its deadline holds."""
+
+from typing import Protocol
+
+import structlog
+
+from signoff import lifecycle
+from signoff.ledger.chain import GATE
+from signoff.ledger.reader import Reader
+from signoff.lifecycle.messages import Tick
+from signoff.model.directory import Directory
+from signoff.service.core import Service
+from signoff.service.summaries import send_summaries
+from signoff.service.workflow_client import WorkflowClient
+
+log = structlog.get_logger()
+
+_CHEAP_TO_LIST = 200
+_LIST_EVERY = 10  # sweeps
+
+
+class RunningWorkflows(WorkflowClient, Protocol):
+    """What the sweep needs besides. The answers may lag a little."""
+
+    async def running(self) -> dict[str, str]:
+        """The task queue of each running workflow."""
+
+    async def count_running(self) -> int:
+        """On our task queue."""
+
+    async def move_to_our_queue(self, proposal_id: str) -> bool: ...
+
+
+class Sweep:
+    def __init__(self, service: Service, workflows: RunningWorkflows) -> None:
+        self._service, self._workflows = service, workflows
+        self._directory: Directory | None = None  # these two as of the last sweep
+        self._absences: object = None
+        self._sweeps = 0
+
+    async def run(self) -> int:
+        """Returns how many workflows it has restarted."""
+        await self._apply_the_clock()
+        await send_summaries(self._service)
+        return await self._restart_lost()
+
+    async def _apply_the_clock(self) -> None:
+        """Also after a change to the directory or to who is away, which pending proposals follow."""
+        service, now = self._service, self._service.ledger.now()
+        # Not by their content, which may have changed and changed back, with proposals made in between.
+        # Each absence is an event on the gate's chain, but a dated one begins and ends by the clock.
+        loaded = service.live.directory
+        last_event = await service.ledger.read_by_key(lambda reader: reader.setting(GATE))
+        await service.refresh()
+        directory = service.directory
+        absences = (last_event, directory.away)
+        changed = loaded is not self._directory or absences != self._absences
+        for proposal_id in await service.ledger.read(
+            lambda reader: reader.ids_to_check(now, all_pending=changed)
+        ):
+            if lifecycle.step(await service.get(proposal_id), Tick(), directory, now).events:
+                await service.commit(proposal_id, Tick())
+                await service.workflows.wake(proposal_id)
+        self._directory, self._absences = loaded, absences
+
+    async def _restart_lost(self) -> int:
+        workflows, restarted = self._workflows, 0
+        open_ids = await self._service.ledger.read(Reader.open_ids)
+        # Equal numbers could hide one lost run behind one that lingers, so the lists are compared at times.
+        is_due = len(open_ids) <= _CHEAP_TO_LIST or self._sweeps % _LIST_EVERY == 0
+        self._sweeps += 1
+        if not open_ids or (not is_due and len(open_ids) == await workflows.count_running()):
+            return 0
+        queues = await workflows.running()
+        for proposal_id in open_ids:
+            if (
+                queues.get(proposal_id) == workflows.task_queue
+                or (await self._service.get(proposal_id)).final
+            ):
+                continue
+            if await (workflows.move_to_our_queue if proposal_id in queues else workflows.start)(proposal_id):
+                log.warning("workflow.restarted", proposal_id=proposal_id)
+                restarted += 1
+        return restarted

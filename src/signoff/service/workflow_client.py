@@ -1,0 +1,54 @@
+"""All that the service asks of Temporal. `LocalGate` and the simulation implement it in its place."""
+
+from datetime import timedelta
+from typing import Protocol
+
+import structlog
+
+from signoff.model.envelope import Envelope
+from signoff.model.errors import SignoffError
+from signoff.model.views import Check
+
+log = structlog.get_logger()
+
+
+class WorkflowClient(Protocol):
+    """A proposal's workflow has the proposal's id. A call that gets no answer raises `unavailable`."""
+
+    task_queue: str
+
+    async def start(self, proposal_id: str, envelope: Envelope | None = None) -> bool:
+        """False if it was running. With no envelope, the workflow takes up whatever the ledger has."""
+
+    async def signal(self, envelope: Envelope) -> None:
+        """It starts a workflow if there is none, so that every message that it accepts gets an answer."""
+
+    async def look_again(self, proposal_id: str) -> None:
+        """Have a running workflow read the ledger anew."""
+
+    async def dry_run(self, envelope: Envelope, task_queue: str, within: timedelta) -> Check:
+        """Have a worker of that queue say what would become of a proposal."""
+
+    async def sweep_now(self) -> None: ...
+
+    async def ping(self) -> None: ...
+
+    async def start_or_signal(self, envelope: Envelope) -> None:
+        # A workflow that holds the id may be a stranger's, about to end because it found no proposal.
+        if not await self.start(envelope.proposal_id, envelope):
+            await self.signal(envelope)
+
+    async def wake(self, proposal_id: str) -> None:
+        """The ledger has moved on without the workflow. Should this fail, its next timer finds out."""
+        try:
+            await self.look_again(proposal_id)
+        except SignoffError as error:
+            log.info("workflow.not_woken", proposal_id=proposal_id, cause=str(error.__cause__))
+
+    async def start_or_wake(self, proposal_id: str) -> None:
+        """Should this fail, the sweep starts it."""
+        try:
+            if not await self.start(proposal_id):
+                await self.wake(proposal_id)
+        except SignoffError as error:
+            log.warning("workflow.not_started", proposal_id=proposal_id, cause=str(error.__cause__))

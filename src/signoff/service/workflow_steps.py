@@ -1,0 +1,81 @@
+"""The steps that a proposal's workflow asks a worker for. Each may run twice."""
+
+import asyncio
+
+import structlog
+
+from signoff.ledger.writer import Writer
+from signoff.lifecycle import messages as m
+from signoff.model.state import CLAIMED, State, Status
+from signoff.service.admission import admit
+from signoff.service.core import Service
+from signoff.service.execution import Execution
+from signoff.service.inbound import Handled, Inbound
+
+log = structlog.get_logger()
+
+_QUICK_INSPECTION_SECONDS = 2
+
+
+class WorkflowSteps:
+    def __init__(self, service: Service) -> None:
+        self._service, self.execution = service, Execution(service)
+
+    async def receive(self, proposal_id: str, message: bytes) -> Handled:
+        """Count a message that needs no hook. With no message, it only applies the clock."""
+        return await (
+            Inbound(self._service, proposal_id, message).take() if message else self._tick(proposal_id)
+        )
+
+    async def admit_if_quick(self, handled: Handled, task_queue: str) -> State | None:
+        """Admitting a new proposal as it is received saves a round trip through Temporal.
+
+        One that is slow to inspect, or fails in any way, is left to `advance`, where it holds up no message.
+        """
+        state = handled.state
+        is_new = state and state.status is Status.RECEIVED and not state.held
+        if (
+            state
+            and is_new
+            and not (handled.refusal or handled.needs_hooks)
+            and self._can_inspect(state, task_queue)
+        ):
+            try:
+                return await asyncio.wait_for(admit(self._service, state), _QUICK_INSPECTION_SECONDS)
+            except Exception as error:
+                log.info("admission.put_off", cause=type(error).__name__)
+        return state
+
+    async def receive_with_hooks(self, state: State, message: bytes) -> State:
+        """Count a revision or a requester's claim."""
+        state = (await Inbound(self._service, state.id, message).take_with_hooks()).state or state
+        if state.superseded_by:
+            await self._service.workflows.start(state.superseded_by)
+        return state
+
+    async def abandon(self, proposal_id: str, message: bytes) -> Handled:
+        return await Inbound(self._service, proposal_id, message).abandon()
+
+    async def advance(self, state: State) -> State:
+        """One round of the work that the proposal needs next."""
+        if state.status is Status.RECEIVED:
+            return await admit(self._service, state)
+        return await (self.execution.reconcile if state.status in CLAIMED else self.execution.execute)(state)
+
+    async def _tick(self, proposal_id: str) -> Handled:
+        def tick(writer: Writer) -> State | None:
+            found = writer.find(proposal_id)
+            return found and self._service.apply(writer, found, m.Tick()).state
+
+        state = await self._service.ledger.write(tick)
+        if state and state.status is Status.UNKNOWN:
+            log.error(
+                "proposal.still_unknown", action=state.request.action, advice="ask the provider, then settle"
+            )
+        return Handled(state)
+
+    def _can_inspect(self, state: State, task_queue: str) -> bool:
+        live = self._service.live
+        action = live.actions.get(state.request.action)
+        has_hooks = state.kind == "plan" or (action is not None and action.inspect is not None)
+        return not has_hooks or live.queue_for(state) == task_queue
