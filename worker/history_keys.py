@@ -1,4 +1,4 @@
-"""The ledger remembers the encryption keys' fingerprints: a wrong key would make votes read as junk."""
+"""Keep the encryption keys' fingerprints in the ledger, so that a wrong key is refused at start."""
 
 import hashlib
 

@@ -7,6 +7,7 @@ Gauges are read from the ledger at each scrape, so every process reports the sam
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
+import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
@@ -18,6 +19,8 @@ from signoff.model.errors import LedgerDown
 from signoff.model.kinds import KINDS
 from signoff.model.state import LATE_EVENTS, OPEN, AuditEvent, State, Status
 from signoff.worker.sdk_metrics import sdk_metrics
+
+log = structlog.get_logger()
 
 _ENDINGS = [status.value for status in Status if status not in OPEN]
 _BUILT_IN_ENDINGS = (Status.PARTIAL, Status.ANSWERED, Status.NOTIFIED)
@@ -108,7 +111,8 @@ class _Gauges(Collector):
         try:
             with self._ledger.reading() as reader:
                 backlog, alive = reader.backlog(now), heartbeats.alive(reader, now)
-        except LedgerDown:
+        except LedgerDown as error:
+            log.warning("metrics.incomplete", cause=str(error))
             return  # no figure is better than a zero that looks like good news
         age = max((now - (backlog.oldest_pending or now)).total_seconds(), 0)
         yield GaugeMetricFamily("signoff_pending_proposals", "Proposals waiting for people.", backlog.pending)

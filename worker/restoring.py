@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import count, takewhile
@@ -26,7 +25,7 @@ _WITH_EFFECT = ("succeeded", "partial", "failed")  # a provider may have contrad
 
 
 async def is_behind(service: Service, temporal: TemporalClient) -> bool:
-    """A workflow completes only once the ledger has ended its proposal, so one that is ahead shows it."""
+    """Whether Temporal has a completed workflow whose proposal the ledger has not ended."""
     seen = await service.ledger.read(partial(heartbeats.last, queue=temporal.task_queue))
     since = (seen - _MARGIN if seen else datetime(2000, 1, 1, tzinfo=UTC)).isoformat()
     async for run in _runs(temporal, f" AND ExecutionStatus = 'Completed' AND CloseTime >= '{since}'"):
@@ -57,7 +56,9 @@ async def reconcile(service: Service, temporal: TemporalClient) -> Counter[str]:
         known.setdefault(proposal_id, Restored(may_have_run=True))  # Temporal has lost it too
 
     def led_to_an_effect(proposal_id: str) -> bool:
-        """Itself, or through a revision, step or alternative that the ledger has lost."""
+        """Whether it may have run, itself or through a revision, step or alternative that the ledger has
+        lost.
+        """
         if proposal_id not in known:
             return False
         later = (child_id(proposal_id, number) for number in count(children.get(proposal_id, 0)))
@@ -68,7 +69,9 @@ async def reconcile(service: Service, temporal: TemporalClient) -> Counter[str]:
     for proposal_id, found in known.items():
         message = Restored(led_to_an_effect(proposal_id), found.ended_as)
         counts[await service.ledger.write(partial(_take, service, proposal_id, message))] += 1
-    await service.ledger.write(lambda writer: writer.announce(AuditEvent("restored", data=dict(counts))))
+    await service.ledger.write(
+        lambda writer: writer.note_on_the_gate(AuditEvent("restored", data=dict(counts)))
+    )
     log.error(
         "ledger.restored", **counts, advice="settle what is unknown, check tokens and absences, then resume"
     )
@@ -93,7 +96,7 @@ def _runs(temporal: TemporalClient, which: str = "") -> AsyncIterator[WorkflowEx
 async def _what_it_did(temporal: TemporalClient, run: WorkflowExecution) -> Restored:
     client = temporal.client
     handle = client.get_workflow_handle(run.id, run_id=run.run_id, result_type=wire.Outcome)
-    with suppress(Exception):  # its history has just been deleted, or can't be decoded
+    try:
         if run.status is WorkflowExecutionStatus.COMPLETED:
             outcome: wire.Outcome = await handle.result()
             return Restored(outcome.status in _WITH_EFFECT, outcome.status)
@@ -106,4 +109,6 @@ async def _what_it_did(temporal: TemporalClient, run: WorkflowExecution) -> Rest
                 if job.work != "admit":
                     return Restored(may_have_run=True)
         return Restored(may_have_run=False)
-    return Restored(may_have_run=True)
+    except Exception as error:  # its history has just been deleted, or can't be decoded
+        log.warning("history.unreadable", proposal_id=run.id, cause=type(error).__name__)
+        return Restored(may_have_run=True)

@@ -162,7 +162,7 @@ class TemporalClient(WorkflowClient):
         return True
 
     async def retention(self) -> timedelta:
-        """Of the namespace. It shows, too, that Temporal answers and has that namespace."""
+        """The namespace's retention. An answer also shows that Temporal is up and has that namespace."""
         async with _in_time():
             found = await self.client.workflow_service.describe_namespace(
                 DescribeNamespaceRequest(namespace=self.client.namespace)

@@ -150,5 +150,6 @@ class TemporalServer:
         process.stdin.close()
         with suppress(subprocess.TimeoutExpired):
             process.wait(5)
-        with suppress(ProcessLookupError, PermissionError):  # in case the tether was killed before its server
+        # The server's watcher may have been killed before the server.
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)

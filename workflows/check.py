@@ -1,4 +1,4 @@
-"""A trial of a proposal, taken to a worker of the task queue that may call its `inspect` hook."""
+"""The workflow that takes a dry run to a worker which may call the action's `inspect` hook."""
 
 from datetime import timedelta
 

@@ -17,7 +17,7 @@ _MAX_MESSAGE_BYTES = 1024 * 1024
 _RETRY = RetryPolicy(initial_interval=timedelta(milliseconds=250), maximum_interval=timedelta(seconds=2))
 _LEDGER_STEP = timedelta(seconds=60)
 _HEARTBEAT = timedelta(seconds=5)  # with the longest retry interval, what a worker's death can cost
-_ERRAND_PATIENCE = timedelta(minutes=10)
+_HOOK_MESSAGE_PATIENCE = timedelta(minutes=10)
 _LONGEST_ROUND = timedelta(days=7)  # hooks have their own timeouts, and the heartbeat finds a dead worker
 
 
@@ -30,11 +30,11 @@ class ProposalWorkflow:
         self._id = workflow.info().workflow_id
         self._inbox: deque[bytes] = deque()
         self._accept(start)
-        self._standing: wire.Standing | None = None
+        self._latest: wire.Standing | None = None
         self._refused: wire.Receipt | None = None
         self._job: tuple[wire.Job, asyncio.Task[None]] | None = None
         self._timer: tuple[float, asyncio.Task[None]] | None = None
-        self._errands = 0
+        self._hook_messages = 0
         self._due = not self._inbox  # a start with no envelope only resumes what the ledger has
         self._news = False
 
@@ -47,7 +47,7 @@ class ProposalWorkflow:
 
     @workflow.query(name=wire.STATUS)
     def status(self) -> wire.Outcome | None:
-        return self._standing.outcome if self._standing else None
+        return self._latest.outcome if self._latest else None
 
     @workflow.run
     async def run(self, start: Sequence[RawValue]) -> wire.Outcome:
@@ -57,12 +57,12 @@ class ProposalWorkflow:
             self._news = False
             if self._inbox or self._due:
                 await self._receive()
-            elif self._errands == 0 and (self._standing is None or self._standing.outcome.final):
+            elif self._hook_messages == 0 and (self._latest is None or self._latest.outcome.final):
                 return self._result()
             else:
-                self._follow_standing()
+                self._follow_the_ledger()
                 await workflow.wait_condition(lambda: bool(self._inbox) or self._due or self._news)
-            self._shed_history()
+            self._continue_as_new_if_long()
 
     def _accept(self, values: Sequence[RawValue]) -> None:
         self._inbox += (v.payload.data for v in values if 0 < len(v.payload.data) <= _MAX_MESSAGE_BYTES)
@@ -71,16 +71,16 @@ class ProposalWorkflow:
         """Hand the ledger the next message, or just the time."""
         self._due = False
         message = self._inbox.popleft() if self._inbox else b""
-        is_start = self._standing is None
+        is_start = self._latest is None
         receipt = await self._at_the_ledger(wire.RECEIVE, message)
         if is_start and receipt.refusal:
             self._refused = receipt
         if receipt.is_errand and receipt.standing:
-            self._errands += 1
-            asyncio.create_task(self._run_errand(message, receipt.standing.task_queue))  # noqa: RUF006
+            self._hook_messages += 1
+            asyncio.create_task(self._receive_with_hooks(message, receipt.standing.task_queue))  # noqa: RUF006
 
     async def _at_the_ledger(self, activity: str, message: bytes) -> wire.Receipt:
-        before = self._standing
+        before = self._latest
         receipt: wire.Receipt = await workflow.execute_local_activity(
             activity,
             args=[self._id, message],
@@ -88,19 +88,19 @@ class ProposalWorkflow:
             start_to_close_timeout=_LEDGER_STEP,
             retry_policy=_RETRY,
         )
-        if self._standing is before:  # the ledger's latest word, even if a restore has set it back
-            self._standing = receipt.standing or (before if message else None)
+        if self._latest is before:  # the ledger's latest word, even if a restore has set it back
+            self._latest = receipt.standing or (before if message else None)
         elif receipt.standing:
             self._adopt(receipt.standing)
         return receipt
 
-    async def _run_errand(self, message: bytes, task_queue: str) -> None:
+    async def _receive_with_hooks(self, message: bytes, task_queue: str) -> None:
         try:
-            await self._remotely(wire.ERRAND, [self._id, message], task_queue, _ERRAND_PATIENCE)
+            await self._remotely(wire.ERRAND, [self._id, message], task_queue, _HOOK_MESSAGE_PATIENCE)
         except ActivityError:
             await self._at_the_ledger(wire.ABANDON, message)
         finally:
-            self._errands -= 1
+            self._hook_messages -= 1
             self._news = True
 
     async def _run_job(self, job: wire.Job) -> None:
@@ -111,7 +111,7 @@ class ProposalWorkflow:
     async def _remotely(
         self, activity: str, args: list[Any], task_queue: str, within: timedelta | None
     ) -> None:
-        standing = await workflow.execute_activity(
+        state = await workflow.execute_activity(
             activity,
             args=args,
             result_type=wire.Standing,
@@ -121,21 +121,21 @@ class ProposalWorkflow:
             heartbeat_timeout=_HEARTBEAT,
             retry_policy=_RETRY,
         )
-        self._adopt(standing)
+        self._adopt(state)
 
-    def _adopt(self, standing: wire.Standing) -> None:
-        if self._standing is None or standing.version >= self._standing.version:
-            self._standing = standing
+    def _adopt(self, state: wire.Standing) -> None:
+        if self._latest is None or state.version >= self._latest.version:
+            self._latest = state
         else:  # overtaken by another answer, most likely; ask again to be sure
             self._due = True
 
-    def _follow_standing(self) -> None:
-        job, wake_at = (self._standing.job, self._standing.wake_at) if self._standing else (None, None)
+    def _follow_the_ledger(self) -> None:
+        job, wake_at = (self._latest.job, self._latest.wake_at) if self._latest else (None, None)
         if self._job and (self._job[1].done() or self._job[0] != job):
             self._job[1].cancel()
             self._job = None
-        # A revision that was sent first gets its turn before the effect that it would replace.
-        if job and self._job is None and self._errands == 0:
+        # A revision that was sent first is counted before the effect that it would replace starts.
+        if job and self._job is None and self._hook_messages == 0:
             self._job = (job, asyncio.create_task(self._run_job(job)))
 
         fired_early = self._timer is not None and self._timer[1].done() and self._timer[0] == wake_at
@@ -152,17 +152,17 @@ class ProposalWorkflow:
             await workflow.sleep(seconds)
             self._due = True
 
-    def _shed_history(self) -> None:
+    def _continue_as_new_if_long(self) -> None:
         """A flood of signals or a long `unknown` would reach Temporal's limits on one run."""
-        if not workflow.info().is_continue_as_new_suggested() or self._errands:
+        if not workflow.info().is_continue_as_new_suggested() or self._hook_messages:
             return
         if len(self._inbox) <= 1000 and sum(map(len, self._inbox)) <= _MAX_MESSAGE_BYTES:
             workflow.continue_as_new(args=list(self._inbox))
 
     def _result(self) -> wire.Outcome:
         refused = self._refused
-        if self._standing and not (refused and refused.refusal == "key_reused"):
-            return self._standing.outcome
+        if self._latest and not (refused and refused.refusal == "key_reused"):
+            return self._latest.outcome
         if refused:
             raise ApplicationError(refused.detail or "", type=refused.refusal, non_retryable=True)
         raise ApplicationError("There is no such proposal.", type="not_found", non_retryable=True)

@@ -12,7 +12,7 @@ LOOK_AGAIN = "look_again"  # unsigned, since it says nothing: the workflow only 
 STATUS = "status"
 
 RECEIVE = "signoff.receive"
-ERRAND = "signoff.errand"
+ERRAND = "signoff.errand"  # counts a message that needs the action's hooks
 ABANDON = "signoff.abandon"
 ADVANCE = "signoff.advance"
 RESTART_LOST = "signoff.restart_lost"
@@ -56,7 +56,7 @@ class Standing:
 
 @dataclass(frozen=True)
 class Receipt:
-    """What came of a message. An errand is a valid message that needs the action's hooks."""
+    """What came of a message. `is_errand` says that it is valid, but needs the action's hooks."""
 
     standing: Standing | None
     is_errand: bool = False
@@ -72,4 +72,4 @@ class Delivery:
     event: int
     channel: str
     to: str
-    only_updates: bool = False  # the cards that they have
+    only_updates: bool = False  # true if it only updates the cards that the receiver already has

@@ -52,7 +52,7 @@ def at_once(ledger, *changes, cancelled=()):
 
 def says(name, then=lambda writer: writer.now):
     def change(writer):
-        writer.announce(AuditEvent(name))
+        writer.note_on_the_gate(AuditEvent(name))
         return then(writer)
 
     return change

@@ -88,7 +88,7 @@ def test_a_plan_that_was_never_told_of_the_success_does_not_run_the_step_again(
     with monkeypatch.context() as format_1:
         format_1.setattr("signoff.service.core.Service._correct_the_plan", lambda *_: None)
         report_success()
-    monkeypatch.setattr("signoff.ledger.reader.Reader.recovered_twin", lambda *_: None)
+    monkeypatch.setattr("signoff.ledger.reader.Reader.identical_late_success", lambda *_: None)
     if was_retried:
         with refused("stale"):
             local.gate("agent").claim(local.get(plan).steps[0].proposal_id)

@@ -22,7 +22,7 @@ from signoff.model.directory import Directory, Person, ServiceAccount
 from signoff.model.hooks import Ending, Inspection, Lookup, Reply
 from signoff.model.ruling import Escalation, Requirement, Ruling
 from signoff.model.state import OPEN, Request, Sender, State, Status
-from signoff.service.last_check import Present, verdict
+from signoff.service.last_check import Present, last_check
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 HOUR, DAY = timedelta(hours=1), timedelta(days=1)
@@ -148,7 +148,7 @@ class Gatekeeping(RuleBasedStateMachine):
     def recheck(self, version):
         pause = m.Obstacle("paused", "paused") if self.paused else None
         found = (self.policy, Inspection(version=version), frozenset(self.state.approvers))
-        return verdict(self.state, Present(self.now, directory(self.roles), *found, pause=pause))
+        return last_check(self.state, Present(self.now, directory(self.roles), *found, pause=pause))
 
     @precondition(lambda self: self.state.status == "received")
     @rule()

@@ -142,7 +142,7 @@ def _obstacle(reader: Reader, state: State) -> str | None:
     if flaw := flaw_in(reader, state.id):
         return f"erasing would hide a finding: {flaw}"
     for twin in scans.open_with_content(reader, state.content):
-        if reader.recovered_twin(reader.get(twin)):
+        if reader.identical_late_success(reader.get(twin)):
             return f"{twin} is open, and its last check needs {state.id} to see that it is a repeat"
     return None
 

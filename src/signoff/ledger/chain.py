@@ -21,7 +21,7 @@ from signoff.model.envelope import Envelope, SigningKey
 from signoff.model.state import AuditEvent
 from signoff.model.values import Json, JsonObject, canonical, fingerprint
 
-GATE = "gate"  # the chain of what concerns no one proposal
+GATE = "gate"  # the chain of events about the gate itself, such as pauses
 ERASED = "erased"  # the event that accounts for details that are missing before it
 _ARGUMENT = "args."
 
@@ -84,20 +84,20 @@ def commit(salted: Mapping[str, list[Json]]) -> dict[str, str]:
 
 
 def flattened(details: JsonObject) -> JsonObject:
-    """Under the names that they are committed to."""
+    """The details with each argument as an entry of its own, so that each gets its own salted hash."""
     others = {name: value for name, value in details.items() if name != "args"}
     return others | {_ARGUMENT + name: value for name, value in details.get("args", {}).items()}
 
 
 def seal(statement: JsonObject, key: SigningKey) -> dict[str, str]:
-    """Each kind of statement has a `format` of its own, so that none can pass for another."""
+    """Sign a statement. Each kind has a `format` of its own, so that one can't pass for another."""
     private = cast(Ed25519PrivateKey, load_pem_private_key(key.pem(), password=None))
     signature = base64.b64encode(private.sign(canonical(statement))).decode()
     return {"public_key": key.public.public_key, "signature": signature}
 
 
 def is_sealed(statement: JsonObject, by: Mapping[str, Json]) -> bool:
-    """By the key that `by` names. Whether to trust that key is the caller's question."""
+    """Whether the key that `by` names signed it. The caller decides whether to trust that key."""
     try:
         key = Ed25519PublicKey.from_public_bytes(base64.b64decode(by["public_key"], validate=True))
         key.verify(base64.b64decode(by["signature"], validate=True), canonical(statement))

@@ -78,7 +78,7 @@ def _make_durable(connection: sqlite3.Connection, _: object) -> None:
 
 
 def begin_writing(connection: sa.Connection) -> datetime:
-    """Take the one lock, then read the clock. With PostgreSQL it is the database's, which hosts share."""
+    """Take the ledger's lock, then read the clock. With PostgreSQL that is the database's clock."""
     if connection.dialect.name == "sqlite":
         connection.exec_driver_sql("BEGIN IMMEDIATE")
         return datetime.now(UTC)
@@ -90,7 +90,7 @@ def begin_writing(connection: sa.Connection) -> datetime:
 
 
 def execute_together(connection: sa.Connection, statements: Sequence[Statement]) -> None:
-    """In one round trip to PostgreSQL. None of them may need an answer."""
+    """Run statements that return nothing. With PostgreSQL they take one round trip."""
     with ExitStack() as stack:
         if connection.dialect.name == "postgresql" and len(statements) > 1:
             stack.enter_context(stack.enter_context(_driver_of(connection)).pipeline())

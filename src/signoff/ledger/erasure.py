@@ -22,7 +22,7 @@ _BUILT_IN_OPTIONS = (*MOVES, PROCEED)
 
 
 def is_kept(link: Link, name: str, value: Json) -> bool:
-    """Whom it was for decides who may read and grade it. The others hold nobody's words."""
+    """Whether a detail survives erasure. `on_behalf_of` decides who may read; the rest aren't free text."""
     is_built_in = name == "option" and value in _BUILT_IN_OPTIONS
     return link.type == ERASED or name in ("on_behalf_of", "confidence") or is_built_in
 
@@ -31,11 +31,12 @@ def erase(writer: Writer, old: State, key: SigningKey, why: JsonObject) -> None:
     new = _blanked(old).model_copy(update={"erased_at": writer.now, "version": old.version + 1})
     _erase_details(writer, old.id)
     _erase_messages(writer, old.id)
-    # Signed with the erasure, so that nothing more can be taken out under its cover.
+    # The eraser signs what is left, so that nobody can remove more and blame the erasure.
     left = new.request.model_dump(mode="json", exclude={"action", "reference", "doubt"})
     left |= new.model_dump(mode="json", include={"explanation", "inspection"})
-    if new.covered:  # they were cast on its plan, so no other event of its own tells of them any more
-        left["votes"] = [vote.as_told() for vote in new.votes]
+    # A step's votes were cast on its plan, so only this event records them from now on.
+    if new.covered:
+        left["votes"] = [vote.audited_fields() for vote in new.votes]
     own = t.proposals.c.id == old.id
     head = writer.connection.scalar(sa.select(t.proposals.c.head).where(own))
     data = why | {"seal": seal(erasure_statement(old.id, head, why, left), key)}
@@ -78,7 +79,7 @@ def _blanked(old: State) -> State:
 
 
 def _outline(state: State) -> JsonObject:
-    """The arguments that readers of each kind count on."""
+    """Empty arguments in the shape that the code for each kind of proposal expects."""
     args = state.request.args
     match state.kind:
         case "plan":

@@ -11,7 +11,7 @@ from signoff.ledger.writer import Writer
 _MOST_CHANGES = 16
 
 _Change = Callable[[Writer], Any]
-_Outcome = tuple[Any, list[str]]  # its answer, and the proposals that it to_wake
+_Outcome = tuple[Any, list[str]]  # the change's answer, and the proposals whose workflows must be woken
 _Waiting = tuple[_Change, Future[_Outcome]]
 
 
@@ -69,8 +69,10 @@ def _together(changes: list[_Change], next_writer: Callable[[], Writer]) -> list
         except Exception as error:
             if writer.connection.invalidated:  # the database is gone, for all alike
                 raise
-            raise _OneByOne from error  # one's refusal must not be the others'
+            # One change's error must not fail the others.
+            raise _OneByOne from error
         deadlines += writer.deadlines
-    if deadlines and min(deadlines) <= next_writer().now:  # it has passed while the later changes ran
+    # A deadline that an earlier change met has passed while the later ones ran.
+    if deadlines and min(deadlines) <= next_writer().now:
         raise _OneByOne
     return outcomes

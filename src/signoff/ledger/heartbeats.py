@@ -25,7 +25,7 @@ def beat(writer: Writer, worker: str, queues: Collection[str], *, running: bool 
 
 
 def alive(reader: Reader, now: datetime) -> Counter[str]:
-    """By task queue."""
+    """How many workers each task queue has."""
     return Counter(
         reader.connection.scalars(sa.select(_W.task_queue).where(_W.running, _W.seen_at > now - _MISSED))
     )

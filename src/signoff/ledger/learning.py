@@ -35,8 +35,8 @@ def thresholds(reader: Reader, state: State, configured: LevelThresholds) -> Lev
     return dict(json.loads(row.present)) if row else configured
 
 
-def take_in(writer: Writer, state: State) -> None:
-    """The feedback that a graded proposal has just been given, counted at the level that it had."""
+def learn_from(writer: Writer, state: State) -> None:
+    """Learn from the feedback that a graded proposal has just been given."""
     settings, level = state.ruling and state.ruling.grading, state.level
     if not (settings and level and state.feedback):
         return
@@ -93,7 +93,7 @@ def _in_order(stored: str) -> dict[str, float]:
 def _audited(
     writer: Writer, key: JsonObject, by: Sender, moves: list[JsonObject], move: JsonObject
 ) -> list[JsonObject]:
-    writer.announce(
+    writer.note_on_the_gate(
         AuditEvent("thresholds_moved", by, {"action": key["action"], "requester": key["requester"], **move})
     )
     return [*moves, {"at": writer.now.isoformat(), "by": by.actor, **move}][-_KEPT_MOVES:]

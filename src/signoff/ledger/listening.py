@@ -5,6 +5,9 @@ from collections.abc import Callable, Collection
 from typing import Any
 
 import sqlalchemy as sa
+import structlog
+
+log = structlog.get_logger()
 
 _CHANNEL = "signoff"
 _MOST_IDS = 200  # a payload holds 8,000 bytes; one with no ids stands for all
@@ -15,7 +18,8 @@ def commit_and_announce(connection: sa.Connection, sender: str, ids: Collection[
     if ids and connection.dialect.name == "postgresql":
         from psycopg.sql import quote
 
-        news = " ".join([sender, *(ids if len(ids) <= _MOST_IDS else ())])  # all of them our own words
+        # These are ids that Signoff made, never a user's text.
+        news = " ".join([sender, *(ids if len(ids) <= _MOST_IDS else ())])
         connection.exec_driver_sql(f"NOTIFY {_CHANNEL}, {quote(news)}; COMMIT")
 
 
@@ -41,7 +45,8 @@ class Listener:
                 pooled.detach()
                 with connection:
                     self._listen(connection)
-            except (psycopg.Error, sa.exc.DBAPIError):
+            except (psycopg.Error, sa.exc.DBAPIError) as error:
+                log.warning("ledger.not_listening", cause=type(error).__name__, advice="polling meanwhile")
                 self._stopping.wait(1)
 
     def _listen(self, connection: Any) -> None:

@@ -29,7 +29,7 @@ def drop_absence(writer: Writer, absence_id: str) -> bool:
 
 
 def interruptions(reader: Reader) -> dict[tuple[str, str], int]:
-    """By person and day."""
+    """How many cards each person got, by person and day."""
     return {(row.person, row.day): row.cards for row in reader.connection.execute(sa.select(t.interruptions))}
 
 

@@ -1,4 +1,4 @@
-"""Every question that is put to the ledger."""
+"""The reads of single proposals and of the gate's own state."""
 
 import json
 from collections.abc import Collection, Iterator
@@ -30,7 +30,7 @@ _MESSAGE = sa.select(_M.envelope, _M.refusal).where(
 _RESOURCE = sa.select(t.resources.c.holder, t.resources.c.turn).where(t.resources.c.id == _given("id"))
 _SAME_CONTENT = _P.content == _given("content")
 _TWIN = sa.select(_P.id).where(_SAME_CONTENT, _P.recovered_at >= _given("since")).limit(1)
-# Through a function, so that no planner takes the index of statuses, among which rejections may be many.
+# `lower` keeps the planner off the status index, which is slow where there are many rejections.
 _ENDING = sa.func.lower(_P.status, type_=sa.Text)
 _TURNED_DOWN = (
     sa.select(_P.state)
@@ -48,7 +48,7 @@ _parsed_lately = lru_cache(256)(State.model_validate_json)
 
 
 def parsed(stored: str) -> State:
-    """Each version of a proposal is read several times, within moments."""
+    """Parse a stored state, with a cache: each version is read several times within moments."""
     return _parsed_lately(stored) if len(stored) <= _LONGEST_KEPT_CHARS else State.model_validate_json(stored)
 
 
@@ -107,7 +107,7 @@ class Reader:
         return next((each for each in same_step if each.took_effect), None)
 
     def begin_snapshot(self) -> None:
-        """Answer all further questions from one moment. It must come before the first."""
+        """Make all later reads see one moment. Call it before the first read."""
         engines.begin_snapshot(self.connection)
 
     def open_ids(self) -> list[str]:
@@ -145,7 +145,7 @@ class Reader:
         return self._number(sa.select(sa.func.max(t.events.c.seq)))
 
     def feed(self, *, readable_by: Collection[str] | None, after: int, size: int) -> tuple[list[Link], int]:
-        """Proposals' events in commit order, and how far that has looked. Nothing can commit behind it."""
+        """Proposals' events in commit order, and the last number looked at. No lower one can come later."""
         last, e = self.last_seq(), t.events.c
         query = LINKS.join(t.proposals, t.proposals.c.id == e.chain).where(e.seq > after, e.seq <= last)
         if readable_by is not None:
@@ -165,8 +165,8 @@ class Reader:
         return None
 
     def origin(self, state: State) -> Envelope | None:
-        verdict = self.message_record(state.supersedes or state.id, state.origin)
-        return verdict.envelope if verdict else None
+        record = self.message_record(state.supersedes or state.id, state.origin)
+        return record.envelope if record else None
 
     def unverified_count(self, proposal_id: str) -> int:
         m = t.messages.c
@@ -175,7 +175,7 @@ class Reader:
         )
 
     def used(self, state: State, charge: LimitUsage, since: datetime, other_rules: Collection[str]) -> float:
-        """What others have used: if the proposal holds a share already, only those that came before it."""
+        """How much of a limit others have used. If this proposal has a share, only earlier ones count."""
         c = t.charges.c
         query = sa.select(sa.func.sum(c.amount)).where(
             c.limit_id == charge.limit,
@@ -199,7 +199,7 @@ class Reader:
         rows = self.connection.execute(_RESOURCE, {"id": state.resource}).all()
         return Resource(*rows[0]) if rows else Resource(None, 0)
 
-    def recovered_twin(self, state: State) -> str | None:
+    def identical_late_success(self, state: State) -> str | None:
         """An identical proposal whose unclear attempt proved a success only after this one was sent."""
         twin: str | None = self.connection.scalar(
             _TWIN, {"content": state.content, "since": state.received_at}

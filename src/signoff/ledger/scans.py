@@ -21,7 +21,7 @@ _LAST_EVENT = sa.select(_E.type).where(_E.chain == _P.id).order_by(_E.seq.desc()
 
 
 def paged(reader: Reader, query: sa.Select[Any], *key: sa.Column[Any]) -> Iterator[StoredRow]:
-    """The rows in the order of a unique key, of which only a page is held."""
+    """The rows in the order of a unique key. Only one page of them is in memory at a time."""
     rest = query = query.order_by(*key).limit(_PAGE)
     while True:
         rows = reader.connection.execute(rest).mappings().all()
@@ -45,7 +45,7 @@ def event_rows(
     chain: str | None,
     size: int,
 ) -> list[StoredRow]:
-    """The first `size` among those numbers that fit."""
+    """The first `size` events that have one of those numbers and pass the filters."""
     query = LINKS.where(_E.seq >= numbers.start, _E.seq < numbers.stop).order_by(_E.seq).limit(size)
     query = query.where(_E.at >= _as_stored(since)) if since else query
     query = query.where(_E.at < _as_stored(until)) if until else query
@@ -78,7 +78,7 @@ def states(reader: Reader, ids: Collection[str]) -> dict[str, State]:
 
 
 def states_in_order(reader: Reader, after: int, up_to: int, size: int) -> dict[int, State]:
-    """By the number of each one's first event."""
+    """The next `size` proposals, keyed by the number of each one's first event."""
     query = sa.select(_P.seq, _P.state).where(_P.seq > after, _P.seq <= up_to).order_by(_P.seq).limit(size)
     return {row.seq: State.model_validate_json(row.state) for row in reader.connection.execute(query)}
 
@@ -89,12 +89,12 @@ def ended_and_not_erased(reader: Reader, received_by: datetime) -> Iterator[str]
 
 
 def not_erased(reader: Reader, ids: Collection[str]) -> set[str]:
-    """Also those that have had an event since their erasure."""
+    """Those of the ids that were never erased, or that have had an event since."""
     return set(reader.connection.scalars(sa.select(_P.id).where(_P.id.in_(ids), _LAST_EVENT != ERASED)))
 
 
 def exists(reader: Reader, proposal_id: str) -> bool:
-    """It doesn't read the state, which may be damaged."""
+    """Whether there is such a row. It doesn't parse the state, which may be damaged."""
     query = sa.select(_P.id).filter_by(id=proposal_id)
     return proposal_id.isprintable() and reader.connection.scalar(query) is not None
 

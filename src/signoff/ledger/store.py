@@ -1,4 +1,4 @@
-"""The ledger's front: transactions, on threads of their own, and waiting for a change."""
+"""The way into the ledger: reads and transactions on their own threads, and waiting for a change."""
 
 import asyncio
 import secrets
@@ -47,7 +47,7 @@ class Ledger:
         self._listener: listening.Listener | None = None
 
     def listen(self, *, alone: bool = False) -> None:
-        """`alone` if the doors and the workers are all in this process, so that polling seldom finds news."""
+        """Hear of other processes' commits. `alone` says that there are hardly any, so it may poll less."""
         self._first_poll = _LONGEST_POLL_SECONDS if alone else _FIRST_POLL_SECONDS
         if self._engine.dialect.name == "postgresql":
             self._listener = listening.Listener(self._engine, self._name, self._wake)
@@ -69,7 +69,7 @@ class Ledger:
                 )
 
     def now(self) -> datetime:
-        """For a look ahead. What counts is a writer's `now`."""
+        """This process's clock, for previews. Decisions go by a writer's `now`."""
         return self._clock() if self._clock else datetime.now(UTC)
 
     def close(self) -> None:
@@ -131,14 +131,16 @@ class Ledger:
         return await asyncio.get_running_loop().run_in_executor(self._reading, run)
 
     async def read_by_key(self, question: Callable[[Reader], T]) -> T:
-        """For a few rows by their keys. SQLite has those sooner than another thread could be woken."""
+        """Read a few rows by their keys. On SQLite that is quicker than waking a thread, so it uses none."""
         if self._engine.dialect.name != "sqlite":
             return await self.read(question)
         with self.reading() as reader:
             return question(reader)
 
     async def write(self, change: Callable[[Writer], T]) -> T:
-        """`change` may be run twice, of which only the last run is kept. It must touch nothing else."""
+        """Commit a change. It may be run twice, with only the last run kept, so it must touch only its
+        writer.
+        """
         answer: T
         answer, to_wake = await asyncio.wrap_future(self._writing.submit(change))
         if to_wake and self._wake_workflow:  # should this not happen, the sweep makes up for it

@@ -205,7 +205,7 @@ workers = sa.Table(
     sa.Column("running", sa.Boolean, nullable=False),
 )
 
-# See `throttle.py`.
+# See `rate_limits.py`.
 requesters = sa.Table(
     "requesters",
     metadata,

@@ -1,4 +1,4 @@
-"""What lists find a proposal by. Its tags follow from its state alone."""
+"""The tags by which lists find proposals. A proposal's tags follow from its state alone."""
 
 from collections.abc import Collection, Iterable
 
@@ -31,10 +31,10 @@ def tags_of(state: State) -> set[str]:
 
 
 def _was_decided(state: State) -> bool:
-    """By people. A proposal that one of them changed is found through its successor."""
-    has_a_verdict = state.status is Status.REJECTED or (state.claim is not None and bool(state.votes))
+    """Whether people decided it. If an approver revised it, the revision is tagged instead."""
+    was_voted_on = state.status is Status.REJECTED or (state.claim is not None and bool(state.votes))
     was_changed = state.supersedes is not None and state.origin.actor != state.requester
-    return state.kind == "action" and (has_a_verdict or was_changed or bool(state.children))
+    return state.kind == "action" and (was_voted_on or was_changed or bool(state.children))
 
 
 def decided(action: str) -> str:
@@ -50,7 +50,7 @@ def at_level(level: str) -> str:
 
 
 def readable_by(name: str, directory: Directory) -> set[str] | None:
-    """None for someone who reads everything. It mirrors `may_read`."""
+    """The tags of the proposals that someone may read, or None for all. It mirrors `may_read`."""
     covers = directory.delegators(name)
     roles = (role for holder in (name, *covers) for role in directory.roles_of(holder))
     return (
@@ -61,7 +61,7 @@ def readable_by(name: str, directory: Directory) -> set[str] | None:
 
 
 def awaiting(name: str, directory: Directory, *, review: bool = False) -> sa.ColumnElement[bool]:
-    """What a person may decide or review, as themselves or for someone whom they cover."""
+    """The proposals that a person may decide or review, as themselves or as a delegate."""
 
     def as_one(principal: str) -> sa.ColumnElement[bool]:
         roles = directory.roles_of(principal)

@@ -40,7 +40,9 @@ def create(writer: Writer, name: str, lasts: timedelta | None = None) -> str:
     token = Token(hash_of(secret), name, writer.now, writer.now + lasts if lasts else None)
     writer.connection.execute(t.tokens.insert(), vars(token))
     ends = token.expires_at and token.expires_at.isoformat()
-    writer.announce(AuditEvent("token_created", data={"name": name, "token": token.id, "expires_at": ends}))
+    writer.note_on_the_gate(
+        AuditEvent("token_created", data={"name": name, "token": token.id, "expires_at": ends})
+    )
     return secret
 
 
@@ -56,4 +58,4 @@ def listed(reader: Reader) -> list[Token]:
 
 def revoke(writer: Writer, token: Token) -> None:
     writer.connection.execute(t.tokens.delete().where(_T.hash == token.hash))
-    writer.announce(AuditEvent("token_revoked", data={"name": token.name, "token": token.id}))
+    writer.note_on_the_gate(AuditEvent("token_revoked", data={"name": token.name, "token": token.id}))

@@ -30,10 +30,6 @@ class Audit:
     findings: list[str] = field(default_factory=list)
 
 
-class _Broken(Exception):
-    pass
-
-
 def verify(reader: Reader, erasers: Collection[str] | None = None) -> Audit:
     """`erasers` are the public keys that may have signed an erasure; None accepts any."""
     reader.begin_snapshot()
@@ -85,12 +81,12 @@ def _check(
                 pass
         else:
             own = list(links)
-            told = _as_told(own)
-            state = _checked_state(row, told)
-            _check_vote_times(reader, state, told)
+            replayed = _replayed(own)
+            state = _checked_state(row, replayed)
+            _check_vote_times(reader, state, replayed)
             check_claims(own, state)
             audit.erased += state.erased_at is not None
-    except (_Broken, Disagreement) as finding:
+    except Disagreement as finding:
         audit.findings.append(f"{chain}: {finding}")
     except UNREADABLE as error:
         audit.findings.append(f"{chain}: a stored value can't be read ({type(error).__name__})")
@@ -103,9 +99,9 @@ def _intact_links(
     for row in paged(reader, LINKS.where(t.events.c.chain == chain), t.events.c.seq):
         link = Link.from_row(row)
         if link.hash(previous) != row["hash"]:
-            raise _Broken(f"event {link.seq} was edited, or the one before it was removed or moved")
+            raise Disagreement(f"event {link.seq} was edited, or the one before it was removed or moved")
         if not commit(link.salted).items() <= link.commitments.items():
-            raise _Broken(f"the details of event {link.seq} were edited")
+            raise Disagreement(f"the details of event {link.seq} were edited")
         if len(link.salted) < len(link.commitments):
             gap = gap or f"the details of event {link.seq} were removed"
         if chain != GATE and "signature" in link.data and not _has_its_message(reader, link):
@@ -116,59 +112,60 @@ def _intact_links(
         yield link
         previous = row["hash"]
     if previous != head:
-        raise _Broken("its last events were removed or replaced")
+        raise Disagreement("its last events were removed or replaced")
     if gap:
-        raise _Broken(f"{gap}, and no erasure accounts for that")
+        raise Disagreement(f"{gap}, and no erasure accounts for that")
 
 
 def _has_its_message(reader: Reader, link: Link) -> bool:
     """False if the signature holds, but the body is gone."""
-    verdict = reader.message_record(link.chain, Sender(actor=link.actor, message_id=link.message_id))
-    envelope = verdict.envelope if verdict else None
+    record = reader.message_record(link.chain, Sender(actor=link.actor, message_id=link.message_id))
+    envelope = record.envelope if record else None
     if envelope and envelope.signature == link.data["signature"]:
         signed = signed_statement(envelope, link.data)
         if signed:
             return bool(signed["body"] == fingerprint(envelope.body))
-    raise _Broken(f"the signed message behind event {link.seq} was edited or removed")
+    raise Disagreement(f"the signed message behind event {link.seq} was edited or removed")
 
 
 def _check_erasure(link: Link, previous: str | None, erasers: Collection[str] | None) -> None:
     by = link.data.get("seal", {})
     if not is_sealed(erasure_statement(link.chain, previous, link.data, link.details), by):
-        raise _Broken(f"the erasure in event {link.seq} has no valid signature")
+        raise Disagreement(f"the erasure in event {link.seq} has no valid signature")
     if erasers is not None and by["public_key"] not in erasers:
-        raise _Broken(
+        raise Disagreement(
             f"the erasure in event {link.seq} was signed by {by['public_key']}, which is not trusted"
         )
 
 
-def _checked_state(row: StoredRow, told: dict[str, Json]) -> State:
+def _checked_state(row: StoredRow, replayed: dict[str, Json]) -> State:
     state = State.model_validate_json(row["state"])
     if any(
-        row[name] != value for name, value in {**columns(state), "id": state.id, "seq": told["seq"]}.items()
+        row[name] != value
+        for name, value in {**columns(state), "id": state.id, "seq": replayed["seq"]}.items()
     ):
-        raise _Broken("its row disagrees with its stored state")
+        raise Disagreement("its row disagrees with its stored state")
     for name, value in _as_stored(state).items():
-        if canonical(value) != canonical(told.get(name)):
-            raise _Broken(f"its stored {name} disagrees with its events")
+        if canonical(value) != canonical(replayed.get(name)):
+            raise Disagreement(f"its stored {name} disagrees with its events")
     if state.ruling and state.ruling != Ruling.model_validate(
-        {**state.ruling.model_dump(), **told["terms"], "charge": told.get("charge")}
+        {**state.ruling.model_dump(), **replayed["terms"], "charge": replayed.get("charge")}
     ):
-        raise _Broken("its stored ruling disagrees with its events")
+        raise Disagreement("its stored ruling disagrees with its events")
     if state.erased_at is None and state.digest not in (None, state.compute_digest()):
-        raise _Broken("its content no longer matches its digest")
+        raise Disagreement("its content no longer matches its digest")
     return state
 
 
-def _check_vote_times(reader: Reader, state: State, told: dict[str, Json]) -> None:
+def _check_vote_times(reader: Reader, state: State, replayed: dict[str, Json]) -> None:
     if state.covered and state.plan_id:
-        told = _as_told(reader.links(state.plan_id))
-    if any((vote.sender.actor, vote.at.isoformat()) not in told["voted_at"] for vote in state.votes):
-        raise _Broken("the stored time of a vote disagrees with its events")
+        replayed = _replayed(reader.links(state.plan_id))
+    if any((vote.sender.actor, vote.at.isoformat()) not in replayed["voted_at"] for vote in state.votes):
+        raise Disagreement("the stored time of a vote disagrees with its events")
 
 
-def _as_told(links: Iterable[Link]) -> dict[str, Json]:
-    told: dict[str, Json] = {
+def _replayed(links: Iterable[Link]) -> dict[str, Json]:
+    replayed: dict[str, Json] = {
         "args": {},
         "editors": [],
         "adjusters": [],
@@ -180,29 +177,33 @@ def _as_told(links: Iterable[Link]) -> dict[str, Json]:
     }
     for link in links:
         at = datetime.fromisoformat(link.at).isoformat()
-        if "seq" not in told:
-            told |= {"seq": link.seq, "received_at": at, "origin": [link.actor, link.door, link.message_id]}
+        if "seq" not in replayed:
+            replayed |= {
+                "seq": link.seq,
+                "received_at": at,
+                "origin": [link.actor, link.door, link.message_id],
+            }
         if "status" in link.data and link.data["status"] not in OPEN:
-            told["ended_at"] = at
-        told["late_success"] |= link.type == "late_success"
+            replayed["ended_at"] = at
+        replayed["late_success"] |= link.type == "late_success"
         if link.type == "voted":
-            told["voted_at"].append((link.actor, at))
+            replayed["voted_at"].append((link.actor, at))
             vote = [link.actor, link.door, link.data["decision"], link.details.get("comment")]
-            told["votes"].append([*vote, link.data.get("acting_for"), link.details.get("option")])
+            replayed["votes"].append([*vote, link.data.get("acting_for"), link.details.get("option")])
         elif link.type == "retracted":
-            told["votes"] = [vote for vote in told["votes"] if vote[0] not in link.data["voters"]]
+            replayed["votes"] = [vote for vote in replayed["votes"] if vote[0] not in link.data["voters"]]
         elif link.type == "feedback":
-            told["feedback"] = [link.actor, link.data["right"], link.details.get("comment")]
+            replayed["feedback"] = [link.actor, link.data["right"], link.details.get("comment")]
         elif link.type == "late_failure":
-            told["explanation"] = link.details.get("explanation")
+            replayed["explanation"] = link.details.get("explanation")
         elif link.type == "not_sent":
-            told["status"] = link.data["status"]
+            replayed["status"] = link.data["status"]
         elif link.type == ERASED:
-            told |= link.details | {"erased_at": at}
+            replayed |= link.details | {"erased_at": at}
         elif link.type not in ("refused", "unclear", "late_reply", *DELIVERY_EVENTS):
-            told["result"] = None if link.type == "late_success" else told.get("result")
-            told |= link.data | link.details
-    return told
+            replayed["result"] = None if link.type == "late_success" else replayed.get("result")
+            replayed |= link.data | link.details
+    return replayed
 
 
 def _as_stored(state: State) -> dict[str, Json]:
@@ -219,7 +220,7 @@ def _as_stored(state: State) -> dict[str, Json]:
         "erased_at": state.erased_at and state.erased_at.isoformat(),
         "feedback": state.feedback
         and [state.feedback.sender.actor, state.feedback.right, state.feedback.comment],
-        "votes": [vote.as_told() for vote in state.votes],
+        "votes": [vote.audited_fields() for vote in state.votes],
     }
     if ruling:
         stored |= {"rule": ruling.rule, "rule_source": ruling.source, "policy_version": ruling.policy_version}

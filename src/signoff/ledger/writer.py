@@ -74,11 +74,13 @@ class Writer(Reader):
     now: datetime
     written: list[tuple[State | None, AuditEvent]] = field(default_factory=list)
     answered: set[str] = field(default_factory=set)  # proposals with news for whoever waits on them
-    to_wake: list[str] = field(default_factory=list)  # made or changed by another proposal's workflow
-    deadlines: list[datetime] = field(default_factory=list)  # that its changes were judged to have met
+    # Proposals whose workflows must be started or woken after the commit.
+    to_wake: list[str] = field(default_factory=list)
+    # The deadlines that its changes were found to meet.
+    deadlines: list[datetime] = field(default_factory=list)
 
     def save(self, old: State | None, step: Transition, signed: Signed | None = None) -> None:
-        """Store a step with its events, its message's verdict and all that follows from them."""
+        """Store a transition with its events, the record of its message, and the proposals that it made."""
         new = step.state
         changes = (
             [self._message(new.id, signed.envelope.sender, signed.envelope, step.refusal)] if signed else []
@@ -99,9 +101,9 @@ class Writer(Reader):
             changes += [(_TAG, {"tag": tag, "seq": first}) for tag in tags_of(new)]
         else:
             changes.append((_UPDATE, {"proposal": new.id, **values}))
-            changes += [*_following(old, new), *_claim_rows(step)]
+            changes += [*_dependent_rows(old, new), *_claim_rows(step)]
         execute_together(self.connection, changes)
-        self._settle_charges(old, new)
+        self._update_limit_usage(old, new)
         if step.successor:
             self.save(None, step.successor)
         for child in step.children:
@@ -113,9 +115,9 @@ class Writer(Reader):
         self.save(state, step, signed)
         return step
 
-    def save_ignored(self, state: State, stand_in: Sender, refusal: SignoffError) -> None:
-        execute_together(self.connection, [self._message(state.id, stand_in, None, refusal)])
-        self.note(state, refused(stand_in, "message", refusal))
+    def save_ignored(self, state: State, sender: Sender, refusal: SignoffError) -> None:
+        execute_together(self.connection, [self._message(state.id, sender, None, refusal)])
+        self.note(state, refused(sender, "message", refusal))
 
     def note(self, state: State, event: AuditEvent) -> None:
         """Add to a proposal's audit trail without changing the proposal."""
@@ -137,14 +139,14 @@ class Writer(Reader):
         if not any((pause.action, pause.requester) == (action, requester) for pause in self.pauses()):
             row = {"action": action or "", "requester": requester or "", "reason": reason}
             self.connection.execute(t.pauses.insert(), {**row, "operator": by.actor, "at": self.now})
-            self.announce(
+            self.note_on_the_gate(
                 AuditEvent("paused", by, {"action": action, "requester": requester}, {"reason": reason})
             )
 
     def resume(self, action: str | None, requester: str | None, by: Sender) -> None:
         which = (t.pauses.c.action == (action or ""), t.pauses.c.requester == (requester or ""))
         if self.connection.execute(t.pauses.delete().where(*which)).rowcount:
-            self.announce(AuditEvent("resumed", by, {"action": action, "requester": requester}))
+            self.note_on_the_gate(AuditEvent("resumed", by, {"action": action, "requester": requester}))
 
     def is_first(self, sender: Sender) -> bool:
         """Count a request about the gate itself. It is false for a repeat of one that has an id."""
@@ -162,7 +164,9 @@ class Writer(Reader):
     def keep_policy(self, version: str, rules: list[JsonObject]) -> None:
         """Rulings name a policy by its version; its text is kept once."""
         if self.set_once(f"policy {version}", self.now.isoformat()):
-            self.announce(AuditEvent("policy_loaded", data={"policy_version": version, "rules": rules}))
+            self.note_on_the_gate(
+                AuditEvent("policy_loaded", data={"policy_version": version, "rules": rules})
+            )
 
     def set(self, name: str, value: str) -> None:
         self.unset(name)
@@ -176,7 +180,7 @@ class Writer(Reader):
             self.connection.execute(t.settings.insert(), {"name": name, "value": value})
         return is_new
 
-    def announce(self, event: AuditEvent) -> None:
+    def note_on_the_gate(self, event: AuditEvent) -> None:
         changes: list[Statement] = []
         _, head = self._append(None, [event], changes)
         execute_together(self.connection, changes)
@@ -210,7 +214,7 @@ class Writer(Reader):
         self.answered.add(proposal_id)
         return _MESSAGE, key | row
 
-    def _settle_charges(self, old: State | None, new: State) -> None:
+    def _update_limit_usage(self, old: State | None, new: State) -> None:
         if new.ruling is None or new.ruling.effect != "allow":
             return
         if old is None or old.ruling is None:
@@ -221,8 +225,8 @@ class Writer(Reader):
             self.connection.execute(mine.values(live=new.may_have_effect))
 
 
-def _following(old: State, new: State) -> Iterator[Statement]:
-    """Its tags, and the hold on its resource."""
+def _dependent_rows(old: State, new: State) -> Iterator[Statement]:
+    """The changes to a proposal's tags, and to the hold on its resource."""
     had, has = tags_of(old), tags_of(new)
     yield from ((_LATER_TAG, {"tag": tag, "proposal": new.id}) for tag in has - had)
     yield from ((_UNTAG, {"tag": tag, "proposal": new.id}) for tag in had - has)

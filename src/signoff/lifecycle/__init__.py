@@ -22,11 +22,12 @@ from signoff.model.state import State
 
 
 def step(state: State, message: m.Message, directory: Directory, now: datetime) -> Transition:
-    """The clock is served first, so a message that comes late finds the proposal expired."""
+    """The time is applied first, so a message that comes late finds the proposal expired."""
     draft = Draft(state, directory, now)
-    if isinstance(message, m.Restored):  # before the clock, which would say that nothing ran
+    # This comes first, because expiry would wrongly say that nothing ran.
+    if isinstance(message, m.Restored):
         claims.restored(draft, message)
-    clock.catch_up(draft)
+    clock.apply_time(draft)
     try:
         _apply(draft, message)
     except SignoffError as refusal:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from signoff.lifecycle import clock, oversight, routing
 from signoff.lifecycle.draft import BY_SYSTEM, Draft, Transition
 from signoff.lifecycle.messages import Admit
-from signoff.lifecycle.preconditions import beyond_the_plan
+from signoff.lifecycle.preconditions import why_not_covered
 from signoff.model.directory import Directory
 from signoff.model.kinds import CALLS_UNDER, KINDS
 from signoff.model.ruling import Ruling
@@ -74,39 +74,41 @@ def admit(draft: Draft, message: Admit, progress: tuple[Progress, ...] = ()) -> 
         return None
     plan, link = message.plan, draft.state.parent
     if plan is None or link is None:
-        return _rule(draft, message, progress)
-    # With its plan's demands, so that the last check holds it to them, and the plan's approvers can read it.
+        return _apply_ruling(draft, message, progress)
+    # A step takes its plan's requirements. The last check then applies them, and the plan's approvers can
+    # read the step.
     as_step = replace(message, ruling=message.ruling.model_copy(update={"demands": plan.demands}))
     if message.ruling.effect == "deny":
-        return _rule(draft, as_step, plan.progress)
-    gap = beyond_the_plan(plan, link.index, message.inspection, draft.now)
+        return _apply_ruling(draft, as_step, plan.progress)
+    gap = why_not_covered(plan, link.index, message.inspection, draft.now)
     if gap is None and link.after in (None, Status.FAILED):
         return _cover(draft, as_step, plan)
     if gap and link.after is None:
-        seen, proof = _take(draft, as_step, plan.progress)
+        seen, proof = _keep_ruling(draft, as_step, plan.progress)
         return draft.move(
             "stale", f"Stale, and nothing ran: {gap.why}", details=seen, cause=gap.cause, **proof
         )
-    # A person chose to retry what the plan's approval doesn't reach, so it stands on its own.
-    return _rule(draft, never_allowed(plan, message) if plan.editors else message, ())
+    # A person chose to retry a step that the plan's approval doesn't cover, so policy judges it alone.
+    return _apply_ruling(draft, requiring_approval(plan, message) if plan.editors else message, ())
 
 
-def never_allowed(old: State, admit: Admit) -> Admit:
-    """An approver could otherwise run what they wrote themselves. The rule that asked before asks again."""
+def requiring_approval(old: State, admit: Admit) -> Admit:
+    """An approver's revision always asks people, or the approver could run what they wrote themselves."""
     if admit.ruling.effect != "allow" or old.ruling is None:
         return admit
     changes = {"message": "an approver's revision always needs another person's approval", "level": None}
-    if old.ruling.effect == "allow":  # it was asked about for doubt alone, and its limit still applies
+    # People were asked only because the requester was unsure, so the rule's limit still applies.
+    if old.ruling.effect == "allow":
         kept = {"demands": old.ruling.demands, "adjustable": old.ruling.adjustable}
         return replace(admit, ruling=admit.ruling.model_copy(update=changes | kept))
     return replace(admit, ruling=old.ruling.model_copy(update=changes))
 
 
-def _rule(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> None:
+def _apply_ruling(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> None:
     ruling = oversight.within_budget(draft, message.ruling)
     if ruling.effect != "deny":
         draft.set(expires_at=calendars.deadline(ruling, draft.state.received_at))
-    seen, proof = _take(draft, replace(message, ruling=ruling), progress)
+    seen, proof = _keep_ruling(draft, replace(message, ruling=ruling), progress)
     state = draft.state
     if (grounds := grounds_for_denial(state, ruling, draft.directory)) is not None:
         draft.move("denied", f"Denied{grounds}", details=seen, **proof)
@@ -121,21 +123,23 @@ def _rule(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> None:
         draft.move("allowed", f"Allowed by {ruling.rule}; it has not run yet", details=seen, **proof)
         oversight.alert(draft)
     else:
-        called = routing.call(draft)
+        called = routing.ask_people(draft)
         draft.move("asked", routing.waiting_for(draft.state), details=seen, **called, **proof)
-    clock.catch_up(draft)
+    clock.apply_time(draft)
 
 
 def _cover(draft: Draft, message: Admit, plan: State) -> None:
     draft.set(covered=True, expires_at=plan.expires_at, votes=plan.votes)
-    seen, proof = _take(draft, message, plan.progress)
-    seen["votes"] = [vote.as_told() for vote in plan.votes]
+    seen, proof = _keep_ruling(draft, message, plan.progress)
+    seen["votes"] = [vote.audited_fields() for vote in plan.votes]
     explanation = f"It has not run yet, but is cleared as a step of the plan {plan.id}"
     draft.move("covered", explanation, details=seen, plan_digest=plan.digest, **proof)
     oversight.alert(draft)
 
 
-def _take(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> tuple[JsonObject, JsonObject]:
+def _keep_ruling(
+    draft: Draft, message: Admit, progress: tuple[Progress, ...]
+) -> tuple[JsonObject, JsonObject]:
     """Keep the inspection and the ruling. Returns the details and the data of the event that proves them."""
     ruling = message.ruling
     progress = progress or tuple(
@@ -152,7 +156,7 @@ def _take(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> tuple
         "expires_at": draft.state.expires_at.isoformat(),
     }
     seen: JsonObject = {"inspection": message.inspection and message.inspection.model_dump(mode="json")}
-    # Made of arguments, so kept out of the chain.
+    # A limit's amount and group come from the arguments, so they must be erasable too.
     return seen | {"charge": ruling.charge and ruling.charge.model_dump()}, proof
 
 

@@ -62,10 +62,10 @@ def _claim(
 def restored(draft: Draft, message: m.Restored) -> None:
     state = draft.state
     if state.status is Status.EXECUTING:  # its provider may have forgotten the key by now, so no retry either
-        clock.give_up(draft, "the ledger was restored from a backup")
+        clock.mark_unknown(draft, "the ledger was restored from a backup")
     elif state.status in UNCLAIMED and state.kind in ("action", "plan") and message.may_have_run:
         draft.set(claim=Claim(at=draft.now, report_by=draft.now, restored=True))
-        clock.give_up(
+        clock.mark_unknown(
             draft, "the ledger was restored from a backup, and it may have run since that was taken"
         )
     elif state.status in UNCLAIMED and state.kind in ("action", "plan") and message.ended_as:

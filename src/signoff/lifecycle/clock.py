@@ -1,4 +1,4 @@
-"""What time alone does to a proposal, and when it next will."""
+"""What the passing of time does to a proposal, and when it next has something to do."""
 
 from datetime import datetime, timedelta
 
@@ -10,14 +10,14 @@ from signoff.model.state import UNCLAIMED, State, Status
 ALERT_EVERY = timedelta(minutes=15)
 
 
-def catch_up(draft: Draft) -> None:
+def apply_time(draft: Draft) -> None:
     state = draft.state
     if state.status in UNCLAIMED and draft.now >= state.expires_at:
         draft.move("expired", _why_expired(state))
     elif state.status is Status.PENDING:
-        routing.follow(draft)
+        routing.reroute(draft)
     elif state.status is Status.EXECUTING and state.claim and draft.now >= state.claim.report_by:
-        give_up(draft, "no outcome was reported in time")
+        mark_unknown(draft, "no outcome was reported in time")
 
 
 def wake_at(state: State, now: datetime) -> datetime | None:
@@ -42,7 +42,7 @@ def _why_expired(state: State) -> str:
     return f"Expired after {after} and nothing ran: {why}"
 
 
-def give_up(draft: Draft, why: str) -> None:
+def mark_unknown(draft: Draft, why: str) -> None:
     if draft.state.claim:
         draft.set(claim=draft.state.claim.model_copy(update={"unclear": True}))
     advice = "so don't send it again until a lookup or an operator settles it"

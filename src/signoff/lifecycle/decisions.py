@@ -15,13 +15,14 @@ def decide(draft: Draft, message: Decide) -> None:
     state, actor = draft.state, message.sender.actor
     check_separation(state, draft.directory, actor, "decide")
     check_kind(state, "approved or rejected", "action", "plan")
-    if state.covered:  # the votes that it holds were cast on its plan
+    # A plan's step has the plan's votes, and takes none of its own.
+    if state.covered:
         raise draft.too_late()
     if any((vote.sender.actor, vote.decision) == (actor, message.decision) for vote in state.votes):
         check_digest(state, message.digest)
         draft.repeat = True
         return
-    check_turn(draft, actor, "decide")
+    check_eligible(draft, actor, "decide")
     check_digest(state, message.digest)
     if message.decision == "approve":
         approve(draft, message, message.comment)
@@ -36,11 +37,11 @@ def approve(draft: Draft, message: Voting, comment: str | None, option: str | No
         raise SignoffError(
             "already_decided", f"This approval was sent before {by.actor}'s was taken back; approve it again."
         )
-    for ask in approvers.needed_later(draft.state, {by.actor, _capacity(draft, by.actor)}, draft.directory):
+    for ask in approvers.needed_later(draft.state, {by.actor, _voting_as(draft, by.actor)}, draft.directory):
         needed = f"a later stage can't be met without them ({ask}), and a person counts once"
         raise SignoffError("not_eligible", f"Someone other than {by.actor} must approve first: {needed}.")
     cast(draft, by, "approve", comment, option)
-    routing.follow(draft, by)
+    routing.reroute(draft, by)
 
 
 def _predates_a_retraction(state: State, message: Voting) -> bool:
@@ -48,7 +49,7 @@ def _predates_a_retraction(state: State, message: Voting) -> bool:
     return seen is not None and seen < state.retracted.count(message.sender.actor)
 
 
-def check_turn(draft: Draft, actor: str, verb: str) -> None:
+def check_eligible(draft: Draft, actor: str, verb: str) -> None:
     state = draft.state
     if state.asks and not approvers.capacities(state, actor, draft.directory):
         what = "proposal" if state.kind == "action" else state.kind
@@ -61,8 +62,8 @@ def check_turn(draft: Draft, actor: str, verb: str) -> None:
         raise draft.too_late()
 
 
-def _capacity(draft: Draft, actor: str) -> str:
-    """A person has one vote. It is their own, unless it is of more use for someone whom they cover."""
+def _voting_as(draft: Draft, actor: str) -> str:
+    """Whose authority a vote uses: the voter's own, unless a delegator's would meet more requirements."""
     state, directory = draft.state, draft.directory
     have = approvers.counted(state, directory)
     return max(
@@ -78,8 +79,8 @@ def cast(
     comment: str | None,
     option: str | None = None,
 ) -> str:
-    """Returns the voter, as an explanation names them."""
-    state, principal = draft.state, _capacity(draft, by.actor)
+    """Record a vote, and return the voter as an explanation names them."""
+    state, principal = draft.state, _voting_as(draft, by.actor)
     acting_for = None if principal == by.actor else principal
     vote = CountedVote(
         sender=by, decision=decision, at=draft.now, comment=comment, option=option, acting_for=acting_for
@@ -91,7 +92,7 @@ def cast(
 
 
 def retract(draft: Draft, message: Retract) -> None:
-    """One's own approval, or one that a delegate gave in one's name."""
+    """A person takes back their own approval, or one that a delegate gave in their name."""
     state, actor = draft.state, message.sender.actor
     own = [
         vote
@@ -103,7 +104,7 @@ def retract(draft: Draft, message: Retract) -> None:
     if _predates_a_retraction(state, message):
         draft.repeat = True
         return
-    # Whoever has retracted before is told yes, so it must also void an approval that is still on its way.
+    # A second retraction is acknowledged too, so it must also void an approval that is still on its way.
     if not own and actor not in state.retracted:
         raise SignoffError("no_vote", f"{actor} has no approval on this proposal to take back.")
     names = {actor, *(name for vote in own for name in (vote.sender.actor, vote.principal))}
@@ -121,7 +122,7 @@ def retract(draft: Draft, message: Retract) -> None:
     ):
         draft.move("reopened", f"Nothing has run: {actor} took an approval back", message.sender)
     if draft.state.status is Status.PENDING:
-        routing.follow(draft)
+        routing.reroute(draft)
 
 
 def withdraw(draft: Draft, message: Withdraw) -> None:

@@ -1,4 +1,4 @@
-"""The working copy of one step. `move` is the only way to change a status, and it goes through the table."""
+"""The working copy of one transition. Only `move` changes a status, and it looks in the table."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -21,7 +21,7 @@ class Transition:
     events: tuple[AuditEvent, ...] = ()
     refusal: SignoffError | None = None
     repeat: bool = False  # the sender had already said this
-    attempt: Attempt | None = None  # the one attempt that this step lets its caller make
+    attempt: Attempt | None = None  # the one call of the provider that the caller may now make
     successor: "Transition | None" = None
     children: "tuple[Transition, ...]" = ()
 
@@ -63,7 +63,7 @@ class Draft:
         self.note(event, by, details, status=status.value, **data)
 
     def hold(self, obstacle: Obstacle) -> None:
-        """Say why an unclaimed proposal isn't moving; once, however often it is tried."""
+        """Say why an unclaimed proposal is waiting. The same reason twice adds no second event."""
         why = obstacle.why
         if self.state.status in (Status.RECEIVED, Status.APPROVED) and self.state.held != why:
             self.set(

@@ -40,7 +40,7 @@ def attempted(draft: Draft, message: m.Attempted) -> None:
         draft.set(claim=None)
         draft.move("not_sent", f"Nothing has run yet: {obstacle.why}", details=said, **about)
         draft.set(held=obstacle.why, hold_code=obstacle.code)
-        clock.catch_up(draft)
+        clock.apply_time(draft)
     elif reply.ending is Ending.STALE:
         draft.set(result=reply.result)
         explanation = f"Stale, and nothing ran: its target changed at the last moment ({reply.cause})"
@@ -98,7 +98,7 @@ def reconcile(draft: Draft, message: m.Reconcile) -> None:
         _fail(draft, why, found.result, BY_SYSTEM, via="lookup")
     elif draft.state.status is Status.EXECUTING:
         if why_not := _why_no_retry(draft, claimed, message):
-            clock.give_up(draft, f"the attempt had no clear answer, and {why_not}")
+            clock.mark_unknown(draft, f"the attempt had no clear answer, and {why_not}")
         else:
             draft.attempt = Attempt(claimed.number, claimed.attempts + 1)
             _update_claim(draft, attempts=draft.attempt.number, unclear=True)
@@ -132,7 +132,7 @@ def report(draft: Draft, message: m.Report) -> None:
     else:
         draft.note("unclear", message.sender, {"result": message.result}, attempt=1)
         why = TEST_FAILED if message.by_test else f"{state.requester} could not tell"
-        clock.give_up(draft, why + saying(_briefly(state.masking.hide(message.result))))
+        clock.mark_unknown(draft, why + saying(_briefly(state.masking.hide(message.result))))
 
 
 def _briefly(result: Json) -> str:
@@ -163,7 +163,9 @@ def settle(draft: Draft, message: m.Settle) -> None:
 def _succeed(draft: Draft, result: Json, by: Sender, **about: Json) -> None:
     if draft.state.status in UNCLAIMED:  # it must not run again, whatever was believed about its last claim
         draft.set(claim=Claim(at=draft.now, report_by=draft.now))
-        clock.give_up(draft, "the provider reports a success, although nothing was thought to have been sent")
+        clock.mark_unknown(
+            draft, "the provider reports a success, although nothing was thought to have been sent"
+        )
     state = draft.state
     if state.status in CLAIMED:
         draft.set(result=result)

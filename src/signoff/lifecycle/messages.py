@@ -48,7 +48,7 @@ class Tick:
 class Admit:
     inspection: Inspection | None
     ruling: Ruling
-    plan: State | None = None  # that it is a step of
+    plan: State | None = None  # if the proposal is a plan's step
     run_by: Literal["signoff", "requester"] = "signoff"
 
 
@@ -143,9 +143,10 @@ class Sent:
 
 @dataclass(frozen=True)
 class Voting(Sent):
-    """Gives a vote or takes one back. A copy that comes after a retraction is known by `retractions`."""
+    """Gives a vote or takes one back."""
 
-    retractions: int | None = field(default=None, kw_only=True)  # of its sender, as its door saw them
+    # How many retractions of its sender the door had seen. A lower number marks a delayed copy.
+    retractions: int | None = field(default=None, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -192,7 +193,8 @@ class Revise(Sent):
     comment: str | None = None
     generated: tuple[tuple[str | int, ...], ...] = ()
     masking: Masking = field(default_factory=Masking)
-    admit: Admit | None = None  # on the new arguments; without it, the message is only vetted
+    # The ruling on the new arguments. Without it, the lifecycle only says whether it would refuse.
+    admit: Admit | None = None
 
 
 @dataclass(frozen=True)
@@ -203,7 +205,8 @@ class RequestPermit(Sent):
     permit: str
     valid_until: datetime
     report_within: timedelta | None  # None where Signoff runs the action
-    last_check: LastCheck | None = None  # without it, the message is only vetted
+    # Without it, the lifecycle only says whether it would refuse.
+    last_check: LastCheck | None = None
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ from signoff.policy.readers import graders
 
 
 def within_budget(draft: Draft, ruling: Ruling) -> Ruling:
-    """Only a rule that says `allow`, and chooses to, lets doubt alone go unasked."""
+    """Skip asking where people would be asked only for doubt, all are past their budget, and the rule says
+    `run`.
+    """
     grading = ruling.grading
     if not (
         grading and grading.over_budget == "run" and ruling.effect == "allow" and ruling.level in DOUBTFUL
@@ -41,7 +43,7 @@ def alert(draft: Draft) -> None:
 
 
 def sample(draft: Draft, message: m.Sample) -> None:
-    """The draw comes after the effect, so there is nothing for a requester to learn beforehand."""
+    """Choose a proposal for review. That is done after the effect, so a requester can't know beforehand."""
     state, ruling = draft.state, draft.state.ruling
     if state.status is not Status.SUCCEEDED or state.votes or state.review_by or ruling is None:
         return
@@ -88,7 +90,7 @@ def is_gradable(state: State) -> bool:
 
 
 def summarise(draft: Draft, message: m.Summarise) -> None:
-    """One of the proposals carries the message for them all."""
+    """Mark a proposal as summarised. Only one of a summary's proposals has the event that sends it."""
     state = draft.state
     if state.status is Status.PENDING and message.person in set(state.deferred) - set(state.summarised):
         draft.set(summarised=(*state.summarised, message.person))

@@ -80,7 +80,9 @@ def _begin(draft: Draft, index: int) -> None:
 
 
 def _ask(draft: Draft, index: int, ended: State) -> None:
-    """Whoever could decide the plan is asked, backups that were called included; else the operators."""
+    """Ask those who could decide the plan, with the backups that were called. If there are none, ask the
+    operators.
+    """
     plan = draft.state
     anyone = (
         ask.demand.model_copy(update={"quorum": 1, "stage": 0, "group": ask.index}) for ask in plan.asks
@@ -142,7 +144,7 @@ def _end(draft: Draft, why: str | None) -> None:
         status, explanation = "partial", f"{_effects(plan).capitalize()}: {why}"
     else:
         status, explanation = "failed", f"Failed, and {_effects(plan)}: {why}"
-    draft.move(status, explanation + _doubled(plan), **_standing(plan))
+    draft.move(status, explanation + _doubled(plan), **_step_data(plan))
 
 
 def _done(plan: State) -> list[str]:
@@ -170,10 +172,10 @@ def _mark(draft: Draft, index: int, **changes: Any) -> None:
 
 def _tell(draft: Draft, event: str, index: int, explanation: str) -> None:
     draft.set(explanation=explanation)
-    draft.note(event, details={"explanation": explanation}, step=index + 1, **_standing(draft.state))
+    draft.note(event, details={"explanation": explanation}, step=index + 1, **_step_data(draft.state))
 
 
-def _standing(plan: State) -> JsonObject:
+def _step_data(plan: State) -> JsonObject:
     return plan.model_dump(mode="json", include={"steps", "children"})
 
 

@@ -8,8 +8,8 @@ from signoff.model.state import State
 from signoff.model.values import canonical
 
 
-def beyond_the_plan(plan: State, index: int, fresh: Inspection | None, now: datetime) -> Objection | None:
-    """Why a plan's approval doesn't reach one of its steps, as that is now."""
+def why_not_covered(plan: State, index: int, fresh: Inspection | None, now: datetime) -> Objection | None:
+    """Why a plan's approval no longer covers one of its steps."""
     if now >= plan.expires_at:
         return Objection("deadline", "its plan's deadline has passed")
     shown = (
@@ -23,7 +23,8 @@ def beyond_the_plan(plan: State, index: int, fresh: Inspection | None, now: date
     }
     if seen.resource is None or seen.resource not in changed:
         return what_changed(seen, fresh)
-    # The plan itself has moved the version, so what is left to hold the step to is what it would change.
+    # An earlier step has changed the target's version, so we compare only the change that this step would
+    # make.
     compared = ("resource", "diff") if seen.diff else ("resource", "diff", "summary", "records")
     if _part(seen, *compared) != _part(fresh, *compared):
         return Objection("precondition", "it would no longer make the change that was shown with its plan")

@@ -1,7 +1,7 @@
 """A person's answer: to a question, or to a proposal whose requester is too unsure of it."""
 
 from signoff.lifecycle import admission
-from signoff.lifecycle.decisions import approve, cast, check_digest, check_separation, check_turn
+from signoff.lifecycle.decisions import approve, cast, check_digest, check_eligible, check_separation
 from signoff.lifecycle.draft import Draft, check_kind, saying
 from signoff.lifecycle.messages import Answer
 from signoff.model.errors import invalid, suggest
@@ -36,7 +36,7 @@ def answer(draft: Draft, message: Answer) -> None:
     ):
         draft.repeat = True
         return
-    check_turn(draft, actor, "answer")
+    check_eligible(draft, actor, "answer")
     check_digest(state, message.digest)
     index = _position(state, message)
     if state.kind == "action" and message.option == PROCEED:
@@ -69,7 +69,7 @@ def _end(draft: Draft, message: Answer, words: str, turns_down: bool) -> None:
 
 
 def _position(state: State, message: Answer) -> int | None:
-    """Of the chosen option, if it is one of its own."""
+    """The index of the chosen option, or None for a built-in answer or free text."""
     ids = [option["id"] for option in options(state)]
     is_about_a_step = state.plan_id and state.kind == "question"
     if message.option is None and (message.text is None or is_about_a_step):

@@ -22,7 +22,7 @@ def revise(draft: Draft, message: Revise) -> None:
     _vet(draft, message)
     if message.admit is None:
         return
-    admit = message.admit if actor == old.requester else admission.never_allowed(old, message.admit)
+    admit = message.admit if actor == old.requester else admission.requiring_approval(old, message.admit)
     made = successor(old, message, draft.now)
     # Both the rule that asked and the one that asks now must let an approver make this change.
     if actor != old.requester and all(_adjusts(old, message.args, one) for one in (old.ruling, admit.ruling)):

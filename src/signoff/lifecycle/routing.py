@@ -1,4 +1,4 @@
-"""Keep a pending proposal before the right people: stages, reminders, backups, cover and budgets."""
+"""Decide whom a pending proposal asks: stages, reminders, backups, delegates and daily budgets."""
 
 from datetime import datetime
 
@@ -8,25 +8,26 @@ from signoff.model.values import JsonObject
 from signoff.policy import approvers, escalation
 
 
-def follow(draft: Draft, by: Sender = BY_SYSTEM) -> None:
-    """After anything that may have changed who is needed: a vote, the time, the directory."""
+def reroute(draft: Draft, by: Sender = BY_SYSTEM) -> None:
+    """Call this after anything that may have changed who is needed: a vote, the time, the directory."""
     _remind(draft)
     opened = _open_stages(draft)
     if opened:
-        draft.note("stage_opened", stage=max(ask.demand.stage for ask in opened) + 1, **call(draft))
+        draft.note("stage_opened", stage=max(ask.demand.stage for ask in opened) + 1, **ask_people(draft))
     for index in range(len(draft.state.demands)):
         _escalate(draft, index)
-    if any((called := call(draft)).values()):
+    if any((called := ask_people(draft)).values()):
         draft.note("reassigned", **called)
     state, counted = draft.state, approvers.counted(draft.state, draft.directory)
     if state.kind != "question" and not approvers.unmet(state, state.asks, counted, draft.directory):
         explanation = f"It has not run yet, but is {cleared_by(state)}"
         draft.move("approved", explanation, by, by_all=sorted(state.approvers))
-    if draft.events:  # or there is no new version to keep it in
-        show_standing(draft)
+    # Without an event, the state is not stored.
+    if draft.events:
+        update_progress(draft)
 
 
-def call(draft: Draft) -> JsonObject:
+def ask_people(draft: Draft) -> JsonObject:
     """Ask those who are awaited and haven't been asked. Whoever is past their budget gets no message."""
     state = draft.state
     new = approvers.awaited(state, draft.directory) - set(state.told)
@@ -79,16 +80,16 @@ def _remind(draft: Draft) -> None:
 
 
 def _escalate(draft: Draft, index: int) -> None:
-    """A demand that is met still gains its backups, in case an approver loses the role, but tells nobody."""
+    """Call the backups that are due. A met requirement gains them too, in case an approver loses the role."""
     while cause := escalation.cause_of_next(
         draft.state, ask := draft.state.asks[index], draft.directory, draft.now
     ):
         role = ask.demand.escalate[ask.progress.escalations].to
         advance(draft, ask, escalations=ask.progress.escalations + 1)
-        draft.note("escalated", role=role, cause=cause, **call(draft))
+        draft.note("escalated", role=role, cause=cause, **ask_people(draft))
 
 
-def show_standing(draft: Draft) -> None:
+def update_progress(draft: Draft) -> None:
     state = draft.state
     seated = approvers.seating(state, state.asks, approvers.counted(state, draft.directory), draft.directory)
     for ask in state.asks:

@@ -1,1 +1,1 @@
-"""The words that every other part shares. Pure: no I/O and no clock."""
+"""The types that every other part shares. They do no I/O and read no clock."""

@@ -106,8 +106,8 @@ class Directory:
     people: Mapping[str, Person] = field(default_factory=dict)
     services: Mapping[str, ServiceAccount] = field(default_factory=dict)
     api_keys: tuple[Key, ...] = ()
-    # These two come from the ledger, and hold for one moment.
-    away: Mapping[str, str | None] = field(default_factory=dict)  # each with their delegate
+    # These two come from the ledger, and are true only at the moment when they were read.
+    away: Mapping[str, str | None] = field(default_factory=dict)  # each absent person's delegate, if any
     over_budget: frozenset[str] = frozenset()
 
     def __contains__(self, name: object) -> bool:
@@ -134,7 +134,7 @@ class Directory:
 
     @cached_property
     def keys(self) -> Mapping[str, tuple[Key, str | None]]:
-        """Each key by id, with its owner. The API's keys have none: they sign for whomever it let in."""
+        """Each key by id, with its owner. An API key has no owner, and signs for anyone who has signed in."""
         members: dict[str, Person | ServiceAccount] = {**self.people, **self.services}
         return {
             **{key.id: (key, None) for key in self.api_keys},

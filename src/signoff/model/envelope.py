@@ -117,8 +117,8 @@ class Envelope(Frozen):
         return key
 
 
-def stand_in(raw: bytes) -> Sender:
-    """What an ignored message is filed under. Its own id stays unused: a forger must not spend it."""
+def unverified_sender(raw: bytes) -> Sender:
+    """The sender under which an unverified message is filed, so that a forger can't use up a real id."""
     return Sender(door=TEMPORAL_DOOR, message_id=hashlib.sha256(raw).hexdigest())
 
 

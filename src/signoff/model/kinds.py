@@ -13,7 +13,7 @@ KINDS: Mapping[str, Kind] = {QUESTION: "question", PLAN: "plan", NOTICE: "notice
 CALLS_UNDER = {PLAN: "steps", QUESTION: "options"}  # the argument that lists calls of other actions
 
 MOVES = ("retry", "skip", "cancel")  # every question can be answered with these
-PROCEED = "proceed"  # and a proposal whose requester was unsure, also with this
+PROCEED = "proceed"  # the answer that lets an unsure requester's proposal go ahead
 MAX_STEPS = 20
 MAX_OPTIONS = 10
 

@@ -26,7 +26,7 @@ class Masking(Frozen):
     nested: dict[str, tuple[str, ...]] = Field(default_factory=dict)  # their sensitive names, by action
 
     def covering(self, names: Collection[str], salt: str, *spellings: JsonObject) -> "Masking":
-        """Also hide these arguments. What was hidden stays so, since a revision inherits text."""
+        """Also hide these arguments. Earlier secrets stay hidden, since a revision inherits text."""
         if not (every := sorted({*self.names, *names})):
             return self
         found = {text for args in spellings for name in every for text in _texts(args.get(name))}
@@ -53,7 +53,7 @@ class Masking(Frozen):
         return Masking(names=self.nested.get(action, ()), salt=self.salt, texts=self.texts)
 
     def args(self, real: JsonObject) -> JsonObject:
-        """Other arguments stay whole, so that no choice of secret can hide them from the approver."""
+        """Only sensitive arguments change, so a requester can't hide another one by its choice of secret."""
         shown = {name: self._mask(value) if name in self.names else value for name, value in real.items()}
         return self._with_calls(shown, lambda action, args: self.of_call(action).args(args))
 
@@ -96,7 +96,7 @@ class Masking(Frozen):
         return SignoffError(error.code, self.hide(error.detail), self.hide(error.errors))
 
     def _blank(self, text: str) -> str:
-        """Different secrets read differently, or a claim could agree with a record that contradicts it."""
+        """Each secret has its own tag, so that two different values never look alike on a card."""
         return f"{BLANK}{fingerprint([self.salt, text])[-5:]}]"
 
     def _mask(self, value: Json) -> str:
@@ -108,4 +108,4 @@ def _texts(value: Json) -> Iterator[str]:
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts(item)
     elif len(text := str(value)) >= _SHORTEST_HIDDEN and text not in BLANK:
-        yield from (text, repr(text)[1:-1])  # exceptions quote it the second way
+        yield from (text, repr(text)[1:-1])  # an exception's text has the value with escapes

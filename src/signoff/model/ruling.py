@@ -41,9 +41,10 @@ class Requirement(Frozen):
     quorum: int = 1
     remind_after: timedelta | None = None
     escalate: tuple[Escalation, ...] = ()
-    calendar: Calendar | None = None  # for those timers
+    calendar: Calendar | None = None  # the working hours in which the reminder and the escalations count
     stage: int = 0  # it opens once the earlier stages of its group are met
-    group: int = 0  # a person counts once in each. A rule has one, and a plan those of all its steps
+    # A person counts once in each group. A rule has one group, and a plan has one for each step.
+    group: int = 0
 
     def roles(self, escalations: int) -> tuple[str, ...]:
         backups = (step.to for step in self.escalate[:escalations])
@@ -74,7 +75,7 @@ class Sampling(Frozen):
 
 
 class Ruling(Frozen):
-    """People are asked if it has `demands`, which an `allow` has too where its level calls for them."""
+    """People are asked if it has `demands`. An `allow` has them too if the requester is too unsure."""
 
     effect: Effect
     policy_version: str
@@ -91,7 +92,7 @@ class Ruling(Frozen):
     sampling: Sampling | None = None
     grading: Grading | None = None
     level: Level | None = None
-    thresholds: LevelThresholds | None = None  # as learned, which gave that level
+    thresholds: LevelThresholds | None = None  # the learned thresholds that gave that level
     step_levels: tuple[Level | None, ...] = ()  # of a plan
     over_budget: bool = False  # its level asked for a person, but all were past their budget
 
@@ -101,6 +102,6 @@ class Ruling(Frozen):
         return self.code or (format_1.denial_code(self.rule, self.message or "") if is_denial else None)
 
     def terms(self) -> JsonObject:
-        """All that holds nobody's words."""
+        """The fields that hold no user's text, and so may stand in the hash chain."""
         left_out = {"policy_version", "rule", "source", "message", "charge"}
         return self.model_dump(mode="json", exclude=left_out | (set() if self.code else {"code", "quotes"}))

@@ -62,7 +62,8 @@ def successor_id(predecessor: str) -> str:
 
 
 def child_id(parent: str, number: int) -> str:
-    return _short_id(["child", parent, str(number), ""])  # four parts, so that no key can give the same
+    # With four parts it can't equal a `proposal_id`, which has three.
+    return _short_id(["child", parent, str(number), ""])
 
 
 def _short_id(parts: list[str]) -> str:
@@ -104,8 +105,8 @@ class CountedVote(Frozen):
         """Whose authority it uses."""
         return self.acting_for or self.sender.actor
 
-    def as_told(self) -> list[str | None]:
-        """What the audit trail must agree with."""
+    def audited_fields(self) -> list[str | None]:
+        """The fields that `audit verify` compares with the vote's event."""
         return [
             self.sender.actor,
             self.sender.door,
@@ -150,18 +151,18 @@ class Claim(Frozen):
 
 
 class Progress(Frozen):
-    """How far one demand has come."""
+    """How far one requirement has come."""
 
     opened_at: datetime | None = None
     escalations: int = 0
     reminded: bool = False
-    spent: tuple[str, ...] = ()  # who had voted before it opened
-    seated: tuple[str, ...] = ()  # whose meet it, as last worked out; only for showing
+    spent: tuple[str, ...] = ()  # those who voted before it opened, and so can't count toward it
+    seated: tuple[str, ...] = ()  # the approvers counted toward it, for display only
 
 
 @dataclass(frozen=True)
 class RequirementState:
-    """A demand as it stands."""
+    """A requirement with its progress. Variables call it an `ask`."""
 
     index: int
     demand: Requirement
@@ -203,7 +204,8 @@ class State(Frozen):
     explanation: str = "Received; policy has not judged it yet."
     requester: str
     request: Request
-    generated: tuple[tuple[str | int, ...], ...] = ()  # paths of arguments that were made up for this request
+    # The paths of arguments whose defaults are made anew for each request, such as a UUID.
+    generated: tuple[tuple[str | int, ...], ...] = ()
     masking: Masking = Masking()
     run_by: Literal["signoff", "requester"] = "signoff"  # as it was on admission; a claim asks the config
     origin: Sender  # the message that proposed it, or that revised its predecessor
@@ -214,20 +216,21 @@ class State(Frozen):
 
     revision: int = 0
     editors: tuple[str, ...] = ()
-    adjusters: tuple[str, ...] = ()  # changed only what the rule lets them, so they may still approve
+    # Approvers who changed only what the rule lets them. They may still approve.
+    adjusters: tuple[str, ...] = ()
     supersedes: str | None = None
     superseded_by: str | None = None
 
     parent: Parent | None = None
     children: tuple[str, ...] = ()
     steps: tuple[StepRun, ...] = ()
-    doubled_steps: tuple[int, ...] = ()  # those of which more than one try took effect
-    covered: bool = False  # by its plan's approval, whose votes and demands it then has
+    doubled_steps: tuple[int, ...] = ()  # the steps that took effect more than once
+    covered: bool = False  # true of a plan's step that runs on the plan's votes
 
     inspection: Inspection | None = None
     digest: str | None = None
     ruling: Ruling | None = None
-    progress: tuple[Progress, ...] = ()  # one for each of the ruling's demands
+    progress: tuple[Progress, ...] = ()  # one for each of the ruling's requirements
     told: tuple[str, ...] = ()  # who has been asked
     deferred: tuple[str, ...] = ()  # those of them who were past their budget, and got no message
     summarised: tuple[str, ...] = ()  # those of them who have since had it in a summary
@@ -237,13 +240,14 @@ class State(Frozen):
     held: str | None = None  # why it is on hold, as a sentence
     hold_code: HoldCode | None = None  # read it through `held_for`
     claim: Claim | None = None
-    last_claim: int = 0  # its number
+    last_claim: int = 0  # the number of the latest claim
     result: Json = None
     late_success: bool = False
     late_success_at: datetime | None = None
     review_by: str | None = None  # the role that is asked, afterwards, whether it was right
     feedback: GivenFeedback | None = None
-    erased_at: datetime | None = None  # what was said before then is gone, and the digest is of what was
+    # Its texts were removed at this time, so its digest can't be computed any more.
+    erased_at: datetime | None = None
 
     @property
     def final(self) -> bool:
@@ -273,12 +277,12 @@ class State(Frozen):
 
     @property
     def roles(self) -> tuple[str, ...]:
-        """All that have been called on."""
+        """The roles that may decide so far, including backups that have been called."""
         return tuple(dict.fromkeys(role for ask in self.open_asks for role in ask.roles))
 
     @property
     def named(self) -> frozenset[str]:
-        """The people who have been called on by name."""
+        """The people who are asked by name."""
         return frozenset(name for ask in self.open_asks for name in ask.demand.people)
 
     @property
@@ -304,7 +308,8 @@ class State(Frozen):
     @property
     def content(self) -> str:
         """Equal for proposals that ask for the same effect, whatever reference or time each was given."""
-        if self.erased_at:  # what is left of its arguments must match nobody else's
+        # An erased proposal has no arguments left, and must not look like any other.
+        if self.erased_at:
             return fingerprint(["erased", self.id, ""])
         args = deepcopy(self.request.args) if self.generated else self.request.args
         for *parents, name in self.generated:

@@ -93,7 +93,7 @@ def coerce_json(value: Json, depth: int = 0) -> Json:
 
 
 def jsonable(value: object) -> Json:
-    """What a user's function has returned."""
+    """The JSON form of what a user's function has returned."""
     try:
         return to_jsonable_python(value, fallback=repr, bytes_mode="base64")
     except Exception as error:  # an effect that is known to have happened must not become unclear over this

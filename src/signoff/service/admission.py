@@ -17,7 +17,7 @@ async def admit(service: Service, state: State) -> State:
 
     def rule(writer: Writer) -> State:
         current = writer.get(state.id)
-        current = service.doubt_if_lost(writer, current)
+        current = service.mark_unknown_if_lost(writer, current)
         step = service.apply(writer, current, ruling_on(service, writer, current, inspection))
         if step.state.ruling and not current.ruling:
             compare_with_the_shadow(service, writer, current, inspection)

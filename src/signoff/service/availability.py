@@ -1,10 +1,11 @@
-"""The directory at one moment: with who is away, who covers for them, and who is past their budget."""
+"""The directory at one moment, with who is away, their delegates, and who is past their budget."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
+
+import structlog
 
 from signoff.config.live import LiveConfig
 from signoff.ledger import people
@@ -16,13 +17,15 @@ from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
 from signoff.model.views import Absence
 
+log = structlog.get_logger()
+
 
 def day_of(person: Person, now: datetime) -> str:
     return now.astimezone(ZoneInfo(person.time_zone)).date().isoformat()
 
 
 class Availability:
-    """Doors go by the absences as they were last read. Whatever changes a proposal reads them first."""
+    """Doors use the absences as they were last read. A transaction reads them anew."""
 
     def __init__(self, live: LiveConfig) -> None:
         self._live = live
@@ -63,10 +66,12 @@ class Availability:
                 people.count_interruption(writer, name, day_of(person, writer.now))
 
     def _verified(self, stored: str) -> Absence | None:
-        with suppress(SignoffError, ValueError):
+        try:
             envelope = Envelope.model_validate_json(stored)
             envelope.verify(self._live.directory, self._live.settings.deployment, GATE, recorded=True)
             absence = Absence.model_validate(envelope.content | {"by": envelope.actor})
-            if envelope.kind == "absence" and (absence.delegate is None or absence.person == absence.by):
-                return absence
-        return None
+        except (SignoffError, ValueError) as error:
+            log.warning("absence.ignored", cause=getattr(error, "detail", "it can't be read"))
+            return None
+        names_own_delegate = absence.delegate is None or absence.person == absence.by
+        return absence if envelope.kind == "absence" and names_own_delegate else None

@@ -19,7 +19,7 @@ from signoff.ledger.writer import Signed
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import refused
 from signoff.model import bodies, views
-from signoff.model.envelope import CHECK, Envelope, MessageKind, stand_in
+from signoff.model.envelope import CHECK, Envelope, MessageKind, unverified_sender
 from signoff.model.errors import SignoffError, check_key, invalid
 from signoff.model.state import Sender, State, Status, proposal_id
 from signoff.model.values import Json, fingerprint
@@ -72,7 +72,7 @@ async def propose(door: Door, actor: str, key: str | None, body: Json, trace: Js
 
 
 async def dry_run(door: Door, actor: str, body: Json) -> views.Check:
-    """A worker does it, since only workers may have the hooks' credentials."""
+    """Ask a worker what would become of a proposal. Only workers have the hooks' credentials."""
     live = door.service.live
     bodies.ProposalBody.read(body)
     envelope = door.seal("check", actor, CHECK, None, body)
@@ -99,7 +99,7 @@ async def send(
         raise SignoffError(refusal.code, f"{actor} may not {kind} this proposal.") from None
     if envelope is None:
         return Acknowledgement(state, repeat=True)
-    own, ignored = envelope.sender, stand_in(envelope.raw())
+    own, ignored = envelope.sender, unverified_sender(envelope.raw())
 
     def its_fate(reader: Reader) -> tuple[MessageRecord | None, State]:
         record = reader.message_record(proposal_id, own) or reader.message_record(proposal_id, ignored)
@@ -162,7 +162,8 @@ async def _seal_if_acceptable(
         await door.service.refresh()  # another replica may just have made or unmade a delegate
     content = _BODIES[kind].read(body).model_dump()
     digest = content.pop("digest", None)
-    if kind == "answer" and digest is None:  # a question never changes, so its id is as good
+    # A question never changes, so an answer needn't name its digest.
+    if kind == "answer" and digest is None:
         digest = state.digest
     message_id = None
     if kind in VOTING:  # only these can be undone, so only their copies could count again
@@ -175,7 +176,8 @@ async def _seal_if_acceptable(
         door.service.ledger.now(),
     )
     reading = partial(message_in, door.service, state, envelope, now)
-    message = await asyncio.to_thread(reading) if kind == "revise" else reading()  # users' validators
+    # A revision runs users' validators, which may be slow.
+    message = await asyncio.to_thread(reading) if kind == "revise" else reading()
     if state.superseded_by:
         is_repeat = await door.service.ledger.read(lambda r: repeats_revision(r, state, message, envelope))
         if is_repeat:

@@ -18,7 +18,7 @@ class CoolDown:
 
 
 def cool_down_of(reader: Reader, state: State, now: datetime, cool_down: timedelta) -> CoolDown | None:
-    """Why this content is denied for now. An approver's own revision never is."""
+    """Why this request is denied for now, if it is. An approver's own revision is exempt."""
     if not cool_down or (state.supersedes and state.origin.actor != state.requester):
         return None
     for earlier in reader.turned_down(state.content):
@@ -41,7 +41,7 @@ def cool_down_of(reader: Reader, state: State, now: datetime, cool_down: timedel
 
 
 def _revisions(reader: Reader, state: State) -> Iterator[State]:
-    """The alternative that a person chose counts as their change."""
+    """The proposals that replaced this one, including an alternative that a person chose."""
     while state.superseded_by:
         yield (state := reader.get(state.superseded_by))
 

@@ -17,7 +17,7 @@ from signoff.policy.rules import Policy
 from signoff.service.availability import Availability
 from signoff.service.workflow_client import WorkflowClient
 
-LOST = "lost "  # and a proposal's id, among the ledger's settings
+LOST = "lost "  # with a proposal's id, the setting that marks it as lost in a restore
 _chance = SystemRandom()
 
 
@@ -38,7 +38,7 @@ class Service:
 
     @property
     def directory(self) -> Directory:
-        """With the absences in force."""
+        """The directory with the absences that are in force."""
         return self.availability.directory(self.ledger.now())
 
     async def refresh(self) -> None:
@@ -80,14 +80,14 @@ class Service:
                 self.availability.count_interruptions(writer, event.data["to"])
         new = step.state
         if new.feedback and not state.feedback:
-            learning.take_in(writer, new)
+            learning.learn_from(writer, new)
         if new.final and not state.final:
             self._after_the_end(writer, new)
         elif new.plan_id and any(event.type in LATE_EVENTS for event in step.events):
             self._correct_the_plan(writer, writer.get(new.plan_id), new)
         return step
 
-    def doubt_if_lost(self, writer: Writer, state: State) -> State:
+    def mark_unknown_if_lost(self, writer: Writer, state: State) -> State:
         """A restored ledger lacks proposals that have run, and the same key gives the same id again.
 
         A step's id depends on what came before it, so every new step of such a plan is in doubt.

@@ -23,7 +23,7 @@ MOST_EACH = 20
 
 
 async def listed(door: Door, actor: str) -> list[Absence]:
-    """Colleagues see each other's. A service learns nothing about who is watching."""
+    """People may see each other's absences. A service may not, or it could learn when nobody is watching."""
     service = door.service
     if actor not in service.live.directory.people and not service.live.directory.reads_everything(actor):
         raise SignoffError("not_eligible", "Only people and auditors may read absences.")
@@ -33,7 +33,7 @@ async def listed(door: Door, actor: str) -> list[Absence]:
 
 
 async def add(door: Door, actor: str, body: AbsenceBody) -> tuple[Absence, bool]:
-    """Also says whether it is new."""
+    """Store an absence, and say whether it is new."""
     service, person = door.service, body.person or actor
     if actor not in service.live.directory.people:
         raise await door.refuse(actor, "absence", "Only a person can be away.")
@@ -63,7 +63,7 @@ async def add(door: Door, actor: str, body: AbsenceBody) -> tuple[Absence, bool]
             raise invalid({"person": f"may have at most {MOST_EACH} absences ahead"})
         people.drop_absence(writer, absence.id)  # one whose signature no longer holds
         people.keep_absence(writer, absence.id, absence.ends_at, envelope.model_dump_json())
-        writer.announce(AuditEvent("absence_set", envelope.sender, absence.model_dump(mode="json")))
+        writer.note_on_the_gate(AuditEvent("absence_set", envelope.sender, absence.model_dump(mode="json")))
         return absence, True
 
     made = await door.write_once(door.sender(actor, "absence", body.model_dump()), keep)
@@ -72,7 +72,7 @@ async def add(door: Door, actor: str, body: AbsenceBody) -> tuple[Absence, bool]
 
 
 async def _made_earlier(door: Door, asked: Absence) -> tuple[Absence, bool]:
-    """For a repeat. One with no start began when its first copy came, and it may have been ended since."""
+    """The absence that an earlier copy of this request made, or the one asked for if that has ended."""
     same = (asked.person, asked.ends_at, asked.delegate)
     found = (
         each for each in await listed(door, asked.by) if (each.person, each.ends_at, each.delegate) == same
@@ -94,7 +94,7 @@ async def end(door: Door, actor: str, absence_id: str) -> None:
 
     def drop(writer: Writer) -> None:
         if people.drop_absence(writer, found.id):
-            writer.announce(AuditEvent("absence_ended", by, found.model_dump(mode="json")))
+            writer.note_on_the_gate(AuditEvent("absence_ended", by, found.model_dump(mode="json")))
 
     await door.write_once(by, drop)
     await _take_effect(door)

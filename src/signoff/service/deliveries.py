@@ -139,7 +139,8 @@ class Deliveries:
         asks = delivery.channel != "webhook" and notification.event.type in ASKING_EVENTS
         is_due = not (delivery.only_updates or (asks and notification.proposal.status != "pending"))
         try:
-            if isinstance(channel, Chat) and notification.event.type != "summary":  # that is no card to keep
+            # A summary is a plain message, which is never updated.
+            if isinstance(channel, Chat) and notification.event.type != "summary":
                 await self._chat(channel, delivery, notification, attempt, post=is_due)
             elif is_due:
                 await channel.send(delivery.to, notification)
@@ -162,7 +163,8 @@ class Deliveries:
         details: JsonObject,
         **more: bool,
     ) -> None:
-        if notification.event.type in DELIVERY_EVENTS:  # or a dead receiver would breed events without end
+        # Otherwise each failure to deliver would make another event to deliver.
+        if notification.event.type in DELIVERY_EVENTS:
             return
         data = {"channel": delivery.channel, "to": delivery.to, "event": notification.event.id, **more}
         event = AuditEvent(kind, data=data, details=details)

@@ -36,7 +36,7 @@ class Door:
 
     @property
     def directory(self) -> Directory:
-        """With the absences in force."""
+        """The directory with the absences that are in force."""
         return self.service.directory
 
     def now(self) -> datetime:
@@ -83,7 +83,7 @@ class Door:
         """Audit a change to the gate itself that its sender may not make, and return the error to raise."""
         refusal = SignoffError("not_eligible", why)
         event = refused(Sender(actor=actor, door=self.name), attempted, refusal)
-        await self.service.ledger.write(lambda writer: writer.announce(event))
+        await self.service.ledger.write(lambda writer: writer.note_on_the_gate(event))
         return refusal
 
 

@@ -16,7 +16,7 @@ from signoff.service.core import Service
 
 NEEDS_HOOKS = ("revise", "claim")
 VOTING = ("decide", "answer", "retract")
-RETRACTIONS = "retractions"  # in the body of those: how many of its sender's the door had seen
+RETRACTIONS = "retractions"  # a field of their bodies; see `messages.Voting`
 
 
 def message_in(service: Service, state: State, envelope: Envelope, now: datetime) -> m.Message:

@@ -22,14 +22,16 @@ from signoff.service.core import Service
 
 
 def steps_of(plan: State) -> list[State]:
-    """Each as if it were proposed alone, under the plan's id."""
+    """A plan's steps, each as if it were proposed alone under the plan's id."""
     positions = range(len(plan.request.args["steps"]))
     own = ({"request": request_at(plan, n), "generated": generated_at(plan, n)} for n in positions)
     return [plan.model_copy(update={"inspection": None, **changes}) for changes in own]
 
 
 def judge(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> Ruling:
-    """Under the writer's lock, so that two proposals can't both take a limit's last share."""
+    """Rule by the present policy, under the ledger's lock, so two proposals can't both take a limit's last
+    share.
+    """
     return _judge(
         service.policy_in_force(writer), service.live, writer, state, inspection, partial(writer.used, state)
     )
@@ -58,7 +60,7 @@ def _judge(
 
 
 def _by_name(directory: Directory, ruling: Ruling) -> Ruling:
-    """A fact may name people by their address. One that two people share names neither."""
+    """Turn the addresses in a fact into people's names. An address that two people share names neither."""
 
     def name_of(named: str) -> str:
         owners = [
@@ -85,9 +87,10 @@ def _graded(reader: Reader, directory: Directory, state: State, ruling: Ruling) 
     parent, before, demand = state.parent, state.ruling, ruling.grading.demand
     if parent and parent.chosen_by in directory.holders(demand.roles(len(demand.escalate))):
         return ruling  # someone whom the rule would ask has chosen it
-    if before and state.revisers and state.votes:  # so has an approver, and it was approved
+    # An approver revised it and it was approved, so doubt needn't ask again.
+    if before and state.revisers and state.votes:
         return ruling
-    # A level stays as it was given, at the last check and for a plan's steps. What is learned since can wait.
+    # A proposal keeps the level that it was given, even if the thresholds have moved since.
     if before and before.grading == ruling.grading:
         return grading.at_level(ruling, None if before.over_budget else state.level)
     plan = reader.get(parent.id).ruling if parent and parent.kind == "plan" and parent.after is None else None
@@ -122,7 +125,7 @@ def _cool_down(live: LiveConfig, writer: Writer, state: State) -> CoolDown | Non
 def compare_with_the_shadow(
     service: Service, writer: Writer, state: State, inspection: Inspection | None
 ) -> None:
-    """On admission. The shadow has limits of its own, charged by what it would allow."""
+    """Record where the shadow policy would rule otherwise. It uses limits of its own."""
     live, shadow = service.live, service.live.shadow
     if shadow is None or state.plan_id or (inspection and inspection.refuse is not None):
         return

@@ -53,7 +53,7 @@ class Execution:
         return await self._commit_and_attempt(action, claim)
 
     async def reconcile(self, state: State) -> State:
-        """Also for a claim that this run didn't make: its attempt may have got anywhere."""
+        """Find out what the latest attempt did, and retry if that is safe. A dead worker may have made it."""
         service, action = self._service, self._service.live.actions.get(state.request.action)
         if state.claim is None:
             return state
@@ -145,7 +145,8 @@ class Execution:
                     ending = message.reply.ending if isinstance(message, m.Attempted) else Ending.SUCCEEDED
                     log.error("reply.not_recorded", ending=ending, cause=str(error), advice="still trying")
                 await asyncio.sleep(1)
-        if state.final and state.claim and state.claim.unclear:  # given up on, so no activity may be waiting
+        # The claim had been given up as unclear, so its workflow may not be expecting this ending.
+        if state.final and state.claim and state.claim.unclear:
             await self._service.workflows.wake(state.id)
         return state
 

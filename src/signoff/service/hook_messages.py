@@ -21,7 +21,7 @@ PreparedChange = Callable[[Writer, State], Transition]
 
 
 async def prepare(service: Service, signed: Signed) -> PreparedChange:
-    """Call the hooks, if the message deserves it, and return the change to make under the ledger's lock."""
+    """Call the hooks, unless the message would be refused, and return the change to commit."""
     state = await service.get(signed.envelope.proposal_id)
     message = await asyncio.to_thread(message_in, service, state, signed.envelope, service.ledger.now())
     if await service.ledger.read(lambda reader: repeats_revision(reader, state, message, signed.envelope)):

@@ -10,7 +10,7 @@ from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import Transition
-from signoff.model.envelope import TEMPORAL_DOOR, Envelope, stand_in, unverified
+from signoff.model.envelope import TEMPORAL_DOOR, Envelope, unverified, unverified_sender
 from signoff.model.errors import SignoffError, invalid
 from signoff.model.state import State
 from signoff.service import hook_messages, intake
@@ -41,7 +41,7 @@ class Inbound:
         return await self._if_verified(self._take)
 
     async def propose(self) -> Handled:
-        """From outside the proposal's workflow, where no other message may be counted."""
+        """Record a proposal from outside its workflow. Any other kind of message is refused there."""
         return await self._if_verified(self._propose)
 
     async def take_with_hooks(self) -> Handled:
@@ -52,7 +52,8 @@ class Inbound:
         return await self._if_verified(lambda signed: self._refuse(signed, not_inspected()))
 
     async def _if_verified(self, handle: Callable[[Signed], Awaitable[Handled]]) -> Handled:
-        self.service.live.require_current()  # an old directory may neither accept the message nor refuse it
+        # An old directory might wrongly accept or refuse the message, so the message waits.
+        self.service.live.require_current()
         try:
             envelope = Envelope.read(self.raw)
             key = envelope.verify(self.service.live.directory, self.service.deployment, self.proposal_id)
@@ -84,7 +85,7 @@ class Inbound:
             return reader.get(self.proposal_id) if known and known.envelope == envelope else None
 
         if state := await ledger.read_by_key(recorded):
-            # A fresh one needs no transaction here, since its admission serves the clock.
+            # A new proposal needs no transaction here, since its admission comes next.
             is_fresh = state.version == 0 and state.origin == envelope.sender
             return Handled(state) if is_fresh else await self._once(signed, None)
         arrival = await asyncio.to_thread(intake.prepare, live, signed)
@@ -120,7 +121,7 @@ class Inbound:
 
     async def _ignore(self, refusal: SignoffError) -> Handled:
         log.warning("message.ignored", code=refusal.code, detail=refusal.detail)
-        sender = stand_in(self.raw)
+        sender = unverified_sender(self.raw)
 
         def note(writer: Writer) -> Handled:
             state = writer.find(self.proposal_id)

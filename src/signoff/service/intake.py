@@ -22,7 +22,8 @@ from signoff.service.arguments import generated_in, masking_for, normalise_alter
 class Arrival:
     signed: Signed
     sent: Request
-    normal: Request | SignoffError  # a refusal doesn't matter yet: a repeat is answered even if now invalid
+    # A refusal is raised later, because a repeat is answered even if it would now be invalid.
+    normal: Request | SignoffError
 
 
 def as_sent(envelope: Envelope) -> Request:
@@ -38,7 +39,7 @@ def as_sent(envelope: Envelope) -> Request:
 
 
 def prepare(live: LiveConfig, signed: Signed) -> Arrival:
-    """Apart from `record`: an action's validators are users' code, and must not hold the ledger's lock."""
+    """Validate before `record`, because users' validators must not run under the ledger's lock."""
     envelope = signed.envelope
     key = check_key(envelope.body.get("idempotency_key"))
     if envelope.proposal_id != proposal_id(envelope.deployment, envelope.actor, key):
@@ -118,7 +119,7 @@ def _again(writer: Writer, known: State, arrival: Arrival) -> Transition:
 
 
 def _after_erasure(writer: Writer, known: State, envelope: Envelope) -> Transition:
-    """Another request must not be told of this one's success. Keeping the envelope would undo the erasure."""
+    """Refuse a key whose proposal was erased. The envelope isn't stored: it may hold the erased text."""
     origin = writer.origin(known)
     if origin and origin.signature == envelope.signature:
         return Transition(known, repeat=True)

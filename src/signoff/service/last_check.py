@@ -1,6 +1,6 @@
 """The last check before an effect. It trusts neither the workflow nor the stored status.
 
-`verdict` is the whole list. Below it come its six parts in order, then how the facts for it are gathered,
+`last_check` is the whole list. Below it come its six parts in order, then how the facts for it are gathered,
 and last how a proposal and its votes are traced back to signed messages.
 """
 
@@ -53,7 +53,7 @@ class Present:
     not_inspected: Obstacle | None = None  # why `inspection` is missing, or can't be relied on
 
 
-def verdict(state: State, present: Present) -> LastCheck:
+def last_check(state: State, present: Present) -> LastCheck:
     digest = _digest(state, present)
     state = _deadline(state, present)
     authority = _authority(state, present)
@@ -179,14 +179,14 @@ def check_and_claim(
     signed: Signed | None = None,
 ) -> Transition:
     """Make the check and the claim in one transaction. `message` is Signoff's claim, or the requester's."""
-    state = service.doubt_if_lost(writer, state)
+    state = service.mark_unknown_if_lost(writer, state)
     present = _present(service, writer, state, prepared.inspection)
     present = replace(
         present,
         not_inspected=_why_not_inspected(writer, state, prepared),
         flaw=present.flaw or prepared.flaw or _repeats_a_success(writer, state),
     )
-    step = service.apply(writer, state, message(verdict(state, present)), signed, present.directory)
+    step = service.apply(writer, state, message(last_check(state, present)), signed, present.directory)
     was_allowed = state.ruling is not None and state.ruling.effect == "allow"
     if step.attempt and was_allowed and present.ruling.charge:  # the policy may have gained a limit since
         writer.reserve(state.id, present.ruling.charge)
@@ -195,7 +195,7 @@ def check_and_claim(
 
 def before_a_retry(service: Service, writer: Writer, state: State) -> LastCheck:
     """With the inspection that was shown, since our own first attempt may have changed the target."""
-    return verdict(state, _present(service, writer, state, state.inspection))
+    return last_check(state, _present(service, writer, state, state.inspection))
 
 
 def _present(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> Present:
@@ -222,7 +222,7 @@ def _why_not_inspected(reader: Reader, state: State, prepared: Prepared) -> Obst
 
 
 def _repeats_a_success(reader: Reader, state: State) -> str | None:
-    twin = reader.recovered_twin(state)
+    twin = reader.identical_late_success(state)
     return twin and f"it repeats {twin}, whose outcome was still open when it was sent, and which took effect"
 
 
@@ -331,8 +331,8 @@ def _verifies(service: Service, envelope: Envelope, proposal_id: str) -> bool:
 def _is_signed_as(
     service: Service, reader: Reader, state: State, vote: CountedVote, kind: str, **body: str
 ) -> bool:
-    verdict = reader.message_record(state.id, vote.sender)
-    if verdict is None or (envelope := verdict.envelope) is None:
+    record = reader.message_record(state.id, vote.sender)
+    if record is None or (envelope := record.envelope) is None:
         return False
     fits = (envelope.kind, envelope.actor, envelope.digest) == (kind, vote.sender.actor, state.digest)
     return fits and body.items() <= envelope.body.items() and _verifies(service, envelope, state.id)

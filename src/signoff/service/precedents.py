@@ -13,7 +13,7 @@ from signoff.service.door import Door
 async def precedents_of(
     door: Door, actor: str, action: str, limit: int, but: State | None = None
 ) -> list[views.Precedent]:
-    """Newest first."""
+    """The latest decisions on an action, newest first."""
     wanted = listing.Listing(tags.readable_by(actor, door.directory), only=tags.among([tags.decided(action)]))
 
     def is_readable(state: State) -> bool:

@@ -59,7 +59,7 @@ def present(state: State) -> views.Proposal:
 
 
 def _needs(state: State) -> list[views.Need]:
-    """A plan's steps may differ only in their timers. Within one rule, two that look alike are still two."""
+    """The requirements for display. Steps of a plan that ask for the same people are shown once."""
     groups: list[list[views.Need]] = []
     for _, asks in groupby(state.asks if state.kind != "notice" else (), lambda ask: ask.demand.group):
         group = [

@@ -1,4 +1,4 @@
-"""The sweep: whatever has become of a proposal's workflow, it gets one again, and its deadline holds."""
+"""The sweep gives every open proposal a workflow, and applies deadlines that a workflow has missed."""
 
 from typing import Protocol
 
@@ -45,9 +45,9 @@ class Sweep:
         return await self._restart_lost()
 
     async def _apply_the_clock(self) -> None:
-        """Also after a change to the directory or to who is away, which pending proposals follow."""
+        """Apply deadlines. After a change to the directory or the absences, also reroute what is pending."""
         service, now = self._service, self._service.ledger.now()
-        # Not by their content, which may have changed and changed back, with proposals made in between.
+        # We compare identities, not contents, because the directory may have changed and changed back.
         # Each absence is an event on the gate's chain, but a dated one begins and ends by the clock.
         loaded = service.live.directory
         last_event = await service.ledger.read_by_key(lambda reader: reader.setting(GATE))

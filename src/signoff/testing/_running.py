@@ -115,7 +115,9 @@ class Running:
         return await self.service.ledger.read(lambda reader: list(map(reader.get, reader.open_ids())))
 
     async def work(self) -> None:
-        """Calls may overlap, as when a hook itself calls the gate, so each leaves out what another is at."""
+        """Do all that open proposals need. A hook may call the gate, so it skips what another call is working
+        on.
+        """
         rounds: Counter[str] = Counter()
         moved = True
         while moved:

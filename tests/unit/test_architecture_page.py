@@ -1,0 +1,45 @@
+"""The toy channel of docs/architecture.md works as the page says, from its one file."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from signoff import channels
+from signoff.cli import main
+from signoff.service.deliveries import Deliveries
+
+PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
+
+
+@pytest.fixture
+def written(tmp_path, monkeypatch):
+    """The file that the toy channel writes."""
+    (folder := tmp_path / "channels").mkdir()
+    (folder / "textfile.py").write_text(re.search(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)[1])
+    monkeypatch.setattr(channels, "__path__", [*channels.__path__, str(folder)])
+    monkeypatch.setenv("SIGNOFF_TEXTFILE", str(tmp_path / "out.txt"))
+    yield tmp_path / "out.txt"
+    sys.modules.pop("signoff.channels.textfile", None)
+
+
+def test_the_toy_channel_sends_a_sample(local, written):
+    config = str(local.folder / "signoff.yaml")
+    result = CliRunner().invoke(main, ["channel", "test", "textfile", "lead", "--config", config])
+    assert result.exit_code == 0, result.output
+    assert written.read_text().startswith("lead sample ")
+
+
+def test_the_toy_channel_tells_those_who_are_asked(local, order, written):
+    async def at_once(delivery):
+        await deliveries.deliver(delivery, attempt=1)
+
+    deliveries = Deliveries(local.service, channels.channels_in(local.service.live), at_once)
+    local.local._do(deliveries.begin())
+    proposal = local.propose(order, plan="managed")
+    local.local._do(deliveries._relay_a_batch())
+    assert written.read_text().splitlines() == [
+        f"{name} asked {proposal.id}" for name in ("everything", "manager")
+    ]
