@@ -54,7 +54,8 @@ def main():
             if summary.report:
                 print(summary.report)
             if broken := sorted({finding.promise for finding in summary.findings}):
-                print(f"\nFAILED: {', '.join(broken)}. To see it again: {summary.replay}")
+                print(f"\nThe runs before it, with no finding: {len(done) - 1:,}")
+                print(f"FAILED: {', '.join(broken)}. To see it again: {summary.replay}")
                 return 1
             if time.monotonic() - told_at > _PROGRESS_SECONDS:
                 print(f"{len(done):,} runs so far, with no finding", flush=True)

@@ -140,10 +140,13 @@ class _Checker:
             entry = older
 
     def barred(self, entry):
-        def only_adjusts(old, new):
-            return old.get("rule") == new.get("rule") == "adjustable" and new["amount"] < old["amount"]
-
-        editors = {name for name, old, new in self.revisions(entry) if not only_adjusts(old, new)}
+        editors, asking = set(), None
+        for name, old, new in reversed(list(self.revisions(entry))):
+            asking = asking or old.get("rule")
+            only_lowers = new.get("rule") == old.get("rule") and new.get("amount", 0) < old.get("amount", 0)
+            editors |= set() if asking == "adjustable" and only_lowers else {name}
+            # Where an approver's revision would be allowed, the rule that asked before asks again.
+            asking = asking if name != entry.state["requester"] and new.get("rule") == "allowed" else None
         return {entry.state["requester"], entry.state["request"]["on_behalf_of"], *editors, *rules.SERVICES}
 
     def standing_votes(self, entry, at):

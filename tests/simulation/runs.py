@@ -1,5 +1,6 @@
 """Many runs, on all cores: a series of seeds, or every placement of a few faults."""
 
+import gc
 import logging
 import os
 from collections import Counter, deque
@@ -34,14 +35,15 @@ class Summary:
 
 @contextmanager
 def processes(jobs=None):
-    with ProcessPoolExecutor(jobs or os.cpu_count(), get_context("spawn"), _be_quiet) as pool:
+    with ProcessPoolExecutor(jobs or os.cpu_count(), get_context("spawn"), _set_up_a_process) as pool:
         try:
             yield pool
         finally:
             pool.shutdown(cancel_futures=True)
 
 
-def _be_quiet():
+def _set_up_a_process():
+    gc.set_threshold(50_000, 10, 10)
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.CRITICAL))
 
 
