@@ -114,11 +114,9 @@ class CardLayout:
     @property
     def records(self) -> list[list[Row]]:
         found = self.inspection.get("records")
-        return (
-            []
-            if found is None
-            else [self.rows(record) for record in (found if isinstance(found, list) else [found])]
-        )
+        if found is None:
+            return []
+        return [self.rows(record) for record in (found if isinstance(found, list) else [found])]
 
     @property
     def evidence(self) -> list[Exhibit]:
@@ -131,11 +129,9 @@ class CardLayout:
 
         def checked(row: Row) -> Row:
             others = fetched.get(row.name, {})
-            return (
-                row
-                if canonical(row.value) in others
-                else replace(row, fetched=tuple(islice(others.values(), 4)))
-            )
+            if canonical(row.value) in others:
+                return row
+            return replace(row, fetched=tuple(islice(others.values(), 4)))
 
         return [
             Exhibit(list(map(checked, self.rows(item))), _observed(item)) for item in self.proposal.evidence

@@ -200,13 +200,11 @@ async def tell(out: Console, table: Callable[[Sequence[Event]], RenderableType])
         parts = {
             "Four refunds": [story.allowed, story.approved, story.denied, story.escalated],
             "Five attempts at a wrong or a second payment": [
-                *(
-                    story.changed_amount,
-                    story.expired,
-                    story.repeated,
-                    story.changed_order,
-                    story.self_approval,
-                )
+                story.changed_amount,
+                story.expired,
+                story.repeated,
+                story.changed_order,
+                story.self_approval,
             ],
         }
         for title, scenes in parts.items():

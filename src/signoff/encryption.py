@@ -17,11 +17,9 @@ _NONCE_BYTES = 12
 def encrypting(keys: Mapping[str, str], *, use: str | None) -> DataConverter:
     """A `data_converter` for Temporal's client. It reads with any of `keys`, and writes with `use`."""
     converter = replace(DataConverter.default, payload_codec=_Codec(keys, use))
-    return (
-        replace(converter, failure_converter_class=DefaultFailureConverterWithEncodedAttributes)
-        if use
-        else converter
-    )
+    if not use:
+        return converter
+    return replace(converter, failure_converter_class=DefaultFailureConverterWithEncodedAttributes)
 
 
 class _Codec(PayloadCodec):
@@ -46,9 +44,8 @@ class _Codec(PayloadCodec):
         if payload.metadata.get("encoding") != _ENCODING:
             return payload  # from before encryption was turned on; envelopes are signed either way
         key_id = payload.metadata.get("encryption-key-id", b"")
-        if (
-            key_id not in self._keys
-        ):  # the workflow waits for a worker that has it, so that no message is lost
+        if key_id not in self._keys:
+            # Raising makes the workflow wait for a worker that has the key, so no message is lost.
             raise KeyError(f"no encryption key has the id {key_id[:128]!r}")
         try:
             plain = self._keys[key_id].decrypt(

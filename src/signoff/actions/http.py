@@ -18,6 +18,7 @@ from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import MAX_BYTES, Json, canonical, coerce_json, coerce_result
 
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _UNCLEAR_REFUSALS = {408, 409, 425, 429}
 _LONGEST_REPLY_BYTES = 4 * MAX_BYTES
 
@@ -123,6 +124,15 @@ class HttpHooks:
         return response.status_code, body
 
 
+def http_url(address: str) -> httpx.URL | None:
+    """Return None unless the address is a valid http:// or https:// URL."""
+    try:
+        url = httpx.URL(address)
+    except httpx.InvalidURL:
+        return None
+    return url if url.scheme in ("http", "https") and url.host and (url.port or 0) <= 65535 else None
+
+
 def webhook_headers(message_id: str, content: bytes, secret: str | None) -> dict[str, str]:
     now = datetime.now(UTC).replace(microsecond=0)
     headers = {"webhook-id": message_id, "webhook-timestamp": str(int(now.timestamp()))}
@@ -151,8 +161,6 @@ def _json_or_text(body: bytes) -> Json:
 
 
 def describe(error: Exception) -> str:
-    return (
-        "no answer in time"
-        if isinstance(error, TimeoutError)
-        else str(coerce_json(f"{type(error).__name__}: {error}"))
-    )
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    return str(coerce_json(f"{type(error).__name__}: {error}"))

@@ -43,16 +43,19 @@ class Action:
         sensitive: Sequence[str] = (),
         task_queue: str | None = None,
     ) -> None:
-        given: dict[str, object] = {
+        options = {
             "idempotent": idempotent,
             "retry_for": retry_for,
             "report_within": report_within,
+            "failed_when": failed_when,
+            "money": money or {},
+            "currency_exponents": currency_exponents or {},
+            "sensitive": sensitive,
+            "task_queue": task_queue,
         }
-        given |= {"failed_when": failed_when, "task_queue": task_queue}
-        given |= {"currency_exponents": currency_exponents or {}}
         try:
             self.name = TypeAdapter(ActionName).validate_python(name)
-            self._options = Options.model_validate({**given, "money": money or {}, "sensitive": sensitive})
+            self._options = Options.model_validate(options)
         except ValidationError as error:
             raise ValueError(f"action {name!r}: {field_errors(error).detail}") from None
         self._args, self._facts, self._timeout = args, facts, parse_duration(timeout)

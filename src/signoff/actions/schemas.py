@@ -1,16 +1,15 @@
 """Validate and normalise values by a JSON Schema or a pydantic model, naming each field at fault."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from itertools import islice
 
 from pydantic import BaseModel, ValidationError
 
-from signoff.actions.model_claims import broken_claims
 from signoff.actions.schema_checks import checker_for
 from signoff.model.errors import SignoffError, field_path, invalid
-from signoff.model.json_schema import BadSchema
+from signoff.model.json_schema import BadSchema, Checker
 from signoff.model.values import JsonObject, canonical, coerce_json, exact, field_errors, sets_in_order
 from signoff.policy.shapes import Shape
 from signoff.policy.written import ConfigError
@@ -47,17 +46,14 @@ def load(model: type[BaseModel], value: JsonObject) -> BaseModel:
     return model.model_validate_json(canonical(value), strict=True, extra=None if keeps_extras else "forbid")
 
 
-def dump(instance: BaseModel) -> JsonObject:
-    return instance.model_dump(mode="json", by_alias=True, round_trip=True)
-
-
 def by_model(model: type[BaseModel], root: str) -> Normaliser:
     def normalise(value: JsonObject) -> JsonObject:
         try:
             first = load(model, value)
-            normal: JsonObject = exact(sets_in_order(dump(first), first.model_dump(by_alias=True)), root)
+            dumped = first.model_dump(mode="json", by_alias=True, round_trip=True)
+            normal: JsonObject = exact(sets_in_order(dumped, first.model_dump(by_alias=True)), root)
             second = load(model, normal)
-            if broken := dict(islice(broken_claims(second, root), 20)):
+            if broken := dict(islice(_format_problems(second, root), 20)):
                 raise invalid(broken)
         except ValidationError as error:
             raise field_errors(error, root) from None
@@ -73,3 +69,24 @@ def by_model(model: type[BaseModel], root: str) -> Normaliser:
         return normal
 
     return normalise
+
+
+def _format_problems(value: object, *at: str | int) -> Iterator[tuple[str, str]]:
+    """The path and the problem of each text field at fault, in a model and in the models inside it."""
+    if isinstance(value, BaseModel):
+        for name, field in type(value).model_fields.items():
+            held, extra = getattr(value, name), field.json_schema_extra
+            place = (*at, field.serialization_alias or name)
+            if isinstance(held, str) and isinstance(extra, dict) and held != field.default:
+                for word in filter(extra.get, ("format", "pattern")):
+                    for problem in _checker(word, str(extra[word])).problems(held):
+                        yield field_path(*place), problem.text
+            yield from _format_problems(held, *place)
+    elif isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _format_problems(item, *at, key)
+
+
+@lru_cache(1024)
+def _checker(keyword: str, expected: str) -> Checker:
+    return Checker({keyword: expected})

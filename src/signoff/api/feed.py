@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from signoff.api.problems import refuses
-from signoff.api.proposals import MAX_PAGE
+from signoff.api.proposals import PageSize
 from signoff.api.requests import Caller, TheDoor
 from signoff.model import views
 from signoff.service import queries
@@ -21,7 +21,7 @@ async def feed(
     caller: Caller,
     request: Request,
     cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="The last `next_cursor`.")] = "",
-    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 100,
+    limit: PageSize = 100,
     wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="If there is nothing yet.")] = 0,
 ) -> views.EventPage:
     """The events of the proposals that you may read, oldest first. Following the cursor skips none."""

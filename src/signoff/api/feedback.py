@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from signoff.api.problems import refuses
-from signoff.api.proposals import MAX_PAGE, MESSAGE_REFUSALS, UNCOUNTED, answered
+from signoff.api.proposals import MESSAGE_REFUSALS, UNCOUNTED, Cursor, PageSize, answered
 from signoff.api.requests import Caller, JsonBody, TheDoor, takes
 from signoff.model import bodies, views
 from signoff.model.errors import invalid
@@ -16,7 +16,6 @@ from signoff.service.precedents import precedents_of
 router = APIRouter(prefix="/v1", tags=["hindsight"])
 
 ThresholdScope = Annotated[str | None, Query(pattern=r"^[^\x00-\x1f]{1,128}$")]
-PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE)]
 
 
 @router.post(
@@ -35,7 +34,7 @@ async def feedback(
 async def list_reviews(
     door: TheDoor,
     caller: Caller,
-    cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$")] = "",
+    cursor: Cursor = "",
     limit: PageSize = 50,
 ) -> views.ProposalPage:
     """Sampled actions that wait for your feedback, newest first."""
@@ -67,10 +66,8 @@ async def reset_thresholds(
     requester: ThresholdScope = None,
 ) -> views.ThresholdList:
     """An operator puts them back as configured, and their samples are forgotten."""
-    for name in request.query_params.keys() - {
-        "action",
-        "requester",
-    }:  # a misspelt scope would reset them all
+    # Without this check, a misspelt parameter would reset every threshold.
+    for name in request.query_params.keys() - {"action", "requester"}:
         raise invalid({name[:80]: "is neither `action` nor `requester`"})
     await learned.reset_thresholds(door, caller, action, requester)
     return await list_thresholds(door, caller, action, requester)

@@ -1,11 +1,9 @@
 """The routes that show what a policy would do."""
 
-from typing import Annotated
+from fastapi import APIRouter
 
-from fastapi import APIRouter, Query
-
-from signoff.api.feedback import PageSize
 from signoff.api.problems import BAD_BODY, refuses
+from signoff.api.proposals import Cursor, PageSize
 from signoff.api.requests import Caller, JsonBody, TheDoor, takes
 from signoff.model import bodies, views
 from signoff.service import commands, queries
@@ -25,7 +23,7 @@ async def check(door: TheDoor, caller: Caller, body: JsonBody) -> views.Check:
 async def list_differences(
     door: TheDoor,
     caller: Caller,
-    cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$")] = "",
+    cursor: Cursor = "",
     limit: PageSize = 50,
 ) -> views.ShadowPage:
     """Where the present shadow policy would have ruled otherwise, newest first."""

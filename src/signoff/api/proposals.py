@@ -22,6 +22,8 @@ MAX_PAGE = 500
 _SLICE_SECONDS = 5  # of a wait, between looks at whether its caller is still there
 KEY_HELP = "Names this request for ever; up to 255 characters."
 
+PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE)]
+Cursor = Annotated[str, Query(pattern=r"^[0-9]{0,18}$")]
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)]
 
 UNCOUNTED: dict[int | str, dict[str, Any]] = {
@@ -69,7 +71,7 @@ async def list_proposals(
     status: Annotated[list[str] | None, Query(description="One or more, repeated or with commas.")] = None,
     action: Annotated[str, Query(pattern=r"^[!-~]{0,128}$")] = "",
     cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="A page's `next_cursor`.")] = "",
-    limit: Annotated[int, Query(ge=1, le=MAX_PAGE)] = 50,
+    limit: PageSize = 50,
     key: Annotated[str | None, Query(description="Only your own proposal with this idempotency key.")] = None,
 ) -> views.ProposalPage:
     """The proposals that you may read, newest first."""
@@ -80,10 +82,8 @@ async def list_proposals(
 
 
 def _statuses(given: list[str]) -> list[Status]:
-    words, known = (
-        [word.strip() for text in given for word in text.split(",") if word],
-        list(map(str, Status)),
-    )
+    words = [word.strip() for text in given for word in text.split(",") if word]
+    known = list(map(str, Status))
     for word in words:
         if word not in known:
             raise invalid({"status": f"{word[:40]!r} is not a status{suggest(word, known)}"})

@@ -72,10 +72,8 @@ class Clicks:
         return None if answer.counted else "Stored, but not counted yet. The card will change when it is."
 
     async def _message(self, click: Click) -> tuple[MessageKind, Json]:
-        state, typed = (
-            await queries.proposal_unchecked(self.door, click.proposal_id),
-            click.comment.strip() or None,
-        )
+        state = await queries.proposal_unchecked(self.door, click.proposal_id)
+        typed = click.comment.strip() or None
         if not state.takes_answers:
             return "decide", {"decision": click.decision, "digest": click.digest, "comment": typed}
         option = option_for(state, str(click.decision))

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from signoff.cli.listing import print_items
 from signoff.cli.options import with_gate
+from signoff.cli.output import print_items
 
 if TYPE_CHECKING:
     from signoff.client import Gate

@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from signoff.cli import options
+from signoff.config.places import config_here
 from signoff.model.errors import SetupError, suggest
 
 
@@ -28,7 +29,6 @@ def send_sample(name: str, to: str, config: Path | None) -> None:
     from signoff.channels.sample import sample
     from signoff.config.files import CHANNELS
     from signoff.config.live import LiveConfig
-    from signoff.config.places import config_here
     from signoff.service.channel import Undelivered
 
     live = LiveConfig(config_here(config))

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from signoff.cli.listing import print_items
 from signoff.cli.options import with_gate
-from signoff.cli.proposals import print_answer
+from signoff.cli.output import print_answer, print_items, print_page
 
 if TYPE_CHECKING:
     from signoff.client import Gate
@@ -25,19 +24,11 @@ def review(
     gate: Gate, proposal_id: str | None, right: bool | None, comment: str | None, as_json: bool
 ) -> None:
     """Say whether an action was right; or list those sampled for you."""
-    from signoff.cli import render
-    from signoff.cli.money import money_of
-
     if (proposal_id is None) != (right is None):
         raise click.UsageError("Give an ID with --right or --wrong; or neither, for the list.")
     if proposal_id is not None and right is not None:
         return print_answer(gate.feedback(proposal_id, right=right, comment=comment), as_json)
-    page = gate.reviews()
-    if as_json:
-        return click.echo(json.dumps(page.model_dump(mode="json")))
-    return render.console().print(
-        render.proposals(page.items, money_of(gate)) if page.items else "Nothing to review."
-    )
+    return print_page(gate, gate.reviews(), as_json, "Nothing to review.")
 
 
 @click.command()

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import click
 
 from signoff.cli import options
+from signoff.config.places import DevAccess
 from signoff.model.errors import SetupError
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def _duration(_: click.Context, __: click.Parameter, text: str) -> timedelta:
 @click.option(
     "--url", envvar="SIGNOFF_URL", help="Signoff's API.  [default: http://127.0.0.1:8400; env: SIGNOFF_URL]"
 )
-@click.option("--as", "identity", metavar="NAME", help="Act as NAME on the `signoff dev` that uses --state.")
+@options.identity
 @options.state
 def mcp(**given: Any) -> None:
     """Gate the tools of an MCP server, as a proxy in front of it.
@@ -173,8 +174,6 @@ def _gate(url: str | None, identity: str | None, state: Path) -> AsyncGate:
     from signoff.client import AsyncGate
 
     if identity is not None:
-        from signoff.config.places import DevAccess
-
         access = DevAccess.load(state)
         return AsyncGate(access.url, token=access.token(identity))
     if not os.environ.get("SIGNOFF_TOKEN"):

@@ -7,7 +7,7 @@ import click
 
 from signoff.card_layout import CardLayout
 from signoff.client import Gate
-from signoff.client.scripts import HttpRequest, fetch
+from signoff.client.scripts import query
 from signoff.model.errors import SignoffError, field_path, invalid
 from signoff.model.kinds import CALLS_UNDER, calls_in
 from signoff.model.money import Money, MoneyList
@@ -18,7 +18,7 @@ from signoff.model.views import Proposal
 
 def money_of(gate: Gate) -> dict[str, Money]:
     try:
-        return gate._transport.run(fetch(MoneyList, HttpRequest("GET", "v1/money"))).actions
+        return gate._transport.run(query(MoneyList, "v1/money")).actions
     except SignoffError as error:
         if error.code != "not_found":
             raise

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import click
 
 from signoff.cli import options
+from signoff.config.places import config_here, make_state
 
 if TYPE_CHECKING:
     from signoff.config.files import Config
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 
 @contextmanager
 def open_ledger(loaded: Config, state: Path, *, migrate: bool = False) -> Iterator[Ledger]:
-    from signoff.config.places import make_state
     from signoff.ledger.store import Ledger
 
     if loaded.settings.ledger is None:
@@ -44,7 +44,6 @@ def migrate(config: Path | None, state: Path, restored: bool) -> None:
     import asyncio
 
     from signoff.config.files import load_config
-    from signoff.config.places import config_here
     from signoff.ledger.migrations import REVISIONS
 
     with open_ledger(load_config(config_here(config)), state, migrate=True):
@@ -70,7 +69,6 @@ def doctor(config: Path | None, state: Path, as_json: bool) -> None:
     import asyncio
 
     from signoff.cli import render
-    from signoff.config.places import config_here
     from signoff.worker.doctor import examine
 
     found = asyncio.run(examine(config_here(config), state))

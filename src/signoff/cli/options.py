@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from signoff.config.places import DevAccess
 from signoff.model.errors import SignoffError
 
 config = click.option(
@@ -23,6 +24,9 @@ state = click.option(
     envvar="SIGNOFF_STATE",
     help="The folder for the ledger, keys and Temporal's file.  [default: .signoff; env: SIGNOFF_STATE]",
 )
+identity = click.option(
+    "--as", "identity", metavar="NAME", help="Act as NAME on the `signoff dev` that uses --state."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
@@ -32,7 +36,6 @@ def with_gate(command: Callable[..., None]) -> Callable[..., None]:
     @wraps(command)
     def run(url: str | None, token: str | None, identity: str | None, state: Path, **given: Any) -> None:
         from signoff.client import Gate
-        from signoff.config.places import DevAccess
 
         if identity is not None:
             access = DevAccess.load(state)
@@ -52,9 +55,7 @@ def with_gate(command: Callable[..., None]) -> Callable[..., None]:
 
     shared = [
         as_json,
-        click.option(
-            "--as", "identity", metavar="NAME", help="Act as NAME on the `signoff dev` that uses --state."
-        ),
+        identity,
         state,
         click.option(
             "--url", envvar="SIGNOFF_URL", help="The API.  [default: http://127.0.0.1:8400; env: SIGNOFF_URL]"

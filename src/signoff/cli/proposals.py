@@ -13,14 +13,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from signoff.cli.options import with_gate
+from signoff.cli.output import ENDED_WITHOUT_EFFECT, STILL_OPEN, print_answer, print_page, print_proposal
 from signoff.model.errors import SignoffError
 
 if TYPE_CHECKING:
     from signoff.client import Gate
-    from signoff.model.views import Acknowledged, Proposal
 
-ENDED_WITHOUT_EFFECT = 3
-STILL_OPEN = 4
 
 _proposal_id = click.argument("proposal_id", metavar="ID")
 _comment = click.option("--comment", "-m", help="For the explanation and the audit trail.")
@@ -68,24 +66,6 @@ def read_value(text: str, parse_float: Callable[[str], Any] = float) -> Any:
 
 def _was_meant_as_text(value: object, problem: str | None) -> bool:
     return isinstance(value, int | float) and "string" in (problem or "")
-
-
-def print_proposal(proposal: Proposal, as_json: bool) -> None:
-    from signoff.cli import render
-
-    if as_json:
-        click.echo(json.dumps(proposal.model_dump(mode="json")))
-    else:
-        render.console().print(render.line(proposal), soft_wrap=True)
-
-
-def print_answer(answer: Acknowledged, as_json: bool) -> None:
-    print_proposal(answer, as_json)
-    if not answer.counted:
-        click.echo(
-            "Your message is stored, but no worker has counted it yet, and it may still be refused.", err=True
-        )
-        raise SystemExit(STILL_OPEN)
 
 
 def _shown_digest(
@@ -181,15 +161,9 @@ def propose(
 @click.option("--cursor", help="Where the last page ended.")
 def list_(gate: Gate, as_json: bool, **filters: Any) -> None:
     """List the proposals that you may read, newest first."""
-    from signoff.cli import render
-    from signoff.cli.money import money_of
-
     page = gate.list(**filters)
-    if as_json:
-        click.echo(json.dumps(page.model_dump(mode="json")))
-        return
-    render.console().print(render.proposals(page.items, money_of(gate)) if page.items else "No proposals.")
-    if page.next_cursor:
+    print_page(gate, page, as_json, "No proposals.")
+    if page.next_cursor and not as_json:
         click.echo(f"There are more: add --cursor {page.next_cursor}")
 
 
@@ -203,11 +177,8 @@ def show(gate: Gate, proposal_id: str, as_json: bool) -> None:
 
     proposal, trail = gate.get(proposal_id), gate.events(proposal_id)
     if as_json:
-        click.echo(
-            json.dumps(
-                proposal.model_dump(mode="json") | {"events": [e.model_dump(mode="json") for e in trail]}
-            )
-        )
+        events = [event.model_dump(mode="json") for event in trail]
+        click.echo(json.dumps(proposal.model_dump(mode="json") | {"events": events}))
     else:
         render.console().print(render.card(proposal, money_of(gate)), "", render.events(trail))
 

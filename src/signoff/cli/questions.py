@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from signoff.cli.options import with_gate
-from signoff.cli.proposals import ENDED_WITHOUT_EFFECT, print_answer, print_proposal
+from signoff.cli.output import ENDED_WITHOUT_EFFECT, print_answer, print_proposal
 
 if TYPE_CHECKING:
     from signoff.client import Gate

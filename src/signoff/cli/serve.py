@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from signoff.cli import options
+from signoff.config.places import config_here, config_or_shop
 from signoff.model.errors import SetupError
 
 if TYPE_CHECKING:
@@ -47,7 +48,6 @@ def dev(
 
     With no config it gates an example shop.
     """
-    from signoff.config.places import config_or_shop
     from signoff.worker import processes
     from signoff.worker.logs import configure_logs
     from signoff.worker.serving import listen
@@ -120,7 +120,6 @@ def api(config: Path | None, state: Path, host: str, port: int) -> None:
     """Run only the HTTP API and the inbox, beside your own Temporal."""
     import structlog
 
-    from signoff.config.places import config_here
     from signoff.worker import processes
     from signoff.worker.logs import configure_logs
     from signoff.worker.serving import listen
@@ -140,7 +139,6 @@ def worker(config: Path | None, state: Path, queues: tuple[str, ...], host: str,
     """Run only a worker, beside your own Temporal."""
     import structlog
 
-    from signoff.config.places import config_here
     from signoff.worker import processes
     from signoff.worker.logs import configure_logs
     from signoff.worker.serving import listen

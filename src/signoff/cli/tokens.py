@@ -1,7 +1,5 @@
 """`signoff token`."""
 
-from __future__ import annotations
-
 import json
 from pathlib import Path
 
@@ -9,6 +7,7 @@ import click
 
 from signoff.cli import options
 from signoff.cli.operating import open_ledger
+from signoff.config.places import SHOP_CONFIG, config_or_shop
 from signoff.model.errors import SetupError, suggest
 
 
@@ -25,7 +24,6 @@ def token() -> None:
 def create_token(name: str, expires_in: str, config: Path | None, state: Path) -> None:
     """Print a new token for a person or a service. Only its hash is kept."""
     from signoff.config.files import load_config
-    from signoff.config.places import SHOP_CONFIG, config_or_shop
     from signoff.ledger import tokens
     from signoff.model.durations import parse_duration
 
@@ -50,7 +48,6 @@ def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
     """List tokens by their ids."""
     from signoff.cli import render
     from signoff.config.files import load_config
-    from signoff.config.places import config_or_shop
     from signoff.ledger import tokens
 
     with open_ledger(load_config(config_or_shop(config)), state) as ledger, ledger.reading() as reader:
@@ -82,7 +79,6 @@ def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
 def revoke_token(which: str, config: Path | None, state: Path) -> None:
     """End a token, given itself or its id, or all of an owner's. Their inbox sessions end too."""
     from signoff.config.files import load_config
-    from signoff.config.places import config_or_shop
     from signoff.ledger import tokens
 
     with open_ledger(load_config(config_or_shop(config)), state) as ledger, ledger.writing() as writer:

@@ -28,18 +28,12 @@ class Binding:
         ignore: Collection[str],
     ) -> None:
         self._function, signature = function, inspect.signature(function)
-        self.key = (
-            signature.bind_partial(*given, **named).arguments.get(KEY)
-            if KEY in signature.parameters
-            else None
-        )
-        lacks_key = (
-            KEY in signature.parameters and KEY not in signature.bind_partial(*given, **named).arguments
-        )
+        takes_key = KEY in signature.parameters
+        passed = signature.bind_partial(*given, **named).arguments if takes_key else {}
+        self.key, lacks_key = passed.get(KEY), takes_key and KEY not in passed
         self._bound = signature.bind(*given, **named, **({KEY: None} if lacks_key else {}))
-        unpassed = {name for name, it in signature.parameters.items() if it.default is None} - set(
-            self._bound.arguments
-        )
+        optional = {name for name, it in signature.parameters.items() if it.default is None}
+        unpassed = optional - self._bound.arguments.keys()
         self._bound.apply_defaults()
         self._rest = next((n for n, p in signature.parameters.items() if p.kind is _KIND.VAR_KEYWORD), None)
         values = {**self._bound.arguments, **self._bound.arguments.get(self._rest or "", {})}

@@ -17,6 +17,7 @@ from signoff.client.scripts import (
     given,
     path_of,
     plain,
+    query,
     send_to,
 )
 from signoff.model import views
@@ -114,15 +115,13 @@ def notify(
 
 def find(key: str) -> Script[views.Proposal | None]:
     """What you proposed under this key, if anything."""
-    page = yield from fetch(
-        views.ProposalPage, HttpRequest("GET", "v1/proposals", params={"key": check_key(key)})
-    )
+    page = yield from query(views.ProposalPage, "v1/proposals", key=check_key(key))
     return next(iter(page.items), None)
 
 
 def get(proposal_id: str) -> Script[views.Proposal]:
     """The proposal as it stands."""
-    return fetch(views.Proposal, HttpRequest("GET", path_of(proposal_id)))
+    return query(views.Proposal, path_of(proposal_id))
 
 
 def wait(
@@ -161,20 +160,28 @@ def _wait(
 def _is_there(proposal: views.Proposal, until: str) -> bool:
     if until == "approved":
         return proposal.status not in ("received", "pending")
+    return has_outcome(proposal)
+
+
+def has_outcome(proposal: views.Proposal) -> bool:
+    """`unknown` is not final, but only an operator can end it, so callers stop waiting."""
     return proposal.final or proposal.status == "unknown"
+
+
+def is_claimable(proposal: views.Proposal) -> bool:
+    return proposal.status == "approved" and proposal.run_by == "requester"
 
 
 def list_proposals(
     *, status: str | None = None, action: str | None = None, cursor: str | None = None, limit: int = 50
 ) -> Script[views.ProposalPage]:
     """A page of the proposals that you may read, newest first. Pass its `next_cursor` for the next."""
-    params = given(status=status, action=action, cursor=cursor, limit=limit)
-    return fetch(views.ProposalPage, HttpRequest("GET", "v1/proposals", params=params))
+    return query(views.ProposalPage, "v1/proposals", status=status, action=action, cursor=cursor, limit=limit)
 
 
 def events(proposal_id: str) -> Script[list[views.Event]]:
     """The audit trail, oldest first."""
-    return (yield from fetch(views.EventList, HttpRequest("GET", path_of(proposal_id, "/events")))).items
+    return (yield from query(views.EventList, path_of(proposal_id, "/events"))).items
 
 
 def feed(*, cursor: str | None = None, limit: int = 100, wait: float = 0) -> Script[views.EventPage]:

@@ -52,9 +52,8 @@ def _standing(proposal: Proposal, result: Json) -> str:
     if proposal.kind == "question":
         return f"PENDING: {why} Don't act as if it were answered."
     # Once people have said yes, the explanation says so, and a model might take that for the outcome.
-    why = (
-        "It has no outcome yet." if status in ("approved", "executing") and not _is_on_hold(proposal) else why
-    )
+    if status in ("approved", "executing") and not _is_on_hold(proposal):
+        why = "It has no outcome yet."
     return f"PENDING: {why} Don't act as if it were done, and don't send it again."
 
 
@@ -68,13 +67,10 @@ def _change(first: Proposal, last: Proposal) -> str:
     if last.args == first.args:
         return ""
     people = [*last.editors, *last.adjusters] or [vote.approver for vote in first.votes if vote.option]
-    who = (
-        f"A person ({', '.join(dict.fromkeys(people))})"
-        if people
-        else "A person"
-        if last.parent
-        else "A revision"
-    )
+    if people:
+        who = f"A person ({', '.join(dict.fromkeys(people))})"
+    else:
+        who = "A person" if last.parent else "A revision"
     return f"{who} changed the arguments. The final arguments: {_text(last.args)}"
 
 

@@ -29,14 +29,6 @@ class Unclear(Exception):
 
 
 @dataclass(frozen=True)
-class Returned:
-    """From a body: its value for the caller, and the form of it to keep."""
-
-    value: Any
-    result: Json
-
-
-@dataclass(frozen=True)
 class CallResult:
     first: Proposal
     last: Proposal  # its last revision
@@ -53,7 +45,7 @@ def carry_out(first: Proposal, seconds: float | None) -> Script[CallResult]:
     if last.superseded_by or last.status in ("received", "pending"):
         last = yield from calls.wait(last.id, timeout=max(deadline - monotonic(), 0), until="approved")
     deadline, pause = max(deadline, monotonic() + _MACHINE_SECONDS), 0.25
-    while last.status == "approved" and last.run_by == "requester":
+    while calls.is_claimable(last):
         try:
             permit = yield from calls.claim(last.id)
         except SignoffError as refusal:
@@ -94,8 +86,6 @@ def _run(first: Proposal, last: Proposal, permit: Permit) -> Script[CallResult]:
     elif ran.error:
         said = f"{type(ran.error).__name__}: {ran.error}"[:1000]
         result = said if outcome == "failed" else {"exception": said}
-    elif isinstance(ran.value, Returned):
-        result, ran = ran.value.result, Ran(ran.value.value)
     else:
         result = ran.value
     deadline = monotonic() + _REPORT_SECONDS

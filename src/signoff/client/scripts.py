@@ -67,16 +67,16 @@ def _send(request: HttpRequest) -> Script[httpx.Response]:
     raise error
 
 
-def _error_in(response: httpx.Response | None) -> SignoffError:
+def _error_in(response: httpx.Response) -> SignoffError:
     try:
-        problem = views.Problem.model_validate_json(response.content if response else b"")
+        problem = views.Problem.model_validate_json(response.content)
     except ValidationError:
-        status = response.status_code if response else 0
+        status = response.status_code
         code = "unavailable" if status in _GATEWAY_TROUBLE else "unexpected_response"
         return SignoffError(code, f"The server answered {status}, and not as Signoff does.")
-    where = f" (Signoff at {response.url.netloc.decode()})" if response and problem.status == 401 else ""
+    where = f" (Signoff at {response.url.netloc.decode()})" if problem.status == 401 else ""
     errors = {found.field: found.message for found in problem.errors}
-    wait = response.headers.get("Retry-After", "") if response else ""
+    wait = response.headers.get("Retry-After", "")
     return SignoffError(
         problem.code, problem.detail + where, errors, retry_after=int(wait) if wait.isdecimal() else None
     )
@@ -91,6 +91,11 @@ def _as(view: type[V], response: httpx.Response) -> V:
 
 def fetch(view: type[V], request: HttpRequest) -> Script[V]:
     return _as(view, (yield from _send(request)))
+
+
+def query(view: type[V], path: str, method: str = "GET", **params: object) -> Script[V]:
+    """Send a request that has no body. Parameters that are None are left out."""
+    return fetch(view, HttpRequest(method, path, params=given(**params)))
 
 
 def path_of(proposal_id: str, tail: str = "", under: str = "proposals") -> str:

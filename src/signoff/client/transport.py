@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, ExitStack, suppress
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import httpx
 
@@ -52,6 +52,10 @@ def _options(url: str | None, token: str | None) -> dict[str, Any]:
     }
 
 
+def no_function(permit: Permit) -> NoReturn:
+    raise TypeError("there is no function to run")
+
+
 class Transport:
     """It keeps connections in the manner of its owner. In the other manner, each script has its own."""
 
@@ -68,7 +72,7 @@ class Transport:
         if self._awaiting:
             await self._awaiting.aclose()
 
-    def run(self, script: Script[T], body: GuardedFunction | None = None) -> T:
+    def run(self, script: Script[T], body: GuardedFunction = no_function) -> T:
         with ExitStack() as stack:
             http, answer = self._blocking or stack.enter_context(httpx.Client(**self._options)), None
             while True:
@@ -78,14 +82,14 @@ class Transport:
                     return end.value  # type: ignore[no-any-return]
                 answer = self._do(http, step, body)
 
-    async def arun(self, script: Script[T], body: GuardedFunction | None = None) -> T:
+    async def arun(self, script: Script[T], body: GuardedFunction = no_function) -> T:
         """`body` may return an awaitable, and is called in this task. Its report outlasts a cancellation."""
         async with AsyncExitStack() as stack:
             http = self._awaiting or await stack.enter_async_context(httpx.AsyncClient(**self._options))
             return await self._go_on(http, script, None, body)
 
     async def _go_on(
-        self, http: httpx.AsyncClient, script: Script[T], answer: Any, body: GuardedFunction | None
+        self, http: httpx.AsyncClient, script: Script[T], answer: Any, body: GuardedFunction
     ) -> T:
         while True:
             try:
@@ -108,10 +112,10 @@ class Transport:
         finally:
             await asyncio.sleep(0)  # a cancellation that was put off strikes here
 
-    def _do(self, http: httpx.Client, step: HttpRequest | Run | float, body: GuardedFunction | None) -> Any:
+    def _do(self, http: httpx.Client, step: HttpRequest | Run | float, body: GuardedFunction) -> Any:
         if isinstance(step, Run):
             try:
-                value = _given(body)(step.permit)
+                value = body(step.permit)
                 if inspect.iscoroutine(value):  # it has not started, and would pass for a result
                     value.close()
                     raise TypeError("the function returned a coroutine; make it `async def`")
@@ -126,11 +130,11 @@ class Transport:
             return _unreachable(error)
 
     async def _ado(
-        self, http: httpx.AsyncClient, step: HttpRequest | Run | float, body: GuardedFunction | None
+        self, http: httpx.AsyncClient, step: HttpRequest | Run | float, body: GuardedFunction
     ) -> Any:
         if isinstance(step, Run):
             try:
-                value = _given(body)(step.permit)
+                value = body(step.permit)
                 return Ran(await value if inspect.isawaitable(value) else value)
             except Exception as error:
                 return Ran(error=error)
@@ -169,12 +173,6 @@ async def unhurried(work: Coroutine[Any, Any, T]) -> T:
         caller.uncancel()  # it is the same request, and `asyncio.timeout` counts them
         caller.cancel(*put_off[0].args[:1])
     return task.result()
-
-
-def _given(body: GuardedFunction | None) -> GuardedFunction:
-    if body is None:
-        raise TypeError("there is no function to run")
-    return body
 
 
 def _unreachable(error: httpx.RequestError) -> SignoffError:

@@ -8,10 +8,8 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-import httpx
-
 from signoff.actions.definition import Definition, Options
-from signoff.actions.http import Connections, HttpHooks
+from signoff.actions.http import LOOPBACK, Connections, HttpHooks, http_url
 from signoff.actions.python import Action
 from signoff.actions.rest.declared import check_reach, with_hooks
 from signoff.actions.rest.provider import Provider
@@ -26,7 +24,6 @@ from signoff.model.values import JsonObject
 from signoff.policy.results import FailureTest
 from signoff.policy.written import ConfigError
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FILES = (".yaml", ".yml", ".json")
 
 
@@ -94,10 +91,8 @@ def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]
         theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" ({theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
         raise ConfigError(f"can't load {module!r}: {type(error).__name__}: {error}{where}") from None
-    stem, found_at = (
-        Path(folder, *module.split(".")),
-        Path(getattr(loaded, "__file__", None) or folder).resolve(),
-    )
+    stem = Path(folder, *module.split("."))
+    found_at = Path(getattr(loaded, "__file__", None) or folder).resolve()
     own = [
         path.resolve() for path in (stem.with_name(f"{stem.name}.py"), stem / "__init__.py") if path.is_file()
     ]
@@ -172,13 +167,9 @@ def check_webhooks(config: Config) -> None:
 
 def _check_targets(addresses: Mapping[str, str], secret: str | None) -> None:
     for key, address in addresses.items():
-        try:
-            url = httpx.URL(address)
-        except httpx.InvalidURL:
-            url = httpx.URL()
-        if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        if (url := http_url(address)) is None:
             raise ConfigError("must be an http:// or https:// URL", key)
-        if secret is None and url.host not in _LOOPBACK:
+        if secret is None and url.host not in LOOPBACK:
             raise ConfigError("another host needs a `secret`, so that it can tell Signoff's calls", key)
     if secret is not None and not _is_secret(secret):
         raise ConfigError("must be whsec_ and then at least 16 random bytes in base64", "secret")

@@ -216,9 +216,8 @@ def _read(group: Group, form: FormData) -> JsonObject:
     args, readable = dict(shown), group.money.as_shown(shown)
     for field in group.fields:
         typed = str(form.get(field.input_name, field.value))
-        if not typed and form.get(
-            f"retype.{field.key}"
-        ):  # or the value that they meant to replace would stay
+        # Without this check, the hidden value that the editor meant to replace would stay.
+        if not typed and form.get(f"retype.{field.key}"):
             raise invalid({field.key: "type it again"})
         if typed == field.value:
             # An amount stays as it reads, so it is read again in case its currency has changed.

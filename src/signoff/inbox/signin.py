@@ -83,10 +83,8 @@ def _provider(request: Request) -> Any:
 
 @router.get("/signin/oidc")
 async def to_provider(request: Request, next: str = "/") -> Response:
-    provider, callback = (
-        _provider(request),
-        f"{inbox(request).door.live.settings.public_url}/signin/callback",
-    )
+    provider = _provider(request)
+    callback = f"{inbox(request).door.live.settings.public_url}/signin/callback"
     request.session.clear()  # abandoned attempts would otherwise pile up in the cookie
     request.session["next"] = _local(next)
     try:

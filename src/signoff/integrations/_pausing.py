@@ -8,7 +8,6 @@ from datetime import timedelta
 from typing import Any
 
 from signoff.client import AsyncGate, Gate, calls
-from signoff.client.model_messages import tell
 from signoff.client.running import CallResult
 from signoff.client.scripts import Script
 from signoff.client.transport import unhurried
@@ -50,10 +49,7 @@ class AdapterOptions:
 
     @property
     def own_tools(self) -> dict[str, tuple[str, JsonObject]]:
-        """The help and the schema of each tool that Signoff adds."""
-        asking = {ASK_HUMAN: (_tools.ASK_HUMAN_HELP, _tools.ASK_HUMAN_SCHEMA)}
-        telling = {NOTIFY_HUMAN: (_tools.NOTIFY_HUMAN_HELP, _tools.NOTIFY_HUMAN_SCHEMA)}
-        return (asking if self.ask_role else {}) | (telling if self.notify_role else {})
+        return _tools.human_tools(ask=bool(self.ask_role), notify=bool(self.notify_role))
 
     def call(self, name: str, args: Arguments, place: Sequence[Json], said: str, **more: Any) -> ToolCall:
         if name == ASK_HUMAN and self.ask_role:
@@ -81,8 +77,8 @@ def join(call: ToolCall) -> Script[ToolReply]:
             if (found := (yield from calls.find(call.key))) is None:  # else another process was just ahead
                 return reply
     except SignoffError as error:
-        return _tools._refused(error)
-    return ToolReply("waiting", tell(CallResult(found, found)), CallResult(found, found))
+        return _tools.error_reply(error)
+    return _tools.to_reply(CallResult(found, found))
 
 
 async def carry(

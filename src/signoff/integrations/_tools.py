@@ -11,7 +11,7 @@ from signoff.client import AsyncGate, Gate, calls
 from signoff.client.model_messages import tell, tell_error
 from signoff.client.running import CallResult, carry_out
 from signoff.client.scripts import Script
-from signoff.client.transport import GuardedFunction
+from signoff.client.transport import GuardedFunction, no_function
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE, QUESTION
 from signoff.model.values import Json, JsonObject, exact, fingerprint
@@ -43,6 +43,12 @@ NOTIFY_HUMAN_SCHEMA: JsonObject = {
     "additionalProperties": False,
     "properties": {"message": {"type": "string"}},
 }
+
+
+def human_tools(*, ask: bool, notify: bool) -> dict[str, tuple[str, JsonObject]]:
+    """The description and the schema of each tool that Signoff adds to an agent, by name."""
+    asking = {ASK_HUMAN: (ASK_HUMAN_HELP, ASK_HUMAN_SCHEMA)} if ask else {}
+    return asking | ({NOTIFY_HUMAN: (NOTIFY_HUMAN_HELP, NOTIFY_HUMAN_SCHEMA)} if notify else {})
 
 
 @dataclass(frozen=True)
@@ -83,12 +89,11 @@ class ToolReply:
     """`state` is what the adapter does next.
 
     - `waiting`: no outcome yet. Pause, and come again.
-    - `ready`: only from `submit`. Nobody is being waited for, so `finish` it.
     - `over`: give the model `text`.
     - `unreachable`: Signoff didn't answer. A call that was paused stays paused; else give the model `text`.
     """
 
-    state: Literal["waiting", "ready", "over", "unreachable"]
+    state: Literal["waiting", "over", "unreachable"]
     text: str
     outcome: CallResult | None = field(default=None, repr=False)
     error: SignoffError | None = field(default=None, repr=False)  # in place of an outcome
@@ -105,37 +110,31 @@ class ToolReply:
 def submit(call: ToolCall) -> Script[ToolReply]:
     """Propose the call, or find its proposal. It never runs the tool."""
     try:
-        first = last = yield from _propose(call)
-        if first.superseded_by:
-            last = yield from calls.wait(first.id, timeout=0)
+        first = yield from _propose(call)
+        last = yield from last_revision(first)
     except SignoffError as error:
-        return _refused(error)
-    waits = last.status in ("received", "pending")
-    return ToolReply("waiting" if waits else "ready", tell(CallResult(first, last)), CallResult(first, last))
+        return error_reply(error)
+    return to_reply(CallResult(first, last))
 
 
-def finish(call: ToolCall, seconds: float | None = 0) -> Script[ToolReply]:
-    """Also run the tool if it is cleared, having waited up to `seconds` for people. Safe to repeat."""
-    try:
-        return _reply((yield from carry_out((yield from _propose(call)), seconds)))
-    except SignoffError as error:
-        return _refused(error)
+def last_revision(first: Proposal) -> Script[Proposal]:
+    return (yield from calls.wait(first.id, timeout=0)) if first.superseded_by else first
 
 
 def take_up(first: Proposal, seconds: float | None = 0) -> Script[ToolReply]:
     """`finish`, for a proposal that is at hand."""
     try:
-        return _reply((yield from carry_out(first, seconds)))
+        return to_reply((yield from carry_out(first, seconds)))
     except SignoffError as error:
-        return _refused(error)
+        return error_reply(error)
 
 
-def run(gate: AnyGate, script: Script[T], body: GuardedFunction | None = None) -> T:
-    """`body` must use its permit's `args`. It may give `Returned`, or raise `NotDone` or `Unclear`."""
+def run(gate: AnyGate, script: Script[T], body: GuardedFunction = no_function) -> T:
+    """`body` must use its permit's `args`. It may raise `NotDone` or `Unclear`."""
     return gate._transport.run(script, body)
 
 
-async def arun(gate: AnyGate, script: Script[T], body: GuardedFunction | None = None) -> T:
+async def arun(gate: AnyGate, script: Script[T], body: GuardedFunction = no_function) -> T:
     return await gate._transport.arun(script, body)
 
 
@@ -151,11 +150,11 @@ def _propose(call: ToolCall) -> Script[Proposal]:
     )
 
 
-def _reply(outcome: CallResult) -> ToolReply:
-    is_over = outcome.ran or outcome.last.final or outcome.last.status == "unknown"
+def to_reply(outcome: CallResult) -> ToolReply:
+    is_over = outcome.ran or calls.has_outcome(outcome.last)
     return ToolReply("over" if is_over else "waiting", tell(outcome), outcome)
 
 
-def _refused(error: SignoffError) -> ToolReply:
+def error_reply(error: SignoffError) -> ToolReply:
     is_outage = error.code in ("unavailable", "internal", "unexpected_response", "unauthenticated")
     return ToolReply("unreachable" if is_outage else "over", tell_error(error), error=error)

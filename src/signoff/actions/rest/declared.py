@@ -61,8 +61,7 @@ def with_hooks(bare: Definition, settings: RestSettings, provider: Provider) -> 
 
 def check_reach(settings: RestSettings, provider: Provider) -> None:
     """What may come from the environment, which only the workers that run the action have."""
-    gets = (get.url for hook in (settings.inspect, settings.lookup) if hook for get in hook.get.values())
-    for url in (settings.url, *gets):
+    for url in (settings.url, *_get_urls(settings)):
         if url.startswith("/") and settings.base_url is None:
             raise ConfigError(f"the path {url} needs a `base_url`, here or in its API")
         if not url.startswith("/"):
@@ -76,6 +75,10 @@ def check_reach(settings: RestSettings, provider: Provider) -> None:
     _ = provider.trust
 
 
+def _get_urls(settings: RestSettings) -> list[str]:
+    return [get.url for hook in (settings.inspect, settings.lookup) if hook for get in hook.get.values()]
+
+
 def _sends_key(settings: RestSettings) -> bool:
     sources = [source for _, source in expressions_in([settings.query, settings.body])]
     return any(reads(source, "idempotency_key") for source in (*placeholders_in(settings.url), *sources))
@@ -84,9 +87,9 @@ def _sends_key(settings: RestSettings) -> bool:
 def _urls_of_arguments(settings: RestSettings, schema: JsonObject) -> list[Callable[[FormulaInputs], object]]:
     """The GETs that depend on nothing fetched."""
     formulas, found = Formulas(schema, ["idempotency_key"]), list[Callable[[FormulaInputs], object]]()
-    for get in (get for hook in (settings.inspect, settings.lookup) if hook for get in hook.get.values()):
+    for url in _get_urls(settings):
         try:
-            found.append(formulas.url(get.url, ()))
+            found.append(formulas.url(url, ()))
         except ConfigError:
             continue
     return found

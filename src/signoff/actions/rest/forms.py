@@ -2,10 +2,18 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from signoff.actions.rest.formulas import Formula, FormulaInputs, Formulas, Unusable, expressions_in, spelt
+from signoff.actions.rest.formulas import (
+    Formula,
+    FormulaInputs,
+    Formulas,
+    Unusable,
+    expressions_in,
+    find_all,
+    spelt,
+)
 from signoff.model.errors import field_path
 from signoff.model.values import Json, JsonObject, Location
 from signoff.policy.expressions import is_free
@@ -45,7 +53,7 @@ def query_fields(query: JsonObject) -> Iterator[tuple[str, str]]:
 
 def refuse_empty(args: JsonObject, key: str) -> None:
     """Refuse an empty list or object at any depth. `key` is the setting that could send it."""
-    for at in _places(args, _is_empty):
+    for at, _ in find_all(args, _is_empty):
         if at:
             name = _as_expression(at)
             raise WouldBeLost(
@@ -78,7 +86,7 @@ class FieldSource:
     def check(self, values: FormulaInputs) -> None:
         value = self.formula(values)
         is_empty_form = self.at == ("body",) and value == {}
-        if list(_places(value, _is_empty)) and not is_empty_form:
+        if list(find_all(value, _is_empty)) and not is_empty_form:
             refuse_empty(self._arguments(values), str(self.at[0]))
         if self.at[0] == "query":
             self._check_parameter(value, values)
@@ -94,7 +102,7 @@ class FieldSource:
             )
         is_meant = reads(self.text, "null") or (value is None and self.null_is_default)
         if None in items and not is_meant:
-            for at in _places(self._arguments(values), lambda part: part is None):
+            for at, _ in find_all(self._arguments(values), lambda part: part is None):
                 name = _as_expression(at)
                 raise WouldBeLost(
                     at,
@@ -114,14 +122,6 @@ class FieldSource:
 
 def _is_empty(value: Json) -> bool:
     return value in ([], {})
-
-
-def _places(value: Json, is_wanted: Callable[[Json], bool], at: Location = ()) -> Iterator[Location]:
-    if is_wanted(value):
-        yield at
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _places(item, is_wanted, (*at, key))
 
 
 def _as_expression(at: Location) -> str:

@@ -14,11 +14,7 @@ from signoff.policy.written import ConfigError
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
-class _Absent:
-    pass
-
-
-ABSENT = _Absent()  # an optional argument that wasn't given; a body leaves it out
+ABSENT = object()  # an optional argument that wasn't given; a body leaves it out
 
 
 class Unusable(Exception):
@@ -57,8 +53,9 @@ class Formulas:
             if name in values.names:  # as it is: CEL would shuffle a record's fields
                 return values.names[name]
             known = {each: value for each, value in values.names.items() if each in self._names}
+            known["now"] = datetime.now(UTC)
             try:
-                return exact(jsonable(compiled.evaluate(self._scope.bind_names(values.args, known | _now()))))
+                return exact(jsonable(compiled.evaluate(self._scope.bind_names(values.args, known))))
             except (ExpressionError, SignoffError) as error:
                 raise Unusable(f"{field_path(*at)} could not be evaluated: {error}") from None
 
@@ -134,21 +131,23 @@ class Formulas:
         yield last, "", None
 
 
+def find_all(
+    value: Json, is_wanted: Callable[[Json], bool], at: Location = ()
+) -> Iterator[tuple[Location, Json]]:
+    """Yield each wanted part of a value, at any depth, with its location."""
+    if is_wanted(value):
+        yield at, value
+    elif isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from find_all(item, is_wanted, (*at, key))
+
+
 def expressions_in(shape: Json, at: Location = ()) -> Iterator[tuple[Location, str]]:
-    """The expressions of a value that `Formulas.value` takes, each with its place."""
-    if isinstance(shape, str):
-        yield at, shape
-    elif isinstance(shape, dict | list):
-        for key, item in shape.items() if isinstance(shape, dict) else enumerate(shape):
-            yield from expressions_in(item, (*at, key))
+    return find_all(shape, lambda part: isinstance(part, str), at)
 
 
 def placeholders_in(template: str) -> list[str]:
     return _PLACEHOLDER.findall(template)
-
-
-def _now() -> JsonObject:
-    return {"now": datetime.now(UTC)}
 
 
 def spelt(value: Json) -> str:

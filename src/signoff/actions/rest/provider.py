@@ -13,12 +13,11 @@ from urllib.parse import quote, quote_plus, urlencode
 
 import httpx
 
-from signoff.actions.http import NEVER_SENT, Connections, describe, read_reply
+from signoff.actions.http import LOOPBACK, NEVER_SENT, Connections, describe, http_url, read_reply
 from signoff.actions.rest.settings import ApiSettings, OauthSettings
 from signoff.model.values import Json, JsonObject, Location, coerce_json
 from signoff.policy.written import ConfigError
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _SHORTEST_SECRET = 6  # a shorter one would blank out parts of amounts and ids
 
 
@@ -36,13 +35,9 @@ class HttpReply:
 
 
 def check_address(address: str, allow_http: bool, at: Location) -> None:
-    try:
-        url = httpx.URL(address)
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo or (url.port or 0) > 65535:
+    if (url := http_url(address)) is None or url.userinfo:
         raise ConfigError("must be an https:// URL, with no user or password in it", *at)
-    if url.scheme == "http" and url.host not in _LOOPBACK and not allow_http:
+    if url.scheme == "http" and url.host not in LOOPBACK and not allow_http:
         raise ConfigError("would send credentials in the clear; use https://, or say `allow_http: true`", *at)
 
 

@@ -135,10 +135,8 @@ def lookup_hook(settings: LookupSettings, args_schema: JsonObject, provider: Pro
     result = reads.formulas.value({"result": settings.result or list(settings.get)[-1]}, ("lookup",))
 
     def conclude(values: FormulaInputs) -> JsonObject:
-        return (
-            {"applied": True, **result(values)}
-            if applied(values)
-            else {"applied": False, "final": final(values)}
-        )
+        if applied(values):
+            return {"applied": True, **result(values)}
+        return {"applied": False, "final": final(values)}
 
     return reads.hook(conclude, {"applied": False})

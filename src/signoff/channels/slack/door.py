@@ -54,10 +54,8 @@ class SlackDoor:
         if self._settings.app_token is None:
             yield
             return
-        loop, client = (
-            asyncio.get_running_loop(),
-            SocketModeClient(self._settings.app_token, web_client=self._slack.web),
-        )
+        loop = asyncio.get_running_loop()
+        client = SocketModeClient(self._settings.app_token, web_client=self._slack.web)
 
         def heard(client: BaseSocketModeClient, request: SocketModeRequest) -> None:
             client.send_socket_mode_response(SocketModeResponse(request.envelope_id))

@@ -26,6 +26,8 @@ class _Open:
 
 class Follower:
     def __init__(self, threads: Threads, concurrency: int, cursor: str | None) -> None:
+        if concurrency < 1:
+            raise ValueError("`concurrency` must be at least 1.")
         self._threads, self._slots, self._cursor = threads, asyncio.Semaphore(concurrency), cursor
         self._open: dict[str, _Open] = {}  # oldest first
         self._tenders: set[asyncio.Task[None]] = set()

@@ -49,16 +49,12 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
             raise ValueError(f"{both[0]!r} is in both `safe` and `actions`.")
         reference_prefix(app)
         self._on_behalf_of, self._app = on_behalf_of, app
-        self.tools: list[BaseTool] = []
-        self._own: dict[str, Callable[..., ToolCall]] = {}
-        if ask_role is not None:
-            self.tools.append(_declared(_tools.ASK_HUMAN, _tools.ASK_HUMAN_HELP, _tools.ASK_HUMAN_SCHEMA))
-            self._own[_tools.ASK_HUMAN] = partial(_tools.question, role=ask_role)
-        if notify_role is not None:
-            self.tools.append(
-                _declared(_tools.NOTIFY_HUMAN, _tools.NOTIFY_HUMAN_HELP, _tools.NOTIFY_HUMAN_SCHEMA)
-            )
-            self._own[_tools.NOTIFY_HUMAN] = partial(_tools.notice, role=notify_role)
+        added = _tools.human_tools(ask=ask_role is not None, notify=notify_role is not None)
+        self.tools: list[BaseTool] = [_declared(name, *definition) for name, definition in added.items()]
+        self._own: dict[str, Callable[..., ToolCall]] = {
+            _tools.ASK_HUMAN: partial(_tools.question, role=ask_role or ""),
+            _tools.NOTIFY_HUMAN: partial(_tools.notice, role=notify_role or ""),
+        }
 
     def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
         """A gated `ToolNode` for a graph of your own. Lead to it with `route_calls`."""

@@ -21,8 +21,10 @@ class Once:
         self._output: Any = None
         self.error: Exception | None = None
         # The body is still the original's, which may keep state of its own.
-        self._checked = _with(tool, _parse_input=self._parse, _run=tool._run, _arun=tool._arun)
-        self.tool = _with(tool, invoke=self._invoke, ainvoke=self._ainvoke)
+        self._checked = tool.model_copy(
+            update={"_parse_input": self._parse, "_run": tool._run, "_arun": tool._arun}
+        )
+        self.tool = tool.model_copy(update={"invoke": self._invoke, "ainvoke": self._ainvoke})
 
     def _invoke(self, *given: Any, **named: Any) -> Any:
         if self._unspent.acquire(blocking=False):
@@ -58,7 +60,3 @@ class Once:
             raise cannot_take(error) from error
         check(received(self._tool, parsed, given), self._approved)
         return parsed
-
-
-def _with(tool: BaseTool, **methods: Any) -> BaseTool:
-    return tool.model_copy(update=methods)

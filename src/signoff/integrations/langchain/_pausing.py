@@ -85,12 +85,12 @@ class CallPass:
     on_behalf_of: Callable[[], str | None]
     first: Proposal | None = None
 
-    def run(self, body: Callable[[Permit], Any] | None) -> ToolReply:
+    def run(self, body: Callable[[Permit], Any]) -> ToolReply:
         reply = _tools.run(self.gate, self._script(), body)
         saved = self.thread.saver.get_tuple(self.thread.root) if reply.state == "unreachable" else None
         return self._unless_paused(reply, saved)
 
-    async def arun(self, body: Callable[[Permit], Any] | None) -> ToolReply:
+    async def arun(self, body: Callable[[Permit], Any]) -> ToolReply:
         reply = await _tools.arun(self.gate, self._script(), body)
         saved = await self.thread.saver.aget_tuple(self.thread.root) if reply.state == "unreachable" else None
         return self._unless_paused(reply, saved)

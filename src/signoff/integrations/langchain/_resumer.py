@@ -71,7 +71,7 @@ class Resumer:
         """
 
         async def follow() -> None:
-            follower = _follower(self._blocking, concurrency, cursor)
+            follower = Follower(self._blocking, concurrency, cursor)
             asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(concurrency + 1))
             await follower.follow(save_cursor, (stop or threading.Event()).is_set)
 
@@ -85,7 +85,7 @@ class Resumer:
         concurrency: int = 8,
     ) -> None:
         """`run` with `ainvoke`, until it is cancelled."""
-        await _follower(self._awaiting, concurrency, cursor).follow(save_cursor, lambda: False)
+        await Follower(self._awaiting, concurrency, cursor).follow(save_cursor, lambda: False)
 
     def webhook(self, body: bytes, headers: Mapping[str, str], *, secret: str) -> int:
         """Take one delivery, running its thread with `invoke`. It returns the status to answer with.
@@ -97,12 +97,6 @@ class Resumer:
     async def awebhook(self, body: bytes, headers: Mapping[str, str], *, secret: str) -> int:
         """`webhook` with `ainvoke`."""
         return await _deliver(self._awaiting, body, headers, secret)
-
-
-def _follower(threads: Threads, concurrency: int, cursor: str | None) -> Follower:
-    if concurrency < 1:
-        raise ValueError("`concurrency` must be at least 1.")
-    return Follower(threads, concurrency, cursor)
 
 
 async def _deliver(threads: Threads, body: bytes, headers: Mapping[str, str], secret: str) -> int:

@@ -92,7 +92,11 @@ class ToolRun:
             return replace(output, update=self._rewritten(output.update, change))
         if isinstance(output, list):
             return [self._rewritten(item, change) for item in output]
-        if isinstance(output, dict) and output.get("tool_call_id") and "tool" in _roles(output):
+        if (
+            isinstance(output, dict)
+            and output.get("tool_call_id")
+            and "tool" in map(output.get, ("role", "type"))
+        ):
             return self._rewritten(convert_to_messages([output])[0], change)
         if isinstance(output, dict) and "messages" in output:
             return output | {"messages": self._rewritten(output["messages"], change)}
@@ -102,10 +106,6 @@ class ToolRun:
 def refusal(request: ToolCallRequest, text: str) -> ToolMessage:
     call = request.tool_call
     return ToolMessage(text, name=call["name"], tool_call_id=call["id"], status="error")
-
-
-def _roles(message: JsonObject) -> tuple[Json, Json]:
-    return message.get("role"), message.get("type")
 
 
 def _media(message: ToolMessage) -> list[JsonObject]:

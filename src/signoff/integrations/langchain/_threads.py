@@ -1,5 +1,6 @@
 """Look at one thread, and run it if Signoff has something for it. An event only says where to look."""
 
+import asyncio
 import inspect
 import time
 from collections.abc import Callable
@@ -19,7 +20,7 @@ from signoff.integrations.langchain._pausing import log
 from signoff.integrations.langchain._standing import RESUMED_FROM, ThreadState
 from signoff.integrations.langchain._turns import Manner, Turn, Turns
 from signoff.model.errors import SignoffError
-from signoff.model.views import Event, Proposal
+from signoff.model.views import Event
 
 T = TypeVar("T")
 ResumeResult = Literal["done", "later", "failed"]
@@ -36,10 +37,6 @@ _ENDING = {
     "withdrawn",
     "answered",
 }
-
-
-def _is_unclaimed(proposal: Proposal) -> bool:
-    return (proposal.status, proposal.run_by) == ("approved", "requester")
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,7 @@ class Threads:
         is_awaited = proposal.kind != "notice" and (event.type in _ENDING or proposal.run_by == "requester")
         if not (is_awaited and reference.startswith(self.prefix)):
             return None
-        cleared = frozenset([proposal.id] if _is_unclaimed(proposal) else [])
+        cleared = frozenset([proposal.id] if calls.is_claimable(proposal) else [])
         times = proposal.received_at.timestamp(), event.at.timestamp()
         return Wake(reference.removeprefix(self.prefix), *times, cleared)
 
@@ -148,28 +145,27 @@ class Threads:
         return "later" if await self._is_due(now) or await self._is_owed(now, wake) else "done"
 
     async def _hand_over(self, thread: str, output: Any) -> None:
-        async def awaited(*args: Any) -> None:
-            if self.on_result and inspect.isawaitable(called := self.on_result(*args)):
-                await called
-
+        if not (on_result := self.on_result):
+            return
         try:
-            if self.on_result:
-                plain = not inspect.iscoroutinefunction(self.on_result)
-                await Manner(self.manner.blocking and plain).do(self.on_result, awaited, thread, output)
+            if self.manner.blocking and not inspect.iscoroutinefunction(on_result):
+                await asyncio.to_thread(on_result, thread, output)
+            elif inspect.isawaitable(called := on_result(thread, output)):
+                await called
         except Exception:
             log.exception("`on_result` failed for thread %s", thread)
 
     async def _is_due(self, now: ThreadState) -> bool:
         for proposal_id in sorted(now.awaited):
             last = await self.ask(calls.wait(proposal_id, timeout=0))  # it follows revisions
-            if last.final or last.status == "unknown" or _is_unclaimed(last):
+            if calls.has_outcome(last) or calls.is_claimable(last):
                 return True
         return False
 
     async def _is_owed(self, now: ThreadState, wake: Wake) -> bool:
         """Of the parallel calls in one task, LangGraph saves only one's pause."""
         for proposal_id in sorted(wake.cleared - now.awaited) if now.is_interrupted else ():
-            if _is_unclaimed(await self.ask(calls.get(proposal_id))):
+            if calls.is_claimable(await self.ask(calls.get(proposal_id))):
                 return True
         return False
 

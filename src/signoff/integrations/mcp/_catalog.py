@@ -40,11 +40,11 @@ class Catalog:
         self._upstream, self._prefix, self.safe = upstream, prefix, frozenset(safe)
         # Prefixed, because some clients refuse two servers that have a tool's name in common.
         self.wait_tool = re.sub("[.:/]", "_", prefix) + "signoff_wait"
-        own = [(self.wait_tool, _WAIT_HELP, _WAIT_SCHEMA)]
-        if asks:
-            own.append((_tools.ASK_HUMAN, _tools.ASK_HUMAN_HELP, _tools.ASK_HUMAN_SCHEMA))
-            own.append((_tools.NOTIFY_HUMAN, _tools.NOTIFY_HUMAN_HELP, _tools.NOTIFY_HUMAN_SCHEMA))
-        self.own = {name: types.Tool(name=name, description=text, input_schema=of) for name, text, of in own}
+        own = {self.wait_tool: (_WAIT_HELP, _WAIT_SCHEMA)} | _tools.human_tools(ask=asks, notify=asks)
+        self.own = {
+            name: types.Tool(name=name, description=text, input_schema=schema)
+            for name, (text, schema) in own.items()
+        }
         self.tools: dict[str, types.Tool] = {}
         self.gated: dict[str, types.Tool] = {}  # by action
 

@@ -11,6 +11,7 @@ from typing import Any
 from mcp import types
 
 from signoff.client import AsyncGate
+from signoff.client.calls import has_outcome
 from signoff.client.model_messages import tell_error
 from signoff.client.running import CallResult
 from signoff.integrations import _tools
@@ -126,7 +127,7 @@ class Gating:
                 f"ERROR: No call of this server's tools has the id {id!r}. That is not a yes. "
                 "Check the id, and use the wait tool of the server that gave it."
             )
-        return self._jobs.take(first, await arun(self._gate, _keys.latest(first))), is_repeat
+        return self._jobs.take(first, await arun(self._gate, _tools.last_revision(first))), is_repeat
 
     async def _is_ours(self, proposal: Proposal) -> bool:
         if proposal.on_behalf_of != self._terms.on_behalf_of:
@@ -160,7 +161,7 @@ class Gating:
                 return _results.plain(reply.text, id=job.last.id)
             outcome = reply.outcome
         last = outcome.last
-        is_over = last.final or last.status == "unknown" or not outcome.recorded
+        is_over = has_outcome(last) or not outcome.recorded
         notes = [self._as_repeat(last, is_over)] if is_repeat else []
         notes += [] if is_over else [self._how_to_wait(last.id)]
         return _results.answer(outcome, self._jobs.results.get(last.id) if is_over else None, " ".join(notes))

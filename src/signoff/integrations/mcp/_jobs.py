@@ -9,7 +9,8 @@ from typing import Any
 from mcp import types
 
 from signoff.client import AsyncGate
-from signoff.client.running import CallResult, Returned, Unclear
+from signoff.client.calls import has_outcome
+from signoff.client.running import CallResult, Unclear
 from signoff.client.scripts import HttpRequest, Run, Script
 from signoff.integrations._arguments import check
 from signoff.integrations._tools import ToolReply, arun, take_up
@@ -81,7 +82,7 @@ class Jobs:
         await asyncio.gather(*(job.task for job in self.open.values()), return_exceptions=True)
 
     async def _see_through(self, job: ToolJob) -> ToolReply:
-        if job.last.final or job.last.status == "unknown":
+        if has_outcome(job.last):
             return ToolReply("over", "", CallResult(job.first, job.last))
         while True:
             reply = await self._carry_out(job)
@@ -116,7 +117,7 @@ class Jobs:
             return SignoffError("held", "The MCP server does not answer.")
         return None
 
-    async def _run(self, job: ToolJob, permit: Permit) -> Returned:
+    async def _run(self, job: ToolJob, permit: Permit) -> JsonObject:
         tool = self._catalog.gated.get(permit.action)
         if tool is None:
             raise NotDone("the MCP server no longer has this tool")
@@ -132,7 +133,7 @@ class Jobs:
         kept = _results.to_keep(result)
         if result.is_error:
             raise Unclear(kept)
-        return Returned(kept, kept)
+        return kept
 
     async def _call(self, tool: str, args: JsonObject, report_by: datetime) -> types.CallToolResult:
         limit = asyncio.timeout(None)

@@ -8,7 +8,7 @@ from typing import Self
 
 from signoff.client import calls
 from signoff.client.scripts import Script
-from signoff.integrations._tools import ToolCall
+from signoff.integrations._tools import ToolCall, last_revision
 from signoff.model.errors import SignoffError
 from signoff.model.views import Proposal
 
@@ -68,13 +68,9 @@ def joinable(ticket: Ticket, join_for: timedelta) -> Script[tuple[Proposal, Prop
             free = tried
     if first is None:
         return 1
-    last = yield from latest(first)
+    last = yield from last_revision(first)
     is_past = last.final and last.ended_at is not None and ticket.at - last.ended_at > join_for
     return taken + 1 if is_past else (first, last)
-
-
-def latest(first: Proposal) -> Script[Proposal]:
-    return (yield from calls.wait(first.id, timeout=0)) if first.superseded_by else first
 
 
 def own_first_revision(proposal_id: str) -> Script[Proposal | None]:

@@ -22,7 +22,7 @@ from agents.tool import invoke_function_tool, set_function_tool_failure_error_fu
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
-from signoff.client import admin_calls, calls
+from signoff.client import calls, pause_calls
 from signoff.client.scripts import Script
 from signoff.integrations._arguments import Arguments, cannot_take
 from signoff.integrations._pausing import AdapterOptions, carry, join, log, mark
@@ -152,8 +152,7 @@ class GatedTool:
 
 def _is_stranded(reply: ToolReply) -> bool:
     """Signoff is down, or holds a call that only this process would run."""
-    last = reply.proposal
-    is_held = last is not None and (last.status, last.run_by) == ("approved", "requester")
+    is_held = reply.proposal is not None and calls.is_claimable(reply.proposal)
     return reply.state == "unreachable" or (reply.state == "waiting" and is_held)
 
 
@@ -163,15 +162,15 @@ def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
     for _ in range(_MACHINE_SECONDS * 2):
         if last.status == "received":
             last = yield from calls.wait(last.id, timeout=0.5, until="approved")
-    if last.status == "approved" and last.run_by == "requester":
-        pauses = yield from admin_calls.pauses()
+    if calls.is_claimable(last):
+        pauses = yield from pause_calls.pauses()
         return any(
             it.action in (None, last.action) and it.requester in (None, last.requester) for it in pauses
         )
     if last.status in ("approved", "executing"):
         patience = None if seconds is None else max(seconds, _MACHINE_SECONDS)
         last = yield from calls.wait(last.id, timeout=patience)
-    return not (last.final or last.status == "unknown")
+    return not calls.has_outcome(last)
 
 
 def _position(context: RunContextWrapper[Any]) -> list[Json]:
@@ -189,9 +188,8 @@ def name_of(call: ResponseFunctionToolCall) -> str:
 
 
 def _calls_in(response: ModelResponse | None) -> list[ResponseFunctionToolCall]:
-    return (
-        [item for item in response.output if isinstance(item, ResponseFunctionToolCall)] if response else []
-    )
+    output = response.output if response else []
+    return [item for item in output if isinstance(item, ResponseFunctionToolCall)]
 
 
 def _parsed(arguments: str) -> JsonObject | None:

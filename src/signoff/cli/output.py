@@ -1,0 +1,58 @@
+"""Print a command's result for people, or as JSON for scripts."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from signoff.client import Gate
+    from signoff.model.views import Acknowledged, Proposal, ProposalPage, View
+
+V = TypeVar("V", bound="View")
+
+ENDED_WITHOUT_EFFECT = 3
+STILL_OPEN = 4
+
+
+def print_items(
+    items: Sequence[V], as_json: bool, headings: str, row: Callable[[V], list[str]], none: str
+) -> None:
+    from signoff.cli import render
+
+    if as_json:
+        click.echo(json.dumps({"items": [item.model_dump(mode="json") for item in items]}))
+    else:
+        titles = headings.split(", ")
+        render.console().print(render.table(titles, map(row, items), len(titles) - 1) if items else none)
+
+
+def print_proposal(proposal: Proposal, as_json: bool) -> None:
+    from signoff.cli import render
+
+    if as_json:
+        click.echo(json.dumps(proposal.model_dump(mode="json")))
+    else:
+        render.console().print(render.line(proposal), soft_wrap=True)
+
+
+def print_answer(answer: Acknowledged, as_json: bool) -> None:
+    print_proposal(answer, as_json)
+    if not answer.counted:
+        click.echo(
+            "Your message is stored, but no worker has counted it yet, and it may still be refused.", err=True
+        )
+        raise SystemExit(STILL_OPEN)
+
+
+def print_page(gate: Gate, page: ProposalPage, as_json: bool, none: str) -> None:
+    from signoff.cli import render
+    from signoff.cli.money import money_of
+
+    if as_json:
+        click.echo(json.dumps(page.model_dump(mode="json")))
+    else:
+        render.console().print(render.proposals(page.items, money_of(gate)) if page.items else none)

@@ -1,0 +1,64 @@
+"""The pages on which a person decides several proposals at once."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Query, Response
+
+from signoff.card_layout import CardLayout
+from signoff.inbox.cards import card_of, decision_body
+from signoff.inbox.lists import layout_of
+from signoff.inbox.web import Form, Me, Visit, go, pages
+from signoff.model.errors import HTTP_STATUS, SignoffError, invalid
+from signoff.service import commands, queries
+from signoff.service.commands import Acknowledgement
+
+router = pages()
+MAX_BATCH = 50
+
+
+@router.api_route("/batch", methods=["GET", "HEAD"])
+async def show_batch(
+    me: Me, ids: Annotated[list[str] | None, Query(alias="id", max_length=MAX_BATCH)] = None
+) -> Response:
+    if not ids:
+        me.say("Select the proposals to review first.", "warn")
+        return go("/")
+    return await _batch_page(me, ids)
+
+
+async def _batch_page(me: Visit, ids: list[str], error: SignoffError | None = None) -> Response:
+    cards, problems = [], [error.detail] if error else []
+    for proposal_id in dict.fromkeys(ids):
+        try:
+            cards.append(await card_of(me, await queries.proposal(me.door, me.name, proposal_id)))
+        except SignoffError as missing:
+            problems.append(f"{proposal_id[:40]}: {missing.detail}")
+    status = 404 if not cards else HTTP_STATUS[error.code] if error else 200
+    return me.page("batch.html", status, cards=cards, problems=problems)
+
+
+@router.post("/batch")
+async def decide_batch(me: Me, form: Form) -> Response:
+    """Each item is a decision of its own, bound to the digest that its card showed."""
+    items = dict(str(item).partition(" ")[::2] for item in form.getlist("item"))
+    if not 0 < len(items) <= MAX_BATCH:
+        raise invalid({"item": f"select between 1 and {MAX_BATCH} proposals"})
+    try:
+        bodies = {proposal_id: decision_body(form, digest) for proposal_id, digest in items.items()}
+    except SignoffError as error:
+        return await _batch_page(me, list(items), error)
+
+    async def decide(proposal_id: str) -> tuple[str, CardLayout | None, Acknowledgement | SignoffError]:
+        try:
+            outcome: Acknowledgement | SignoffError = await commands.send(
+                me.door, "decide", me.name, proposal_id, bodies[proposal_id]
+            )
+        except SignoffError as refusal:
+            outcome = refusal
+        try:
+            return proposal_id, layout_of(me, await queries.proposal(me.door, me.name, proposal_id)), outcome
+        except SignoffError:
+            return proposal_id, None, outcome
+
+    return me.page("results.html", results=await asyncio.gather(*map(decide, items)))
