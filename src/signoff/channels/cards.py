@@ -72,7 +72,7 @@ def chat_card(notification: Notification, viewer: str, public_url: str) -> ChatC
 def _sections(facts: CardLayout) -> Iterator[tuple[str, Iterable[str]]]:
     proposal = facts.proposal
     if proposal.kind == "notice":
-        yield "Status notification, not verified", [f"{proposal.requester}: {as_json(facts.title)}"]
+        yield "Status notice, not verified", [f"{proposal.requester}: {as_json(facts.title)}"]
         return
     if proposal.kind == "question":
         yield "Question", _asked(facts)

@@ -125,7 +125,7 @@ def _ticket_card(ticket: ShopRecord, resolution: str) -> Inspection:
         version=ticket["version"],
         facts={"customer_waiting": ticket["customer_waiting"]},
         summary=f"Close {ticket['id']} as {resolution}",
-        system="shop help service",
+        system="shop help desk",
         diff=[Change(field="status", before="open", after=resolution)],
         records=[ticket],
         reversible=True,
