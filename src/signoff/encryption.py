@@ -1,6 +1,7 @@
 """AES-GCM for the payloads in Temporal's history."""
 
 import base64
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,6 +11,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from temporalio.api.common.v1 import Payload
 from temporalio.converter import DataConverter, DefaultFailureConverterWithEncodedAttributes, PayloadCodec
 
+log = logging.getLogger("signoff")
 _ENCODING = b"binary/signoff-aes-gcm"
 _NONCE_BYTES = 12
 
@@ -52,5 +54,6 @@ class _Codec(PayloadCodec):
                 payload.data[:_NONCE_BYTES], payload.data[_NONCE_BYTES:], key_id
             )
         except (InvalidTag, ValueError):
-            return payload  # junk, which is ignored like any other
+            log.warning("A payload can't be decrypted with the key %r, and is passed on as it is", key_id)
+            return payload  # The workflow ignores it, like any other message that it can't read.
         return Payload.FromString(plain)

@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from http import HTTPStatus
 from typing import Any
 
@@ -61,11 +60,13 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(SignoffError)
     async def refused(request: Request, error: SignoffError) -> Response:
         if HTTP_STATUS[error.code] == HTTPStatus.CONFLICT and "proposal_id" in request.path_params:
-            with suppress(SignoffError, LedgerDown):  # whoever lost a race learns who won, if they may
+            try:  # A caller who lost a race is shown who won, if they may read the proposal.
                 state = await queries.proposal(
                     context(request).door, request.state.caller, request.path_params["proposal_id"]
                 )
                 return _respond(error, present(state))
+            except (SignoffError, LedgerDown) as failure:
+                log.info("conflict.proposal_not_attached", cause=type(failure).__name__)
         return _respond(error)
 
     @app.exception_handler(RequestValidationError)

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
@@ -67,7 +67,8 @@ class Clicks:
             answer = await commands.send(door, kind, name, click.proposal_id, exact(body), _PATIENCE_SECONDS)
         except SignoffError as refusal:
             return f"Not counted. {refusal.detail}"
-        except LedgerDown:
+        except LedgerDown as error:
+            log.error("ledger.down", cause=str(error))
             return "The ledger did not answer. Click again; it can't count twice."
         return None if answer.counted else "Stored, but not counted yet. The card will change when it is."
 
@@ -85,10 +86,12 @@ class Clicks:
             if person.account_on(channel) == click.account:
                 return name
         refusal = SignoffError("not_eligible", "Your account is not in Signoff's directory.")
-        with suppress(SignoffError):  # there is no such proposal to audit it on
+        try:
             await commands.audit_refusal(
                 self.door, "decide", visible(f"{channel}:{click.account[:64]}"), click.proposal_id, refusal
             )
+        except SignoffError as error:
+            log.warning("click.refusal_not_audited", channel=channel, code=error.code)
         raise refusal
 
 

@@ -1,8 +1,8 @@
 """A function's call as an action's arguments, and a permit's arguments as a call again."""
 
 import inspect
+import logging
 from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
 from copy import deepcopy
 from dataclasses import fields, is_dataclass
 from typing import Any, get_type_hints
@@ -13,6 +13,7 @@ from pydantic_core import PydanticSerializationError, to_jsonable_python
 from signoff.model.errors import NotDone, field_path, invalid
 from signoff.model.values import Json, JsonObject, canonical, exact, sets_in_order
 
+log = logging.getLogger("signoff")
 KEY = "idempotency_key"
 _KIND = inspect.Parameter
 
@@ -87,8 +88,11 @@ class Binding:
         if name in self._sent and canonical(self._sent[name]) == canonical(cleared):
             return self._values[name]
         hints: dict[str, Any] = {}
-        with suppress(Exception):  # a name that exists only for type checkers
+        try:
             hints = get_type_hints(self._function, include_extras=True)
+        except Exception as error:
+            # An annotation may use a name that exists only for type checkers.
+            log.debug("Converting %r without type hints: %s", name, type(error).__name__)
         was = self._values.get(name)
         kind = hints.get(name) or (
             Any if isinstance(was, str | int | float | list | dict | None) else type(was)

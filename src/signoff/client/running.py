@@ -1,7 +1,6 @@
 """Take a proposal to its outcome, and if its requester runs it: claim, run once and report."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -58,10 +57,13 @@ def carry_out(first: Proposal, seconds: float | None) -> Script[CallResult]:
                     return CallResult(first, (yield from calls.wait(last.id, timeout=0)))
                 yield min(pause, max(deadline - monotonic(), 0))
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
-            with suppress(SignoffError):  # the next claim will say what is wrong
+            try:
                 last = yield from calls.wait(
                     last.id, timeout=max(deadline - monotonic(), 0), until="approved"
                 )
+            except SignoffError as error:
+                # The next claim fails for the same cause, and that failure is handled.
+                log.debug("Could not read %s between two claims: %s", last.id, error.code)
         else:
             return (yield from _run(first, last, permit))
     if last.status in ("approved", "executing", "running"):

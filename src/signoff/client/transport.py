@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import logging
 import os
 import ssl
 import time
@@ -17,6 +18,7 @@ from signoff.client.scripts import HttpRequest, Ran, Run, Script
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit
 
+log = logging.getLogger("signoff")
 T = TypeVar("T")
 GuardedFunction = Callable[[Permit], Any]
 
@@ -103,9 +105,17 @@ class Transport:
             ran = await self._ado(http, step, body)
         except asyncio.CancelledError:
             cut = Ran(error=RuntimeError("the call was cancelled while its function ran"))
-            with suppress(Exception, asyncio.CancelledError):
+            try:
                 await unhurried(self._go_on(http, script, cut, body))
-                await asyncio.sleep(0)
+            except (Exception, asyncio.CancelledError) as error:
+                log.warning(
+                    "The cancelled call of %s was not reported: %s",
+                    step.permit.proposal_id,
+                    type(error).__name__,
+                )
+            else:
+                with suppress(asyncio.CancelledError):  # The first cancellation is raised below.
+                    await asyncio.sleep(0)
             raise
         try:
             return await unhurried(self._go_on(http, script, ran, body))

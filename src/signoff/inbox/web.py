@@ -23,6 +23,7 @@ from signoff.model.values import MAX_BYTES, exact
 from signoff.service import sign_in
 from signoff.service.door import Door
 
+log = structlog.get_logger()
 SESSION_SECONDS = 12 * 3600
 
 _HEADERS = {
@@ -153,7 +154,8 @@ class _PageRoute(APIRoute):
             except RequestValidationError as error:
                 found = {field_path(*each["loc"][1:]): each["msg"] for each in error.errors()}
                 response = _trouble(request, invalid(found))
-            except LedgerDown:
+            except LedgerDown as error:
+                log.error("ledger.down", cause=str(error))
                 response = _trouble(
                     request, SignoffError("unavailable", "The ledger did not answer. Try again.")
                 )

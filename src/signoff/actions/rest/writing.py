@@ -1,8 +1,9 @@
 """The one request that makes the effect, and what its reply means."""
 
 import re
-from contextlib import suppress
 from urllib.parse import urlencode
+
+import structlog
 
 from signoff.actions.rest.forms import FieldSource, form_fields, query_fields, refuse_empty
 from signoff.actions.rest.formulas import ABSENT, FormulaInputs, Formulas, Unusable
@@ -13,6 +14,7 @@ from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import JsonObject, canonical, coerce_result
 from signoff.policy.written import ConfigError
 
+log = structlog.get_logger()
 _TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 
 
@@ -78,8 +80,11 @@ class Write:
         except Unusable as error:
             ending, cause = Ending.UNCLEAR, f"{cause}, and {error}"
         if ending is Ending.SUCCEEDED:
-            with suppress(Unusable):  # it has happened, whatever shape its result has
+            try:
                 result = self._result(values)
+            except Unusable:
+                # The effect has happened whatever shape the reply has, so the whole body is the result.
+                log.warning("rest.result_unusable", advice="check the action's `result` expression")
         return Reply(ending=ending, cause=cause, result=coerce_result(None if result is ABSENT else result))
 
 

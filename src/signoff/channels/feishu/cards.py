@@ -9,6 +9,7 @@ from typing import ClassVar
 from urllib.parse import quote
 
 import httpx
+import structlog
 
 from signoff.actions.http import Connections, describe
 from signoff.channels.cards import ChatCard, chat_card
@@ -18,6 +19,7 @@ from signoff.model.directory import Directory, Person
 from signoff.model.values import JsonObject, coerce_json, fingerprint
 from signoff.service.channel import Notification, Undelivered
 
+log = structlog.get_logger()
 _INVALID_TOKEN = 99991663
 _HOPELESS = (230011, 230013)  # the message was recalled; the person is out of the app's reach
 _DATA_LOSS_RULE = 230028  # the workspace refuses, say, an e-mail address in a message
@@ -65,6 +67,7 @@ class Feishu:
         except _Refused as refusal:
             if refusal.code != _DATA_LOSS_RULE:
                 raise
+        log.info("delivery.details_refused", channel="feishu")
         return await put(
             _content(card.as_link("This workspace does not allow its details in chat", with_state=False))
         )

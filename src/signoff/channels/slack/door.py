@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from urllib.parse import parse_qs
 
 import structlog
@@ -45,8 +45,10 @@ class SlackDoor:
             signed = False
         if not signed:
             raise not_signed()
-        with suppress(LookupError, ValueError):
+        try:
             self._take(json.loads(parse_qs(body.decode())["payload"][0]))
+        except (LookupError, ValueError):
+            log.warning("click.unreadable", channel="slack")
         return Response()
 
     @asynccontextmanager
@@ -79,8 +81,10 @@ class SlackDoor:
             await asyncio.sleep(5)
 
     def _take(self, payload: Json) -> None:
-        with suppress(LookupError, TypeError, ValueError):  # not a click on a button that decides
+        try:
             (action,) = payload["actions"]
+            if action["action_id"] == "open":  # Slack also reports clicks on the link to the inbox.
+                return
             vote = json.loads(action["value"])
             typed = (
                 payload.get("state", {}).get("values", {}).get("comment", {}).get("comment", {}).get("value")
@@ -94,6 +98,8 @@ class SlackDoor:
                 action.get("action_ts"),
             )
             self._clicks.carry_on(self._decide(click, payload["channel"]["id"]))
+        except (LookupError, TypeError, ValueError):
+            log.warning("click.unreadable", channel="slack")
 
     async def _decide(self, click: Click, channel: str) -> None:
         if told := await self._clicks.decide(click):

@@ -6,7 +6,6 @@ calls could become the answer to the developer's own question. These pauses take
 
 import logging
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -112,8 +111,10 @@ class CallPass:
                 self.first = reply.outcome.first
                 return (yield from _tools.take_up(self.first))
             if reply.error and reply.error.code == "key_reused":  # another process was just ahead
-                with suppress(SignoffError):
+                try:
                     self.first = yield from calls.find(key)
+                except SignoffError as error:
+                    log.warning("Could not find the proposal of %s: %s", self.call.action, error.code)
             if self.first is None:
                 return reply
         if isinstance(self.call, NamedCall) and (outage := (yield from self._confirm(self.first))):

@@ -4,7 +4,6 @@ import asyncio
 import inspect
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
@@ -170,8 +169,10 @@ class Threads:
         return False
 
     async def _is_idle(self, now: ThreadState, wake: Wake) -> bool:
-        with suppress(SignoffError):
+        try:
             return await self._is_owed(now, wake) and not await self._is_due(now)
+        except SignoffError as error:
+            log.warning("Could not read the proposals of thread %s: %s", wake.thread, error.code)
         return False
 
     def _unless_early(self, wake: Wake, now: ThreadState) -> ResumeResult:

@@ -1,15 +1,17 @@
 """A call's arguments as its tool will take them, so that two spellings of one call are the same."""
 
-from contextlib import suppress
+import logging
 
 from signoff.integrations._arguments import defaults, optional
 from signoff.integrations.mcp._schemas import objection
 from signoff.model.values import Json, JsonObject
 
+log = logging.getLogger("signoff")
+
 
 def filled(schema: JsonObject, args: JsonObject) -> JsonObject:
     """With the schema's defaults, but for null ones. A default that misses its own schema is only a note."""
-    with suppress(RecursionError, AttributeError, TypeError):  # a server's schema may be anything
+    try:
         whole: JsonObject = _filled(schema, args, schema, fills=True)
         if whole == args or objection(schema, whole) is None:
             return whole
@@ -18,6 +20,8 @@ def filled(schema: JsonObject, args: JsonObject) -> JsonObject:
             if objection(schema, bare | {name: value}) is None:
                 bare[name] = value
         return bare
+    except (RecursionError, AttributeError, TypeError) as error:
+        log.warning("A tool's schema can't be read, so no defaults are added: %s", type(error).__name__)
     return args
 
 

@@ -1,8 +1,8 @@
 """Answer a gated call, or a wait for one, in time. The work goes on in tasks that no client can cancel."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
 from time import monotonic
@@ -20,11 +20,13 @@ from signoff.integrations.mcp import _defaults, _keys, _results
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._jobs import Jobs, ToolJob
 from signoff.integrations.mcp._keys import Ticket
+from signoff.integrations.mcp._upstream import cause_of
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
 from signoff.model.values import JsonObject
 from signoff.model.views import Proposal
 
+log = logging.getLogger("signoff")
 _MAX_OPEN = 1000  # each holds a connection to Signoff
 _LOOK_SECONDS = 0.5
 
@@ -135,8 +137,10 @@ class Gating:
         if proposal.kind != "action":
             return proposal.args.get("role") == self._terms.ask
         if proposal.action not in self._catalog.gated:
-            with suppress(Exception):  # then the list that we have decides
+            try:
                 await self._catalog.refresh()
+            except Exception as error:
+                log.warning("Can't list the upstream's tools, so the last list is used: %s", cause_of(error))
         return proposal.action in self._catalog.gated
 
     async def _answer(
@@ -152,9 +156,11 @@ class Gating:
     async def _outcome(self, job: ToolJob, deadline: float, is_repeat: bool) -> types.CallToolResult:
         look = min(_LOOK_SECONDS, self._terms.answer_within.total_seconds() / 2)
         if not await _is_done_by(job.task, deadline - look):
-            with suppress(SignoffError, TimeoutError):  # then it is told as it last stood
+            try:
                 looking = self._gate.wait(job.last.id, timeout=0)
                 job.last = await asyncio.wait_for(looking, deadline - monotonic())
+            except (SignoffError, TimeoutError) as error:
+                log.debug("Answering with the last known status of %s: %s", job.last.id, type(error).__name__)
         outcome = CallResult(job.first, job.last)
         if job.task.done() and not job.task.cancelled():
             if (reply := job.task.result()).outcome is None:

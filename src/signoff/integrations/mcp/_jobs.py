@@ -79,7 +79,10 @@ class Jobs:
         for job in self.open.values():
             if not job.committed:
                 job.task.cancel()
-        await asyncio.gather(*(job.task for job in self.open.values()), return_exceptions=True)
+        tasks = [job.task for job in self.open.values()]
+        for result in await asyncio.gather(*tasks, return_exceptions=True):
+            if isinstance(result, Exception):
+                log.error("A call failed while the proxy was stopping: %s", type(result).__name__)
 
     async def _see_through(self, job: ToolJob) -> ToolReply:
         if has_outcome(job.last):

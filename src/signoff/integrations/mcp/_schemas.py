@@ -1,7 +1,7 @@
 """A tool's input schema, in any dialect, as JSON Schema 2020-12 that the gate loads and that is no weaker."""
 
+import logging
 import re
-from contextlib import suppress
 from typing import Any
 
 from referencing import Registry
@@ -13,6 +13,7 @@ from signoff.model.json_schema import Checker
 from signoff.model.schema_keywords import KEYWORDS
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, coerce_json
 
+log = logging.getLogger("signoff")
 _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
 _ONE |= {"unevaluatedItems", "unevaluatedProperties"}
 _NAMED = {"properties", "patternProperties", "dependentSchemas"}
@@ -33,9 +34,11 @@ def translated(schema: JsonObject) -> JsonObject:
 
 def objection(schema: JsonObject, args: JsonObject) -> str | None:
     """Where the schema can't be read, it is left to the tool to judge. Formats are left to the gate."""
-    with suppress(Exception):
+    try:
         for problem in Checker(translated(schema), formats=False).problems(args):
             return f"{field_path('args', *problem.at)} doesn't satisfy `{problem.keyword}`"
+    except Exception as error:
+        log.warning("A tool's schema can't be read, so the proxy skips its check: %s", type(error).__name__)
     return None
 
 

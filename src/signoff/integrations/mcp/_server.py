@@ -4,7 +4,6 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from importlib.metadata import version
 from time import monotonic
 from typing import Any, TypeVar
@@ -135,8 +134,11 @@ class Proxy(Server[Any]):
     async def _changed(self, event: ServerEvent) -> None:
         await self._bus.publish(event)
         for session in list(self._sessions):  # of older revisions, which don't subscribe
-            with suppress(Exception):  # it has ended, or it doesn't read
+            try:
                 await asyncio.wait_for(session.send_notification(event_to_notification(event, {})), 1)
+            except Exception as error:
+                # The session has ended, or its client has stopped reading.
+                log.debug("A client was not told of a changed list: %s", type(error).__name__)
 
 
 async def _complete(client: Client, params: types.CompleteRequestParams) -> types.CompleteResult:

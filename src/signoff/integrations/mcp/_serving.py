@@ -84,9 +84,12 @@ class _Input(anyio.AsyncFile[str]):
 
     def _read(self) -> None:
         with suppress(RuntimeError):  # the loop has ended
-            with suppress(OSError), open(0, "rb", closefd=False) as lines:
-                for line in lines:
-                    self._loop.call_soon_threadsafe(self._lines.put_nowait, line.decode(errors="replace"))
+            try:
+                with open(0, "rb", closefd=False) as lines:
+                    for line in lines:
+                        self._loop.call_soon_threadsafe(self._lines.put_nowait, line.decode(errors="replace"))
+            except OSError as error:
+                log.warning("Standard input can't be read: %s", error.strerror)
             self._loop.call_soon_threadsafe(self._lines.put_nowait, "")
 
     async def readline(self) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -79,8 +79,10 @@ class Upstream:
 
     async def ask(self, use: Callable[[Client], Awaitable[T]], *, again_after: Errors = ()) -> T:
         """Nothing is sent twice, except after one of the errors in `again_after`."""
-        with suppress(*again_after):
+        try:
             return await self._ask(use)
+        except again_after as error:
+            log.info("Reconnecting to the MCP server %s: %s", self.target, type(error).__name__)
         return await self._ask(use)
 
     async def aclose(self) -> None:
@@ -134,6 +136,8 @@ class Upstream:
                 listening.cancel()
         except Exception as error:
             link.trouble = cause_of(error)
+            if link.client:  # A failure to connect is raised to the callers instead.
+                log.warning("The connection to the MCP server %s broke", self.target)
         finally:
             self._retire(link)
             link.client = None

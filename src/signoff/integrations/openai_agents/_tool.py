@@ -79,7 +79,8 @@ class GatedTool:
             return False
         try:
             return await arun(self.options.gate, _waits(joined.proposal.id, self.options.seconds))
-        except SignoffError:
+        except SignoffError as error:
+            log.warning("%s is paused, as its proposal can't be read: %s", call_id, error.code)
             return True
 
     async def still_waits(
