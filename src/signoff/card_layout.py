@@ -34,7 +34,7 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Exhibit:
+class EvidenceItem:
     rows: list[Row]
     observed_at: datetime | None
 
@@ -119,7 +119,7 @@ class CardLayout:
         return [self.rows(record) for record in (found if isinstance(found, list) else [found])]
 
     @property
-    def evidence(self) -> list[Exhibit]:
+    def evidence(self) -> list[EvidenceItem]:
         """A claim conflicts if Signoff fetched a field of that name, and never with that value."""
         fetched: dict[str, dict[bytes, str]] = {}
         for part in self.steps or [self]:
@@ -134,7 +134,8 @@ class CardLayout:
             return replace(row, fetched=tuple(islice(others.values(), 4)))
 
         return [
-            Exhibit(list(map(checked, self.rows(item))), _observed(item)) for item in self.proposal.evidence
+            EvidenceItem(list(map(checked, self.rows(item))), _observed(item))
+            for item in self.proposal.evidence
         ]
 
     @property

@@ -20,7 +20,7 @@ from signoff.model.views import Event, Proposal
 from signoff.worker import processes
 from signoff.worker.serving import listen
 
-_PATIENCE_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 # Nobody watches a demo for ten minutes, so two orders get the shop's rule with seconds for minutes.
 _QUICK_RULES = """
@@ -40,7 +40,7 @@ _QUICK_RULES = """
 """
 
 
-class Wrong(SetupError):
+class DemoFailed(SetupError):
     """The gate did not do what the story says."""
 
 
@@ -51,14 +51,14 @@ class Story:
     lead: AsyncGate
     manager: AsyncGate
     shop: httpx.AsyncClient
-    due: list[tuple[str, int]] = field(default_factory=list)
+    expected_payments: list[tuple[str, int]] = field(default_factory=list)
 
     def say(self, text: str, style: str = "") -> None:
         self.out.print(text, style=style, soft_wrap=True)
 
     def check(self, what: str, found: object, expected: object) -> None:
         if found != expected:
-            raise Wrong(f"The demo failed. {what}: expected {expected}, but got {found}.")
+            raise DemoFailed(f"The demo failed. {what}: expected {expected}, but got {found}.")
         self.say(f"   ✓ {what}", "green")
 
     async def refund(self, order: int, amount: int, by: AsyncGate | None = None) -> Proposal:
@@ -72,10 +72,10 @@ class Story:
         )
 
     async def ends(self, proposal: Proposal, status: str) -> Proposal:
-        ended = await self.agent.wait(proposal.id, timeout=_PATIENCE_SECONDS)
+        ended = await self.agent.wait(proposal.id, timeout=_TIMEOUT_SECONDS)
         self.check(f"{ended.status}: {ended.explanation}", ended.status, status)
         if status == "succeeded":
-            self.due.append((proposal.args["order_id"], proposal.args["amount_minor"]))
+            self.expected_payments.append((proposal.args["order_id"], proposal.args["amount_minor"]))
         return ended
 
     async def refused(self, what: str, attempt: Awaitable[object], code: str) -> None:
@@ -104,16 +104,16 @@ class Story:
     async def escalated(self) -> None:
         """The lead stays silent, is reminded, and the manager is called in."""
         proposal = await self.refund(1004, 73_000)
-        async with asyncio.timeout(_PATIENCE_SECONDS):
+        async with asyncio.timeout(_TIMEOUT_SECONDS):
             while "support_manager" not in (await self.agent.get(proposal.id)).approver_roles:  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
-        told = [
+        notified = [
             (event.type, event.data["to"])
             for event in await self.agent.events(proposal.id)
             if "to" in event.data
         ]
         expected = [("asked", ["lead"]), ("reminded", ["lead"]), ("escalated", ["manager"])]
-        self.check("one reminder for the lead, then one escalation to the manager", told, expected)
+        self.check("one reminder for the lead, then one escalation to the manager", notified, expected)
         await self.manager.approve(proposal.id, digest=proposal.digest)
         await self.ends(proposal, "succeeded")
 
@@ -173,7 +173,9 @@ class Story:
             self.say(f"   {payment['id']}  {payment['order_id']}  {payment['amount_minor'] / 100:8.2f} RUB")
         paid = [(payment["order_id"], payment["amount_minor"]) for payment in payments]
         self.check(
-            f"{len(paid)} payments: one for each proposal that succeeded, and no other", paid, self.due
+            f"{len(paid)} payments: one for each proposal that succeeded, and no other",
+            paid,
+            self.expected_payments,
         )
 
 
@@ -181,7 +183,7 @@ def _refund(order: int, amount: int) -> dict[str, object]:
     return {"order_id": f"order-{order}", "amount_minor": amount, "currency": "RUB"}
 
 
-async def tell(out: Console, table: Callable[[Sequence[Event]], RenderableType]) -> None:
+async def run_demo(out: Console, table: Callable[[Sequence[Event]], RenderableType]) -> None:
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="signoff-demo-")))
         config, state = Path(shutil.copy(SHOP_CONFIG, folder)), folder / "state"

@@ -32,17 +32,17 @@ class _Codec(PayloadCodec):
             raise ValueError(f"{use!r} is not among the keys")
 
     async def encode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return [self._sealed(payload, self._use) for payload in payloads] if self._use else list(payloads)
+        return [self._encrypt(payload, self._use) for payload in payloads] if self._use else list(payloads)
 
     async def decode(self, payloads: Sequence[Payload]) -> list[Payload]:
-        return list(map(self._opened, payloads))
+        return list(map(self._decrypt, payloads))
 
-    def _sealed(self, payload: Payload, key_id: bytes) -> Payload:
+    def _encrypt(self, payload: Payload, key_id: bytes) -> Payload:
         nonce = os.urandom(_NONCE_BYTES)
         data = nonce + self._keys[key_id].encrypt(nonce, payload.SerializeToString(), key_id)
         return Payload(metadata={"encoding": _ENCODING, "encryption-key-id": key_id}, data=data)
 
-    def _opened(self, payload: Payload) -> Payload:
+    def _decrypt(self, payload: Payload) -> Payload:
         if payload.metadata.get("encoding") != _ENCODING:
             return payload  # from before encryption was turned on; envelopes are signed either way
         key_id = payload.metadata.get("encryption-key-id", b"")

@@ -143,7 +143,7 @@ class Listing:
     def __init__(self, *names):
         self.tools = [types.Tool(name=name, input_schema={"type": "object"}) for name in names]
 
-    async def ask(self, *_, **__):
+    async def send(self, *_, **__):
         return self.tools
 
 

@@ -37,8 +37,8 @@ def test_the_demo_fails_if_the_providers_books_are_wrong(monkeypatch):
 
     monkeypatch.setattr(Store, "put", pays_twice)
     monkeypatch.setattr(os, "environ", dict(os.environ))
-    with pytest.raises(demo.Wrong, match="5 payments"):
-        asyncio.run(demo.tell(Console(file=io.StringIO()), render.events))
+    with pytest.raises(demo.DemoFailed, match="5 payments"):
+        asyncio.run(demo.run_demo(Console(file=io.StringIO()), render.events))
 
 
 def test_the_readme_leads_to_a_gated_action_of_ones_own(tmp_path):

@@ -40,18 +40,18 @@ class Connections:
     def for_reads(self) -> httpx.AsyncClient:
         return self.client(keep_alive=True)
 
-    def client(self, *, keep_alive: bool, trust: ssl.SSLContext | None = None) -> httpx.AsyncClient:
+    def client(self, *, keep_alive: bool, ssl_context: ssl.SSLContext | None = None) -> httpx.AsyncClient:
         """Effects keep none alive: one that has just been closed would turn "never sent" into "unclear"."""
-        if (keep_alive, trust) not in self._clients:
-            self._clients[keep_alive, trust] = httpx.AsyncClient(
+        if (keep_alive, ssl_context) not in self._clients:
+            self._clients[keep_alive, ssl_context] = httpx.AsyncClient(
                 limits=httpx.Limits(
                     max_connections=None, max_keepalive_connections=20 * keep_alive, keepalive_expiry=2
                 ),
                 mounts={"all://127.0.0.1": None, "all://localhost": None},
-                verify=trust or True,
+                verify=ssl_context or True,
                 cookies=_NoCookies(),
             )
-        return self._clients[keep_alive, trust]
+        return self._clients[keep_alive, ssl_context]
 
     async def close(self) -> None:
         while self._clients:

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from signoff.api.problems import BAD_BODY, refuses
-from signoff.api.requests import Caller, JsonBody, TheDoor, takes
+from signoff.api.requests import ApiDoor, Caller, JsonBody, request_body
 from signoff.model import views
 from signoff.model.bodies import AbsenceBody
 from signoff.service import delegation
@@ -12,7 +12,7 @@ router = APIRouter(prefix="/v1/absences", tags=["absences"])
 
 
 @router.get("", responses=refuses("not_eligible"))
-async def list_absences(door: TheDoor, caller: Caller) -> views.AbsenceList:
+async def list_absences(door: ApiDoor, caller: Caller) -> views.AbsenceList:
     """Those in force, and those to come."""
     return views.AbsenceList(items=await delegation.listed(door, caller))
 
@@ -20,11 +20,11 @@ async def list_absences(door: TheDoor, caller: Caller) -> views.AbsenceList:
 @router.post(
     "",
     status_code=201,
-    openapi_extra=takes(AbsenceBody),
+    openapi_extra=request_body(AbsenceBody),
     responses={200: {"model": views.Absence, "description": "A repeat."}}
     | refuses(*BAD_BODY, "not_eligible", "overlap"),
 )
-async def add_absence(door: TheDoor, caller: Caller, body: JsonBody, response: Response) -> views.Absence:
+async def add_absence(door: ApiDoor, caller: Caller, body: JsonBody, response: Response) -> views.Absence:
     """Say when you are away, and who may decide for you."""
     absence, is_new = await delegation.add(door, caller, AbsenceBody.read(body))
     response.status_code = 201 if is_new else 200
@@ -32,7 +32,7 @@ async def add_absence(door: TheDoor, caller: Caller, body: JsonBody, response: R
 
 
 @router.delete("/{absence_id}", responses=refuses("not_found", "not_eligible"))
-async def end_absence(door: TheDoor, caller: Caller, absence_id: str) -> views.AbsenceList:
+async def end_absence(door: ApiDoor, caller: Caller, absence_id: str) -> views.AbsenceList:
     """End or cancel it, and answer with those that remain."""
     await delegation.end(door, caller, absence_id)
     return await list_absences(door, caller)

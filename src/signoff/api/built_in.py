@@ -7,8 +7,8 @@ from fastapi import APIRouter, Header, Request, Response
 
 from signoff.api import proposals
 from signoff.api.problems import BAD_BODY, TOO_MANY, refuses
-from signoff.api.proposals import KEY_HELP, MESSAGE_REFUSALS, REPEAT, UNCOUNTED, Wait, answered, bare_key
-from signoff.api.requests import Caller, JsonBody, TheDoor, Trace, takes
+from signoff.api.proposals import KEY_HELP, MESSAGE_REFUSALS, REPEAT, UNCOUNTED, Wait, acknowledged, bare_key
+from signoff.api.requests import ApiDoor, Caller, JsonBody, Trace, request_body
 from signoff.model import bodies, views
 from signoff.model.errors import SignoffError, invalid
 from signoff.model.kinds import NOTICE, PLAN, QUESTION
@@ -20,7 +20,7 @@ from signoff.service.door import Door
 router = APIRouter(prefix="/v1")
 
 OptionalKey = Annotated[str | None, Header(description=f"{KEY_HELP} Without it, every request is a new one.")]
-_MAKING = (*BAD_BODY, "invalid_key", "unknown_action", "key_reused", *TOO_MANY)
+_PROPOSE_REFUSALS = (*BAD_BODY, "invalid_key", "unknown_action", "key_reused", *TOO_MANY)
 _ARGS: dict[str, type[bodies.Body]] = {
     QUESTION: bodies.QuestionArgs,
     PLAN: bodies.PlanArgs,
@@ -28,7 +28,7 @@ _ARGS: dict[str, type[bodies.Body]] = {
 }
 
 
-async def _make(
+async def _propose(
     door: Door, caller: str, key: str | None, action: str, body: Json, trace: Json = None, **more: str
 ) -> Acknowledgement:
     own = _ARGS[action].model_fields
@@ -56,22 +56,22 @@ def _question(proposal: views.Proposal) -> views.Question:
     "/questions",
     tags=["questions"],
     status_code=201,
-    openapi_extra=takes(bodies.QuestionBody),
-    responses=REPEAT | UNCOUNTED | refuses(*_MAKING),
+    openapi_extra=request_body(bodies.QuestionBody),
+    responses=REPEAT | UNCOUNTED | refuses(*_PROPOSE_REFUSALS),
 )
 async def ask(
-    door: TheDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None
+    door: ApiDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None
 ) -> views.Question:
     """Ask the holders of a role to decide something."""
     bodies.QuestionBody.read(body)
-    made = await _make(door, caller, idempotency_key, QUESTION, body)
-    response.headers["Location"] = f"/v1/questions/{made.state.id}"
-    return _question(answered(made, response, 201))
+    acknowledgement = await _propose(door, caller, idempotency_key, QUESTION, body)
+    response.headers["Location"] = f"/v1/questions/{acknowledgement.state.id}"
+    return _question(acknowledged(acknowledgement, response, 201))
 
 
 @router.get("/questions/{proposal_id}", tags=["questions"], responses=refuses("not_found"))
 async def get_question(
-    door: TheDoor, caller: Caller, proposal_id: str, request: Request, wait: Wait = 0
+    door: ApiDoor, caller: Caller, proposal_id: str, request: Request, wait: Wait = 0
 ) -> views.Question:
     """With `wait`, answer as soon as it no longer waits for people."""
     if wait:  # what is no question is refused at once
@@ -82,25 +82,25 @@ async def get_question(
 @router.post(
     "/questions/{proposal_id}/answer",
     tags=["questions"],
-    openapi_extra=takes(bodies.AnswerBody),
+    openapi_extra=request_body(bodies.AnswerBody),
     responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "self_approval", "expired", "wrong_kind"),
 )
 async def answer(
-    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Question:
     """The first answer is the answer."""
-    return _question(answered(await commands.send(door, "answer", caller, proposal_id, body), response))
+    return _question(acknowledged(await commands.send(door, "answer", caller, proposal_id, body), response))
 
 
 @router.post(
     "/plans",
     tags=["plans"],
     status_code=201,
-    openapi_extra=takes(bodies.PlanBody),
-    responses=REPEAT | UNCOUNTED | refuses(*_MAKING),
+    openapi_extra=request_body(bodies.PlanBody),
+    responses=REPEAT | UNCOUNTED | refuses(*_PROPOSE_REFUSALS),
 )
 async def propose_plan(
-    door: TheDoor,
+    door: ApiDoor,
     caller: Caller,
     body: JsonBody,
     response: Response,
@@ -109,22 +109,22 @@ async def propose_plan(
 ) -> views.Proposal:
     """Propose steps that are approved as one. Read, decide and revise the plan under /v1/proposals."""
     bodies.PlanBody.read(body)
-    made = await _make(door, caller, idempotency_key, PLAN, body, trace)
-    response.headers["Location"] = f"/v1/proposals/{made.state.id}"
-    return answered(made, response, 201)
+    acknowledgement = await _propose(door, caller, idempotency_key, PLAN, body, trace)
+    response.headers["Location"] = f"/v1/proposals/{acknowledgement.state.id}"
+    return acknowledged(acknowledgement, response, 201)
 
 
 @router.post(
     "/notices",
     tags=["notices"],
     status_code=201,
-    openapi_extra=takes(bodies.NoticeBody),
+    openapi_extra=request_body(bodies.NoticeBody),
     responses=REPEAT | UNCOUNTED | refuses(*BAD_BODY, "invalid_key", "key_reused", *TOO_MANY),
 )
 async def notify(
-    door: TheDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None
+    door: ApiDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None
 ) -> views.Proposal:
     """Tell the holders of a role how things stand. Nobody is asked anything."""
     bodies.NoticeBody.read(body)
-    made = await _make(door, caller, idempotency_key, NOTICE, body, reason="A status notice.")
-    return answered(made, response, 201)
+    acknowledgement = await _propose(door, caller, idempotency_key, NOTICE, body, reason="A status notice.")
+    return acknowledged(acknowledgement, response, 201)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request
 
 from signoff.api.problems import refuses
 from signoff.api.proposals import PageSize
-from signoff.api.requests import Caller, TheDoor
+from signoff.api.requests import ApiDoor, Caller
 from signoff.model import views
 from signoff.service import queries
 
@@ -17,7 +17,7 @@ MAX_WAIT_SECONDS = 60
 
 @router.get("/v1/events", responses=refuses())
 async def feed(
-    door: TheDoor,
+    door: ApiDoor,
     caller: Caller,
     request: Request,
     cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="The last `next_cursor`.")] = "",

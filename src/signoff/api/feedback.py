@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from signoff.api.problems import refuses
-from signoff.api.proposals import MESSAGE_REFUSALS, UNCOUNTED, Cursor, PageSize, answered
-from signoff.api.requests import Caller, JsonBody, TheDoor, takes
+from signoff.api.proposals import MESSAGE_REFUSALS, UNCOUNTED, Cursor, PageSize, acknowledged
+from signoff.api.requests import ApiDoor, Caller, JsonBody, request_body
 from signoff.model import bodies, views
 from signoff.model.errors import invalid
 from signoff.service import commands, queries
@@ -20,19 +20,19 @@ ThresholdScope = Annotated[str | None, Query(pattern=r"^[^\x00-\x1f]{1,128}$")]
 
 @router.post(
     "/proposals/{proposal_id}/feedback",
-    openapi_extra=takes(bodies.FeedbackBody),
+    openapi_extra=request_body(bodies.FeedbackBody),
     responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "self_approval", "not_gradable"),
 )
 async def feedback(
-    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """Say whether the action was right. Each proposal is graded once."""
-    return answered(await commands.send(door, "feedback", caller, proposal_id, body), response)
+    return acknowledged(await commands.send(door, "feedback", caller, proposal_id, body), response)
 
 
 @router.get("/reviews", responses=refuses())
 async def list_reviews(
-    door: TheDoor,
+    door: ApiDoor,
     caller: Caller,
     cursor: Cursor = "",
     limit: PageSize = 50,
@@ -43,7 +43,7 @@ async def list_reviews(
 
 @router.get("/precedents", responses=refuses("unknown_action"))
 async def list_precedents(
-    door: TheDoor, caller: Caller, action: str, limit: PageSize = 20
+    door: ApiDoor, caller: Caller, action: str, limit: PageSize = 20
 ) -> views.PrecedentList:
     """What people decided on the proposals of an action that you may read, newest first."""
     return views.PrecedentList(items=await precedents_of(door, caller, door.live.action(action).name, limit))
@@ -51,7 +51,7 @@ async def list_precedents(
 
 @router.get("/thresholds", responses=refuses())
 async def list_thresholds(
-    door: TheDoor, caller: Caller, action: ThresholdScope = None, requester: ThresholdScope = None
+    door: ApiDoor, caller: Caller, action: ThresholdScope = None, requester: ThresholdScope = None
 ) -> views.ThresholdList:
     """For each action and requester that has had feedback."""
     return views.ThresholdList(items=await learned.thresholds(door, caller, action, requester))
@@ -59,7 +59,7 @@ async def list_thresholds(
 
 @router.delete("/thresholds", responses=refuses("not_eligible", "unknown_action"))
 async def reset_thresholds(
-    door: TheDoor,
+    door: ApiDoor,
     caller: Caller,
     request: Request,
     action: ThresholdScope = None,

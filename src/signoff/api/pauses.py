@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from signoff.api.problems import BAD_BODY, refuses
-from signoff.api.requests import Caller, JsonBody, TheDoor, takes
+from signoff.api.requests import ApiDoor, Caller, JsonBody, request_body
 from signoff.model import views
 from signoff.model.bodies import PauseBody
 from signoff.model.values import exact
@@ -17,17 +17,17 @@ PauseScope = Annotated[str | None, Query(min_length=1)]
 
 
 @router.get("", responses=refuses())
-async def list_pauses(door: TheDoor, caller: Caller) -> views.PauseList:
+async def list_pauses(door: ApiDoor, caller: Caller) -> views.PauseList:
     """The pauses in force."""
     return views.PauseList(items=await queries.pauses(door))
 
 
 @router.post(
     "",
-    openapi_extra=takes(PauseBody, required=False),
+    openapi_extra=request_body(PauseBody, required=False),
     responses=refuses(*BAD_BODY, "not_eligible", "unknown_action"),
 )
-async def pause(door: TheDoor, caller: Caller, body: JsonBody) -> views.PauseList:
+async def pause(door: ApiDoor, caller: Caller, body: JsonBody) -> views.PauseList:
     """An operator holds every effect, or those of an action, a requester, or one requester's action."""
     await commands.set_pause(door, caller, PauseBody.read(body), paused=True)
     return await list_pauses(door, caller)
@@ -35,7 +35,7 @@ async def pause(door: TheDoor, caller: Caller, body: JsonBody) -> views.PauseLis
 
 @router.delete("", responses=refuses("not_eligible"))
 async def resume(
-    door: TheDoor, caller: Caller, request: Request, action: PauseScope = None, requester: PauseScope = None
+    door: ApiDoor, caller: Caller, request: Request, action: PauseScope = None, requester: PauseScope = None
 ) -> views.PauseList:
     """Lift the pause that has exactly this scope, and answer with those that remain."""
     # The whole query, so that a misspelt scope is refused rather than lifting the pause on everything.

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Header, Query, Request, Response
 
 from signoff.api.problems import BAD_BODY, TOO_MANY, refuses
-from signoff.api.requests import Caller, JsonBody, TheDoor, Trace, takes
+from signoff.api.requests import ApiDoor, Caller, JsonBody, Trace, request_body
 from signoff.model import bodies, views
 from signoff.model.errors import check_key, invalid, suggest
 from signoff.model.state import State, Status
@@ -37,21 +37,25 @@ def bare_key(header: str) -> str:
     return header[1:-1] if len(header) > 1 and header[0] == header[-1] == '"' else header
 
 
-def answered(answer: Acknowledgement, response: Response, first_time: int = 200) -> views.Proposal:
-    response.status_code = 202 if not answer.counted else 200 if answer.repeat else first_time
-    return present(answer.state)
+def acknowledged(
+    acknowledgement: Acknowledgement, response: Response, first_time: int = 200
+) -> views.Proposal:
+    response.status_code = (
+        202 if not acknowledgement.counted else 200 if acknowledgement.repeat else first_time
+    )
+    return present(acknowledgement.state)
 
 
 @router.post(
     "",
     status_code=201,
-    openapi_extra=takes(bodies.ProposalBody),
+    openapi_extra=request_body(bodies.ProposalBody),
     responses=REPEAT
     | UNCOUNTED
     | refuses(*BAD_BODY, "invalid_key", "unknown_action", "key_reused", *TOO_MANY),
 )
 async def propose(
-    door: TheDoor,
+    door: ApiDoor,
     caller: Caller,
     body: JsonBody,
     response: Response,
@@ -59,14 +63,14 @@ async def propose(
     idempotency_key: Annotated[str, Header(description=KEY_HELP)],
 ) -> views.Proposal:
     """Propose an action. A denial is a proposal too: look at `status`."""
-    answer = await commands.propose(door, caller, bare_key(idempotency_key), body, trace)
-    response.headers["Location"] = f"{router.prefix}/{answer.state.id}"
-    return answered(answer, response, 201)
+    acknowledgement = await commands.propose(door, caller, bare_key(idempotency_key), body, trace)
+    response.headers["Location"] = f"{router.prefix}/{acknowledgement.state.id}"
+    return acknowledged(acknowledgement, response, 201)
 
 
 @router.get("", responses=refuses())
 async def list_proposals(
-    door: TheDoor,
+    door: ApiDoor,
     caller: Caller,
     status: Annotated[list[str] | None, Query(description="One or more, repeated or with commas.")] = None,
     action: Annotated[str, Query(pattern=r"^[!-~]{0,128}$")] = "",
@@ -92,7 +96,7 @@ def _statuses(given: list[str]) -> list[Status]:
 
 @router.get("/{proposal_id}", responses=refuses("not_found"))
 async def get_proposal(
-    door: TheDoor,
+    door: ApiDoor,
     caller: Caller,
     proposal_id: str,
     request: Request,
@@ -101,7 +105,7 @@ async def get_proposal(
 ) -> views.Proposal:
     """With `wait`, answer as soon as it is final or `unknown`; with `until=approved`, once it is cleared."""
 
-    def is_there(state: State) -> bool:
+    def is_reached(state: State) -> bool:
         if request.app.state.closing:
             return True
         if until == "approved":
@@ -110,14 +114,14 @@ async def get_proposal(
 
     deadline, state = monotonic() + wait, await queries.proposal(door, caller, proposal_id)
     while (
-        not is_there(state) and (left := deadline - monotonic()) > 0 and not await request.is_disconnected()
+        not is_reached(state) and (left := deadline - monotonic()) > 0 and not await request.is_disconnected()
     ):
-        state = await queries.wait_for(door, state, is_there, min(left, _SLICE_SECONDS))
+        state = await queries.wait_for(door, state, is_reached, min(left, _SLICE_SECONDS))
     return present(state)
 
 
 @router.get("/{proposal_id}/events", responses=refuses("not_found"))
-async def list_events(door: TheDoor, caller: Caller, proposal_id: str) -> views.EventList:
+async def list_events(door: ApiDoor, caller: Caller, proposal_id: str) -> views.EventList:
     """The audit trail, oldest first."""
     _, events = await queries.with_events(door, caller, proposal_id)
     return views.EventList(items=events)
@@ -125,71 +129,72 @@ async def list_events(door: TheDoor, caller: Caller, proposal_id: str) -> views.
 
 @router.post(
     "/{proposal_id}/decisions",
-    openapi_extra=takes(bodies.DecisionBody),
+    openapi_extra=request_body(bodies.DecisionBody),
     responses=UNCOUNTED
     | refuses(*MESSAGE_REFUSALS, "self_approval", "digest_mismatch", "expired", "wrong_kind"),
 )
 async def decide(
-    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """Approve or reject exactly the proposal that has this digest."""
-    return answered(await commands.send(door, "decide", caller, proposal_id, body), response)
+    return acknowledged(await commands.send(door, "decide", caller, proposal_id, body), response)
 
 
 @router.post(
     "/{proposal_id}/retraction",
-    openapi_extra=takes(bodies.WithdrawalBody, required=False),
+    openapi_extra=request_body(bodies.WithdrawalBody, required=False),
     responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "no_vote", "expired"),
 )
 async def retract(
-    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """Take your approval back, until the claim."""
-    return answered(await commands.send(door, "retract", caller, proposal_id, body), response)
+    return acknowledged(await commands.send(door, "retract", caller, proposal_id, body), response)
 
 
 @router.post(
     "/{proposal_id}/revisions",
     status_code=201,
-    openapi_extra=takes(bodies.RevisionBody),
+    openapi_extra=request_body(bodies.RevisionBody),
     responses=REPEAT
     | UNCOUNTED
     | refuses(*MESSAGE_REFUSALS, "digest_mismatch", "revision_limit", "no_approver"),
 )
 async def revise(
-    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """Replace the proposal, and answer with the new one. A 202 still carries the old one."""
-    answer = await commands.send(door, "revise", caller, proposal_id, body)
-    if answer.counted and answer.state.superseded_by:
-        answer = Acknowledgement(
-            await queries.proposal_unchecked(door, answer.state.superseded_by), repeat=answer.repeat
+    acknowledgement = await commands.send(door, "revise", caller, proposal_id, body)
+    if acknowledgement.counted and acknowledgement.state.superseded_by:
+        acknowledgement = Acknowledgement(
+            await queries.proposal_unchecked(door, acknowledgement.state.superseded_by),
+            repeat=acknowledgement.repeat,
         )
-    return answered(answer, response, 201)
+    return acknowledged(acknowledgement, response, 201)
 
 
 @router.post(
     "/{proposal_id}/withdrawal",
-    openapi_extra=takes(bodies.WithdrawalBody, required=False),
+    openapi_extra=request_body(bodies.WithdrawalBody, required=False),
     responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS),
 )
 async def withdraw(
-    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """After a 200 there will never be an effect."""
-    return answered(await commands.send(door, "withdraw", caller, proposal_id, body), response)
+    return acknowledged(await commands.send(door, "withdraw", caller, proposal_id, body), response)
 
 
 @router.post(
     "/{proposal_id}/settlement",
-    openapi_extra=takes(bodies.SettlementBody),
+    openapi_extra=request_body(bodies.SettlementBody),
     responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "self_approval", "not_unknown"),
 )
 async def settle(
-    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """An operator ends an `unknown`, having asked the provider."""
-    return answered(await commands.send(door, "settle", caller, proposal_id, body), response)
+    return acknowledged(await commands.send(door, "settle", caller, proposal_id, body), response)
 
 
 @router.post(
@@ -205,18 +210,18 @@ async def settle(
         "expired",
     ),
 )
-async def claim(door: TheDoor, caller: Caller, proposal_id: str) -> views.Permit:
+async def claim(door: ApiDoor, caller: Caller, proposal_id: str) -> views.Permit:
     """The requester takes the one permit to run an approved action itself."""
     return await commands.claim(door, caller, proposal_id)
 
 
 @router.post(
     "/{proposal_id}/report",
-    openapi_extra=takes(bodies.ReportBody),
+    openapi_extra=request_body(bodies.ReportBody),
     responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "invalid_permit"),
 )
 async def report(
-    door: TheDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
     """The permit's holder says how it went."""
-    return answered(await commands.send(door, "report", caller, proposal_id, body), response)
+    return acknowledged(await commands.send(door, "report", caller, proposal_id, body), response)

@@ -57,7 +57,7 @@ async def _caller(
 
 Caller = Annotated[str, Depends(_caller)]
 Trace = Annotated[dict[str, str], Depends(_trace)]
-TheDoor = Annotated[Door, Depends(_door)]
+ApiDoor = Annotated[Door, Depends(_door)]
 
 
 async def _body(request: Request, _: Caller) -> Json:
@@ -69,7 +69,7 @@ async def _body(request: Request, _: Caller) -> Json:
 JsonBody = Annotated[Json, Depends(_body)]
 
 
-def takes(body: type[Body], *, required: bool = True) -> dict[str, Any]:
+def request_body(body: type[Body], *, required: bool = True) -> dict[str, Any]:
     """The OpenAPI description of a `JsonBody`."""
     schema = body.model_json_schema()
     parts = schema.pop("$defs", {})

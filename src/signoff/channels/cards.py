@@ -9,8 +9,8 @@ from signoff.model.text import as_json, visible
 from signoff.model.views import Proposal
 from signoff.service.channel import Notification, summary
 
-_MOST_CHARS = 5_000
-_MOST_BYTES = 12_000  # within both services' limits, even once escaped
+_MAX_CHARS = 5_000
+_MAX_BYTES = 12_000  # within both services' limits, even once escaped
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class Button:
 
 
 @dataclass(frozen=True)
-class Ballot:
+class DecisionForm:
     vote: dict[str, str]  # what its buttons send back
     prompt: str
     buttons: list[Button]
@@ -33,19 +33,19 @@ class ChatCard:
     state: str
     sections: list[tuple[str, list[str]]]
     link: str
-    ballot: Ballot | None
+    form: DecisionForm | None
 
     def as_link(self, why: str, *, with_state: bool) -> "ChatCard":
         """What isn't shown whole can't be approved."""
-        where = "it can be decided only in the inbox" if self.ballot else "see the inbox for the rest"
+        where = "it can be decided only in the inbox" if self.form else "see the inbox for the rest"
         state = f"{self.state if with_state else self.title + '.'} {why}, so {where}."
-        return replace(self, state=state, sections=[], ballot=None)
+        return replace(self, state=state, sections=[], form=None)
 
 
 def chat_card(notification: Notification, viewer: str, public_url: str) -> ChatCard:
     if notification.event.type == "summary":
         return ChatCard("Summary", summary(notification), [], f"{public_url}/", None)
-    proposal, facts = notification.proposal, CardLayout(notification.proposal, notification.money)
+    proposal, layout = notification.proposal, CardLayout(notification.proposal, notification.money)
     is_open = proposal.status == "pending" and viewer not in (vote.approver for vote in proposal.votes)
     deadline = (
         f" It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC." if proposal.status == "pending" else ""
@@ -54,38 +54,41 @@ def chat_card(notification: Notification, viewer: str, public_url: str) -> ChatC
     alert = "Critical, unsure and not asked. " if proposal.over_budget else ""
     alert = "For your information. " if proposal.level == "notify" and not proposal.needs else alert
     card = ChatCard(
-        title=f"{alert}{needed if is_open else proposal.status.capitalize()}: {facts.what}",
+        title=f"{alert}{needed if is_open else proposal.status.capitalize()}: {layout.what}",
         state=visible(proposal.explanation) + deadline,
         sections=[
-            (title, [visible(line) for line in lines] or ["Nothing."]) for title, lines in _sections(facts)
+            (title, [visible(line) for line in lines] or ["Nothing."]) for title, lines in _sections(layout)
         ],
         link=f"{public_url}/proposals/{proposal.id}",
-        ballot=_ballot(facts) if is_open else None,
+        form=_decision_form(layout) if is_open else None,
     )
     whole = "\n".join([card.state, *(line for _, lines in card.sections for line in lines)])
     escaped = as_json(as_json(whole.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")))
-    if len(whole) <= _MOST_CHARS and len(escaped.encode()) <= _MOST_BYTES:
+    if len(whole) <= _MAX_CHARS and len(escaped.encode()) <= _MAX_BYTES:
         return card
     return card.as_link("This proposal does not fit on a chat card", with_state=len(card.state) <= 1000)
 
 
-def _sections(facts: CardLayout) -> Iterator[tuple[str, Iterable[str]]]:
-    proposal = facts.proposal
+def _sections(layout: CardLayout) -> Iterator[tuple[str, Iterable[str]]]:
+    proposal = layout.proposal
     if proposal.kind == "notice":
-        yield "Status notice, not verified", [f"{proposal.requester}: {as_json(facts.title)}"]
+        yield "Status notice, not verified", [f"{proposal.requester}: {as_json(layout.title)}"]
         return
     if proposal.kind == "question":
-        yield "Question", _asked(facts)
+        yield "Question", _asked(layout)
     elif proposal.kind == "plan":
         # In one section, because Slack takes only 50 blocks.
-        yield "Steps, in order", (line for pair in enumerate(facts.steps, 1) for line in _step(facts, *pair))
+        yield (
+            "Steps, in order",
+            (line for pair in enumerate(layout.steps, 1) for line in _step(layout, *pair)),
+        )
     else:
-        yield "What was proposed" if proposal.final else "What will run", _lines(facts.rows(proposal.args))
-        yield "Fetched by Signoff", _fetched(facts)
+        yield "What was proposed" if proposal.final else "What will run", _lines(layout.rows(proposal.args))
+        yield "Fetched by Signoff", _fetched(layout)
         if proposal.choices:
-            yield "Options", _options(facts)
-    yield "Claimed by the requester, not verified", _claimed(facts)
-    yield "Decision", _standing(proposal)
+            yield "Options", _options(layout)
+    yield "Claimed by the requester, not verified", _claimed(layout)
+    yield "Decision", _decision(proposal)
 
 
 def _step(plan: CardLayout, number: int, step: CardLayout) -> Iterator[str]:
@@ -94,39 +97,39 @@ def _step(plan: CardLayout, number: int, step: CardLayout) -> Iterator[str]:
     yield from (f"Step {number}, fetched by Signoff. {line}" for line in _fetched(step))
 
 
-def _asked(facts: CardLayout) -> Iterator[str]:
-    args = facts.proposal.args
+def _asked(layout: CardLayout) -> Iterator[str]:
+    args = layout.proposal.args
     yield as_json(args["question"])
-    yield from _options(facts)
+    yield from _options(layout)
     if suggestion := args.get("suggestion"):
         label = next((each["label"] for each in args["options"] if each["id"] == suggestion), suggestion)
         yield f"Its own suggestion: {as_json(label)}"
     yield "The requester waits for the answer." if args["blocking"] else "The requester carries on meanwhile."
 
 
-def _options(facts: CardLayout) -> Iterator[str]:
-    for number, option in enumerate(facts.proposal.choices or (), 1):
+def _options(layout: CardLayout) -> Iterator[str]:
+    for number, option in enumerate(layout.proposal.choices or (), 1):
         then = f", which proposes {option['action']}" if "action" in option else ""
         yield f"Option {number}: {as_json(option['label'])}{then}"
         yield from (
-            _lines(facts.of_call(option).rows(option["args"]), f"Option {number} argument ") if then else ()
+            _lines(layout.of_call(option).rows(option["args"]), f"Option {number} argument ") if then else ()
         )
 
 
-def _ballot(facts: CardLayout) -> Ballot:
-    proposal = facts.proposal
+def _decision_form(layout: CardLayout) -> DecisionForm:
+    proposal = layout.proposal
     vote = {"id": proposal.id, "digest": proposal.digest or ""}
     if proposal.choices is None:
         buttons = [Button("approve", "Approve", "primary"), Button("reject", "Reject", "danger")]
-        return Ballot(vote, "Comment (needed to reject)", buttons)
+        return DecisionForm(vote, "Comment (needed to reject)", buttons)
     buttons = [
         Button(f"option-{index}", f"{index + 1}. {_on_a_button(option['label'])}")
         for index, option in enumerate(proposal.choices)
     ]
-    buttons += [] if facts.is_about_a_step else [Button("text", "Send my words", "primary")]
-    buttons += [Button(move, move.capitalize()) for move in facts.moves]
-    return Ballot(
-        vote, "A remark" if facts.is_about_a_step else "Your answer, or a remark on an option", buttons
+    buttons += [] if layout.is_about_a_step else [Button("text", "Send my words", "primary")]
+    buttons += [Button(move, move.capitalize()) for move in layout.moves]
+    return DecisionForm(
+        vote, "A remark" if layout.is_about_a_step else "Your answer, or a remark on an option", buttons
     )
 
 
@@ -136,7 +139,7 @@ def _on_a_button(label: str) -> str:
     return plain if len(plain) <= 30 else plain[:30] + "…"
 
 
-def _standing(proposal: Proposal) -> Iterator[str]:
+def _decision(proposal: Proposal) -> Iterator[str]:
     yield f"Policy: {proposal.rule or 'no rule'}"
     if proposal.parent:
         yield f"This was made from {proposal.parent}."
@@ -158,23 +161,23 @@ def _lines(rows: Iterable[Row], prefix: str = "") -> list[str]:
     return list(map(line, rows))
 
 
-def _fetched(facts: CardLayout) -> Iterator[str]:
-    found = facts.inspection
+def _fetched(layout: CardLayout) -> Iterator[str]:
+    found = layout.inspection
     yield from (f"{name.capitalize()}: {found[name]}" for name in ("summary", "system") if found.get(name))
     if found.get("reversible") is not None:
         yield "Can be undone." if found["reversible"] else "Can't be undone."
     for change in found.get("diff") or ():
         before, after = (
-            facts.money(change["field"], change[k]) or as_json(change[k]) for k in ("before", "after")
+            layout.money(change["field"], change[k]) or as_json(change[k]) for k in ("before", "after")
         )
         yield f"Change {change['field']}: {before} → {after}"
-    yield from _lines(facts.rows(found["facts"]) if found.get("facts") else [], "Fact ")
-    for number, rows in enumerate(facts.records, 1):
+    yield from _lines(layout.rows(found["facts"]) if found.get("facts") else [], "Fact ")
+    for number, rows in enumerate(layout.records, 1):
         yield from _lines(rows, f"Record {number} ")
 
 
-def _claimed(facts: CardLayout) -> Iterator[str]:
-    proposal = facts.proposal
+def _claimed(layout: CardLayout) -> Iterator[str]:
+    proposal = layout.proposal
     yield f"Requester: {proposal.requester}" + (
         f", for {proposal.on_behalf_of}" if proposal.on_behalf_of else ""
     )
@@ -184,5 +187,5 @@ def _claimed(facts: CardLayout) -> Iterator[str]:
         yield f"Confidence: {confidence} ({proposal.level})"
     if proposal.doubt:
         yield f"Why it is unsure: {as_json(proposal.doubt)}"
-    for number, exhibit in enumerate(facts.evidence, 1):
-        yield from _lines(exhibit.rows, f"Evidence {number} ")
+    for number, item in enumerate(layout.evidence, 1):
+        yield from _lines(item.rows, f"Evidence {number} ")

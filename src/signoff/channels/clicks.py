@@ -20,7 +20,7 @@ from signoff.service.door import Door
 T = TypeVar("T")
 log = structlog.get_logger()
 
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Clicks:
         if self._running:
             await asyncio.wait(self._running, timeout=5)
 
-    def carry_on(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
+    def in_background(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
         """The services want an answer within 3 s, so a decision goes on after it."""
         task = asyncio.create_task(work)
         self._running.add(task)
@@ -64,13 +64,19 @@ class Clicks:
                 return "Type your answer first."
             kind, body = await self._message(click)
             door = replace(self.door, request_id=click.id and str(click.id))
-            answer = await commands.send(door, kind, name, click.proposal_id, exact(body), _PATIENCE_SECONDS)
+            acknowledgement = await commands.send(
+                door, kind, name, click.proposal_id, exact(body), _TIMEOUT_SECONDS
+            )
         except SignoffError as refusal:
             return f"Not counted. {refusal.detail}"
         except LedgerDown as error:
             log.error("ledger.down", cause=str(error))
             return "The ledger did not answer. Click again; it can't count twice."
-        return None if answer.counted else "Stored, but not counted yet. The card will change when it is."
+        return (
+            None
+            if acknowledgement.counted
+            else "Stored, but not counted yet. The card will change when it is."
+        )
 
     async def _message(self, click: Click) -> tuple[MessageKind, Json]:
         state = await queries.proposal_unchecked(self.door, click.proposal_id)

@@ -16,7 +16,7 @@ from signoff.model.values import fingerprint
 from signoff.service.channel import Notification, Undelivered, summary
 
 _TIMEOUT_SECONDS = 20
-_ASKS = {
+_HEADLINES = {
     "sample": "Sample",
     "asked": "Approval needed",
     "stage_opened": "Approval needed",
@@ -26,7 +26,7 @@ _ASKS = {
 }
 
 
-def _words(notification: Notification) -> tuple[str, list[str]]:
+def _subject_and_lines(notification: Notification) -> tuple[str, list[str]]:
     event, proposal = notification.event, notification.proposal
     if event.type == "summary":
         return f"Summary: {event.data['waiting']} waiting", [summary(notification)]
@@ -35,12 +35,12 @@ def _words(notification: Notification) -> tuple[str, list[str]]:
     elif event.type == "asked" and proposal.choices is not None:
         headline = "Answer needed"
     else:
-        headline = _ASKS.get(event.type) or f"Now {event.data['status']}"
+        headline = _HEADLINES.get(event.type) or f"Now {event.data['status']}"
     what, by = (proposal.action, "proposed by") if proposal.kind == "action" else (proposal.kind, "from")
     lines = [f"{headline}: {what}, {by} {proposal.requester}."]
     if event.type == "alerted":
         lines.append("Policy allows it, so it runs without approval.")
-    if event.type in _ASKS:
+    if event.type in _HEADLINES:
         wanted = "approved" if proposal.choices is None else "answered"
         lines.append(f"It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC unless it is {wanted}.")
     return f"{headline}: {what} {proposal.id}", lines
@@ -73,7 +73,7 @@ class Mail:
     def _message(self, address: str, notification: Notification) -> EmailMessage:
         """Nothing that the requester wrote is in it: a mail reader would turn their words into links."""
         event, proposal = notification.event, notification.proposal
-        subject, lines = _words(notification)
+        subject, lines = _subject_and_lines(notification)
         link = f"{self.public_url}/" + ("" if event.type == "summary" else f"proposals/{proposal.id}")
         message = EmailMessage()
         message["From"], message["To"] = self.settings.sender, address

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from signoff.cli.options import with_gate
-from signoff.cli.output import print_answer, print_items, print_page
+from signoff.cli.output import print_acknowledged, print_items, print_page
 
 if TYPE_CHECKING:
     from signoff.client import Gate
@@ -27,7 +27,7 @@ def review(
     if (proposal_id is None) != (right is None):
         raise click.UsageError("Give an ID with --right or --wrong; or neither, for the list.")
     if proposal_id is not None and right is not None:
-        return print_answer(gate.feedback(proposal_id, right=right, comment=comment), as_json)
+        return print_acknowledged(gate.feedback(proposal_id, right=right, comment=comment), as_json)
     return print_page(gate, gate.reviews(), as_json, "Nothing to review.")
 
 

@@ -109,24 +109,24 @@ async def _run(
     url: str | None,
     identity: str | None,
     state: Path,
-    **terms: Any,
+    **proxy_options: Any,
 ) -> None:
     from contextlib import aclosing
 
     from signoff.integrations.mcp._catalog import Catalog
-    from signoff.integrations.mcp._gating import Terms
+    from signoff.integrations.mcp._gating import ProxyOptions
     from signoff.integrations.mcp._serving import serve
     from signoff.integrations.mcp._upstream import Upstream
 
     async with aclosing(Upstream(_target(command, address, headers))) as upstream:
-        catalog = Catalog(upstream, safe=safe, prefix=prefix, asks=bool(terms["ask"]))
+        catalog = Catalog(upstream, safe=safe, prefix=prefix, asks=bool(proxy_options["ask"]))
         if file:
             await catalog.start()
             return _write(catalog, file)
         async with _gate(url, identity, state) as gate:
             listening = _port(port, host)
             await catalog.start()
-            return await serve(gate, upstream, catalog, Terms(**terms), listening)
+            return await serve(gate, upstream, catalog, ProxyOptions(**proxy_options), listening)
 
 
 def _target(command: Sequence[str], address: str | None, headers: Sequence[str]) -> Command | UpstreamAddress:
@@ -208,8 +208,8 @@ def _write(catalog: Catalog, file: Path) -> None:
     def check(schema: dict[str, Any]) -> tuple[str, Sequence[str | int]] | None:
         try:
             by_schema(schema, "args")
-        except ConfigError as misfit:
-            return str(misfit), misfit.at
+        except ConfigError as error:
+            return str(error), error.at
         return None
 
     text, warnings = _actions_file.as_text(catalog.gated, check)

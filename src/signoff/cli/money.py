@@ -51,8 +51,8 @@ def in_minor_units(
 
 def print_amounts(proposal: Proposal, money: Mapping[str, Money]) -> None:
     """Say how the amounts were read, on standard error, so that scripts get the same output."""
-    facts = CardLayout(proposal, money)
-    for number, own in enumerate(facts.steps or [facts], 1):
+    layout = CardLayout(proposal, money)
+    for number, own in enumerate(layout.steps or [layout], 1):
         step = f"Step {number}: " if proposal.steps else ""
         for row in own.rows(own.proposal.args):
             if row.money:

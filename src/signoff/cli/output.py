@@ -39,9 +39,9 @@ def print_proposal(proposal: Proposal, as_json: bool) -> None:
         render.console().print(render.line(proposal), soft_wrap=True)
 
 
-def print_answer(answer: Acknowledged, as_json: bool) -> None:
-    print_proposal(answer, as_json)
-    if not answer.counted:
+def print_acknowledged(acknowledged: Acknowledged, as_json: bool) -> None:
+    print_proposal(acknowledged, as_json)
+    if not acknowledged.counted:
         click.echo(
             "Your message is stored, but no worker has counted it yet, and it may still be refused.", err=True
         )

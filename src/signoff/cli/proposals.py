@@ -13,7 +13,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from signoff.cli.options import with_gate
-from signoff.cli.output import ENDED_WITHOUT_EFFECT, STILL_OPEN, print_answer, print_page, print_proposal
+from signoff.cli.output import (
+    ENDED_WITHOUT_EFFECT,
+    STILL_OPEN,
+    print_acknowledged,
+    print_page,
+    print_proposal,
+)
 from signoff.model.errors import SignoffError
 
 if TYPE_CHECKING:
@@ -194,7 +200,7 @@ def approve(
 ) -> None:
     """Show a proposal's card, and approve exactly what it shows."""
     digest = _shown_digest(gate, proposal_id, "Approve", digest, yes, as_json)
-    print_answer(gate.approve(proposal_id, digest=digest, comment=comment), as_json)
+    print_acknowledged(gate.approve(proposal_id, digest=digest, comment=comment), as_json)
 
 
 @click.command()
@@ -208,7 +214,7 @@ def reject(
 ) -> None:
     """Show a proposal's card, and reject it."""
     digest = _shown_digest(gate, proposal_id, "Reject", digest, yes, as_json)
-    print_answer(gate.reject(proposal_id, digest=digest, comment=comment), as_json)
+    print_acknowledged(gate.reject(proposal_id, digest=digest, comment=comment), as_json)
 
 
 @click.command()
@@ -217,7 +223,7 @@ def reject(
 @_comment
 def retract(gate: Gate, proposal_id: str, comment: str | None, as_json: bool) -> None:
     """Take your approval back, if it has not started to run."""
-    print_answer(gate.retract(proposal_id, comment=comment), as_json)
+    print_acknowledged(gate.retract(proposal_id, comment=comment), as_json)
 
 
 @click.command()
@@ -235,10 +241,10 @@ def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | 
 
     old, money = gate.get(proposal_id), money_of(gate)
     with in_minor_units(money, old.action, old.args | arguments(None, pairs), old.args) as args:
-        answer = gate.revise(proposal_id, args, digest=old.digest, comment=comment)
-    if answer.counted and not as_json:
-        print_amounts(answer, money)
-    print_answer(answer, as_json)
+        revised = gate.revise(proposal_id, args, digest=old.digest, comment=comment)
+    if revised.counted and not as_json:
+        print_amounts(revised, money)
+    print_acknowledged(revised, as_json)
 
 
 @click.command()
@@ -247,7 +253,7 @@ def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | 
 @_comment
 def withdraw(gate: Gate, proposal_id: str, comment: str | None, as_json: bool) -> None:
     """Take back a proposal that has not started to run."""
-    print_answer(gate.withdraw(proposal_id, comment=comment), as_json)
+    print_acknowledged(gate.withdraw(proposal_id, comment=comment), as_json)
 
 
 @click.command()
@@ -259,4 +265,4 @@ def settle(gate: Gate, proposal_id: str, applied: bool | None, comment: str, as_
     """End an unknown outcome, having asked the provider (operators)."""
     if applied is None:
         raise click.UsageError("Say --applied or --not-applied.")
-    print_answer(gate.settle(proposal_id, applied=applied, comment=comment), as_json)
+    print_acknowledged(gate.settle(proposal_id, applied=applied, comment=comment), as_json)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from signoff.cli.options import with_gate
-from signoff.cli.output import ENDED_WITHOUT_EFFECT, print_answer, print_proposal
+from signoff.cli.output import ENDED_WITHOUT_EFFECT, print_acknowledged, print_proposal
 
 if TYPE_CHECKING:
     from signoff.client import Gate
@@ -44,4 +44,4 @@ def ask(gate: Gate, key: str | None, wait: bool, as_json: bool, **given: Any) ->
 @click.option("--text", "-m", help="The answer in your own words, or a remark on the option.")
 def answer(gate: Gate, question_id: str, option: str | None, text: str | None, as_json: bool) -> None:
     """Answer a question. OPTION is one that `show` lists, or retry, skip or cancel."""
-    print_answer(gate.answer(question_id, option=option, text=text), as_json)
+    print_acknowledged(gate.answer(question_id, option=option, text=text), as_json)

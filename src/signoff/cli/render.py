@@ -25,7 +25,7 @@ _COLOURS = {
     "denied": "red",
     "rejected": "red",
 }
-_TOLD_ELSEWHERE = {
+_SHOWN_ELSEWHERE = {
     "status",
     "rule_source",
     "terms",
@@ -84,10 +84,10 @@ def line(proposal: Proposal) -> Text:
 
 def proposals(items: Sequence[Proposal], money: Mapping[str, Money]) -> RenderableType:
     def what(proposal: Proposal) -> str:
-        facts = CardLayout(proposal, money)
-        has_title = proposal.kind != "action" or facts.inspection.get("summary")
-        words = _short(f"{facts.what}: {facts.title if has_title else as_json(proposal.args)}")
-        return f"{words} · {facts.amount}" if facts.amount else words
+        layout = CardLayout(proposal, money)
+        has_title = proposal.kind != "action" or layout.inspection.get("summary")
+        words = _short(f"{layout.what}: {layout.title if has_title else as_json(proposal.args)}")
+        return f"{words} · {layout.amount}" if layout.amount else words
 
     rows = ((p.id, status(p), p.requester, _time_left(p), what(p)) for p in items)
     return table(["ID", "Status", "By", "Left", "What"], rows, folding=4)
@@ -110,12 +110,14 @@ def events(items: Sequence[Event]) -> RenderableType:
         if "explanation" in event.data and "result" not in event.data:
             cause = event.data.get("cause") if event.type in ("held", "not_sent") else None
             return f"{event.data['explanation']} {cause or ''}"
-        told = {
+        details = {
             name: value
             for name, value in event.data.items()
-            if name not in _TOLD_ELSEWHERE and value not in (None, [])
+            if name not in _SHOWN_ELSEWHERE and value not in (None, [])
         }
-        return " ".join(f"{name}={as_json(value)}" for name, value in told.items() if name != "explanation")
+        return " ".join(
+            f"{name}={as_json(value)}" for name, value in details.items() if name != "explanation"
+        )
 
     rows = (
         (f"{e.at:%m-%d %H:%M:%S}", e.type, e.actor + (f" ({e.door})" if e.door else ""), what(e))
@@ -125,13 +127,13 @@ def events(items: Sequence[Event]) -> RenderableType:
 
 
 def card(proposal: Proposal, money: Mapping[str, Money]) -> RenderableType:
-    facts = CardLayout(proposal, money)
+    layout = CardLayout(proposal, money)
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     grid.add_row("Proposal", Text.assemble(proposal.id, "  ", status(proposal)))
     grid.add_row("", Text(visible(proposal.explanation)))
     sections = {
-        **_subject(facts),
-        "Claimed by the requester": _claimed(facts),
+        **_subject(layout),
+        "Claimed by the requester": _claimed(layout),
         "Decision": _decision(proposal),
     }
     for title, rows in sections.items():
@@ -143,23 +145,23 @@ def card(proposal: Proposal, money: Mapping[str, Money]) -> RenderableType:
     return Group(_Trimmed(grid), "", digest)
 
 
-def _options(facts: CardLayout) -> Iterator[tuple[str, str]]:
-    for option in facts.proposal.choices or ():
+def _options(layout: CardLayout) -> Iterator[tuple[str, str]]:
+    for option in layout.proposal.choices or ():
         yield "Option", option["id"] + f": {option['label']}" * (option["label"] != option["id"])
         if "action" in option:
-            yield "  proposes", f"{option['action']} {_in_a_line(facts.of_call(option), option['args'])}"
+            yield "  proposes", f"{option['action']} {_in_a_line(layout.of_call(option), option['args'])}"
 
 
-def _subject(facts: CardLayout) -> dict[str, list[tuple[str, str]]]:
-    proposal, args = facts.proposal, facts.proposal.args
+def _subject(layout: CardLayout) -> dict[str, list[tuple[str, str]]]:
+    proposal, args = layout.proposal, layout.proposal.args
     if proposal.kind == "notice":
         return {"Status notice": [("Message", args["message"]), ("For", args["role"])]}
     if proposal.kind == "question":
-        rows = [("Question", args["question"]), *_options(facts)]
+        rows = [("Question", args["question"]), *_options(layout)]
         rows += [("Suggestion", args["suggestion"])] if args.get("suggestion") else []
         return {"What is asked": [*rows, ("Blocking", "yes" if args["blocking"] else "no")]}
     sections = {}
-    for number, own in enumerate(facts.steps or [facts], 1):
+    for number, own in enumerate(layout.steps or [layout], 1):
         step = f"Step {number} ({proposal.steps[number - 1].status}): " if proposal.steps else ""
         uninspected = proposal.digest and not own.inspection
         sections[step + ("What was proposed" if proposal.final else "What will run")] = [
@@ -180,53 +182,53 @@ def _value(value: Any, money: str | None) -> str:
     return f"{money} ({value})" if money else as_json(value)
 
 
-def _pairs(facts: CardLayout, values: dict[str, Any]) -> list[str]:
+def _pairs(layout: CardLayout, values: dict[str, Any]) -> list[str]:
     """Values with money among them are laid out flat, so that each amount can be shown as money."""
-    if any(row.money for row in facts.rows(values)):
-        return [f"{row.path} = {_value(row.value, row.money)}" for row in facts.rows(values)]
+    if any(row.money for row in layout.rows(values)):
+        return [f"{row.path} = {_value(row.value, row.money)}" for row in layout.rows(values)]
     return [
         f"{name if name.isidentifier() else as_json(name)} = {as_json(value)}"
         for name, value in values.items()
     ]
 
 
-def _in_a_line(facts: CardLayout, value: Any) -> str:
-    has_money = isinstance(value, dict) and any(row.money for row in facts.rows(value))
-    return "; ".join(_pairs(facts, value)) if has_money else as_json(value)
+def _in_a_line(layout: CardLayout, value: Any) -> str:
+    has_money = isinstance(value, dict) and any(row.money for row in layout.rows(value))
+    return "; ".join(_pairs(layout, value)) if has_money else as_json(value)
 
 
-def _fetched(facts: CardLayout) -> Iterator[tuple[str, str]]:
+def _fetched(layout: CardLayout) -> Iterator[tuple[str, str]]:
     def change(one: dict[str, Any]) -> str:
-        before, after = (_value(one[k], facts.money(one["field"], one[k])) for k in ("before", "after"))
+        before, after = (_value(one[k], layout.money(one["field"], one[k])) for k in ("before", "after"))
         return f"{one['field']}: {before} → {after}"
 
-    found = facts.inspection
+    found = layout.inspection
     for name in ("refuse", "summary", "system", "resource", "version"):
         if found.get(name) is not None:
             yield "Refusal" if name == "refuse" else name.capitalize(), str(found[name])
     yield from _listed("Changes", map(change, found.get("diff") or []))
-    yield from _listed("Facts", _pairs(facts, found.get("facts") or {}))
+    yield from _listed("Facts", _pairs(layout, found.get("facts") or {}))
     if (records := found.get("records")) is not None:
         records = records if isinstance(records, list) else [records]
-        yield from _listed("Records", (_in_a_line(facts, record) for record in records))
+        yield from _listed("Records", (_in_a_line(layout, record) for record in records))
     if found.get("reversible") is not None:
         yield "Reversible", "yes" if found["reversible"] else "NO"
 
 
-def _claimed(facts: CardLayout) -> Iterator[tuple[str, str]]:
-    proposal = facts.proposal
+def _claimed(layout: CardLayout) -> Iterator[tuple[str, str]]:
+    proposal = layout.proposal
     yield (
         "Requester",
         proposal.requester + (f", for {proposal.on_behalf_of}" if proposal.on_behalf_of else ""),
     )
     yield "Reason", proposal.reason
-    yield from _listed("Evidence", (_in_a_line(facts, item) for item in proposal.evidence))
+    yield from _listed("Evidence", (_in_a_line(layout, item) for item in proposal.evidence))
     if proposal.confidence is not None:
         yield "Confidence", str(proposal.confidence)
     if proposal.doubt:
         yield "Doubt", proposal.doubt
     if proposal.kind == "action":
-        yield from _options(facts)
+        yield from _options(layout)
 
 
 def _need(need: Need) -> str:

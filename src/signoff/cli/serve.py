@@ -26,11 +26,11 @@ def demo() -> None:
     import asyncio
 
     from signoff.cli import render
-    from signoff.demo import tell
+    from signoff.demo import run_demo
     from signoff.worker.logs import configure_logs
 
     configure_logs("error")
-    asyncio.run(tell(render.console(), render.events))
+    asyncio.run(run_demo(render.console(), render.events))
 
 
 @click.command()

@@ -48,10 +48,10 @@ class Binding:
         self._sent = plain
         self._values = deepcopy(values)  # the caller may change its own while people decide
 
-    def call(self, cleared: JsonObject, defaults: Collection[str], key: str) -> Any:
+    def call(self, approved: JsonObject, defaults: Collection[str], key: str) -> Any:
         """`defaults` names arguments that only the action's schema added; the function needn't take them."""
         try:
-            values = self._values_for(cleared, defaults)
+            values = self._values_for(approved, defaults)
         except (ValueError, TypeError) as error:
             raise NotDone(f"the function can't take the approved arguments: {error}") from error
         arguments = self._bound.arguments
@@ -64,28 +64,28 @@ class Binding:
         arguments |= {KEY: key} if KEY in arguments else {}
         return self._function(*self._bound.args, **self._bound.kwargs)
 
-    def _values_for(self, cleared: JsonObject, defaults: Collection[str]) -> dict[str, Any]:
+    def _values_for(self, approved: JsonObject, defaults: Collection[str]) -> dict[str, Any]:
         if self._model:
             model = type(self._values[self._model])
             known = {field.alias or name for name, field in model.model_fields.items()}
-            taken = {name: value for name, value in cleared.items() if name in known or name not in defaults}
+            taken = {name: value for name, value in approved.items() if name in known or name not in defaults}
             extra = None if model.model_config.get("extra") == "allow" else "forbid"
             return {self._model: model.model_validate_json(canonical(taken), extra=extra)}
         values, parameters = {}, self._bound.signature.parameters
-        for name in dict.fromkeys([*self._values, *cleared]):
+        for name in dict.fromkeys([*self._values, *approved]):
             if name in self._ignored or not (name in parameters or self._rest):
                 if name not in defaults:
                     raise TypeError(f"it has no parameter {name!r}")
-            elif name in cleared:
-                values[name] = self._value(name, cleared[name])
+            elif name in approved:
+                values[name] = self._value(name, approved[name])
             elif name in parameters:  # a person took it out; a default that isn't empty was shown to nobody
                 if parameters[name].default is not None:
                     raise TypeError(f"it needs {name!r}")
                 values[name] = None
         return values
 
-    def _value(self, name: str, cleared: Json) -> Any:
-        if name in self._sent and canonical(self._sent[name]) == canonical(cleared):
+    def _value(self, name: str, approved: Json) -> Any:
+        if name in self._sent and canonical(self._sent[name]) == canonical(approved):
             return self._values[name]
         hints: dict[str, Any] = {}
         try:
@@ -97,14 +97,14 @@ class Binding:
         kind = hints.get(name) or (
             Any if isinstance(was, str | int | float | list | dict | None) else type(was)
         )
-        return TypeAdapter(kind).validate_json(canonical(cleared))
+        return TypeAdapter(kind).validate_json(canonical(approved))
 
 
 def _plain(name: str, value: object) -> Json:
     try:
         plain = to_jsonable_python(value, by_alias=True, round_trip=True)
         if _is_shown_whole(value):
-            return exact(sets_in_order(plain, _bare(value)), "args", name)
+            return exact(sets_in_order(plain, _as_dicts(value)), "args", name)
         problem = "holds a secret or a field that its JSON leaves out, so people would not see what runs"
     except (PydanticSerializationError, ValueError):
         problem = f"is a {type(value).__name__}, which has no JSON form"
@@ -117,20 +117,20 @@ def _is_shown_whole(value: object) -> bool:
             again = type(value).model_validate_json(value.model_dump_json(by_alias=True, round_trip=True))
         except ValidationError:
             return False
-        return bool(_bare(again) == _bare(value))
+        return bool(_as_dicts(again) == _as_dicts(value))
     parts = [getattr(value, field.name) for field in fields(value)] if is_dataclass(value) else value
     if isinstance(parts, dict | list | tuple | set | frozenset):
         return all(map(_is_shown_whole, parts.values() if isinstance(parts, dict) else parts))
     return not hasattr(value, "get_secret_value")
 
 
-def _bare(value: Any) -> Any:
+def _as_dicts(value: Any) -> Any:
     """Models and dataclasses as dicts, with everything that they hold."""
     if isinstance(value, BaseModel):
         aliases = {name: field.serialization_alias for name, field in type(value).model_fields.items()}
-        return {aliases.get(name) or name: _bare(item) for name, item in value}
+        return {aliases.get(name) or name: _as_dicts(item) for name, item in value}
     if is_dataclass(value):
-        return {field.name: _bare(getattr(value, field.name)) for field in fields(value)}
+        return {field.name: _as_dicts(getattr(value, field.name)) for field in fields(value)}
     if isinstance(value, dict):
-        return {name: _bare(item) for name, item in value.items()}
-    return list(map(_bare, value)) if isinstance(value, list | tuple) else value
+        return {name: _as_dicts(item) for name, item in value.items()}
+    return list(map(_as_dicts, value)) if isinstance(value, list | tuple) else value

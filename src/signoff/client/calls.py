@@ -27,7 +27,7 @@ from signoff.model.values import JsonObject, coerce_result, exact
 _LONGEST_POLL_SECONDS = 20
 
 
-def _make(view: type[V], route: str, key: str, body: JsonObject, **optional: object) -> Script[V]:
+def _create(view: type[V], route: str, key: str, body: JsonObject, **optional: object) -> Script[V]:
     headers = {"Idempotency-Key": f'"{check_key(key)}"'}
     return fetch(view, HttpRequest("POST", f"v1/{route}", exact(body | given(**optional)), headers=headers))
 
@@ -48,7 +48,7 @@ def propose(
     """Propose an action. `key` names the request for ever: sent again, it gives the same proposal."""
     body = {"action": action, "args": plain(args), "reason": reason, "evidence": evidence}
     more = {"on_behalf_of": on_behalf_of, "confidence": confidence, "reference": reference}
-    return _make(views.Proposal, "proposals", key, body, doubt=doubt, alternatives=alternatives, **more)
+    return _create(views.Proposal, "proposals", key, body, doubt=doubt, alternatives=alternatives, **more)
 
 
 def plan(
@@ -66,7 +66,7 @@ def plan(
         raise TypeError("Each step is a pair: (action, args).")
     calls = [{"action": action, "args": plain(args)} for action, args in steps]
     more = {"on_behalf_of": on_behalf_of, "confidence": confidence, "reference": reference}
-    return _make(
+    return _create(
         views.Proposal, "plans", key, {"steps": calls, "reason": reason, "evidence": evidence}, **more
     )
 
@@ -87,7 +87,7 @@ def ask(
     """Ask the holders of a role. It returns at once; `question(id, timeout=…)` waits for the answer."""
     body = {"question": question, "role": role, "reason": reason, "options": options, "blocking": blocking}
     more = {"suggestion": suggestion, "on_behalf_of": on_behalf_of, "reference": reference}
-    return _make(views.Question, "questions", key, body, evidence=evidence, **more)
+    return _create(views.Question, "questions", key, body, evidence=evidence, **more)
 
 
 def question(question_id: str, *, timeout: float | timedelta | None = 0) -> Script[views.Question]:
@@ -110,7 +110,7 @@ def notify(
 ) -> Script[views.Proposal]:
     """Tell the holders of a role how things stand. Nothing comes back."""
     body = {"message": message, "role": role}
-    return _make(views.Proposal, "notices", key, body, on_behalf_of=on_behalf_of, reference=reference)
+    return _create(views.Proposal, "notices", key, body, on_behalf_of=on_behalf_of, reference=reference)
 
 
 def find(key: str) -> Script[views.Proposal | None]:
@@ -141,10 +141,10 @@ def wait(
 def _wait(
     proposal_id: str, timeout: float | timedelta | None, until: str, *, follow: bool
 ) -> Script[views.Proposal]:
-    patience = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-    deadline = monotonic() + (float("inf") if patience is None else patience)
+    timeout_seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    deadline = monotonic() + (float("inf") if timeout_seconds is None else timeout_seconds)
     found = yield from get(proposal_id)
-    while (follow and found.superseded_by) or not (_is_there(found, until) or monotonic() >= deadline):
+    while (follow and found.superseded_by) or not (_is_reached(found, until) or monotonic() >= deadline):
         seconds = round(min(max(deadline - monotonic(), 0), _LONGEST_POLL_SECONDS), 3)
         path, params = path_of(found.superseded_by or found.id), {"wait": seconds, "until": until}
         try:
@@ -157,7 +157,7 @@ def _wait(
     return found
 
 
-def _is_there(proposal: views.Proposal, until: str) -> bool:
+def _is_reached(proposal: views.Proposal, until: str) -> bool:
     if until == "approved":
         return proposal.status not in ("received", "pending")
     return has_outcome(proposal)

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from signoff.client import calls
 from signoff.client.binding import KEY, Binding
-from signoff.client.model_messages import tell
-from signoff.client.running import CallResult, carry_out
+from signoff.client.model_messages import result_message
+from signoff.client.running import CallResult, run_to_outcome
 from signoff.client.scripts import Script
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit, Proposal
@@ -65,28 +65,28 @@ class Guard:
     def _script(
         self, function: Callable[..., Any], given: tuple[Any, ...], named: dict[str, Any]
     ) -> tuple[Script[tuple[CallResult, str]], GuardedFunction]:
-        def made(option: Any) -> Any:
+        def resolve(option: Any) -> Any:
             return option(*given, **named) if callable(option) else option
 
         key = named.pop(KEY, None)
         binding = Binding(function, given, named, self._ignore)
         key = binding.key if key is None else key
-        key = (made(self._key) if self._key else secrets.token_hex(16)) if key is None else key
-        reason = made(self._reason) or f"A call of {self._action}; no reason was given."
+        key = (resolve(self._key) if self._key else secrets.token_hex(16)) if key is None else key
+        reason = resolve(self._reason) or f"A call of {self._action}; no reason was given."
         seconds = self._timeout.total_seconds() if isinstance(self._timeout, timedelta) else self._timeout
         proposing = calls.propose(
             self._action,
             binding.args,
             key=key,
             reason=reason,
-            on_behalf_of=made(self._on_behalf_of),
-            confidence=made(self._confidence),
+            on_behalf_of=resolve(self._on_behalf_of),
+            confidence=resolve(self._confidence),
         )
         proposed: list[Proposal] = []
 
         def script() -> Script[tuple[CallResult, str]]:
             proposed.append((yield from proposing))
-            return (yield from carry_out(proposed[0], seconds)), key
+            return (yield from run_to_outcome(proposed[0], seconds)), key
 
         def body(permit: Permit) -> Any:
             added = {name: value for name, value in proposed[0].args.items() if name not in binding.args}
@@ -96,10 +96,10 @@ class Guard:
         return script(), body
 
 
-def _result(outcome: CallResult, key: str) -> Any:
-    ran = outcome.ran
+def _result(call: CallResult, key: str) -> Any:
+    ran = call.ran
     if ran and ran.error:
         raise ran.error
-    if outcome.last.status == "succeeded" or (ran and not outcome.recorded):
-        return ran.value if ran else outcome.last.result
-    raise GuardError(tell(outcome), outcome.last, key)
+    if call.last.status == "succeeded" or (ran and not call.recorded):
+        return ran.value if ran else call.last.result
+    raise GuardError(result_message(call), call.last, key)

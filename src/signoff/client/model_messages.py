@@ -17,24 +17,24 @@ _NO_EFFECT = {
 }
 
 
-def tell(outcome: CallResult) -> str:
-    last, ran = outcome.last, outcome.ran
-    if ran and not outcome.recorded:
+def result_message(call: CallResult) -> str:
+    last, ran = call.last, call.ran
+    if ran and not call.recorded:
         gave = f"raised {ran.error!r}" if ran.error else f"returned {_text(jsonable(ran.value))}"
         words = f"UNKNOWN: The tool ran and {gave}, but Signoff has not recorded that. Don't call it again."
     else:
-        words = _standing(last, jsonable(ran.value) if ran and not ran.error else last.result)
-    return " ".join(filter(None, [words, _change(outcome.first, last), f"[Signoff id {last.id}]"]))
+        words = _status_message(last, jsonable(ran.value) if ran and not ran.error else last.result)
+    return " ".join(filter(None, [words, _revision_note(call.first, last), f"[Signoff id {last.id}]"]))
 
 
-def tell_error(error: SignoffError) -> str:
+def error_message(error: SignoffError) -> str:
     if error.code in ("unavailable", "internal", "unexpected_response"):
         doubt = "Nothing ran here, but the request may have been received."
         return f"ERROR: {error.detail} That is not a yes. {doubt}"
     return f"ERROR: {error.detail.rstrip('.')}. That is not a yes, and nothing ran."
 
 
-def _standing(proposal: Proposal, result: Json) -> str:
+def _status_message(proposal: Proposal, result: Json) -> str:
     status, why = proposal.status, proposal.explanation
     gave = "" if result is None else f" Result: {_text(result)}"
     if status == "succeeded":
@@ -63,7 +63,7 @@ def _is_on_hold(proposal: Proposal) -> bool:
     return proposal.held_for not in (None, "provider_down")
 
 
-def _change(first: Proposal, last: Proposal) -> str:
+def _revision_note(first: Proposal, last: Proposal) -> str:
     if last.args == first.args:
         return ""
     people = [*last.editors, *last.adjusters] or [vote.approver for vote in first.votes if vote.option]

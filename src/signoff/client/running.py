@@ -16,7 +16,7 @@ log = logging.getLogger("signoff")
 _MACHINE_SECONDS = 10  # for what needs no person: policy, a busy resource, an effect that is under way
 _REPORT_SECONDS = 60
 _LONGEST_PAUSE_SECONDS = 15  # a refused claim is audited, so a held one is not repeated often
-_OVERTAKEN = ("already_claimed", "not_approved", "expired", "stale")
+_STATUS_CHANGED = ("already_claimed", "not_approved", "expired", "stale")
 
 
 class Unclear(Exception):
@@ -35,12 +35,12 @@ class CallResult:
     recorded: bool = True  # false if Signoff has not counted the report of that
 
 
-def carry_out(first: Proposal, seconds: float | None) -> Script[CallResult]:
+def run_to_outcome(first: Proposal, seconds: float | None) -> Script[CallResult]:
     """`seconds` bounds the wait for people; None waits until the proposal ends."""
     deadline = float("inf") if seconds is None else monotonic() + seconds
     last = first
     if last.status == "received" and seconds is not None:
-        last = yield from _when_judged(last)
+        last = yield from _wait_for_policy(last)
     if last.superseded_by or last.status in ("received", "pending"):
         last = yield from calls.wait(last.id, timeout=max(deadline - monotonic(), 0), until="approved")
     deadline, pause = max(deadline, monotonic() + _MACHINE_SECONDS), 0.25
@@ -50,9 +50,9 @@ def carry_out(first: Proposal, seconds: float | None) -> Script[CallResult]:
         except SignoffError as refusal:
             if refusal.code == "not_claimable":
                 break
-            if refusal.code not in (*_OVERTAKEN, "held", "unavailable"):
+            if refusal.code not in (*_STATUS_CHANGED, "held", "unavailable"):
                 raise
-            if refusal.code not in _OVERTAKEN:
+            if refusal.code not in _STATUS_CHANGED:
                 if monotonic() >= deadline:
                     return CallResult(first, (yield from calls.wait(last.id, timeout=0)))
                 yield min(pause, max(deadline - monotonic(), 0))
@@ -71,7 +71,7 @@ def carry_out(first: Proposal, seconds: float | None) -> Script[CallResult]:
     return CallResult(first, last)
 
 
-def _when_judged(proposal: Proposal) -> Script[Proposal]:
+def _wait_for_policy(proposal: Proposal) -> Script[Proposal]:
     deadline = monotonic() + _MACHINE_SECONDS
     while proposal.status == "received" and monotonic() < deadline:
         proposal = yield from calls.wait(proposal.id, timeout=0.5, until="approved")
@@ -93,8 +93,12 @@ def _run(first: Proposal, last: Proposal, permit: Permit) -> Script[CallResult]:
     deadline = monotonic() + _REPORT_SECONDS
     while True:
         try:
-            told = yield from calls.report(permit, outcome, result=jsonable(result))
-            last = told if told.counted else (yield from calls.wait(told.id, timeout=_MACHINE_SECONDS))
+            acknowledged = yield from calls.report(permit, outcome, result=jsonable(result))
+            last = (
+                acknowledged
+                if acknowledged.counted
+                else (yield from calls.wait(acknowledged.id, timeout=_MACHINE_SECONDS))
+            )
             return CallResult(first, last, ran, recorded=last.status != "executing")
         except SignoffError as error:  # whatever it is, the caller must learn that the body has run
             if error.code != "unavailable" or monotonic() >= deadline:

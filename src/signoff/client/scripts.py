@@ -21,7 +21,7 @@ T = TypeVar("T")
 V = TypeVar("V", bound=views.View)
 
 _RETRY_PAUSES_SECONDS = (0.25, 0.5, 1.0)
-_GATEWAY_TROUBLE = (502, 503, 504)
+_GATEWAY_ERRORS = (502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _error_in(response: httpx.Response) -> SignoffError:
         problem = views.Problem.model_validate_json(response.content)
     except ValidationError:
         status = response.status_code
-        code = "unavailable" if status in _GATEWAY_TROUBLE else "unexpected_response"
+        code = "unavailable" if status in _GATEWAY_ERRORS else "unexpected_response"
         return SignoffError(code, f"The server answered {status}, and not as Signoff does.")
     where = f" (Signoff at {response.url.netloc.decode()})" if problem.status == 401 else ""
     errors = {found.field: found.message for found in problem.errors}
@@ -114,11 +114,9 @@ def send_to(
 
 
 def plain(args: Args) -> JsonObject:
-    return (
-        args.model_dump(mode="json", by_alias=True, round_trip=True)
-        if isinstance(args, BaseModel)
-        else dict(args)
-    )
+    if isinstance(args, BaseModel):
+        return args.model_dump(mode="json", by_alias=True, round_trip=True)
+    return dict(args)
 
 
 def given(**values: object) -> JsonObject:

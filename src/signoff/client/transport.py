@@ -27,7 +27,7 @@ _GRACE_SECONDS = 10  # how long a cancellation waits for what must not be lost
 
 
 @cache
-def _trust() -> ssl.SSLContext:
+def _ssl_context() -> ssl.SSLContext:
     """Loading it takes longer than a request."""
     return httpx.create_ssl_context()
 
@@ -50,7 +50,7 @@ def _options(url: str | None, token: str | None) -> dict[str, Any]:
         "headers": {"Authorization": f"Bearer {token}"},
         "mounts": {"all://127.0.0.1": None, "all://localhost": None},  # never through a proxy
         "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
-        "verify": _trust(),
+        "verify": _ssl_context(),
     }
 
 
@@ -82,15 +82,15 @@ class Transport:
                     step = script.send(answer)
                 except StopIteration as end:
                     return end.value  # type: ignore[no-any-return]
-                answer = self._do(http, step, body)
+                answer = self._perform(http, step, body)
 
     async def arun(self, script: Script[T], body: GuardedFunction = no_function) -> T:
         """`body` may return an awaitable, and is called in this task. Its report outlasts a cancellation."""
         async with AsyncExitStack() as stack:
             http = self._awaiting or await stack.enter_async_context(httpx.AsyncClient(**self._options))
-            return await self._go_on(http, script, None, body)
+            return await self._continue(http, script, None, body)
 
-    async def _go_on(
+    async def _continue(
         self, http: httpx.AsyncClient, script: Script[T], answer: Any, body: GuardedFunction
     ) -> T:
         while True:
@@ -100,13 +100,13 @@ class Transport:
                 return end.value  # type: ignore[no-any-return]
             if isinstance(step, Run):
                 break
-            answer = await self._ado(http, step, body)
+            answer = await self._aperform(http, step, body)
         try:
-            ran = await self._ado(http, step, body)
+            ran = await self._aperform(http, step, body)
         except asyncio.CancelledError:
             cut = Ran(error=RuntimeError("the call was cancelled while its function ran"))
             try:
-                await unhurried(self._go_on(http, script, cut, body))
+                await defer_cancellation(self._continue(http, script, cut, body))
             except (Exception, asyncio.CancelledError) as error:
                 log.warning(
                     "The cancelled call of %s was not reported: %s",
@@ -118,11 +118,11 @@ class Transport:
                     await asyncio.sleep(0)
             raise
         try:
-            return await unhurried(self._go_on(http, script, ran, body))
+            return await defer_cancellation(self._continue(http, script, ran, body))
         finally:
             await asyncio.sleep(0)  # a cancellation that was put off strikes here
 
-    def _do(self, http: httpx.Client, step: HttpRequest | Run | float, body: GuardedFunction) -> Any:
+    def _perform(self, http: httpx.Client, step: HttpRequest | Run | float, body: GuardedFunction) -> Any:
         if isinstance(step, Run):
             try:
                 value = body(step.permit)
@@ -139,7 +139,7 @@ class Transport:
         except httpx.RequestError as error:
             return _unreachable(error)
 
-    async def _ado(
+    async def _aperform(
         self, http: httpx.AsyncClient, step: HttpRequest | Run | float, body: GuardedFunction
     ) -> Any:
         if isinstance(step, Run):
@@ -166,22 +166,22 @@ class Transport:
         )
 
 
-async def unhurried(work: Coroutine[Any, Any, T]) -> T:
+async def defer_cancellation(work: Coroutine[Any, Any, T]) -> T:
     """Put a cancellation off until `work` has ended, for a while. It then strikes at the next `await`."""
     task, caller = asyncio.create_task(work), asyncio.current_task()
     deadline: float | None = None
-    put_off: list[asyncio.CancelledError] = []
+    deferred: list[asyncio.CancelledError] = []
     while not task.done() and (deadline is None or time.monotonic() < deadline):
         try:
             await asyncio.wait([task], timeout=deadline and deadline - time.monotonic())
         except asyncio.CancelledError as cancellation:
             deadline = deadline or time.monotonic() + _GRACE_SECONDS
-            put_off.append(cancellation)
-    if put_off and (task.cancel() or task.cancelled()):
-        raise put_off[0]
-    if put_off and caller:
+            deferred.append(cancellation)
+    if deferred and (task.cancel() or task.cancelled()):
+        raise deferred[0]
+    if deferred and caller:
         caller.uncancel()  # it is the same request, and `asyncio.timeout` counts them
-        caller.cancel(*put_off[0].args[:1])
+        caller.cancel(*deferred[0].args[:1])
     return task.result()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from signoff.actions.definition import Definition, Options
 from signoff.actions.http import LOOPBACK, Connections, HttpHooks, http_url
 from signoff.actions.python import Action
-from signoff.actions.rest.declared import check_reach, with_hooks
+from signoff.actions.rest.declared import check_connection, with_hooks
 from signoff.actions.rest.provider import Provider
 from signoff.actions.rest.settings import RestSettings
 from signoff.actions.schemas import Normaliser, by_schema
@@ -146,7 +146,7 @@ def _over_rest(
     try:
         made = with_hooks(bare, settings, provider)
         if bare.name not in config.unset:
-            check_reach(settings, provider)
+            check_connection(settings, provider)
     except ConfigError as error:
         if own.api and error.at and error.at[0] in apis[own.api].model_fields_set - own.model_fields_set:
             raise config.document.error(("apis", own.api, *error.at), f"for {bare.name}: {error}") from None

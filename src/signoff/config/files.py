@@ -16,7 +16,7 @@ from signoff.policy.rules import Policy
 from signoff.policy.spec import PolicySpec
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_REACH = ("base_url", "auth", "tls", "headers", "params")
+_CONNECTION_KEYS = ("base_url", "auth", "tls", "headers", "params")
 INBOX = " "  # in `unset`: only the API needs it
 CHANNELS = ""  # in `unset`; like any name that is no action's, it belongs to the main task queue
 
@@ -73,9 +73,9 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
         match at:
             case ("actions", str(action), "http", "inspect" | "execute" | "lookup" | "secret"):
                 unset.setdefault(action, error)
-            case ("actions", str(action), "rest", str(key), *_) if key in _REACH:
+            case ("actions", str(action), "rest", str(key), *_) if key in _CONNECTION_KEYS:
                 unset.setdefault(action, error)
-            case ("apis", str(api), str(key), *_) if key in _REACH:
+            case ("apis", str(api), str(key), *_) if key in _CONNECTION_KEYS:
                 unset_apis.setdefault(api, error)
             case (
                 ("webhooks", _, "url" | "secret")

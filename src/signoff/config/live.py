@@ -47,7 +47,7 @@ class LiveConfig:
         clock: Callable[[], float] = monotonic,
     ) -> None:
         self._path, self._state, self._own_key = path, state, own_key
-        self._clock, self._looked_at = clock, clock()
+        self._clock, self._checked_at = clock, clock()
         config_data = read_file(path)
         self.config = self._latest = load_config(path, config_data)
         self.settings = self.config.settings
@@ -70,7 +70,7 @@ class LiveConfig:
             raise SetupError(problem)
         self._seen: tuple[object, object] = (config_data, policy_data)
         self._applied: tuple[object, object] = self._seen
-        self._trusted: tuple[object, object] = self._seen  # as of `_looked_at`
+        self._trusted: tuple[object, object] = self._seen  # as of `_checked_at`
         self._policy_path = self.config.policy_path  # of the policy in force
         self._broken = (False, False)
         self._state_key = None if state is None else state_public_key(state)
@@ -80,7 +80,7 @@ class LiveConfig:
     @property
     def is_current(self) -> bool:
         """Whether any edit that is over `TRUSTED_SECONDS` old is known to have been seen."""
-        return self._clock() - self._looked_at <= TRUSTED_SECONDS
+        return self._clock() - self._checked_at <= TRUSTED_SECONDS
 
     def require_current(self) -> None:
         if not self.is_current:
@@ -155,13 +155,13 @@ class LiveConfig:
         seen = (_contents(self._path), _contents(policy_path))
         settled, self._seen = seen == self._seen, seen
         if is_new := settled and seen != self._applied:
-            self._take_up(seen)
+            self._apply(seen)
         # To name a policy file that isn't there is a broken edit. To lose the one in force is not.
         is_readable = isinstance(seen[0], bytes) and (
             isinstance(seen[1], bytes) or policy_path != self._policy_path
         )
         if is_readable and seen == self._applied and not self._may_have_missed_a_version(seen):
-            self._looked_at, self._trusted = began, seen
+            self._checked_at, self._trusted = began, seen
         return is_new
 
     def _may_have_missed_a_version(self, seen: tuple[object, object]) -> bool:
@@ -169,7 +169,7 @@ class LiveConfig:
         files = zip(self._broken, seen, self._trusted, strict=True)
         return not self.is_current and any(broken and now != before for broken, now, before in files)
 
-    def _take_up(self, seen: tuple[bytes | str, bytes | str]) -> None:
+    def _apply(self, seen: tuple[bytes | str, bytes | str]) -> None:
         self._applied = seen
         policy_path = self._latest.policy_path
         # Each file stands alone, so that a role can be taken away whatever state the policy is in.

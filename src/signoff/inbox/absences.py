@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 from fastapi import Response
 from starlette.datastructures import FormData
 
-from signoff.inbox.web import Form, Me, Visit, go, pages, text
+from signoff.inbox.web import Form, Me, Visit, pages, redirect, text
 from signoff.model.bodies import AbsenceBody
 from signoff.model.errors import HTTP_STATUS, SignoffError
 from signoff.service import delegation
@@ -17,7 +17,7 @@ async def _page(me: Visit, typed: FormData, error: SignoffError | None = None) -
     people = me.door.live.directory.people
     zone = ZoneInfo(people[me.name].time_zone)
     return me.page(
-        "cover.html",
+        "absences.html",
         HTTP_STATUS[error.code] if error else 200,
         absences=await delegation.listed(me.door, me.name),
         others=sorted(people.keys() - {me.name}),
@@ -29,12 +29,12 @@ async def _page(me: Visit, typed: FormData, error: SignoffError | None = None) -
 
 
 @router.api_route("/cover", methods=["GET", "HEAD"])
-async def show_cover(me: Me) -> Response:
+async def show_absences(me: Me) -> Response:
     return await _page(me, FormData())
 
 
 @router.post("/cover")
-async def set_cover(me: Me, form: Form) -> Response:
+async def change_absences(me: Me, form: Form) -> Response:
     try:
         if ending := text(form, "end"):
             await delegation.end(me.door, me.name, ending)
@@ -43,5 +43,5 @@ async def set_cover(me: Me, form: Form) -> Response:
             await delegation.add(me.door, me.name, AbsenceBody.read(given))
     except SignoffError as refusal:
         return await _page(me, form, refusal)
-    me.say("That absence has ended." if ending else "Saved. Pending proposals follow it.")
-    return go("/cover")
+    me.flash("That absence has ended." if ending else "Saved. Pending proposals follow it.")
+    return redirect("/cover")

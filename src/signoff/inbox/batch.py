@@ -8,7 +8,7 @@ from fastapi import Query, Response
 from signoff.card_layout import CardLayout
 from signoff.inbox.cards import card_of, decision_body
 from signoff.inbox.lists import layout_of
-from signoff.inbox.web import Form, Me, Visit, go, pages
+from signoff.inbox.web import Form, Me, Visit, pages, redirect
 from signoff.model.errors import HTTP_STATUS, SignoffError, invalid
 from signoff.service import commands, queries
 from signoff.service.commands import Acknowledgement
@@ -22,8 +22,8 @@ async def show_batch(
     me: Me, ids: Annotated[list[str] | None, Query(alias="id", max_length=MAX_BATCH)] = None
 ) -> Response:
     if not ids:
-        me.say("Select the proposals to review first.", "warn")
-        return go("/")
+        me.flash("Select the proposals to review first.", "warn")
+        return redirect("/")
     return await _batch_page(me, ids)
 
 

@@ -10,7 +10,7 @@ from starlette.datastructures import FormData
 from signoff import lifecycle
 from signoff.card_layout import CardLayout, Row
 from signoff.inbox.lists import layout_of
-from signoff.inbox.web import Form, Me, Visit, go, is_poll, pages, text
+from signoff.inbox.web import Form, Me, Visit, is_poll, pages, redirect, text
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.questions import option_for
 from signoff.model.errors import SignoffError, invalid
@@ -30,7 +30,7 @@ _UNCOUNTED = "Stored, but not counted yet. It may still be refused; the card wil
 
 @dataclass(frozen=True)
 class Card:
-    facts: CardLayout
+    layout: CardLayout
     waiting_for: list[str]
     why_not: str | None  # why the viewer can't decide
     can: set[str]
@@ -84,8 +84,8 @@ async def show_card(me: Me, proposal_id: str, seen: str = "") -> Response:
     return me.page("card.html", card=card, events=events, precedents=precedents)
 
 
-def say_if_counted(me: Visit, answer: Acknowledgement, done: str) -> None:
-    me.say(done if answer.counted else _UNCOUNTED, "good" if answer.counted else "warn")
+def flash_acknowledgement(me: Visit, acknowledgement: Acknowledgement, done: str) -> None:
+    me.flash(done if acknowledgement.counted else _UNCOUNTED, "good" if acknowledgement.counted else "warn")
 
 
 def decision_body(form: FormData, digest: str) -> JsonObject:
@@ -118,10 +118,10 @@ async def act(
             body, done = {"applied": _YES.get(text(form, "applied")), "comment": comment}, "Settled."
         else:
             body, done = {"comment": comment or None}, "Withdrawn. Nothing will run."
-        answer = await commands.send(me.door, kind, me.name, proposal_id, body)
+        acknowledgement = await commands.send(me.door, kind, me.name, proposal_id, body)
     except SignoffError as refusal:
         await queries.proposal(me.door, me.name, proposal_id)
-        me.say(refusal.detail, "bad")
+        me.flash(refusal.detail, "bad")
     else:
-        say_if_counted(me, answer, done)
-    return go(f"/proposals/{proposal_id}")
+        flash_acknowledgement(me, acknowledgement, done)
+    return redirect(f"/proposals/{proposal_id}")

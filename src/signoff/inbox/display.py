@@ -25,9 +25,9 @@ def plain(words: object) -> Markup:
 
 def since(moment: datetime) -> str:
     age = datetime.now(UTC) - moment
-    return (
-        f"{spell_duration(age)} ago" if age.total_seconds() >= 0 else f"{spell_duration(-age)} in the future"
-    )
+    if age.total_seconds() < 0:
+        return f"{spell_duration(-age)} in the future"
+    return f"{spell_duration(age)} ago"
 
 
 def left(deadline: datetime) -> str:

@@ -11,7 +11,7 @@ from signoff.model.state import CountedVote, State, Status
 from signoff.policy.escalation import due_at
 
 QUICK = timedelta(seconds=5)
-FEWEST_DECISIONS = 10
+MIN_DECISIONS = 10
 _WAITS = {"under 10 s": 10, "to 1 min": 60, "to 5 min": 300, "to 30 min": 1800, "to 4 h": 14_400}
 
 
@@ -27,9 +27,9 @@ class Approver:
     median_wait: timedelta | None
 
     @property
-    def stamps(self) -> bool:
+    def may_rubber_stamp(self) -> bool:
         """A sign to look into, not a finding: a good agent also gives a high share of approvals."""
-        enough = self.decisions >= FEWEST_DECISIONS
+        enough = self.decisions >= MIN_DECISIONS
         return enough and self.approved >= 0.95 * self.decisions and 2 * self.quick >= self.approved
 
 

@@ -8,13 +8,13 @@ from zoneinfo import ZoneInfo
 from fastapi import Response
 
 from signoff.inbox import figures
-from signoff.inbox.web import Form, Me, go, pages, text
+from signoff.inbox.web import Form, Me, pages, redirect, text
 from signoff.model.values import JsonObject
 from signoff.service import feedback, queries
 
 router = pages()
 
-MOST_PROPOSALS = 5000
+MAX_PROPOSALS = 5000
 
 
 @router.api_route("/insights", methods=["GET", "HEAD"])
@@ -22,13 +22,13 @@ async def show_insights(me: Me, days: Literal["7", "30"] = "7") -> Response:
     now, zone = me.door.now(), ZoneInfo(me.door.live.directory.people[me.name].time_zone)
     first = now.astimezone(zone).date() - timedelta(days=int(days) - 1)
     asked, levels = await queries.oversight(
-        me.door, me.name, datetime.combine(first, time(), zone), MOST_PROPOSALS
+        me.door, me.name, datetime.combine(first, time(), zone), MAX_PROPOSALS
     )
 
     def work_out() -> JsonObject:
         return {
             "asked": len(asked),
-            "is_cut": len(asked) == MOST_PROPOSALS,
+            "is_cut": len(asked) == MAX_PROPOSALS,
             "approvers": figures.approvers(asked),
             "waits": figures.waits(asked),
             "timing": figures.days(asked, first, now, zone),
@@ -42,5 +42,5 @@ async def show_insights(me: Me, days: Literal["7", "30"] = "7") -> Response:
 @router.post("/insights")
 async def reset_thresholds(me: Me, form: Form) -> Response:
     await feedback.reset_thresholds(me.door, me.name, text(form, "action"), text(form, "requester"))
-    me.say("Those thresholds are back as they were configured.")
-    return go("/insights")
+    me.flash("Those thresholds are back as they were configured.")
+    return redirect("/insights")

@@ -61,7 +61,7 @@ async def show_list(
         badges=badges,
         total=total,
         pauses=pauses,
-        covers=directory.delegators(me.name),
+        delegators=directory.delegators(me.name),
         is_away=me.name in directory.away,
         filters={"q": q, "action": action, "status": status},
         actions=[*sorted(me.door.live.actions), *KINDS],

@@ -2,7 +2,7 @@
 
 from fastapi import Response
 
-from signoff.inbox.web import Form, Me, go, pages, text
+from signoff.inbox.web import Form, Me, pages, redirect, text
 from signoff.model.bodies import PauseBody
 from signoff.service import commands, queries
 
@@ -21,5 +21,5 @@ async def set_pause(me: Me, form: Form) -> Response:
     paused = text(form, "do") != "resume"
     pause = PauseBody.read({name: text(form, name) or None for name in PauseBody.model_fields})
     await commands.set_pause(me.door, me.name, pause, paused=paused)
-    me.say("Paused. People can still decide, but nothing in that scope runs." if paused else "Resumed.")
-    return go("/pauses")
+    me.flash("Paused. People can still decide, but nothing in that scope runs." if paused else "Resumed.")
+    return redirect("/pauses")

@@ -4,8 +4,8 @@ from fastapi import Response
 from starlette.datastructures import FormData
 
 from signoff.inbox import forms
-from signoff.inbox.cards import card_of, say_if_counted
-from signoff.inbox.web import Form, Me, Visit, go, pages, text
+from signoff.inbox.cards import card_of, flash_acknowledgement
+from signoff.inbox.web import Form, Me, Visit, pages, redirect, text
 from signoff.lifecycle.draft import check_kind
 from signoff.model.errors import HTTP_STATUS, SignoffError
 from signoff.service import commands, queries
@@ -53,8 +53,8 @@ async def revise(me: Me, form: Form, proposal_id: str) -> Response:
         return await _revision_page(me, proposal_id, form, preview=preview)
     body = {"digest": text(form, "digest") or None, "args": args, "comment": text(form, "comment") or None}
     try:
-        answer = await commands.send(me.door, "revise", me.name, proposal_id, body)
+        acknowledgement = await commands.send(me.door, "revise", me.name, proposal_id, body)
     except SignoffError as refusal:
         return await _revision_page(me, proposal_id, form, forms.as_on_the_page(refusal, live, state, form))
-    say_if_counted(me, answer, "This is the new proposal. It starts with no votes.")
-    return go(f"/proposals/{answer.state.superseded_by or proposal_id}")
+    flash_acknowledgement(me, acknowledgement, "This is the new proposal. It starts with no votes.")
+    return redirect(f"/proposals/{acknowledgement.state.superseded_by or proposal_id}")

@@ -8,7 +8,7 @@ import structlog
 from fastapi import Request, Response
 
 from signoff.config.settings import OidcSettings
-from signoff.inbox.web import Form, begin_session, go, inbox, page, pages, text, token_owner
+from signoff.inbox.web import Form, begin_session, inbox, page, pages, redirect, text, token_owner
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.service import sign_in
@@ -31,13 +31,13 @@ def oidc_client(settings: OidcSettings | None) -> Any:
     )
 
 
-def _local(path: str) -> str:
+def _local_path(path: str) -> str:
     """Only our own pages, so that a sign-in link can't lead elsewhere."""
     return path if re.fullmatch(r"(/[A-Za-z0-9_]+)+", path) else "/"
 
 
 def _form_page(request: Request, back: str, problem: str | None = None) -> Response:
-    values = {"back": _local(back), "oidc": inbox(request).oidc is not None, "problem": problem}
+    values = {"back": _local_path(back), "oidc": inbox(request).oidc is not None, "problem": problem}
     return page(request, "signin.html", 401 if problem else 200, **values)
 
 
@@ -46,7 +46,7 @@ def _admit(request: Request, name: str | None, back: str, otherwise: str) -> Res
         log.warning("signin.refused", name=name)
         return _form_page(request, back, otherwise)
     begin_session(request, name)
-    return go(_local(back))
+    return redirect(_local_path(back))
 
 
 @router.api_route("/signin", methods=["GET", "HEAD"])
@@ -72,7 +72,7 @@ async def by_token(request: Request, form: Form) -> Response:
 @router.post("/signout")
 async def sign_out(request: Request, _: Form) -> Response:
     request.session.clear()
-    return go("/signin")
+    return redirect("/signin")
 
 
 def _provider(request: Request) -> Any:
@@ -86,7 +86,7 @@ async def to_provider(request: Request, next: str = "/") -> Response:
     provider = _provider(request)
     callback = f"{inbox(request).door.live.settings.public_url}/signin/callback"
     request.session.clear()  # abandoned attempts would otherwise pile up in the cookie
-    request.session["next"] = _local(next)
+    request.session["next"] = _local_path(next)
     try:
         response: Response = await provider.authorize_redirect(request, callback)
     except Exception as error:  # Authlib lets its HTTP client's and its parser's errors through

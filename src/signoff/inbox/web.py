@@ -73,7 +73,7 @@ class Visit:
         roles = sorted(self.door.live.directory.roles_of(self.name))
         return page(self.request, template, status, me=self, roles=roles, **values)
 
-    def say(self, text: str, kind: str = "good") -> None:
+    def flash(self, text: str, kind: str = "good") -> None:
         """On the next page."""
         self.request.session["notice"] = [kind, text if len(text) <= 200 else text[:200] + "…"]
 
@@ -93,7 +93,7 @@ def is_poll(request: Request) -> bool:
     return "hx-request" in request.headers
 
 
-def go(path: str) -> Response:
+def redirect(path: str) -> Response:
     return RedirectResponse(path, 303)
 
 
@@ -150,13 +150,13 @@ class _PageRoute(APIRoute):
             try:
                 response = await handle(request)
             except SignoffError as error:
-                response = _trouble(request, error)
+                response = _error_response(request, error)
             except RequestValidationError as error:
                 found = {field_path(*each["loc"][1:]): each["msg"] for each in error.errors()}
-                response = _trouble(request, invalid(found))
+                response = _error_response(request, invalid(found))
             except LedgerDown as error:
                 log.error("ledger.down", cause=str(error))
-                response = _trouble(
+                response = _error_response(
                     request, SignoffError("unavailable", "The ledger did not answer. Try again.")
                 )
             response.headers.update(_HEADERS)
@@ -165,13 +165,13 @@ class _PageRoute(APIRoute):
         return handle_as_page
 
 
-def _trouble(request: Request, error: SignoffError) -> Response:
+def _error_response(request: Request, error: SignoffError) -> Response:
     if error.code != "unauthenticated":
-        return page(request, "trouble.html", HTTP_STATUS[error.code], error=error)
+        return page(request, "error.html", HTTP_STATUS[error.code], error=error)
     if is_poll(request):
         return Response(status_code=204, headers={"HX-Refresh": "true"})
     back = urlencode({"next": request.url.path}) if request.method != "POST" else ""
-    return go(f"/signin?{back}")
+    return redirect(f"/signin?{back}")
 
 
 def pages() -> APIRouter:

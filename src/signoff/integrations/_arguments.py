@@ -30,7 +30,7 @@ class Arguments:
         known = self.schema.get("properties", self.sent)
         return {name: value for name, value in self.sent.items() if name not in known} | self.got
 
-    def fitted(self, approved: JsonObject, first: JsonObject) -> JsonObject:
+    def for_tool(self, approved: JsonObject, first: JsonObject) -> JsonObject:
         """Without the defaults that only the action has. `first` is the first revision's arguments."""
         if "properties" not in self.schema:
             return approved

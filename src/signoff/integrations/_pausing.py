@@ -10,7 +10,7 @@ from typing import Any
 from signoff.client import AsyncGate, Gate, calls
 from signoff.client.running import CallResult
 from signoff.client.scripts import Script
-from signoff.client.transport import unhurried
+from signoff.client.transport import defer_cancellation
 from signoff.integrations import _tools
 from signoff.integrations._arguments import Arguments
 from signoff.integrations._tools import ASK_HUMAN, NOTIFY_HUMAN, AnyGate, ToolCall, ToolReply
@@ -61,12 +61,12 @@ class AdapterOptions:
         )
 
 
-def mark(text: str) -> str:
+def text_hash(text: str) -> str:
     """A stand-in for text in a key, which can't hold every character."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-def join(call: ToolCall) -> Script[ToolReply]:
+def find_or_submit(call: ToolCall) -> Script[ToolReply]:
     """`submit`, for a call whose reason may be lost or different when it comes again."""
     try:
         found = yield from calls.find(call.key)
@@ -81,7 +81,7 @@ def join(call: ToolCall) -> Script[ToolReply]:
     return _tools.to_reply(CallResult(found, found))
 
 
-async def carry(
+async def run_call(
     gate: AnyGate,
     call: ToolCall,
     seconds: float | None,
@@ -89,18 +89,18 @@ async def carry(
     body: Callable[[JsonObject], Coroutine[Any, Any, Any]],
 ) -> ToolReply:
     """Take the call as far as it goes. `body` gets the approved arguments."""
-    joined = await _tools.arun(gate, join(call))
-    if joined.outcome is None:
+    joined = await _tools.arun(gate, find_or_submit(call))
+    if joined.call_result is None:
         return joined
-    first = joined.outcome.first
+    first = joined.call_result.first
 
     async def run(permit: Permit) -> Any:
         try:  # a sibling's exception cancels this call, but would not stop a tool on a thread
-            return await unhurried(body(arguments.fitted(permit.args, first.args)))
+            return await defer_cancellation(body(arguments.for_tool(permit.args, first.args)))
         except NotDone:
             raise
         except Exception:  # it goes no further than the model's answer, which has no traceback
             log.exception("The tool of %s raised", permit.proposal_id)
             raise
 
-    return await _tools.arun(gate, _tools.take_up(first, seconds), run)
+    return await _tools.arun(gate, _tools.complete(first, seconds), run)

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from signoff.client import AsyncGate, Gate, calls
-from signoff.client.model_messages import tell, tell_error
-from signoff.client.running import CallResult, carry_out
+from signoff.client.model_messages import error_message, result_message
+from signoff.client.running import CallResult, run_to_outcome
 from signoff.client.scripts import Script
 from signoff.client.transport import GuardedFunction, no_function
 from signoff.model.errors import SignoffError
@@ -95,12 +95,12 @@ class ToolReply:
 
     state: Literal["waiting", "over", "unreachable"]
     text: str
-    outcome: CallResult | None = field(default=None, repr=False)
+    call_result: CallResult | None = field(default=None, repr=False)
     error: SignoffError | None = field(default=None, repr=False)  # in place of an outcome
 
     @property
     def proposal(self) -> Proposal | None:
-        return self.outcome.last if self.outcome else None
+        return self.call_result.last if self.call_result else None
 
     @property
     def succeeded(self) -> bool:
@@ -121,10 +121,10 @@ def last_revision(first: Proposal) -> Script[Proposal]:
     return (yield from calls.wait(first.id, timeout=0)) if first.superseded_by else first
 
 
-def take_up(first: Proposal, seconds: float | None = 0) -> Script[ToolReply]:
+def complete(first: Proposal, seconds: float | None = 0) -> Script[ToolReply]:
     """`finish`, for a proposal that is at hand."""
     try:
-        return to_reply((yield from carry_out(first, seconds)))
+        return to_reply((yield from run_to_outcome(first, seconds)))
     except SignoffError as error:
         return error_reply(error)
 
@@ -150,11 +150,11 @@ def _propose(call: ToolCall) -> Script[Proposal]:
     )
 
 
-def to_reply(outcome: CallResult) -> ToolReply:
-    is_over = outcome.ran or calls.has_outcome(outcome.last)
-    return ToolReply("over" if is_over else "waiting", tell(outcome), outcome)
+def to_reply(call_result: CallResult) -> ToolReply:
+    is_over = call_result.ran or calls.has_outcome(call_result.last)
+    return ToolReply("over" if is_over else "waiting", result_message(call_result), call_result)
 
 
 def error_reply(error: SignoffError) -> ToolReply:
     is_outage = error.code in ("unavailable", "internal", "unexpected_response", "unauthenticated")
-    return ToolReply("unreachable" if is_outage else "over", tell_error(error), error=error)
+    return ToolReply("unreachable" if is_outage else "over", error_message(error), error=error)

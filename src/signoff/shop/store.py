@@ -16,9 +16,9 @@ class Store:
         with self.transaction:
             self._db.execute("CREATE TABLE IF NOT EXISTS records (kind, id, body, PRIMARY KEY (kind, id))")
             if not self.all("orders"):
-                self._stock()
+                self._seed()
 
-    def _stock(self) -> None:
+    def _seed(self) -> None:
         for number in range(1001, 1021):
             order = {"id": f"order-{number}", "version": 7, "currency": "RUB", "paid_minor": 600_000}
             self.put("orders", order | {"refunded_minor": 0, "refunds": 0, "note": ""})

@@ -52,14 +52,14 @@ def with_hooks(bare: Definition, settings: RestSettings, provider: Provider) -> 
     return replace(
         bare,
         timeout=settings.timeout,
-        normalise_args=_fit_for_sending(bare, [write.request, *_urls_of_arguments(settings, schema)]),
+        normalise_args=_refusing_unsendable(bare, [write.request, *_urls_of_arguments(settings, schema)]),
         inspect=inspect_hook(settings.inspect, schema, provider) if settings.inspect else None,
         execute=execute,
         lookup=lookup_hook(settings.lookup, schema, provider) if settings.lookup else None,
     )
 
 
-def check_reach(settings: RestSettings, provider: Provider) -> None:
+def check_connection(settings: RestSettings, provider: Provider) -> None:
     """What may come from the environment, which only the workers that run the action have."""
     for url in (settings.url, *_get_urls(settings)):
         if url.startswith("/") and settings.base_url is None:
@@ -72,7 +72,7 @@ def check_reach(settings: RestSettings, provider: Provider) -> None:
             raise ConfigError("can't have a query or a {…}; see `params` and `url`", "base_url")
     if settings.auth and settings.auth.oauth:
         check_address(settings.auth.oauth.token_url, settings.allow_http, ("auth", "oauth", "token_url"))
-    _ = provider.trust
+    _ = provider.ssl_context
 
 
 def _get_urls(settings: RestSettings) -> list[str]:
@@ -95,7 +95,7 @@ def _urls_of_arguments(settings: RestSettings, schema: JsonObject) -> list[Calla
     return found
 
 
-def _fit_for_sending(
+def _refusing_unsendable(
     bare: Definition, uses: list[Callable[[FormulaInputs], object]]
 ) -> Callable[[JsonObject], JsonObject]:
     """So that arguments which could never be sent are refused before anybody is asked."""

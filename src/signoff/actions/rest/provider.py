@@ -60,7 +60,7 @@ class Provider:
             self._secrets |= {auth.oauth.client_secret if auth.oauth else auth.bearer or ""}
 
     @cached_property
-    def trust(self) -> ssl.SSLContext | None:
+    def ssl_context(self) -> ssl.SSLContext | None:
         if (tls := self._settings.tls) is None:
             return None
         cert, key, ca = (
@@ -87,26 +87,26 @@ class Provider:
             merged.update(more)
         had_a_token = self._token[1] > monotonic()
         merged.update(await self._credentials())
-        answer = await self._request(method, address, merged, content)
-        if answer.status == httpx.codes.UNAUTHORIZED and had_a_token:  # it ended early, and nothing was done
+        reply = await self._request(method, address, merged, content)
+        if reply.status == httpx.codes.UNAUTHORIZED and had_a_token:  # it ended early, and nothing was done
             self._token = ("", 0)
             merged.update(await self._credentials())
-            answer = await self._request(method, address, merged, content)
-        blank = self._blanking()
-        return HttpReply(answer.status, blank(answer.headers), blank(answer.body))
+            reply = await self._request(method, address, merged, content)
+        redact = self._redactor()
+        return HttpReply(reply.status, redact(reply.headers), redact(reply.body))
 
     async def _request(
         self, method: str, address: str, headers: httpx.Headers, content: bytes | None
     ) -> HttpReply:
         try:
-            client = self._connections.client(keep_alive=method == "GET", trust=self.trust)
+            client = self._connections.client(keep_alive=method == "GET", ssl_context=self.ssl_context)
             response, body = await read_reply(
                 client, method, address, headers, content, self._settings.timeout
             )
         except (httpx.InvalidURL, ConfigError) as error:
             raise NoReply(f"the request could not be made: {type(error).__name__}", sent=False) from None
         except (httpx.HTTPError, ssl.SSLError) as error:
-            raise NoReply(self._blanking()(describe(error)), sent=not isinstance(error, NEVER_SENT)) from None
+            raise NoReply(self._redactor()(describe(error)), sent=not isinstance(error, NEVER_SENT)) from None
         return HttpReply(response.status_code, dict(response.headers), coerce_json(body, 2))
 
     async def _credentials(self) -> dict[str, str]:
@@ -140,27 +140,27 @@ class Provider:
             headers["Authorization"] = (
                 f"Basic {_basic(quote_plus(oauth.client_id), quote_plus(oauth.client_secret))}"
             )
-        answer = await self._request("POST", oauth.token_url, headers, urlencode(form).encode())
-        issued: JsonObject = answer.body if isinstance(answer.body, dict) else {}
+        reply = await self._request("POST", oauth.token_url, headers, urlencode(form).encode())
+        issued: JsonObject = reply.body if isinstance(reply.body, dict) else {}
         token, lasts = issued.get("access_token"), str(issued.get("expires_in", ""))
-        if answer.status != httpx.codes.OK or not (isinstance(token, str) and re.fullmatch("[!-~]+", token)):
-            raise NoReply(f"its server answered {answer.status}, with no usable token", sent=False)
+        if reply.status != httpx.codes.OK or not (isinstance(token, str) and re.fullmatch("[!-~]+", token)):
+            raise NoReply(f"its server answered {reply.status}, with no usable token", sent=False)
         return token, monotonic() + 0.9 * (int(lasts) if re.fullmatch("[0-9]{1,9}", lasts) else 300)
 
-    def _blanking(self) -> Callable[[Json], Json]:
+    def _redactor(self) -> Callable[[Json], Json]:
         """Providers quote a wrong key in their error, and some echo the whole request."""
         usable = (secret for secret in self._secrets if len(secret) >= _SHORTEST_SECRET)
         spellings = {spelt for one in usable for spelt in (one, quote(one, safe=""), quote_plus(one))}
         pattern = re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
 
-        def blank(value: Json) -> Json:
+        def redact(value: Json) -> Json:
             if isinstance(value, dict):
-                return {blank(name): blank(item) for name, item in value.items()}
+                return {redact(name): redact(item) for name, item in value.items()}
             if isinstance(value, list):
-                return list(map(blank, value))
+                return list(map(redact, value))
             return pattern.sub("[credential]", value) if isinstance(value, str) else value
 
-        return blank
+        return redact
 
 
 def _basic(username: str, password: str) -> str:

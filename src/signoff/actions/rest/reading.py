@@ -12,7 +12,7 @@ from signoff.policy.expressions import is_free
 from signoff.policy.written import ConfigError
 
 CALL_NAMES = ("idempotency_key", "expected_version")
-MOST_EACH = 50
+MAX_FOR_EACH = 50
 
 ReadHook = Callable[[Call], Awaitable[Json]]
 
@@ -73,24 +73,24 @@ class Reads:
                 values.names[name] = await self._get(name, url(values), values)
                 continue
             items = for_each(values)
-            if not isinstance(items, list) or len(items) > MOST_EACH:
-                raise Unusable(f"the `for_each` of {name} must give a list of at most {MOST_EACH}")
+            if not isinstance(items, list) or len(items) > MAX_FOR_EACH:
+                raise Unusable(f"the `for_each` of {name} must give a list of at most {MAX_FOR_EACH}")
             urls = [url(FormulaInputs(values.args, values.names | {"each": item})) for item in items]
             values.names[name] = [await self._get(name, each, values) for each in urls]
 
     async def _get(self, name: str, url: str, values: FormulaInputs) -> Json:
-        answer = await self._provider.send("GET", url, {"Cache-Control": "no-cache"})
-        if answer.status == 404:
+        reply = await self._provider.send("GET", url, {"Cache-Control": "no-cache"})
+        if reply.status == 404:
             raise _NotFound
-        if answer.status != 200:
-            raise NoReply(f"the GET of {name} was answered with {answer.status}", sent=True)
+        if reply.status != 200:
+            raise NoReply(f"the GET of {name} was answered with {reply.status}", sent=True)
         # Or `size(body) > 0` would be true of a maintenance page, and of a list too long to be read whole.
-        if isinstance(answer.body, str) and answer.body.lstrip("\ufeff \t\r\n").startswith(("<", "[", "{")):
+        if isinstance(reply.body, str) and reply.body.lstrip("\ufeff \t\r\n").startswith(("<", "[", "{")):
             raise NoReply(
                 f"the GET of {name} was answered with a page, or with JSON that can't be read", sent=True
             )
-        values.names.setdefault("headers", answer.headers)
-        return answer.body
+        values.names.setdefault("headers", reply.headers)
+        return reply.body
 
 
 def inspect_hook(settings: InspectSettings, args_schema: JsonObject, provider: Provider) -> ReadHook:

@@ -22,24 +22,31 @@ class Write:
     def __init__(self, settings: RestSettings, args_schema: JsonObject, provider: Provider) -> None:
         self._settings, self._provider = settings, provider
         # Only what the digest covers, so that what is sent is what was seen.
-        asking = Formulas(args_schema, ["idempotency_key"])
-        self._url, self._query = asking.url(settings.url, ("url",)), asking.value(settings.query, ("query",))
-        self._body = None if settings.body is None else asking.value(settings.body, ("body",))
-        in_query = (
-            asking.argument_in(source) for source in settings.query.values() if isinstance(source, str)
+        request_formulas = Formulas(args_schema, ["idempotency_key"])
+        self._url, self._query = (
+            request_formulas.url(settings.url, ("url",)),
+            request_formulas.value(settings.query, ("query",)),
         )
-        self._placed = asking.arguments_in(settings.url) | set(filter(None, in_query))
-        self._sources = list(FieldSource.all_in(settings.query, "query", asking))
+        self._body = None if settings.body is None else request_formulas.value(settings.body, ("body",))
+        in_query = (
+            request_formulas.argument_in(source)
+            for source in settings.query.values()
+            if isinstance(source, str)
+        )
+        self._placed = request_formulas.arguments_in(settings.url) | set(filter(None, in_query))
+        self._sources = list(FieldSource.all_in(settings.query, "query", request_formulas))
         if settings.encoding == "form":
-            self._sources += FieldSource.all_in(settings.body, "body", asking)
+            self._sources += FieldSource.all_in(settings.body, "body", request_formulas)
 
         if settings.succeeded is None:
             raise ConfigError("needs `succeeded`, here or in its API, such as: status == 200")
-        replying = Formulas(args_schema, [*CALL_NAMES, "status", "headers", "body", "text"])
+        reply_formulas = Formulas(args_schema, [*CALL_NAMES, "status", "headers", "body", "text"])
         stale = settings.stale or ("status == 412" if settings.if_match else None)
         written = {Ending.STALE: stale, Ending.FAILED: settings.failed, Ending.SUCCEEDED: settings.succeeded}
-        self._tests = {ending: replying.test(source, (ending.value,)) for ending, source in written.items()}
-        self._result = replying.value(settings.result or "body", ("result",))
+        self._tests = {
+            ending: reply_formulas.test(source, (ending.value,)) for ending, source in written.items()
+        }
+        self._result = reply_formulas.value(settings.result or "body", ("result",))
 
     def request(self, values: FormulaInputs) -> tuple[str, bytes | None]:
         for source in self._sources:
@@ -67,14 +74,14 @@ class Write:
         if content is not None and "content-type" not in map(str.lower, settings.headers):
             headers["Content-Type"] = _TYPES[settings.encoding]
         try:
-            return self._meaning(await self._provider.send(settings.method, url, headers, content), values)
+            return self._interpret(await self._provider.send(settings.method, url, headers, content), values)
         except NoReply as error:
             return Reply(ending=Ending.UNCLEAR if error.sent else Ending.NOT_SENT, cause=str(error))
 
-    def _meaning(self, answer: HttpReply, values: FormulaInputs) -> Reply:
-        text = answer.body if isinstance(answer.body, str) else canonical(answer.body).decode()
-        values.names.update(vars(answer), text=text)
-        cause, result = f"the provider answered {answer.status}", answer.body
+    def _interpret(self, reply: HttpReply, values: FormulaInputs) -> Reply:
+        text = reply.body if isinstance(reply.body, str) else canonical(reply.body).decode()
+        values.names.update(vars(reply), text=text)
+        cause, result = f"the provider answered {reply.status}", reply.body
         try:
             ending = next((ending for ending, holds in self._tests.items() if holds(values)), Ending.UNCLEAR)
         except Unusable as error:

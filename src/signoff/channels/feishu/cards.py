@@ -21,7 +21,7 @@ from signoff.service.channel import Notification, Undelivered
 
 log = structlog.get_logger()
 _INVALID_TOKEN = 99991663
-_HOPELESS = (230011, 230013)  # the message was recalled; the person is out of the app's reach
+_PERMANENT_ERRORS = (230011, 230013)  # the message was recalled; the person is out of the app's reach
 _DATA_LOSS_RULE = 230028  # the workspace refuses, say, an e-mail address in a message
 
 
@@ -99,7 +99,7 @@ class Feishu:
         words = coerce_json(str(reply.get("msg"))[:200])
         said = f"Feishu answered {response.status_code}, code {reply.get('code')}: {words}"
         wait = retry_after(asked, datetime.now(UTC))
-        refusal = _Refused(said, permanent=reply.get("code") in _HOPELESS, retry_after=wait)
+        refusal = _Refused(said, permanent=reply.get("code") in _PERMANENT_ERRORS, retry_after=wait)
         refusal.code = reply.get("code")
         raise refusal
 
@@ -113,8 +113,8 @@ def _content(card: ChatCard) -> str:
     for title, lines in card.sections:
         elements.append({"tag": "div", "text": {"tag": "lark_md", "content": f"**{title}**"}})
         elements.append({"tag": "div", "text": _plain("\n".join(lines))})
-    if ballot := card.ballot:
-        reason = {"tag": "input", "name": "comment", "placeholder": _plain(ballot.prompt)}
+    if form := card.form:
+        reason = {"tag": "input", "name": "comment", "placeholder": _plain(form.prompt)}
         buttons = [
             {
                 "tag": "button",
@@ -122,8 +122,8 @@ def _content(card: ChatCard) -> str:
                 "name": each.name,
                 "type": each.style or "default",
             }
-            | {"text": _plain(each.label), "value": ballot.vote | {"decision": each.name}}
-            for each in ballot.buttons
+            | {"text": _plain(each.label), "value": form.vote | {"decision": each.name}}
+            for each in form.buttons
         ]
         elements.append({"tag": "form", "name": "decision", "elements": [reason, *buttons]})
     link = {"tag": "button", "text": _plain("Open in the inbox"), "url": card.link}

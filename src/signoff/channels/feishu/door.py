@@ -35,11 +35,11 @@ def router(settings: FeishuSettings, clicks: Clicks) -> APIRouter:
         if (click := _click_in(message)) is None:
             log.warning("click.unreadable", channel="feishu")
             return _toast("warning", "Not counted: that click named no proposal. Decide in the inbox.")
-        deciding = clicks.carry_on(clicks.decide(click))
+        deciding = clicks.in_background(clicks.decide(click))
         await asyncio.wait([deciding], timeout=_ANSWER_SECONDS)
         if not deciding.done():
             return _toast("info", "Not counted yet. If the card doesn't change soon, click again.")
-        return _toast("warning", told) if (told := deciding.result()) else _toast("success", "Counted.")
+        return _toast("warning", warning) if (warning := deciding.result()) else _toast("success", "Counted.")
 
     return routes
 

@@ -21,7 +21,13 @@ from signoff.model.values import Json, JsonObject
 from signoff.service.channel import Notification, Undelivered
 
 _SECTION_CHARS = 3000
-_HOPELESS = {"channel_not_found", "user_not_found", "user_disabled", "message_not_found", "invalid_blocks"}
+_PERMANENT_ERRORS = {
+    "channel_not_found",
+    "user_not_found",
+    "user_disabled",
+    "message_not_found",
+    "invalid_blocks",
+}
 
 
 @dataclass(frozen=True)
@@ -53,7 +59,7 @@ class Slack:
     async def update(self, to: str, card: str, notification: Notification) -> None:
         await self._call("chat.update", **json.loads(card), **self._message(to, notification))
 
-    async def whisper(self, channel: str, account: str, text: str) -> None:
+    async def send_ephemeral(self, channel: str, account: str, text: str) -> None:
         await self._call(
             "chat.postEphemeral", channel=channel, user=account, text="Signoff", blocks=[*_sections(text)]
         )
@@ -67,15 +73,12 @@ class Slack:
             reply = await asyncio.to_thread(self.web.api_call, method, json=arguments)
         except SlackApiError as refusal:  # also a 200 with `ok: false`
             response = refusal.response
-            code = (
-                str(response.get("error") or "")[:100]
-                if isinstance(getattr(response, "data", None), dict)
-                else ""
-            )
+            is_json = isinstance(getattr(response, "data", None), dict)
+            code = str(response.get("error") or "")[:100] if is_json else ""
             headers = {name.lower(): value for name, value in getattr(response, "headers", {}).items()}
             wait = retry_after(str(headers.get("retry-after", "")), datetime.now(UTC))
             raise Undelivered(
-                f"Slack refused {method}: {code}", permanent=code in _HOPELESS, retry_after=wait
+                f"Slack refused {method}: {code}", permanent=code in _PERMANENT_ERRORS, retry_after=wait
             ) from None
         except (SlackClientError, HTTPException, OSError) as error:
             raise Undelivered(f"{type(error).__name__}: {error}") from None
@@ -105,18 +108,18 @@ def _blocks(card: ChatCard) -> Iterator[JsonObject]:
     buttons: list[JsonObject] = [
         {"type": "button", "action_id": "open", "text": _plain("Open in the inbox"), "url": card.link}
     ]
-    if ballot := card.ballot:
+    if form := card.form:
         reason = {"type": "plain_text_input", "action_id": "comment", "max_length": 1000}
-        label = _plain(ballot.prompt)
+        label = _plain(form.prompt)
         yield {"type": "input", "block_id": "comment", "optional": True, "label": label, "element": reason}
         buttons[:0] = [
             {
                 "type": "button",
                 "action_id": each.name,
                 "text": _plain(each.label),
-                "value": json.dumps(ballot.vote),
+                "value": json.dumps(form.vote),
             }
             | ({"style": each.style} if each.style else {})
-            for each in ballot.buttons
+            for each in form.buttons
         ]
     yield {"type": "actions", "elements": buttons}

@@ -46,7 +46,7 @@ class SlackDoor:
         if not signed:
             raise not_signed()
         try:
-            self._take(json.loads(parse_qs(body.decode())["payload"][0]))
+            self._handle(json.loads(parse_qs(body.decode())["payload"][0]))
         except (LookupError, ValueError):
             log.warning("click.unreadable", channel="slack")
         return Response()
@@ -59,11 +59,11 @@ class SlackDoor:
         loop = asyncio.get_running_loop()
         client = SocketModeClient(self._settings.app_token, web_client=self._slack.web)
 
-        def heard(client: BaseSocketModeClient, request: SocketModeRequest) -> None:
+        def on_request(client: BaseSocketModeClient, request: SocketModeRequest) -> None:
             client.send_socket_mode_response(SocketModeResponse(request.envelope_id))
-            loop.call_soon_threadsafe(self._take, request.payload)
+            loop.call_soon_threadsafe(self._handle, request.payload)
 
-        client.socket_mode_request_listeners.append(heard)
+        client.socket_mode_request_listeners.append(on_request)
         connecting = asyncio.create_task(self._connect(client))
         try:
             yield
@@ -80,7 +80,7 @@ class SlackDoor:
                 log.error("slack.not_connected", cause=f"{type(error).__name__}: {error}")
             await asyncio.sleep(5)
 
-    def _take(self, payload: Json) -> None:
+    def _handle(self, payload: Json) -> None:
         try:
             (action,) = payload["actions"]
             if action["action_id"] == "open":  # Slack also reports clicks on the link to the inbox.
@@ -97,13 +97,13 @@ class SlackDoor:
                 typed or "",
                 action.get("action_ts"),
             )
-            self._clicks.carry_on(self._decide(click, payload["channel"]["id"]))
+            self._clicks.in_background(self._decide(click, payload["channel"]["id"]))
         except (LookupError, TypeError, ValueError):
             log.warning("click.unreadable", channel="slack")
 
     async def _decide(self, click: Click, channel: str) -> None:
-        if told := await self._clicks.decide(click):
+        if warning := await self._clicks.decide(click):
             try:
-                await self._slack.whisper(channel, click.account, told)
+                await self._slack.send_ephemeral(channel, click.account, warning)
             except Undelivered as failure:
                 log.warning("delivery.failed", channel="slack", cause=str(failure))

@@ -11,12 +11,12 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from signoff.client.model_messages import tell_error
+from signoff.client.model_messages import error_message
 from signoff.integrations import _tools
 from signoff.integrations._tools import AnyGate, ToolCall
 from signoff.integrations.langchain._arguments import arguments_of
 from signoff.integrations.langchain._nodes import messages_in
-from signoff.integrations.langchain._pausing import DEFAULT_APP, CallPass, Thread, reference_prefix
+from signoff.integrations.langchain._pausing import DEFAULT_APP, CallAttempt, Thread, reference_prefix
 from signoff.integrations.langchain._running import ToolRun, refusal
 from signoff.model.errors import SignoffError
 from signoff.model.values import Json, JsonObject
@@ -106,7 +106,9 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
         else:
             call = ToolCall(self._actions.get(name, name), args.shown, place, reason, sent=sent)
         person = self._on_behalf_of
-        attempt = CallPass(self._gate, thread, call, lambda: person(request) if callable(person) else person)
+        attempt = CallAttempt(
+            self._gate, thread, call, lambda: person(request) if callable(person) else person
+        )
         return ToolRun(request, tool, args, attempt)
 
 
@@ -128,7 +130,7 @@ def _origin(request: ToolCallRequest) -> tuple[Json, str]:
 def _no_such_tool(request: ToolCallRequest) -> ToolMessage:
     """Not proposed, or a model could name any action. Not passed on, or later middleware could supply it."""
     error = SignoffError("unknown_action", f"There is no tool named {request.tool_call['name']!r}")
-    return refusal(request, tell_error(error))
+    return refusal(request, error_message(error))
 
 
 def _declared(name: str, description: str, schema: JsonObject) -> BaseTool:

@@ -9,7 +9,7 @@ from langgraph.constants import END
 from langgraph.types import Send
 
 from signoff.integrations._tools import AnyGate
-from signoff.integrations.langchain._pausing import DEFAULT_APP, CallPass, NamedCall, Thread
+from signoff.integrations.langchain._pausing import DEFAULT_APP, CallAttempt, NamedCall, Thread
 from signoff.model.errors import NotDone
 from signoff.model.views import Permit, Proposal
 
@@ -39,7 +39,7 @@ def gated(
     `key` names one proposal for the thread's life; with another action or other arguments, it raises.
     For an action that its requester runs, `run` is called once, and must use its permit's `args`.
     """
-    reply = _attempt(gate, action, args, key, reason, on_behalf_of, app).run(run or _nothing)
+    reply = _attempt(gate, action, args, key, reason, on_behalf_of, app).run(run or _no_run)
     return Result(reply.succeeded, reply.text, reply.proposal)
 
 
@@ -55,7 +55,7 @@ async def agated(
     app: str = DEFAULT_APP,
 ) -> Result:
     """`gated`, for an async node. `run` is called on the event loop, and may be async."""
-    reply = await _attempt(gate, action, args, key, reason, on_behalf_of, app).arun(run or _nothing)
+    reply = await _attempt(gate, action, args, key, reason, on_behalf_of, app).arun(run or _no_run)
     return Result(reply.succeeded, reply.text, reply.proposal)
 
 
@@ -73,12 +73,12 @@ def messages_in(state: Any) -> Sequence[Any]:
 
 def _attempt(
     gate: AnyGate, action: str, args: Mapping[str, Any], key: str, reason: str, person: str | None, app: str
-) -> CallPass:
+) -> CallAttempt:
     if not isinstance(key, str) or not key:
         raise ValueError(f"`key` must be text that names this call within its thread, not {key!r}.")
     thread = Thread.current(app)
-    return CallPass(gate, thread, NamedCall(action, args, [thread.reference, key], reason), lambda: person)
+    return CallAttempt(gate, thread, NamedCall(action, args, [thread.reference, key], reason), lambda: person)
 
 
-def _nothing(permit: Permit) -> NoReturn:
+def _no_run(permit: Permit) -> NoReturn:
     raise NotDone(f"{permit.action} is run by its requester, and the node gave no `run`")

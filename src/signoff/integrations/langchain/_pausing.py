@@ -16,7 +16,7 @@ from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
 
 from signoff.client import calls
-from signoff.client.model_messages import tell_error
+from signoff.client.model_messages import error_message
 from signoff.client.scripts import Script
 from signoff.integrations import _tools
 from signoff.integrations._tools import AnyGate, ToolCall, ToolReply
@@ -37,7 +37,7 @@ def reference_prefix(app: str) -> str:
     return f"langgraph:{app}:"
 
 
-def ours(interrupts: Iterable[Interrupt]) -> list[Interrupt]:
+def signoff_interrupts(interrupts: Iterable[Interrupt]) -> list[Interrupt]:
     return [one for one in interrupts if isinstance(one.value, dict) and one.value.get("type") == "signoff"]
 
 
@@ -75,7 +75,7 @@ class NamedCall(ToolCall):
 
 
 @dataclass
-class CallPass:
+class CallAttempt:
     """One pass over one call. Both ways to make it raise `GraphInterrupt` if the call has to wait."""
 
     gate: AnyGate
@@ -99,17 +99,17 @@ class CallPass:
         try:
             key = self.call.key
         except SignoffError as error:
-            return ToolReply("over", tell_error(error))
+            return ToolReply("over", error_message(error))
         try:
             self.first = yield from calls.find(key)
         except SignoffError as error:
-            return ToolReply("unreachable", tell_error(error))
+            return ToolReply("unreachable", error_message(error))
         if self.first is None:
             call = replace(self.call, on_behalf_of=self.on_behalf_of(), reference=self.thread.reference)
             reply = yield from _tools.submit(call)
-            if reply.outcome:
-                self.first = reply.outcome.first
-                return (yield from _tools.take_up(self.first))
+            if reply.call_result:
+                self.first = reply.call_result.first
+                return (yield from _tools.complete(self.first))
             if reply.error and reply.error.code == "key_reused":  # another process was just ahead
                 try:
                     self.first = yield from calls.find(key)
@@ -119,7 +119,7 @@ class CallPass:
                 return reply
         if isinstance(self.call, NamedCall) and (outage := (yield from self._confirm(self.first))):
             return outage
-        return (yield from _tools.take_up(self.first))
+        return (yield from _tools.complete(self.first))
 
     def _confirm(self, first: Proposal) -> Script[ToolReply | None]:
         """Signoff compares the arguments: what it shows of them has defaults added, and secrets masked."""
@@ -137,7 +137,7 @@ class CallPass:
         return reply if reply.error else None
 
     def _unless_paused(self, reply: ToolReply, saved: CheckpointTuple | None) -> ToolReply:
-        if reply.outcome and reply.outcome.ran and (error := reply.outcome.ran.error):
+        if reply.call_result and reply.call_result.ran and (error := reply.call_result.ran.error):
             log.warning("%s did not succeed in thread %s", self.call.action, self.thread.id, exc_info=error)
         if reply.state == "over" or self.call.action == NOTICE:
             return reply
@@ -154,4 +154,6 @@ class CallPass:
 def _pauses_in(saved: CheckpointTuple | None) -> list[Interrupt]:
     """Those of subgraphs are written to the root's checkpoint too."""
     writes = (saved and saved.pending_writes) or []
-    return [one for _, channel, value in writes if channel == "__interrupt__" for one in ours(value)]
+    return [
+        one for _, channel, value in writes if channel == "__interrupt__" for one in signoff_interrupts(value)
+    ]

@@ -16,10 +16,10 @@ from standardwebhooks import Webhook
 from standardwebhooks.webhooks import EmptyWebhookSecretError, WebhookVerificationError
 
 from signoff.integrations._tools import AnyGate
-from signoff.integrations.langchain._following import Follower
+from signoff.integrations.langchain._feed import FeedFollower
+from signoff.integrations.langchain._leases import IoMode
 from signoff.integrations.langchain._pausing import DEFAULT_APP, log, reference_prefix
 from signoff.integrations.langchain._threads import Threads
-from signoff.integrations.langchain._turns import Manner
 from signoff.model.errors import SignoffError
 from signoff.model.views import Event
 
@@ -53,9 +53,9 @@ class Resumer:
             if not (given is None or callable(given)):
                 raise TypeError(f"`{name}` must be a function, which is given the thread's id.")
         self._blocking = Threads(
-            gate, graph, saver, reference_prefix(app), config, context, on_result, seconds, Manner(True)
+            gate, graph, saver, reference_prefix(app), config, context, on_result, seconds, IoMode(True)
         )
-        self._awaiting = replace(self._blocking, manner=Manner(False))
+        self._awaiting = replace(self._blocking, io_mode=IoMode(False))
 
     def run(
         self,
@@ -71,7 +71,7 @@ class Resumer:
         """
 
         async def follow() -> None:
-            follower = Follower(self._blocking, concurrency, cursor)
+            follower = FeedFollower(self._blocking, concurrency, cursor)
             asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(concurrency + 1))
             await follower.follow(save_cursor, (stop or threading.Event()).is_set)
 
@@ -85,7 +85,7 @@ class Resumer:
         concurrency: int = 8,
     ) -> None:
         """`run` with `ainvoke`, until it is cancelled."""
-        await Follower(self._awaiting, concurrency, cursor).follow(save_cursor, lambda: False)
+        await FeedFollower(self._awaiting, concurrency, cursor).follow(save_cursor, lambda: False)
 
     def webhook(self, body: bytes, headers: Mapping[str, str], *, secret: str) -> int:
         """Take one delivery, running its thread with `invoke`. It returns the status to answer with.
@@ -115,5 +115,5 @@ async def _deliver(threads: Threads, body: bytes, headers: Mapping[str, str], se
     except SignoffError as error:
         log.warning("Could not read %s, which a webhook told of: %s", event.proposal_id, error)
         return HTTPStatus.SERVICE_UNAVAILABLE.value
-    is_done = wake is None or await threads.attend(wake) == "done"
+    is_done = wake is None or await threads.resume_if_due(wake) == "done"
     return (HTTPStatus.NO_CONTENT if is_done else HTTPStatus.SERVICE_UNAVAILABLE).value

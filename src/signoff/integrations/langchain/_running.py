@@ -1,6 +1,7 @@
 """Run a LangChain tool under a permit, and put Signoff's answer in the place of what the tool said."""
 
 import json
+import threading
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from copy import deepcopy
@@ -14,14 +15,66 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from signoff.client.running import Unclear
-from signoff.client.transport import unhurried
-from signoff.integrations._arguments import Arguments
+from signoff.client.transport import defer_cancellation
+from signoff.integrations._arguments import Arguments, cannot_take, check
 from signoff.integrations._tools import ToolReply
-from signoff.integrations.langchain._once import Once
-from signoff.integrations.langchain._pausing import CallPass
+from signoff.integrations.langchain._arguments import received
+from signoff.integrations.langchain._pausing import CallAttempt
 from signoff.model.errors import NotDone
 from signoff.model.values import Json, JsonObject
 from signoff.model.views import Permit
+
+
+class RunOnce:
+    """Wraps a tool so that it runs once, and only with the approved arguments.
+
+    Middleware that is listed after Signoff's runs inside the permit, and may retry a call or change it.
+    """
+
+    def __init__(self, tool: BaseTool, approved: JsonObject) -> None:
+        self._tool, self._approved, self._first_run = tool, approved, threading.Lock()
+        self._output: Any = None
+        self.error: Exception | None = None
+        # The body is still the original's, which may keep state of its own.
+        self._checked = tool.model_copy(
+            update={"_parse_input": self._parse, "_run": tool._run, "_arun": tool._arun}
+        )
+        self.tool = tool.model_copy(update={"invoke": self._invoke, "ainvoke": self._ainvoke})
+
+    def _invoke(self, *given: Any, **named: Any) -> Any:
+        if self._first_run.acquire(blocking=False):
+            with self._keeping_error():
+                self._output = self._checked.invoke(*given, **named)
+        return self._outcome()
+
+    async def _ainvoke(self, *given: Any, **named: Any) -> Any:
+        if self._first_run.acquire(blocking=False):
+            with self._keeping_error():
+                self._output = await self._checked.ainvoke(*given, **named)
+        return self._outcome()
+
+    @contextmanager
+    def _keeping_error(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.error = error
+
+    def _outcome(self) -> Any:
+        """A retry gets what the one run gave."""
+        if self.error:
+            raise self.error
+        if self._output is None:
+            raise RuntimeError("the tool was called again before it had returned; a permit is for one run")
+        return self._output
+
+    def _parse(self, given: Any, call_id: str | None) -> Any:
+        try:
+            parsed = self._tool._parse_input(given, call_id)
+        except Exception as error:  # users' validators may raise anything, and the tool has not run
+            raise cannot_take(error) from error
+        check(received(self._tool, parsed, given), self._approved)
+        return parsed
 
 
 @dataclass
@@ -29,43 +82,43 @@ class ToolRun:
     request: ToolCallRequest
     tool: BaseTool
     arguments: Arguments
-    attempt: CallPass
+    attempt: CallAttempt
     output: Any = None  # a ToolMessage, a Command or a list of them, once the tool has returned in this pass
 
     def run(self, handler: Callable[[ToolCallRequest], Any], permit: Permit) -> Json:
-        request, once = self._cleared(permit)
+        request, once = self._approved_request(permit)
         with _without_pausing():
             self.output = handler(request)
             return self._result(once)
 
     async def arun(self, handler: Callable[[ToolCallRequest], Awaitable[Any]], permit: Permit) -> Json:
-        request, once = self._cleared(permit)
+        request, once = self._approved_request(permit)
 
         async def handle() -> Any:
             return await handler(request)
 
         with _without_pausing():  # a sibling's exception cancels this call, but would not stop a thread
-            self.output = await unhurried(handle())
+            self.output = await defer_cancellation(handle())
             return self._result(once)
 
     def answer(self, reply: ToolReply) -> Any:
         """The tool's own output, with its artifact and its updates, but with the words of `reply`."""
 
-        def told(message: ToolMessage) -> ToolMessage:
+        def with_reply(message: ToolMessage) -> ToolMessage:
             media = _media(message)
             content = [{"type": "text", "text": reply.text}, *media] if media else reply.text
             status = "success" if reply.succeeded else "error"
             return message.model_copy(update={"content": content, "status": status})
 
-        return self._rewritten(self.output or refusal(self.request, ""), told)
+        return self._rewritten(self.output or refusal(self.request, ""), with_reply)
 
-    def _cleared(self, permit: Permit) -> tuple[ToolCallRequest, Once]:
-        approved = self.arguments.fitted(permit.args, self.attempt.first.args if self.attempt.first else {})
-        once, call = Once(self.tool, approved), self.request.tool_call.copy()
+    def _approved_request(self, permit: Permit) -> tuple[ToolCallRequest, RunOnce]:
+        approved = self.arguments.for_tool(permit.args, self.attempt.first.args if self.attempt.first else {})
+        once, call = RunOnce(self.tool, approved), self.request.tool_call.copy()
         call["args"] = deepcopy(self.arguments.to_send(approved))
         return self.request.override(tool_call=call, tool=once.tool), once
 
-    def _result(self, once: Once) -> Json:
+    def _result(self, once: RunOnce) -> Json:
         said: list[ToolMessage] = []
 
         def note(message: ToolMessage) -> ToolMessage:

@@ -15,17 +15,17 @@ from langgraph.pregel import Pregel
 from signoff.client import calls
 from signoff.client.scripts import Script
 from signoff.integrations import _tools
+from signoff.integrations.langchain._leases import IoMode, Lease, Leases
 from signoff.integrations.langchain._pausing import log
-from signoff.integrations.langchain._standing import RESUMED_FROM, ThreadState
-from signoff.integrations.langchain._turns import Manner, Turn, Turns
+from signoff.integrations.langchain._thread_state import RESUMED_FROM, ThreadState
 from signoff.model.errors import SignoffError
 from signoff.model.views import Event
 
 T = TypeVar("T")
 ResumeResult = Literal["done", "later", "failed"]
 
-_CLEARING = {"allowed", "approved"}
-_ENDING = {
+_APPROVING_EVENTS = {"allowed", "approved"}
+_ENDING_EVENTS = {
     "succeeded",
     "failed",
     "unknown",
@@ -39,11 +39,11 @@ _ENDING = {
 
 
 @dataclass(frozen=True)
-class Wake:
+class WakeUp:
     thread: str
     proposed_at: float
     event_at: float
-    cleared: frozenset[str]  # the proposals that the events say are this thread's to run
+    claimable: frozenset[str]  # the proposals that the events say are this thread's to run
 
 
 @dataclass(frozen=True)
@@ -56,74 +56,76 @@ class Threads:
     context: Callable[[str], Any] | None
     on_result: Callable[[str, Any], Any] | None
     takeover_seconds: float
-    manner: Manner
-    _in_hand: dict[str, object] = field(default_factory=dict)
+    io_mode: IoMode
+    _in_progress: dict[str, object] = field(default_factory=dict)
 
-    async def ask(self, script: Script[T]) -> T:
-        answer: T = await self.manner.do(_tools.run, _tools.arun, self.gate, script)
+    async def call_gate(self, script: Script[T]) -> T:
+        answer: T = await self.io_mode.call(_tools.run, _tools.arun, self.gate, script)
         return answer
 
-    async def wake_for(self, event: Event) -> Wake | None:
+    async def wake_for(self, event: Event) -> WakeUp | None:
         """A revision has its predecessor's reference, so its events lead to the same thread."""
-        if event.type not in _CLEARING | _ENDING:
+        if event.type not in _APPROVING_EVENTS | _ENDING_EVENTS:
             return None
         try:
-            proposal = await self.ask(calls.get(event.proposal_id))
+            proposal = await self.call_gate(calls.get(event.proposal_id))
         except SignoffError as error:
             if error.code == "not_found":  # a webhook may tell of other requesters' proposals
                 return None
             raise
         reference = proposal.reference or ""
-        is_awaited = proposal.kind != "notice" and (event.type in _ENDING or proposal.run_by == "requester")
+        is_awaited = proposal.kind != "notice" and (
+            event.type in _ENDING_EVENTS or proposal.run_by == "requester"
+        )
         if not (is_awaited and reference.startswith(self.prefix)):
             return None
-        cleared = frozenset([proposal.id] if calls.is_claimable(proposal) else [])
+        claimable = frozenset([proposal.id] if calls.is_claimable(proposal) else [])
         times = proposal.received_at.timestamp(), event.at.timestamp()
-        return Wake(reference.removeprefix(self.prefix), *times, cleared)
+        return WakeUp(reference.removeprefix(self.prefix), *times, claimable)
 
-    async def attend(self, wake: Wake) -> ResumeResult:
+    async def resume_if_due(self, wake: WakeUp) -> ResumeResult:
         """It never raises: one thread's trouble is not the others'."""
         mine = object()
-        if self._in_hand.setdefault(wake.thread, mine) is not mine:
+        if self._in_progress.setdefault(wake.thread, mine) is not mine:
             return "later"
         try:
-            return await self._attend(wake)
+            return await self._resume_if_due(wake)
         except SignoffError as error:
             log.warning("Thread %s stays paused for now: %s", wake.thread, error)
         except Exception:
             log.exception("Could not look at thread %s", wake.thread)
         finally:
-            del self._in_hand[wake.thread]
+            del self._in_progress[wake.thread]
         return "later"
 
-    async def _attend(self, wake: Wake) -> ResumeResult:
-        now = await self._standing(wake.thread)
+    async def _resume_if_due(self, wake: WakeUp) -> ResumeResult:
+        now = await self._state(wake.thread)
         if now.checkpoint is None or not now.has_work:
             return self._unless_early(wake, now)
-        turns = Turns(self.saver, self.manner, wake.thread, now.checkpoint)
-        last = here = await turns.last()
+        leases = Leases(self.saver, self.io_mode, wake.thread, now.checkpoint)
+        last = here = await leases.last()
         if last is None and now.resumed_from:
-            last = await Turns(self.saver, self.manner, wake.thread, now.resumed_from).last()
+            last = await Leases(self.saver, self.io_mode, wake.thread, now.resumed_from).last()
         if last and not last.ended and self._is_recent(max(last.began, now.saved_at)):
             return "later"
         if not (last and (last.failed or not last.ended)):  # else a resumer's run was cut short
-            if not (await self._is_due(now) or await self._is_owed(now, wake)):
+            if not (await self._is_due(now) or await self._has_unlisted_approval(now, wake)):
                 return self._unless_early(wake, now)
             if now.may_be_running and self._is_recent(now.saved_at):
                 return "later"
-        turn = await turns.take(after=here)
-        return await self._run(turns, turn, now, wake) if turn else "later"
+        lease = await leases.acquire(after=here)
+        return await self._run(leases, lease, now, wake) if lease else "later"
 
-    async def _run(self, turns: Turns, turn: Turn, seen: ThreadState, wake: Wake) -> ResumeResult:
-        thread, graph, failed = turns.thread, self.graph, True
+    async def _run(self, leases: Leases, lease: Lease, seen: ThreadState, wake: WakeUp) -> ResumeResult:
+        thread, graph, failed = leases.thread, self.graph, True
         try:
-            if await self._standing(thread) != seen:  # a whole turn has passed since we looked
+            if await self._state(thread) != seen:  # a whole turn has passed since we looked
                 failed = False
                 return "later"
             config = self._config(thread)
-            config["metadata"] = {**config.get("metadata", {}), RESUMED_FROM: turns.checkpoint}
+            config["metadata"] = {**config.get("metadata", {}), RESUMED_FROM: leases.checkpoint}
             context = self.context(thread) if self.context else None
-            output = await self.manner.do(
+            output = await self.io_mode.call(
                 graph.invoke, graph.ainvoke, None, config, context=context, durability="sync"
             )
             failed = False
@@ -135,19 +137,19 @@ class Threads:
             log.exception("Thread %s failed after it was resumed", thread)
             return "failed"
         finally:
-            await turns.end(turn, failed=failed)
-        now = await self._standing(thread)
+            await leases.end(lease, failed=failed)
+        now = await self._state(thread)
         # A try for a proposal that the pause doesn't name is no news, unless it has moved something.
         if not (now == seen and await self._is_idle(now, wake)):
-            await self._hand_over(thread, output)
+            await self._call_on_result(thread, output)
         # Still due: it is held, or Signoff was down. No event will say when that is over.
-        return "later" if await self._is_due(now) or await self._is_owed(now, wake) else "done"
+        return "later" if await self._is_due(now) or await self._has_unlisted_approval(now, wake) else "done"
 
-    async def _hand_over(self, thread: str, output: Any) -> None:
+    async def _call_on_result(self, thread: str, output: Any) -> None:
         if not (on_result := self.on_result):
             return
         try:
-            if self.manner.blocking and not inspect.iscoroutinefunction(on_result):
+            if self.io_mode.blocking and not inspect.iscoroutinefunction(on_result):
                 await asyncio.to_thread(on_result, thread, output)
             elif inspect.isawaitable(called := on_result(thread, output)):
                 await called
@@ -156,26 +158,26 @@ class Threads:
 
     async def _is_due(self, now: ThreadState) -> bool:
         for proposal_id in sorted(now.awaited):
-            last = await self.ask(calls.wait(proposal_id, timeout=0))  # it follows revisions
+            last = await self.call_gate(calls.wait(proposal_id, timeout=0))  # it follows revisions
             if calls.has_outcome(last) or calls.is_claimable(last):
                 return True
         return False
 
-    async def _is_owed(self, now: ThreadState, wake: Wake) -> bool:
+    async def _has_unlisted_approval(self, now: ThreadState, wake: WakeUp) -> bool:
         """Of the parallel calls in one task, LangGraph saves only one's pause."""
-        for proposal_id in sorted(wake.cleared - now.awaited) if now.is_interrupted else ():
-            if calls.is_claimable(await self.ask(calls.get(proposal_id))):
+        for proposal_id in sorted(wake.claimable - now.awaited) if now.is_interrupted else ():
+            if calls.is_claimable(await self.call_gate(calls.get(proposal_id))):
                 return True
         return False
 
-    async def _is_idle(self, now: ThreadState, wake: Wake) -> bool:
+    async def _is_idle(self, now: ThreadState, wake: WakeUp) -> bool:
         try:
-            return await self._is_owed(now, wake) and not await self._is_due(now)
+            return await self._has_unlisted_approval(now, wake) and not await self._is_due(now)
         except SignoffError as error:
             log.warning("Could not read the proposals of thread %s: %s", wake.thread, error.code)
         return False
 
-    def _unless_early(self, wake: Wake, now: ThreadState) -> ResumeResult:
+    def _unless_early(self, wake: WakeUp, now: ThreadState) -> ResumeResult:
         """An outcome can come before the run that proposed has saved its pause, or anything at all."""
         is_unsaved = now.may_be_running or (not now.awaited and now.saved_at <= wake.proposed_at)
         return "later" if is_unsaved and self._is_recent(wake.event_at) else "done"
@@ -183,9 +185,11 @@ class Threads:
     def _is_recent(self, moment: float) -> bool:
         return time.time() - moment < self.takeover_seconds
 
-    async def _standing(self, thread: str) -> ThreadState:
+    async def _state(self, thread: str) -> ThreadState:
         graph, config = self.graph, {"configurable": {"thread_id": thread}}
-        return ThreadState.of(await self.manner.do(graph.get_state, graph.aget_state, config, subgraphs=True))
+        return ThreadState.of(
+            await self.io_mode.call(graph.get_state, graph.aget_state, config, subgraphs=True)
+        )
 
     def _config(self, thread: str) -> RunnableConfig:
         config = self.config(thread).copy() if self.config else RunnableConfig()

@@ -10,7 +10,7 @@ from mcp import types
 from ruamel.yaml import YAML
 from ruamel.yaml.representer import SafeRepresenter
 
-from signoff.integrations.mcp._schemas import Unfit, translated
+from signoff.integrations.mcp._schemas import UnsupportedSchema, translated
 from signoff.model.errors import SetupError, SignoffError, field_path
 from signoff.model.values import Json, JsonObject, exact
 
@@ -34,7 +34,7 @@ def as_text(gated: Mapping[str, types.Tool], check: SchemaCheck) -> tuple[str, l
         name = json.dumps(tool.name)  # one line of ASCII, so that it can't break out of a comment
         try:
             schema = _loadable(tool.input_schema, check)
-        except (Unfit, SignoffError, RecursionError, TypeError) as error:
+        except (UnsupportedSchema, SignoffError, RecursionError, TypeError) as error:
             why = json.dumps(str(error)[:300])
             warnings.append(f"The tool {name} is left out, and won't run until you declare {action}: {why}")
             entries.append(f"# {warnings[-1]}\n")
@@ -66,7 +66,7 @@ def _loadable(given: JsonObject, check: SchemaCheck) -> JsonObject:
         for step in at[:-1]:
             holder = holder[step]
         if not at or at[-1] != "default" or "does not fit" not in problem:
-            raise Unfit(f"{field_path('args', *at)} {problem}")
+            raise UnsupportedSchema(f"{field_path('args', *at)} {problem}")
         holder["x-default"] = holder.pop("default")  # such as null for a string; the tool applies it itself
     return schema
 

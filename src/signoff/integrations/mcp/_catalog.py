@@ -87,7 +87,7 @@ class Catalog:
         tools: dict[str, types.Tool] = {}
         gated: dict[str, types.Tool] = {}
         clashes = []
-        for tool in await self._upstream.ask(_all_tools, again_after=LOST):
+        for tool in await self._upstream.send(_all_tools, again_after=LOST):
             action = self.action_of(tool.name)
             if tool.name in self.own:
                 way_out = "give a --prefix" if tool.name == self.wait_tool else "leave out --ask"

@@ -3,7 +3,7 @@
 import logging
 
 from signoff.integrations._arguments import defaults, optional
-from signoff.integrations.mcp._schemas import objection
+from signoff.integrations.mcp._schemas import first_problem
 from signoff.model.values import Json, JsonObject
 
 log = logging.getLogger("signoff")
@@ -13,11 +13,11 @@ def filled(schema: JsonObject, args: JsonObject) -> JsonObject:
     """With the schema's defaults, but for null ones. A default that misses its own schema is only a note."""
     try:
         whole: JsonObject = _filled(schema, args, schema, fills=True)
-        if whole == args or objection(schema, whole) is None:
+        if whole == args or first_problem(schema, whole) is None:
             return whole
         bare: JsonObject = _filled(schema, args, schema, fills=False)
         for name, value in whole.items():
-            if objection(schema, bare | {name: value}) is None:
+            if first_problem(schema, bare | {name: value}) is None:
                 bare[name] = value
         return bare
     except (RecursionError, AttributeError, TypeError) as error:

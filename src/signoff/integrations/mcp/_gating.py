@@ -12,14 +12,14 @@ from mcp import types
 
 from signoff.client import AsyncGate
 from signoff.client.calls import has_outcome
-from signoff.client.model_messages import tell_error
+from signoff.client.model_messages import error_message
 from signoff.client.running import CallResult
 from signoff.integrations import _tools
 from signoff.integrations._tools import ToolCall, arun
 from signoff.integrations.mcp import _defaults, _keys, _results
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._jobs import Jobs, ToolJob
-from signoff.integrations.mcp._keys import Ticket
+from signoff.integrations.mcp._keys import CallId
 from signoff.integrations.mcp._upstream import cause_of
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
@@ -28,14 +28,14 @@ from signoff.model.views import Proposal
 
 log = logging.getLogger("signoff")
 _MAX_OPEN = 1000  # each holds a connection to Signoff
-_LOOK_SECONDS = 0.5
+_REFRESH_SECONDS = 0.5
 
 # The job, and whether the call was a repeat; or the words of a refusal.
 Opened = tuple[ToolJob, bool] | str
 
 
 @dataclass(frozen=True, kw_only=True)
-class Terms:
+class ProxyOptions:
     answer_within: timedelta
     join_for: timedelta
     ask: str | None
@@ -43,20 +43,20 @@ class Terms:
 
 
 class Gating:
-    def __init__(self, gate: AsyncGate, catalog: Catalog, jobs: Jobs, terms: Terms) -> None:
-        self._gate, self._catalog, self._jobs, self._terms = gate, catalog, jobs, terms
+    def __init__(self, gate: AsyncGate, catalog: Catalog, jobs: Jobs, options: ProxyOptions) -> None:
+        self._gate, self._catalog, self._jobs, self._options = gate, catalog, jobs, options
         self._opening: dict[str, asyncio.Task[Opened]] = {}  # by a call's content, or by a proposal's id
 
     async def call(self, tool: str, args: JsonObject, deadline: float) -> types.CallToolResult:
         call = self._as_call(tool, args)
         try:
-            ticket = Ticket.of(call)
+            call_id = CallId.of(call)
         except SignoffError as error:
-            return _results.plain(tell_error(error))
-        name = f"call {ticket.content}"
+            return _results.plain(error_message(error))
+        name = f"call {call_id.content}"
         is_repeat = name in self._opening
-        opening = self._open(name, lambda: self._propose(call, ticket))
-        return await self._answer(opening, str(ticket), deadline, is_repeat)
+        opening = self._open(name, lambda: self._propose(call, call_id))
+        return await self._answer(opening, str(call_id), deadline, is_repeat)
 
     async def wait(self, id: object, deadline: float) -> types.CallToolResult:
         if not isinstance(id, str) or not 0 < len(id) <= 100:
@@ -81,7 +81,7 @@ class Gating:
         await self._jobs.stop()
 
     def _as_call(self, tool: str, args: JsonObject) -> ToolCall:
-        role, person = self._terms.ask, self._terms.on_behalf_of
+        role, person = self._options.ask, self._options.on_behalf_of
         place = ["mcp", person]
         if role and tool in self._catalog.own:
             make = _tools.question if tool == _tools.ASK_HUMAN else _tools.notice
@@ -95,33 +95,33 @@ class Gating:
             try:
                 return await work()
             except SignoffError as error:
-                return tell_error(error)
+                return error_message(error)
 
         if name not in self._opening:
             self._opening[name] = asyncio.create_task(opened())
             self._opening[name].add_done_callback(lambda _: self._opening.pop(name))
         return self._opening[name]
 
-    async def _propose(self, call: ToolCall, ticket: Ticket) -> Opened:
-        found = await arun(self._gate, _keys.joinable(ticket, self._terms.join_for))
+    async def _propose(self, call: ToolCall, call_id: CallId) -> Opened:
+        found = await arun(self._gate, _keys.joinable(call_id, self._options.join_for))
         if not isinstance(found, int):
             return self._jobs.take(*found), True
         if len(self._jobs.open) >= _MAX_OPEN:
             return _refusal(f"{_MAX_OPEN} calls are waiting already; send it again later")
-        reply = await arun(self._gate, _tools.submit(_keys.numbered(call, ticket, found)))
-        if reply.outcome is None:
+        reply = await arun(self._gate, _tools.submit(_keys.numbered(call, call_id, found)))
+        if reply.call_result is None:
             return reply.text
-        return self._jobs.take(reply.outcome.first, reply.outcome.last), False
+        return self._jobs.take(reply.call_result.first, reply.call_result.last), False
 
     async def _look_up(self, id: str) -> Opened:
-        if ticket := Ticket.read(id):
-            if proposing := self._opening.get(f"call {ticket.content}"):
+        if call_id := CallId.read(id):
+            if proposing := self._opening.get(f"call {call_id.content}"):
                 await asyncio.wait([proposing])
-            found = await arun(self._gate, _keys.joinable(ticket, self._terms.join_for))
+            found = await arun(self._gate, _keys.joinable(call_id, self._options.join_for))
             if isinstance(found, int):
                 return _refusal("Signoff has not received that call; send it again")
             first: Proposal | None = found[0]
-            is_repeat = found[1].ended_at is not None and found[1].ended_at < ticket.at
+            is_repeat = found[1].ended_at is not None and found[1].ended_at < call_id.at
         else:
             first, is_repeat = await arun(self._gate, _keys.own_first_revision(id)), False
         if first is None or not await self._is_ours(first):
@@ -132,10 +132,10 @@ class Gating:
         return self._jobs.take(first, await arun(self._gate, _tools.last_revision(first))), is_repeat
 
     async def _is_ours(self, proposal: Proposal) -> bool:
-        if proposal.on_behalf_of != self._terms.on_behalf_of:
+        if proposal.on_behalf_of != self._options.on_behalf_of:
             return False
         if proposal.kind != "action":
-            return proposal.args.get("role") == self._terms.ask
+            return proposal.args.get("role") == self._options.ask
         if proposal.action not in self._catalog.gated:
             try:
                 await self._catalog.refresh()
@@ -154,28 +154,30 @@ class Gating:
         return await self._outcome(opened[0], deadline, is_repeat or opened[1])
 
     async def _outcome(self, job: ToolJob, deadline: float, is_repeat: bool) -> types.CallToolResult:
-        look = min(_LOOK_SECONDS, self._terms.answer_within.total_seconds() / 2)
-        if not await _is_done_by(job.task, deadline - look):
+        refresh_seconds = min(_REFRESH_SECONDS, self._options.answer_within.total_seconds() / 2)
+        if not await _is_done_by(job.task, deadline - refresh_seconds):
             try:
-                looking = self._gate.wait(job.last.id, timeout=0)
-                job.last = await asyncio.wait_for(looking, deadline - monotonic())
+                refreshing = self._gate.wait(job.last.id, timeout=0)
+                job.last = await asyncio.wait_for(refreshing, deadline - monotonic())
             except (SignoffError, TimeoutError) as error:
                 log.debug("Answering with the last known status of %s: %s", job.last.id, type(error).__name__)
-        outcome = CallResult(job.first, job.last)
+        call_result = CallResult(job.first, job.last)
         if job.task.done() and not job.task.cancelled():
-            if (reply := job.task.result()).outcome is None:
+            if (reply := job.task.result()).call_result is None:
                 return _results.plain(reply.text, id=job.last.id)
-            outcome = reply.outcome
-        last = outcome.last
-        is_over = has_outcome(last) or not outcome.recorded
+            call_result = reply.call_result
+        last = call_result.last
+        is_over = has_outcome(last) or not call_result.recorded
         notes = [self._as_repeat(last, is_over)] if is_repeat else []
         notes += [] if is_over else [self._how_to_wait(last.id)]
-        return _results.answer(outcome, self._jobs.results.get(last.id) if is_over else None, " ".join(notes))
+        return _results.answer(
+            call_result, self._jobs.results.get(last.id) if is_over else None, " ".join(notes)
+        )
 
     def _as_repeat(self, last: Proposal, is_over: bool) -> str:
         if not is_over:
             return "This call has joined an earlier identical one."
-        until = f"until {spell_duration(self._terms.join_for)} after it ended"
+        until = f"until {spell_duration(self._options.join_for)} after it ended"
         return (
             "This is the outcome of an earlier identical call, and nothing was done a second time. "
             "So whatever has changed since that call still stands. "
@@ -187,7 +189,7 @@ class Gating:
 
 
 def _refusal(why: str) -> str:
-    return tell_error(SignoffError("invalid_arguments", why))
+    return error_message(SignoffError("invalid_arguments", why))
 
 
 async def _is_done_by(task: asyncio.Task[Any], deadline: float) -> bool:

@@ -13,7 +13,7 @@ from signoff.client.calls import has_outcome
 from signoff.client.running import CallResult, Unclear
 from signoff.client.scripts import HttpRequest, Run, Script
 from signoff.integrations._arguments import check
-from signoff.integrations._tools import ToolReply, arun, take_up
+from signoff.integrations._tools import ToolReply, arun, complete
 from signoff.integrations.mcp import _defaults, _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._upstream import Upstream, cause_of
@@ -40,7 +40,7 @@ class ToolJob:
 class Jobs:
     def __init__(self, gate: AsyncGate, upstream: Upstream, catalog: Catalog) -> None:
         self._gate, self._upstream, self._catalog = gate, upstream, catalog
-        self._stopping = self._leaving = self._abandoned = False
+        self._stopping = self._winding_down = self._abandoned = False
         self._limits: dict[asyncio.Timeout, datetime] = {}  # of each call under way, with its `report_by`
         self.open: dict[str, ToolJob] = {}  # by the id of the first revision
         # Signoff keeps no large result, and masks sensitive text in the others.
@@ -49,13 +49,13 @@ class Jobs:
     def take(self, first: Proposal, last: Proposal) -> ToolJob:
         if first.id not in self.open:
             job = self.open[first.id] = ToolJob(first, last)
-            job.task = asyncio.create_task(self._see_through(job))
+            job.task = asyncio.create_task(self._run_to_end(job))
             job.task.add_done_callback(lambda _: self.open.pop(first.id))
         return self.open[first.id]
 
     def wind_down(self) -> None:
         """The process is on its way out, so a tool has only until its permit's `report_by`."""
-        self._leaving = True
+        self._winding_down = True
         for limit, report_by in self._limits.items():
             seconds = 0 if self._abandoned else (report_by - datetime.now(UTC)).total_seconds()
             if not limit.expired():
@@ -84,19 +84,21 @@ class Jobs:
             if isinstance(result, Exception):
                 log.error("A call failed while the proxy was stopping: %s", type(result).__name__)
 
-    async def _see_through(self, job: ToolJob) -> ToolReply:
+    async def _run_to_end(self, job: ToolJob) -> ToolReply:
         if has_outcome(job.last):
             return ToolReply("over", "", CallResult(job.first, job.last))
         while True:
-            reply = await self._carry_out(job)
-            if reply.state == "over" or (reply.outcome is None and datetime.now(UTC) > job.last.expires_at):
+            reply = await self._step_through(job)
+            if reply.state == "over" or (
+                reply.call_result is None and datetime.now(UTC) > job.last.expires_at
+            ):
                 return reply
             log.warning("Still waiting for %s. %s", job.last.id, reply.text)
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
 
-    async def _carry_out(self, job: ToolJob) -> ToolReply:
+    async def _step_through(self, job: ToolJob) -> ToolReply:
         """Step by step, to act just before a claim, and to know when stopping would lose a permit."""
-        script, answer, has_permit = take_up(job.first, None), None, False
+        script, answer, has_permit = complete(job.first, None), None, False
         while True:
             try:
                 step = script.send(answer)
@@ -106,12 +108,12 @@ class Jobs:
             if self._stopping and not has_permit:
                 raise asyncio.CancelledError
             if isinstance(step, HttpRequest) and step.path.endswith("/claim"):
-                if answer := await self._obstacle(job):
+                if answer := await self._upstream_error(job):
                     continue
                 job.committed = True
-            answer = await arun(self._gate, _one(step), lambda permit: self._run(job, permit))
+            answer = await arun(self._gate, _single_step(step), lambda permit: self._run(job, permit))
 
-    async def _obstacle(self, job: ToolJob) -> SignoffError | None:
+    async def _upstream_error(self, job: ToolJob) -> SignoffError | None:
         """An approval is not spent on a server that is down: the claim is put off, as if it were held."""
         try:
             await asyncio.wait_for(self._catalog.refresh(), _CHECK_SECONDS)
@@ -125,7 +127,7 @@ class Jobs:
         if tool is None:
             raise NotDone("the MCP server no longer has this tool")
         args = _for_tool(tool, job.first, permit.args)
-        if problem := _schemas.objection(tool.input_schema, args):
+        if problem := _schemas.first_problem(tool.input_schema, args):
             raise NotDone(f"the tool's own schema refuses the approved arguments: {problem}")
         check(_defaults.filled(tool.input_schema, args), args)  # a person may have taken one out
         # A protocol error stays `unknown`: servers send even "invalid params" after a tool has run.
@@ -143,9 +145,9 @@ class Jobs:
         try:
             async with limit:
                 self._limits[limit] = report_by
-                if self._leaving:
+                if self._winding_down:
                     self.wind_down()
-                return await self._upstream.ask(lambda client: client.call_tool(tool, args))
+                return await self._upstream.send(lambda client: client.call_tool(tool, args))
         except TimeoutError:
             if limit.expired():
                 raise TimeoutError("the proxy stopped before the tool had answered") from None
@@ -154,14 +156,14 @@ class Jobs:
             del self._limits[limit]
 
 
-def _one(step: HttpRequest | Run | float) -> Script[Any]:
+def _single_step(step: HttpRequest | Run | float) -> Script[Any]:
     return (yield step)
 
 
-def _for_tool(tool: types.Tool, first: Proposal, cleared: JsonObject) -> JsonObject:
+def _for_tool(tool: types.Tool, first: Proposal, approved: JsonObject) -> JsonObject:
     """Without the defaults that only the action's schema has. What a model or a person gave is all sent."""
     schema = tool.input_schema
     if "properties" not in schema or schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
-        return cleared
+        return approved
     added = first.args.keys() - {*_keys.names_sent(first), *(schema["properties"] or ())}
-    return {name: value for name, value in cleared.items() if name not in added or value != first.args[name]}
+    return {name: value for name, value in approved.items() if name not in added or value != first.args[name]}

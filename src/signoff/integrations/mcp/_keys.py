@@ -16,7 +16,7 @@ _MAX_REFERENCE_CHARS = 2000
 
 
 @dataclass(frozen=True)
-class Ticket:
+class CallId:
     """A call's content and time. As text it is the id to wait by, until Signoff has given one."""
 
     content: str
@@ -44,9 +44,9 @@ class _Numbered(ToolCall):
         return _key_in(self.reference)
 
 
-def numbered(call: ToolCall, ticket: Ticket, generation: int) -> ToolCall:
+def numbered(call: ToolCall, call_id: CallId, generation: int) -> ToolCall:
     """Its reference holds what a restarted proxy needs: the key, and which arguments the model gave."""
-    key = ticket.key(generation)
+    key = call_id.key(generation)
     reference = f"{key} {json.dumps(sorted(call.args))}"
     kept = reference if len(reference) <= _MAX_REFERENCE_CHARS else key
     return _Numbered(**vars(replace(call, reference=kept)))
@@ -57,19 +57,19 @@ def names_sent(proposal: Proposal) -> list[str]:
     return list(json.loads(names) if names else proposal.args)
 
 
-def joinable(ticket: Ticket, join_for: timedelta) -> Script[tuple[Proposal, Proposal] | int]:
+def joinable(call_id: CallId, join_for: timedelta) -> Script[tuple[Proposal, Proposal] | int]:
     """The first and last revision of the proposal to join, or else the generation that is next."""
     first, taken, free = None, 0, None
     while free != taken + 1:  # generations have no gaps, so double and then halve
         tried = (taken * 2 or 1) if free is None else (taken + free) // 2
-        if found := (yield from calls.find(ticket.key(tried))):
+        if found := (yield from calls.find(call_id.key(tried))):
             first, taken = found, tried
         else:
             free = tried
     if first is None:
         return 1
     last = yield from last_revision(first)
-    is_past = last.final and last.ended_at is not None and ticket.at - last.ended_at > join_for
+    is_past = last.final and last.ended_at is not None and call_id.at - last.ended_at > join_for
     return taken + 1 if is_past else (first, last)
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from mcp import types
 from pydantic import ValidationError
 
-from signoff.client.model_messages import tell
+from signoff.client.model_messages import result_message
 from signoff.client.running import CallResult
 from signoff.client.scripts import Ran
 from signoff.model.values import MAX_BYTES, JsonObject, canonical, coerce_json
@@ -30,25 +30,25 @@ def to_keep(result: types.CallToolResult) -> JsonObject:
     return {"content": [{"type": "text", "text": coerce_json(text)}], "isError": result.is_error}
 
 
-def answer(outcome: CallResult, whole: types.CallToolResult | None, note: str) -> types.CallToolResult:
+def answer(call_result: CallResult, whole: types.CallToolResult | None, note: str) -> types.CallToolResult:
     """`whole` is the tool's result if this process has it. `note` follows Signoff's own words."""
-    last, result = outcome.last, whole or _kept(outcome)
+    last, result = call_result.last, whole or _kept(call_result)
     if result is not None:  # the model reads its text, and not JSON with images in base64
         text = _text_of(result) or None
-        ran = outcome.ran and Ran(text)
-        outcome = replace(outcome, last=last.model_copy(update={"result": text}), ran=ran)
-    words = " ".join(filter(None, [tell(outcome), note]))
-    status = last.status if outcome.recorded else "unknown"
-    told = plain(words, "pending" if status in _OPEN else status, last.id)
+        ran = call_result.ran and Ran(text)
+        call_result = replace(call_result, last=last.model_copy(update={"result": text}), ran=ran)
+    words = " ".join(filter(None, [result_message(call_result), note]))
+    status = last.status if call_result.recorded else "unknown"
+    response = plain(words, "pending" if status in _OPEN else status, last.id)
     if result is None:
-        return told
-    told.content += [block for block in result.content if not isinstance(block, types.TextContent)]
+        return response
+    response.content += [block for block in result.content if not isinstance(block, types.TextContent)]
     if (data := result.structured_content) is not None:
         data = data if isinstance(data, dict) else {"result": data}  # older revisions take only an object
         # Some clients show the model structured content in place of the text.
-        is_news = note or status != "succeeded" or last.args != outcome.first.args
-        told.structured_content = data | {"signoff": words} if is_news else data
-    return told
+        is_news = note or status != "succeeded" or last.args != call_result.first.args
+        response.structured_content = data | {"signoff": words} if is_news else data
+    return response
 
 
 def plain(text: str, status: str = "error", id: str | None = None) -> types.CallToolResult:
@@ -60,10 +60,10 @@ def plain(text: str, status: str = "error", id: str | None = None) -> types.Call
     )
 
 
-def _kept(outcome: CallResult) -> types.CallToolResult | None:
-    if outcome.last.kind == "action" and outcome.last.run_by == "requester":
+def _kept(call_result: CallResult) -> types.CallToolResult | None:
+    if call_result.last.kind == "action" and call_result.last.run_by == "requester":
         with suppress(ValidationError):  # no result, or that of a `lookup`, or the text of an exception
-            return types.CallToolResult.model_validate(outcome.last.result)
+            return types.CallToolResult.model_validate(call_result.last.result)
     return None
 
 

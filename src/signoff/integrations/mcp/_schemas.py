@@ -24,7 +24,7 @@ _NOTES |= {"deprecated": bool, "readOnly": bool, "writeOnly": bool, "contentEnco
 _FOR_REFERENCES = {"$schema", "$id", "$anchor", "$defs", "definitions"}
 
 
-class Unfit(Exception):
+class UnsupportedSchema(Exception):
     """The gate could take the schema only without one of its checks."""
 
 
@@ -32,7 +32,7 @@ def translated(schema: JsonObject) -> JsonObject:
     return _Translation(schema).whole()
 
 
-def objection(schema: JsonObject, args: JsonObject) -> str | None:
+def first_problem(schema: JsonObject, args: JsonObject) -> str | None:
     """Where the schema can't be read, it is left to the tool to judge. Formats are left to the gate."""
     try:
         for problem in Checker(translated(schema), formats=False).problems(args):
@@ -62,7 +62,7 @@ class _Translation:
         schema: JsonObject = {}
         for word, value in _modern(given).items():
             if word in ("$dynamicRef", "$recursiveRef"):
-                raise Unfit(f"{word} is not supported")
+                raise UnsupportedSchema(f"{word} is not supported")
             if word == "$ref":
                 schema[word] = self._pointer(str(value), resolver)
             elif word in _ONE:
@@ -73,7 +73,7 @@ class _Translation:
                 spell = _pattern if word == "patternProperties" else str
                 schema[word] = {spell(name): self._part(part, resolver) for name, part in value.items()}
             elif word in _CHECKS or word in _NAMED:
-                schema[word] = _demand(word, value)
+                schema[word] = _keyword_value(word, value)
             elif word not in _FOR_REFERENCES:
                 # A word that no validator knows checks nothing, so renaming it loses nothing.
                 is_known = word.startswith("x-") or isinstance(value, _NOTES.get(word, ()))
@@ -85,7 +85,7 @@ class _Translation:
         try:
             found = resolver.lookup(reference)
         except (Unresolvable, AttributeError, TypeError, ValueError):
-            raise Unfit(f"its $ref {reference[:200]!r} points to no part of the schema") from None
+            raise UnsupportedSchema(f"its $ref {reference[:200]!r} points to no part of the schema") from None
         if id(found.contents) not in self._pointers:
             name = re.sub("[^A-Za-z0-9_.-]", "_", reference.rpartition("/")[2]) or "part"
             while name in self._targets:
@@ -120,7 +120,7 @@ def _modern(given: JsonObject) -> JsonObject:
     return schema
 
 
-def _demand(word: str, value: Json) -> Json:
+def _keyword_value(word: str, value: Json) -> Json:
     if word == "pattern" and isinstance(value, str):
         return _pattern(value)
     if word.lower().removeprefix("exclusive")[:3] in ("min", "max") and type(value) in (int, float):
@@ -128,7 +128,7 @@ def _demand(word: str, value: Json) -> Json:
         if is_idle:  # such as the limits of int64; the gate takes no number beyond its own
             return MAX_NUMBER if value > 0 else -MAX_NUMBER
     if coerce_json(value) != value:
-        raise Unfit(f"its `{word}` holds a value that a proposal can't")
+        raise UnsupportedSchema(f"its `{word}` holds a value that a proposal can't")
     return value
 
 

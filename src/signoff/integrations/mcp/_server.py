@@ -44,7 +44,9 @@ class Proxy(Server[Any]):
             on_call_tool=self._call_tool,
             on_subscriptions_listen=self.subscriptions,
         )
-        self.add_notification_handler("notifications/initialized", types.NotificationParams, self._greeted)
+        self.add_notification_handler(
+            "notifications/initialized", types.NotificationParams, self._on_initialized
+        )
         upstream.listeners.append(self._changed)
 
     async def mirror(self, client: Client) -> None:
@@ -52,22 +54,22 @@ class Proxy(Server[Any]):
         self.instructions, offered = client.instructions, client.server_capabilities
         paged = types.PaginatedRequestParams
         if offered.resources:
-            self._pass("resources/list", paged, lambda to, of: to.list_resources(cursor=of.cursor))
-            self._pass(
+            self._forward("resources/list", paged, lambda to, of: to.list_resources(cursor=of.cursor))
+            self._forward(
                 "resources/templates/list", paged, lambda to, of: to.list_resource_templates(cursor=of.cursor)
             )
-            self._pass(
+            self._forward(
                 "resources/read", types.ReadResourceRequestParams, lambda to, of: to.read_resource(of.uri)
             )
         if offered.prompts:
-            self._pass("prompts/list", paged, lambda to, of: to.list_prompts(cursor=of.cursor))
-            self._pass(
+            self._forward("prompts/list", paged, lambda to, of: to.list_prompts(cursor=of.cursor))
+            self._forward(
                 "prompts/get",
                 types.GetPromptRequestParams,
                 lambda to, of: to.get_prompt(of.name, of.arguments),
             )
         if offered.completions:
-            self._pass("completion/complete", types.CompleteRequestParams, _complete)
+            self._forward("completion/complete", types.CompleteRequestParams, _complete)
 
     def get_capabilities(self, *given: Any, **named: Any) -> types.ServerCapabilities:
         found = super().get_capabilities(*given, **named)
@@ -78,9 +80,9 @@ class Proxy(Server[Any]):
             found.resources.subscribe = False
         return found
 
-    def _pass(self, method: str, params: type[Any], use: Callable[[Client, Any], Awaitable[R]]) -> None:
+    def _forward(self, method: str, params: type[Any], use: Callable[[Client, Any], Awaitable[R]]) -> None:
         async def handle(_: Context, given: Any) -> R:
-            return _as_ours(await self._upstream.ask(lambda client: use(client, given), again_after=LOST))
+            return _as_ours(await self._upstream.send(lambda client: use(client, given), again_after=LOST))
 
         self.add_request_handler(method, params, handle)
 
@@ -100,7 +102,7 @@ class Proxy(Server[Any]):
             return await self._gating.wait(args.get("id"), deadline)
         if name not in catalog.safe:
             return await self._gating.call(name, args, deadline)
-        result = await self._upstream.ask(
+        result = await self._upstream.send(
             lambda client: client.call_tool(name, args, progress_callback=context.session.report_progress),
             again_after=(SessionNotFoundError,),
         )
@@ -128,7 +130,7 @@ class Proxy(Server[Any]):
         # A client may list the tools within a call's time, to check that call's result.
         await asyncio.wait([task], timeout=self._seconds / 3)
 
-    async def _greeted(self, context: Context, _: types.NotificationParams) -> None:
+    async def _on_initialized(self, context: Context, _: types.NotificationParams) -> None:
         self._sessions.append(context.session)
 
     async def _changed(self, event: ServerEvent) -> None:

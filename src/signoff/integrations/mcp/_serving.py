@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from signoff.client import AsyncGate
 from signoff.integrations.mcp._catalog import Catalog
-from signoff.integrations.mcp._gating import Gating, Terms
+from signoff.integrations.mcp._gating import Gating, ProxyOptions
 from signoff.integrations.mcp._jobs import Jobs
 from signoff.integrations.mcp._server import Proxy
 from signoff.integrations.mcp._upstream import Upstream, cause_of
@@ -38,12 +38,12 @@ class Port:
 
 
 async def serve(
-    gate: AsyncGate, upstream: Upstream, catalog: Catalog, terms: Terms, port: Port | None
+    gate: AsyncGate, upstream: Upstream, catalog: Catalog, options: ProxyOptions, port: Port | None
 ) -> None:
     jobs = Jobs(gate, upstream, catalog)
-    gating = Gating(gate, catalog, jobs, terms)
-    proxy = Proxy(upstream, catalog, gating, terms.answer_within.total_seconds())
-    await upstream.ask(proxy.mirror)
+    gating = Gating(gate, catalog, jobs, options)
+    proxy = Proxy(upstream, catalog, gating, options.answer_within.total_seconds())
+    await upstream.send(proxy.mirror)
     stopping = asyncio.Event()
 
     def on_signal() -> None:
@@ -112,7 +112,7 @@ async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
         validate_host=port.host in LOOPBACK,
     )
     app: ASGIApp = proxy.streamable_http_app(transport_security=security)
-    app = _behind(port.secret, app) if port.secret else app
+    app = _requiring_secret(port.secret, app) if port.secret else app
     options = uvicorn.Config(
         app,
         log_config=None,
@@ -135,7 +135,7 @@ async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
         await serving
 
 
-def _behind(secret: str, app: ASGIApp) -> ASGIApp:
+def _requiring_secret(secret: str, app: ASGIApp) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), secret.encode()):

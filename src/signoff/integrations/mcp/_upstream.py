@@ -62,9 +62,9 @@ class UpstreamAddress:
 
 
 @dataclass
-class _Link:
+class _Connection:
     client: Client | None = None
-    trouble: str = "the connection was closed"
+    failure: str = "the connection was closed"
     users: int = 0
     tried: asyncio.Event = field(default_factory=asyncio.Event)
     unused: asyncio.Event = field(default_factory=asyncio.Event)
@@ -74,53 +74,55 @@ class Upstream:
     def __init__(self, target: Command | UpstreamAddress) -> None:
         self.target = target
         self.listeners: list[Callable[[ServerEvent], Awaitable[None]]] = []
-        self._link: _Link | None = None
-        self._holders: dict[asyncio.Task[None], _Link] = {}
+        self._connection: _Connection | None = None
+        self._holders: dict[asyncio.Task[None], _Connection] = {}
 
-    async def ask(self, use: Callable[[Client], Awaitable[T]], *, again_after: Errors = ()) -> T:
+    async def send(self, use: Callable[[Client], Awaitable[T]], *, again_after: Errors = ()) -> T:
         """Nothing is sent twice, except after one of the errors in `again_after`."""
         try:
-            return await self._ask(use)
+            return await self._send(use)
         except again_after as error:
             log.info("Reconnecting to the MCP server %s: %s", self.target, type(error).__name__)
-        return await self._ask(use)
+        return await self._send(use)
 
     async def aclose(self) -> None:
-        for holder, link in self._holders.items():
-            link.unused.set()
-            if not link.tried.is_set():
+        for holder, connection in self._holders.items():
+            connection.unused.set()
+            if not connection.tried.is_set():
                 holder.cancel()
         await asyncio.gather(*self._holders, return_exceptions=True)
 
-    async def _ask(self, use: Callable[[Client], Awaitable[T]]) -> T:
-        link = self._link = self._link or self._connect()
-        link.users += 1
+    async def _send(self, use: Callable[[Client], Awaitable[T]]) -> T:
+        connection = self._connection = self._connection or self._connect()
+        connection.users += 1
         try:
-            await link.tried.wait()
-            if link.client is None:
-                problem = f"The MCP server {self.target} can't be reached: {link.trouble}"
+            await connection.tried.wait()
+            if connection.client is None:
+                problem = f"The MCP server {self.target} can't be reached: {connection.failure}"
                 raise MCPError(types.INTERNAL_ERROR, problem)
-            return await use(link.client)
+            return await use(connection.client)
         except LOST:
-            self._retire(link)
+            self._retire(connection)
             raise
         finally:
-            link.users -= 1
-            if link is not self._link and not link.users:  # over HTTP, one call may break while others go on
-                link.unused.set()
+            connection.users -= 1
+            if (
+                connection is not self._connection and not connection.users
+            ):  # over HTTP, one call may break while others go on
+                connection.unused.set()
 
-    def _connect(self) -> _Link:
-        link = _Link()
-        holder = asyncio.create_task(self._hold(link))
-        self._holders[holder] = link
+    def _connect(self) -> _Connection:
+        connection = _Connection()
+        holder = asyncio.create_task(self._hold(connection))
+        self._holders[holder] = connection
         holder.add_done_callback(self._holders.pop)
-        return link
+        return connection
 
-    def _retire(self, link: _Link) -> None:
-        if self._link is link:
-            self._link = None
+    def _retire(self, connection: _Connection) -> None:
+        if self._connection is connection:
+            self._connection = None
 
-    async def _hold(self, link: _Link) -> None:
+    async def _hold(self, connection: _Connection) -> None:
         """In a task of its own, so that no client's cancellation reaches the connection."""
         # A result that misses its output schema still tells that the tool has run.
         client = Client(
@@ -129,19 +131,19 @@ class Upstream:
         try:
             async with asyncio.timeout(_CONNECT_SECONDS) as limit, client, asyncio.TaskGroup() as group:
                 limit.reschedule(None)
-                link.client = client
-                link.tried.set()
+                connection.client = client
+                connection.tried.set()
                 listening = group.create_task(self._listen(client))
-                await link.unused.wait()
+                await connection.unused.wait()
                 listening.cancel()
         except Exception as error:
-            link.trouble = cause_of(error)
-            if link.client:  # A failure to connect is raised to the callers instead.
+            connection.failure = cause_of(error)
+            if connection.client:  # A failure to connect is raised to the callers instead.
                 log.warning("The connection to the MCP server %s broke", self.target)
         finally:
-            self._retire(link)
-            link.client = None
-            link.tried.set()
+            self._retire(connection)
+            connection.client = None
+            connection.tried.set()
 
     async def _listen(self, client: Client) -> None:
         """From revision 2026-07-28 on, a server tells of changes only if it is asked to."""

@@ -83,7 +83,7 @@ class SignoffAgent(Agent[TContext]):
     def _origin(self, context: RunContextWrapper[Any]) -> tuple[str, str | None]:
         conversation = self.conversation(context) if callable(self.conversation) else self.conversation
         person = self.on_behalf_of(context) if callable(self.on_behalf_of) else self.on_behalf_of
-        return _named(conversation), person
+        return _checked_conversation(conversation), person
 
     def _is_safe(self, tool: Tool) -> bool:
         if not isinstance(tool, FunctionTool):
@@ -93,11 +93,11 @@ class SignoffAgent(Agent[TContext]):
 
     def _check(self, options: AdapterOptions) -> None:
         if not callable(self.conversation):
-            _named(self.conversation)
+            _checked_conversation(self.conversation)
         for tool in self.tools:
             if tool.name in options.own_tools:
                 raise UserError(f"Signoff adds a tool named {tool.name!r}; rename the agent's own.")
-            if not self._is_safe(tool) and (why := _obstacle(tool)):
+            if not self._is_safe(tool) and (why := _why_ungateable(tool)):
                 _refuse(tool.name, why)
         for server in self.mcp_servers:
             if server.name not in self.safe:
@@ -134,7 +134,7 @@ class _Hooks(AgentHooks[Any]):
         await self._theirs.on_handoff(context, agent=agent, source=source)
 
 
-def _obstacle(tool: Tool) -> str | None:
+def _why_ungateable(tool: Tool) -> str | None:
     if not isinstance(tool, FunctionTool):
         return f"it is a {type(tool).__name__}, and only function tools can be gated. Remove it"
     origin = get_function_tool_origin(tool)
@@ -157,7 +157,7 @@ def _refuse(name: str, why: str) -> NoReturn:
     raise UserError(f"Signoff can't gate {name!r}: {why}. To let it run ungated here, name it in `safe`.")
 
 
-def _named(conversation: object) -> str:
+def _checked_conversation(conversation: object) -> str:
     if not (isinstance(conversation, str) and conversation.strip()):
         raise UserError(f"`conversation` must give the conversation's id as text, not {conversation!r}.")
     return conversation

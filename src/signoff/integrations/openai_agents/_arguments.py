@@ -20,7 +20,7 @@ def arguments_of(tool: FunctionTool, sent: JsonObject) -> Arguments:
     return Arguments(sent, tool.params_json_schema, got)
 
 
-def hand_over(
+def put_in_context(
     tool: FunctionTool, arguments: Arguments, approved: JsonObject, context: ToolContext[Any]
 ) -> None:
     """Put the approved arguments into `context`, validated: the SDK then doesn't validate them anew."""

@@ -23,14 +23,14 @@ async def release(state: S, *, wait: float | timedelta | None = 0) -> S:
     if not isinstance(state, RunState):
         raise TypeError(f"Pass a RunState, such as result.to_state(), not a {type(state).__name__}.")
     items = state.get_interruptions()
-    verdicts = await asyncio.gather(*(_may_go_on(state, item, wait) for item in items))
-    for item, may_go_on in zip(items, verdicts, strict=True):
-        if may_go_on:
+    answers = await asyncio.gather(*(_may_resume(state, item, wait) for item in items))
+    for item, may_resume in zip(items, answers, strict=True):
+        if may_resume:
             state.approve(item)  # this only gets the call as far as asking for Signoff's permit
     return state
 
 
-async def _may_go_on(
+async def _may_resume(
     state: RunState[Any, Any], item: ToolApprovalItem, wait: float | timedelta | None
 ) -> bool:
     # The SDK has no public way to the run that a call belongs to, or to that run's context and input.

@@ -25,9 +25,9 @@ from openai.types.responses import ResponseFunctionToolCall
 from signoff.client import calls, pause_calls
 from signoff.client.scripts import Script
 from signoff.integrations._arguments import Arguments, cannot_take
-from signoff.integrations._pausing import AdapterOptions, carry, join, log, mark
+from signoff.integrations._pausing import AdapterOptions, find_or_submit, log, run_call, text_hash
 from signoff.integrations._tools import ToolCall, ToolReply, arun
-from signoff.integrations.openai_agents._arguments import arguments_of, hand_over
+from signoff.integrations.openai_agents._arguments import arguments_of, put_in_context
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE
 from signoff.model.values import Json, JsonObject
@@ -70,7 +70,7 @@ class GatedTool:
             return False  # the SDK is about to run them itself, and to act on what they say
         said = [ItemHelpers.extract_text(item) for item in response.output] if response and fresh else []
         call = self._call(context, arguments_of(self.tool, args), call_id, "\n".join(filter(None, said)))
-        joined = await arun(self.options.gate, join(call))
+        joined = await arun(self.options.gate, find_or_submit(call))
         if joined.proposal is None:
             if fresh:
                 _answer(context, self.agent, fresh, joined.text)
@@ -115,8 +115,8 @@ class GatedTool:
             return _NOT_AN_OBJECT
         args, call_id = arguments_of(self.tool, sent), context.tool_call_id
         call = self._call(context, args, call_id, "")
-        reply = await carry(self.options.gate, call, 0, args, lambda it: self._run(context, args, it))
-        if _is_stranded(reply) and self._was_paused(context):
+        reply = await run_call(self.options.gate, call, 0, args, lambda it: self._run(context, args, it))
+        if _cannot_continue(reply) and self._was_paused(context):
             # It is too late to pause, and any answer would end the call for good.
             raise UserError(f"The paused call {call_id!r} can't go on now; run its state again. {reply.text}")
         return reply.text
@@ -133,7 +133,7 @@ class GatedTool:
         # Left to itself, the SDK turns an exception or a timeout into text, which would pass for a result.
         tool = set_function_tool_failure_error_function(copy(self.tool), None)
         tool.timeout_behavior = "raise_exception"
-        hand_over(tool, args, approved, context)
+        put_in_context(tool, args, approved, context)
         try:
             return await invoke_function_tool(
                 function_tool=tool, context=context, arguments=context.tool_arguments
@@ -151,7 +151,7 @@ class GatedTool:
         return self.options.call(name, args, place, said, on_behalf_of=person, reference=conversation)
 
 
-def _is_stranded(reply: ToolReply) -> bool:
+def _cannot_continue(reply: ToolReply) -> bool:
     """Signoff is down, or holds a call that only this process would run."""
     is_held = reply.proposal is not None and calls.is_claimable(reply.proposal)
     return reply.state == "unreachable" or (reply.state == "waiting" and is_held)
@@ -169,8 +169,8 @@ def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
             it.action in (None, last.action) and it.requester in (None, last.requester) for it in pauses
         )
     if last.status in ("approved", "executing"):
-        patience = None if seconds is None else max(seconds, _MACHINE_SECONDS)
-        last = yield from calls.wait(last.id, timeout=patience)
+        timeout = None if seconds is None else max(seconds, _MACHINE_SECONDS)
+        last = yield from calls.wait(last.id, timeout=timeout)
     return not calls.has_outcome(last)
 
 
@@ -181,7 +181,7 @@ def _position(context: RunContextWrapper[Any]) -> list[Json]:
     answered = sum(item.get("type") == "function_call_output" for item in items)
     last = asked[-1] if asked else ""
     words = last if isinstance(last, str) else "".join(part.get("text", "") for part in last)
-    return [len(asked), answered, mark(words)]
+    return [len(asked), answered, text_hash(words)]
 
 
 def name_of(call: ResponseFunctionToolCall) -> str:

@@ -22,8 +22,8 @@ from pydantic_ai.tools import AgentDepsT
 
 from signoff.integrations._pausing import AdapterOptions
 from signoff.integrations._tools import AnyGate
-from signoff.integrations.pydantic_ai._places import placed
-from signoff.integrations.pydantic_ai._toolset import GatedToolset, is_covered, refuse
+from signoff.integrations.pydantic_ai._positions import with_position
+from signoff.integrations.pydantic_ai._toolset import GatedToolset, has_passed_gate, refuse
 
 _TOOL_SEARCH = "tool_search"  # it only shows the model more tools, which are gated like any other
 
@@ -87,7 +87,7 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
     async def after_model_request(
         self, ctx: RunContext[AgentDepsT], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        return placed(response, ctx.messages)
+        return with_position(response, ctx.messages)
 
     async def before_tool_execute(
         self,
@@ -101,7 +101,7 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
         return args
 
     def _check(self, tool_def: ToolDefinition) -> None:
-        if not (is_covered(tool_def) or tool_def.name in self.safe):
+        if not (has_passed_gate(tool_def) or tool_def.name in self.safe):
             refuse(tool_def.name, "another capability adds it, outside the gate")
 
     def _options(self) -> AdapterOptions:

@@ -17,10 +17,10 @@ from pydantic_ai.exceptions import UserError
 from pydantic_ai.toolsets import ToolsetTool
 
 from signoff.integrations._arguments import Arguments
-from signoff.integrations._pausing import AdapterOptions, carry
+from signoff.integrations._pausing import AdapterOptions, run_call
 from signoff.integrations._tools import ToolCall
 from signoff.integrations.pydantic_ai._arguments import Validation
-from signoff.integrations.pydantic_ai._places import position
+from signoff.integrations.pydantic_ai._positions import position
 from signoff.model.kinds import NOTICE
 from signoff.model.values import JsonObject
 
@@ -28,7 +28,7 @@ _SEEN = "signoff"  # in the metadata of each tool that has come through here
 _REVEALING_KINDS = ("tool-search", "capability-load")  # the framework's own, which only show more tools
 
 
-def is_covered(tool_def: ToolDefinition) -> bool:
+def has_passed_gate(tool_def: ToolDefinition) -> bool:
     return _SEEN in (tool_def.metadata or {}) or tool_def.tool_kind in _REVEALING_KINDS
 
 
@@ -80,7 +80,7 @@ class GatedToolset(WrapperToolset[Any]):
                 extras.append(value)
             return value.return_value if isinstance(value, ToolReturn) else value
 
-        reply = await carry(self.options.gate, call, self.options.seconds, validation.arguments, run)
+        reply = await run_call(self.options.gate, call, self.options.seconds, validation.arguments, run)
         was_paused = ctx.tool_call_approved or (response is not None and response.run_id != ctx.run_id)
         if call.action != NOTICE and (
             reply.state == "waiting" or (reply.state == "unreachable" and was_paused)

@@ -7,7 +7,7 @@ from typing import Self
 
 from langgraph.types import PregelTask, StateSnapshot
 
-from signoff.integrations.langchain._pausing import ours
+from signoff.integrations.langchain._pausing import signoff_interrupts
 
 RESUMED_FROM = "signoff_resumed_from"
 
@@ -31,7 +31,9 @@ class ThreadState:
             checkpoint=state.config["configurable"]["checkpoint_id"] if state.created_at else None,
             resumed_from=str((state.metadata or {}).get(RESUMED_FROM) or "") or None,
             saved_at=max(times, default=0),
-            awaited=frozenset(one.value["proposal_id"] for task in tasks for one in ours(task.interrupts)),
+            awaited=frozenset(
+                one.value["proposal_id"] for task in tasks for one in signoff_interrupts(task.interrupts)
+            ),
             is_interrupted=any(task.interrupts for task in tasks),
             has_work=bool(state.tasks),
             may_be_running=any(not (task.interrupts or task.error) and task.result is None for task in tasks),

@@ -6,27 +6,27 @@ from itertools import count
 
 from pydantic_ai import ModelMessage, ModelRequest, ModelResponse, ToolCallPart, UserPromptPart
 
-from signoff.integrations._pausing import mark
+from signoff.integrations._pausing import text_hash
 from signoff.model.values import Json
 
-_NOTED = "signoff_position"
+_POSITION_KEY = "signoff_position"
 
 
 def position(messages: Sequence[ModelMessage]) -> list[Json]:
     """The last response's number, and a mark of the prompt before it. Requests get merged, so don't count."""
-    number, prompt, answered = 0, mark(""), mark("")
+    number, prompt, answered = 0, text_hash(""), text_hash("")
     for message in messages:
         if isinstance(message, ModelResponse):
-            number, answered = (message.metadata or {}).get(_NOTED) or (number + 1, prompt)
+            number, answered = (message.metadata or {}).get(_POSITION_KEY) or (number + 1, prompt)
         elif isinstance(message, ModelRequest):
             for content in (part.content for part in message.parts if isinstance(part, UserPromptPart)):
-                prompt = mark("".join(piece for piece in content if isinstance(piece, str)))
+                prompt = text_hash("".join(piece for piece in content if isinstance(piece, str)))
     return [number, answered]
 
 
-def placed(response: ModelResponse, earlier: Sequence[ModelMessage]) -> ModelResponse:
+def with_position(response: ModelResponse, earlier: Sequence[ModelMessage]) -> ModelResponse:
     """Noted on the response: a tool may see a trimmed history now, and the whole one on resuming."""
-    metadata = {**(response.metadata or {}), _NOTED: position([*earlier, response])}
+    metadata = {**(response.metadata or {}), _POSITION_KEY: position([*earlier, response])}
     return _with_unique_ids(replace(response, metadata=metadata))
 
 

@@ -21,19 +21,19 @@ _CHANNEL = "signoff_turn"
 
 
 @dataclass(frozen=True)
-class Manner:
+class IoMode:
     """The resumer is written once, for asyncio. A blocking graph and its checkpointer are used on threads."""
 
     blocking: bool
 
-    async def do(
+    async def call(
         self, plain: Callable[..., T], awaited: Callable[..., Awaitable[T]], /, *args: Any, **named: Any
     ) -> T:
         return await (asyncio.to_thread(plain, *args, **named) if self.blocking else awaited(*args, **named))
 
 
 @dataclass(frozen=True)
-class Turn:
+class Lease:
     number: int
     holder: str
     began: float
@@ -42,31 +42,31 @@ class Turn:
 
 
 @dataclass(frozen=True)
-class Turns:
+class Leases:
     saver: BaseCheckpointSaver[Any]
-    manner: Manner
+    io_mode: IoMode
     thread: str
     checkpoint: str
 
-    async def last(self) -> Turn | None:
-        saved = await self.manner.do(self.saver.get_tuple, self.saver.aget_tuple, self._config)
+    async def last(self) -> Lease | None:
+        saved = await self.io_mode.call(self.saver.get_tuple, self.saver.aget_tuple, self._config)
         writes = (saved and saved.pending_writes) or []
-        turns = [Turn(**value) for _, channel, value in writes if channel == _CHANNEL]
-        return max(turns, key=lambda turn: (turn.number, turn.ended), default=None)
+        leases = [Lease(**value) for _, channel, value in writes if channel == _CHANNEL]
+        return max(leases, key=lambda lease: (lease.number, lease.ended), default=None)
 
-    async def take(self, after: Turn | None) -> Turn | None:
+    async def acquire(self, after: Lease | None) -> Lease | None:
         """None if another resumer was first."""
-        turn = Turn(after.number + 1 if after else 0, secrets.token_hex(8), time.time(), False, False)
-        await self._write(turn)
-        return turn if await self.last() == turn else None
+        lease = Lease(after.number + 1 if after else 0, secrets.token_hex(8), time.time(), False, False)
+        await self._write(lease)
+        return lease if await self.last() == lease else None
 
-    async def end(self, turn: Turn, *, failed: bool) -> None:
-        await self._write(Turn(turn.number, turn.holder, turn.began, True, failed))
+    async def end(self, lease: Lease, *, failed: bool) -> None:
+        await self._write(Lease(lease.number, lease.holder, lease.began, True, failed))
 
-    async def _write(self, turn: Turn) -> None:
-        task = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{_CHANNEL}:{turn.number}:{turn.ended}"))
-        writes = [(_CHANNEL, dict(vars(turn)))]
-        await self.manner.do(self.saver.put_writes, self.saver.aput_writes, self._config, writes, task)
+    async def _write(self, lease: Lease) -> None:
+        task = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{_CHANNEL}:{lease.number}:{lease.ended}"))
+        writes = [(_CHANNEL, dict(vars(lease)))]
+        await self.io_mode.call(self.saver.put_writes, self.saver.aput_writes, self._config, writes, task)
 
     @property
     def _config(self) -> RunnableConfig:
