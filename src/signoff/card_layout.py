@@ -1,4 +1,4 @@
-"""A proposal's values laid out for a card: flat, with money as money, and claims set against the records."""
+"""Lay out a proposal's values as the rows of a card, for the inbox, chat and the terminal."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -15,7 +15,7 @@ from signoff.model.views import Proposal
 
 
 def literal(value: Json) -> str:
-    """Text as it is, unless it could be taken for something else: "5", "" or "null" keep their quotes."""
+    """Return text unquoted, unless it looks like JSON: "5", "" and "null" keep their quotes."""
     if isinstance(value, str) and value and value == value.strip():
         try:
             json.loads(value)
@@ -30,7 +30,7 @@ class Row:
     name: str
     value: Json
     money: str | None = None
-    fetched: tuple[str, ...] = ()  # what Signoff found under this name instead
+    fetched: tuple[str, ...] = ()  # the conflicting values that Signoff fetched under this name
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class CardLayout:
         ]
 
     def of_call(self, call: JsonObject, inspection: JsonObject | None = None) -> "CardLayout":
-        """A plan's step or a question's option, as if it were a proposal."""
+        """Lay out a plan's step or a question's option as if it were a proposal."""
         own = {"kind": "action", "action": call["action"], "args": call["args"], "inspection": inspection}
         return replace(self, proposal=self.proposal.model_copy(update={**own, "steps": []}))
 
@@ -86,7 +86,7 @@ class CardLayout:
 
     @property
     def moves(self) -> list[str]:
-        """The built-in answers that no option of the question stands for."""
+        """The built-in answers (retry, skip, cancel) that aren't already among the question's options."""
         return [move for move in MOVES if all(move != each["id"] for each in self.proposal.choices or ())]
 
     def money(self, name: str, minor: Json, within: tuple[JsonObject, ...] = ()) -> str | None:
@@ -95,14 +95,15 @@ class CardLayout:
 
     @property
     def amount(self) -> str:
-        """For a line in a list: the only amount, or how many there are. A sum could count one twice."""
+        """The only amount, or the number of amounts. A sum could count the same money twice."""
         args = self.proposal.args
         amounts = self._money.amounts(args)
         if len(amounts) != 1:
             return f"{len(amounts)} amounts" if amounts else ""
         (only,) = amounts
         if only.shown and any(str(value).startswith(MASK) for value in args.values()):
-            return f"{field_path(*only.at)}: {only.shown}"  # a masked argument may hold other amounts
+            # The field is named because a masked argument may hold other amounts.
+            return f"{field_path(*only.at)}: {only.shown}"
         return only.shown or ""
 
     def rows(self, value: Json) -> list[Row]:
@@ -120,7 +121,7 @@ class CardLayout:
 
     @property
     def evidence(self) -> list[EvidenceItem]:
-        """A claim conflicts if Signoff fetched a field of that name, and never with that value."""
+        """Evidence conflicts if Signoff fetched fields of the same name and none has the same value."""
         fetched: dict[str, dict[bytes, str]] = {}
         for part in self.steps or [self]:
             for row in part.rows([part.inspection.get("facts"), part.inspection.get("records")]):

@@ -1,4 +1,4 @@
-"""The refund story, on real Temporal, a real ledger and the example shop. It checks all that it says."""
+"""Run `signoff demo`: refunds on real Temporal and the example shop, with each result checked."""
 
 import asyncio
 import shutil

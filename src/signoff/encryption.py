@@ -44,7 +44,7 @@ class _Codec(PayloadCodec):
 
     def _decrypt(self, payload: Payload) -> Payload:
         if payload.metadata.get("encoding") != _ENCODING:
-            return payload  # from before encryption was turned on; envelopes are signed either way
+            return payload  # It predates encryption. Accepting it is safe because envelopes are signed.
         key_id = payload.metadata.get("encryption-key-id", b"")
         if key_id not in self._keys:
             # Raising makes the workflow wait for a worker that has the key, so no message is lost.

@@ -1,4 +1,4 @@
-"""A request's body, within a limit. Every door that speaks HTTP reads it here."""
+"""Read a request's body within a size limit, for the API, the inbox and the chat callbacks."""
 
 from starlette.requests import ClientDisconnect, Request
 

@@ -1,4 +1,4 @@
-"""OpenTelemetry's trace context, from the requester to the provider. With no SDK, it is only passed on."""
+"""Pass OpenTelemetry's trace context from the requester to the provider, with or without an SDK."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -8,7 +8,7 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-_W3C = TraceContextTextMapPropagator()  # alone: baggage is no provider's business
+_W3C = TraceContextTextMapPropagator()  # Baggage is not propagated, because providers shouldn't see it.
 _SHAPES = {"traceparent": r"00-[0-9a-f]{32}-[0-9a-f]{16}-[0-9a-f]{2}", "tracestate": r"[ -~]{1,512}"}
 
 
@@ -31,7 +31,7 @@ def headers() -> dict[str, str]:
 
 @contextmanager
 def hook_span(hook: str, parent: Mapping[str, str] | None, proposal_id: str, action: str) -> Iterator[None]:
-    """It records no exception, whose text might hold a sensitive value."""
+    """The span records no exception, because its text might hold a sensitive value."""
     with trace.get_tracer("signoff").start_as_current_span(
         f"signoff.{hook}",
         context=_W3C.extract(parent or {}, Context()),

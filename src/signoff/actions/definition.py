@@ -33,7 +33,7 @@ _GRACE = timedelta(seconds=60)
 
 
 class Outage(Exception):
-    """A hook that only reads gave no usable answer."""
+    """An `inspect` or `lookup` hook gave no usable answer."""
 
 
 class Options(Frozen):
@@ -51,7 +51,7 @@ class Options(Frozen):
 
 @dataclass(frozen=True)
 class Definition:
-    """`inspect` and `lookup` give their answers as JSON or raise `Outage`. `execute` never raises."""
+    """`inspect` and `lookup` return JSON or raise `Outage`. `execute` never raises."""
 
     name: str
     options: Options
@@ -67,7 +67,7 @@ class Definition:
     def __post_init__(self) -> None:
         known = Shape.of(self.args_schema).properties
         for name in self.options.sensitive:
-            if name not in known:  # a misspelt name would mask nothing
+            if name not in known:  # A misspelt name would mask nothing.
                 raise ConfigError(f"{self.name} has no argument {name!r}{suggest(name, known)}", "sensitive")
         for field, currency in self.options.money.items():
             if currency not in known and not re.fullmatch("[A-Z]{3}", currency):
@@ -87,7 +87,7 @@ class Definition:
 
     @property
     def longest_run(self) -> timedelta:
-        """After this long, a claim with no outcome is `unknown`, even if no worker is left to say so."""
+        """A claim with no outcome becomes `unknown` after this long, even if its worker has died."""
         retries = self.options.retry_for if self.options.idempotent else timedelta(0)
         return retries + 2 * self.timeout + _GRACE
 

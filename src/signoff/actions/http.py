@@ -1,4 +1,4 @@
-"""Hooks over HTTP, signed as Standard Webhooks say."""
+"""Call an action's hooks over HTTP, signed by the Standard Webhooks scheme."""
 
 import asyncio
 import json
@@ -24,7 +24,7 @@ _LONGEST_REPLY_BYTES = 4 * MAX_BYTES
 
 
 class _NoCookies(CookieJar):
-    """The clients are shared, so one provider's session must not go along with another action's call."""
+    """Actions share the HTTP clients, so a provider's cookie must not reach another action's call."""
 
     def set_cookie(self, cookie: Cookie) -> None:
         pass
@@ -41,7 +41,7 @@ class Connections:
         return self.client(keep_alive=True)
 
     def client(self, *, keep_alive: bool, ssl_context: ssl.SSLContext | None = None) -> httpx.AsyncClient:
-        """Effects keep none alive: one that has just been closed would turn "never sent" into "unclear"."""
+        """Effects don't use keep-alive: on a connection that has just closed, the outcome is unclear."""
         if (keep_alive, ssl_context) not in self._clients:
             self._clients[keep_alive, ssl_context] = httpx.AsyncClient(
                 limits=httpx.Limits(
@@ -66,7 +66,7 @@ async def read_reply(
     content: bytes | None,
     within: timedelta,
 ) -> tuple[httpx.Response, Json]:
-    # Connecting gives up first, so that a provider that can't be reached is told from a silent one.
+    # The connect timeout is shorter, so that an unreachable provider differs from a slow one.
     timeout = httpx.Timeout(None, connect=min(within.total_seconds() / 3, 5))
     body, headers = bytearray(), httpx.Headers(headers)
     headers.update(tracing.headers())
@@ -105,7 +105,8 @@ class HttpHooks:
         )
 
     async def _read(self, hook: str, url: str, call: Call) -> tuple[int, Json]:
-        message_id = f"{call.proposal_id}_{hook}_{secrets.token_hex(8)}"  # never to be answered from a cache
+        # The id is random so that the receiver can't answer from a cache.
+        message_id = f"{call.proposal_id}_{hook}_{secrets.token_hex(8)}"
         try:
             return await self._post(self.connections.for_reads, url, call, message_id)
         except httpx.HTTPError as error:

@@ -84,7 +84,8 @@ class Action:
             except (asyncio.CancelledError, SystemExit) as error:
                 if (task := asyncio.current_task()) and task.cancelling():
                     raise
-                raise RuntimeError(repr(error)) from error  # the hook's own trouble, not a request to stop
+                # The hook itself raised this. Nobody asked the task to stop.
+                raise RuntimeError(repr(error)) from error
 
         self._hooks[hook] = run
         return function
@@ -140,7 +141,7 @@ def action(function: Hook | None = None, /, *, name: str | None = None, **option
 
 
 async def _on_a_thread(function: Callable[[], Any]) -> Any:
-    """On a thread of its own, so that hooks that hang starve nothing and can't hold up shutdown."""
+    """Each call gets a daemon thread, so that a hook that hangs can't fill a pool or delay shutdown."""
     future: Future[Any] = Future()
     future.set_running_or_notify_cancel()
 
@@ -148,7 +149,8 @@ async def _on_a_thread(function: Callable[[], Any]) -> Any:
         try:
             future.set_result(function())
         except BaseException as error:
-            passes = isinstance(error, Exception) and not isinstance(error, StopIteration)  # through a future
+            # An asyncio future can't carry StopIteration or a BaseException.
+            passes = isinstance(error, Exception) and not isinstance(error, StopIteration)
             future.set_exception(error if passes else RuntimeError(repr(error)))
 
     threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()

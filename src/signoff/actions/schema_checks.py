@@ -1,4 +1,4 @@
-"""Find what a JSON Schema says but would not check."""
+"""Find mistakes in a JSON Schema that would silently weaken its checks."""
 
 from collections.abc import Iterator
 from difflib import get_close_matches
@@ -40,7 +40,7 @@ def checker_for(schema: JsonObject) -> Checker:
 
 
 def misspelt_formats(schema: JsonObject) -> Iterator[tuple[Location, str]]:
-    """A name that only adds to a checked format, such as `uuid4`, is taken to be deliberate."""
+    """A name that extends a known format, such as `uuid4`, is assumed to be deliberate."""
     for at, part in parts(schema):
         name = str(part.get("format", ""))
         for near in get_close_matches(name.lower(), _FORMATS, n=1, cutoff=0.8):
@@ -49,7 +49,7 @@ def misspelt_formats(schema: JsonObject) -> Iterator[tuple[Location, str]]:
 
 
 def _check_keywords(schema: JsonObject, at: Location, part: JsonObject) -> None:
-    """JSON Schema ignores a misspelt keyword, which here would drop a guard without a word."""
+    """JSON Schema ignores a misspelt keyword, which would silently drop a check."""
     known = KEYWORDS[draft_of(schema)] | _ANNOTATIONS
     for word in part:
         if word not in known and not word.startswith("x-"):
@@ -62,7 +62,7 @@ def _check_keywords(schema: JsonObject, at: Location, part: JsonObject) -> None:
 
 
 def _refuse_loops(schema: JsonObject) -> None:
-    """The validator passes every value where a $ref comes back to itself without entering the value."""
+    """The validator accepts every value if a $ref loops without descending into the value."""
     places, graph = dict[int, Location](), TopologicalSorter[int]()
     for at, part in parts(schema):
         places[id(part)] = at

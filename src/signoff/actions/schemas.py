@@ -41,7 +41,7 @@ def _by_schema(text: str, root: str) -> Normaliser:
 
 
 def load(model: type[BaseModel], value: JsonObject) -> BaseModel:
-    """Strictly, as from JSON: "5000" is no integer, and a misspelt field is not dropped in silence."""
+    """Validate strictly: "5000" is not an integer, and an unknown field is an error."""
     keeps_extras = model.model_config.get("extra") == "allow"
     return model.model_validate_json(canonical(value), strict=True, extra=None if keeps_extras else "forbid")
 
@@ -59,9 +59,9 @@ def by_model(model: type[BaseModel], root: str) -> Normaliser:
             raise field_errors(error, root) from None
         except SignoffError:
             raise
-        except Exception as error:  # a user's validator, failing in any way
+        except Exception as error:  # A user's validator may raise anything.
             raise invalid({root: coerce_json(f"{model.__name__} failed on them: {error!r}")}) from None
-        # Hooks get the model loaded from the stored form, which must therefore be the form that was shown.
+        # Hooks get the model loaded from storage, so it must equal the one that approvers saw.
         if changed := [name for name, value in first if getattr(second, name) != value]:
             raise invalid(
                 {field_path(root, name): "changes when it is stored and read again" for name in changed}
@@ -72,7 +72,7 @@ def by_model(model: type[BaseModel], root: str) -> Normaliser:
 
 
 def _format_problems(value: object, *at: str | int) -> Iterator[tuple[str, str]]:
-    """The path and the problem of each text field at fault, in a model and in the models inside it."""
+    """Check the formats and patterns in each field's `json_schema_extra`, which pydantic ignores."""
     if isinstance(value, BaseModel):
         for name, field in type(value).model_fields.items():
             held, extra = getattr(value, name), field.json_schema_extra

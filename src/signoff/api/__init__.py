@@ -12,7 +12,7 @@ from signoff.service.door import Door
 
 
 def create_health_app(service: Service, metrics: Callable[[], bytes]) -> FastAPI:
-    """All that a worker serves."""
+    """Build the app that a worker serves: health checks and metrics only."""
     app = FastAPI(
         title="Signoff",
         version=version("signoff"),
@@ -22,7 +22,7 @@ def create_health_app(service: Service, metrics: Callable[[], bytes]) -> FastAPI
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service, app.state.metrics = service, metrics
-    app.state.closing = False  # set at shutdown, so that long polls answer instead of being cut off
+    app.state.closing = False  # Shutdown sets this, so that long polls answer instead of being cut off.
     problems.install(app)
     app.include_router(health.router)
     return app
@@ -31,7 +31,7 @@ def create_health_app(service: Service, metrics: Callable[[], bytes]) -> FastAPI
 def create_app(
     service: Service, door: Door, metrics: Callable[[], bytes], other_tokens: Callable[[str], str | None]
 ) -> FastAPI:
-    """`other_tokens` names the owner of a token that the ledger doesn't keep."""
+    """`other_tokens` returns the owner of a token that isn't in the ledger, such as a dev token."""
     app = create_health_app(service, metrics)
     app.state.context = ApiContext(door, other_tokens)
     for routes in (proposals, built_in, feed, pauses, absences, feedback, policy, money):

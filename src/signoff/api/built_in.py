@@ -39,7 +39,7 @@ async def _propose(
         return await commands.propose(
             door, caller, key, {"action": action, "args": args, **rest, **more}, trace
         )
-    except SignoffError as error:  # here the arguments stand at the top of the body
+    except SignoffError as error:  # These routes take the arguments at the top of the body, not under `args`.
         if error.errors:
             raise invalid({name.removeprefix("args."): why for name, why in error.errors.items()}) from None
         detail = error.detail.removeprefix("args.")
@@ -74,7 +74,7 @@ async def get_question(
     door: ApiDoor, caller: Caller, proposal_id: str, request: Request, wait: Wait = 0
 ) -> views.Question:
     """With `wait`, answer as soon as it no longer waits for people."""
-    if wait:  # what is no question is refused at once
+    if wait:  # Refuse a proposal that isn't a question before waiting for it.
         _question(await proposals.get_proposal(door, caller, proposal_id, request))
     return _question(await proposals.get_proposal(door, caller, proposal_id, request, wait, "approved"))
 

@@ -36,7 +36,8 @@ async def readyz(
     except LedgerDown:
         parts["ledger"] = "unreachable"
     try:
-        await asyncio.wait_for(service.workflows.ping(), 0.8 if only else None)  # a probe waits 1 s
+        # A Kubernetes probe waits only 1 s.
+        await asyncio.wait_for(service.workflows.ping(), 0.8 if only else None)
     except (SignoffError, TimeoutError):
         parts["temporal"] = "unreachable"
     if context := getattr(request.app.state, "context", None):  # a worker has no key

@@ -1,4 +1,4 @@
-"""Every error as an RFC 9457 document with a stable `code`."""
+"""Turn every error into an RFC 9457 document with a stable `code`."""
 
 import math
 from collections import defaultdict

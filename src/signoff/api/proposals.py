@@ -19,7 +19,7 @@ router = APIRouter(prefix="/v1/proposals", tags=["proposals"])
 
 MAX_WAIT_SECONDS = 3600
 MAX_PAGE = 500
-_SLICE_SECONDS = 5  # of a wait, between looks at whether its caller is still there
+_SLICE_SECONDS = 5  # A long poll checks this often whether its caller is still connected.
 KEY_HELP = "Names this request for ever; up to 255 characters."
 
 PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE)]

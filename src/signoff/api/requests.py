@@ -65,7 +65,7 @@ async def _body(request: Request, _: Caller) -> Json:
     return exact(parse(data)) if data else {}
 
 
-# Read here and not by FastAPI, whose parser has no size limit, takes NaN and keeps the last of repeated keys.
+# We parse the body, because FastAPI has no size limit, accepts NaN and allows repeated keys.
 JsonBody = Annotated[Json, Depends(_body)]
 
 
@@ -74,7 +74,7 @@ def request_body(body: type[Body], *, required: bool = True) -> dict[str, Any]:
     schema = body.model_json_schema()
     parts = schema.pop("$defs", {})
 
-    def inline(value: Json) -> Json:  # within the whole document, its own references would lead nowhere
+    def inline(value: Json) -> Json:  # A local $ref would not resolve inside the OpenAPI document.
         if isinstance(value, dict) and "$ref" in value:
             return inline(parts[value["$ref"].rpartition("/")[2]])
         if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""Channels tell people and systems about events. The chat channels are doors too.
+"""Channels send notifications to people and systems. The chat channels also take decisions.
 
 A channel is a module or a folder here that has a function `from_config`. Its name is the channel's.
 """
@@ -11,7 +11,7 @@ from signoff.service.channel import Channel
 
 
 def channels_in(live: LiveConfig) -> dict[str, Channel]:
-    """Those that the config sets up."""
+    """Return the channels that the config sets up, by name."""
     found: dict[str, Channel] = {}
     for _, name, _ in pkgutil.iter_modules(__path__):
         from_config = getattr(importlib.import_module(f"{__name__}.{name}"), "from_config", None)

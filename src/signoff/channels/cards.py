@@ -1,4 +1,4 @@
-"""A proposal as the lines of a chat card. Each line is plain text, and nobody's words can start a new one."""
+"""Render a proposal as a chat card. Lines are plain text, and a requester can't inject a line break."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from signoff.model.views import Proposal
 from signoff.service.channel import Notification, summary
 
 _MAX_CHARS = 5_000
-_MAX_BYTES = 12_000  # within both services' limits, even once escaped
+_MAX_BYTES = 12_000  # This fits Slack's and Feishu's limits, even after escaping.
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class ChatCard:
     form: DecisionForm | None
 
     def as_link(self, why: str, *, with_state: bool) -> "ChatCard":
-        """What isn't shown whole can't be approved."""
+        """Reduce the card to a link. It has no buttons, since nobody may approve what they can't see."""
         where = "it can be decided only in the inbox" if self.form else "see the inbox for the rest"
         state = f"{self.state if with_state else self.title + '.'} {why}, so {where}."
         return replace(self, state=state, sections=[], form=None)
@@ -77,7 +77,7 @@ def _sections(layout: CardLayout) -> Iterator[tuple[str, Iterable[str]]]:
     if proposal.kind == "question":
         yield "Question", _asked(layout)
     elif proposal.kind == "plan":
-        # In one section, because Slack takes only 50 blocks.
+        # All steps share one section, because Slack allows only 50 blocks.
         yield (
             "Steps, in order",
             (line for pair in enumerate(layout.steps, 1) for line in _step(layout, *pair)),
@@ -134,7 +134,7 @@ def _decision_form(layout: CardLayout) -> DecisionForm:
 
 
 def _on_a_button(label: str) -> str:
-    """The card has it whole, under the same number."""
+    """Shorten a label. The card shows it in full under the same number."""
     plain = "".join(" " if char in "&<>" else char for char in visible(label))
     return plain if len(plain) <= 30 else plain[:30] + "…"
 

@@ -1,4 +1,4 @@
-"""A click on a card, once its service's signature has been checked. The door's name is the channel's."""
+"""Turn a verified click on a chat card into a decision."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
@@ -30,7 +30,7 @@ class Click:
     digest: Json
     decision: Json
     comment: str
-    id: str | None  # the service's own, which stays the same if it delivers the click again
+    id: str | None  # the chat service's id, which stays the same if it delivers the click again
 
 
 @dataclass(frozen=True)
@@ -45,14 +45,14 @@ class Clicks:
             await asyncio.wait(self._running, timeout=5)
 
     def in_background(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
-        """The services want an answer within 3 s, so a decision goes on after it."""
+        """Chat services need an answer within 3 s, so the decision continues after the answer."""
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return task
 
     async def decide(self, click: Click) -> str | None:
-        """What the person must be told, unless their decision was counted."""
+        """Return a message for the person, or None if their decision was counted."""
         structlog.contextvars.bind_contextvars(proposal_id=click.proposal_id)
         try:
             name = await self._person(click)

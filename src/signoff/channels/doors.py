@@ -1,4 +1,4 @@
-"""The chat doors: clicks on Slack's and Feishu's cards."""
+"""Start the receivers of clicks on Slack's and Feishu's cards."""
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -20,7 +20,7 @@ async def chat_doors(app: FastAPI, service: Service, key: SigningKey) -> AsyncIt
             clicks = await stack.enter_async_context(Clicks(Door(service, key, "feishu")).open())
             app.include_router(feishu.router(settings.feishu, clicks), include_in_schema=False)
         if settings.slack:
-            from signoff.channels.slack.door import SlackDoor  # its library is an extra
+            from signoff.channels.slack.door import SlackDoor  # slack_sdk is optional.
 
             clicks = await stack.enter_async_context(Clicks(Door(service, key, "slack")).open())
             door = SlackDoor(settings.slack, clicks)

@@ -71,7 +71,7 @@ class Mail:
             raise Undelivered(f"{type(error).__name__}: {error}") from None
 
     def _message(self, address: str, notification: Notification) -> EmailMessage:
-        """Nothing that the requester wrote is in it: a mail reader would turn their words into links."""
+        """The mail has no text from the requester, because a mail reader would turn it into links."""
         event, proposal = notification.event, notification.proposal
         subject, lines = _subject_and_lines(notification)
         link = f"{self.public_url}/" + ("" if event.type == "summary" else f"proposals/{proposal.id}")
@@ -79,7 +79,7 @@ class Mail:
         message["From"], message["To"] = self.settings.sender, address
         message["Subject"] = visible(subject)
         message["Date"] = format_datetime(event.at)
-        # The same on every try, so that a reader shows a repeat once.
+        # The id is the same on every try, so that a mail reader shows duplicates once.
         message["Message-ID"] = f"<{fingerprint([proposal.id, event.id, address])[-32:]}@signoff.invalid>"
         message["Auto-Submitted"] = "auto-generated"
         message.set_content("\n".join([*lines, "", link, ""]))

@@ -1,4 +1,4 @@
-"""Outbound webhooks: CloudEvents bodies, signed as Standard Webhooks say."""
+"""Send events as CloudEvents webhooks, signed by the Standard Webhooks scheme."""
 
 import asyncio
 from collections.abc import Mapping
@@ -26,7 +26,7 @@ class Webhooks:
     connections: Connections
 
     def reaches(self, person: Person) -> bool:
-        return False  # its receivers are systems
+        return False  # Webhooks go to systems, not to people.
 
     async def send(self, to: str, notification: Notification) -> None:
         if (endpoint := self.endpoints.get(to)) is None:
@@ -48,7 +48,7 @@ class Webhooks:
             raise Undelivered(f"it answered {response.status_code}", permanent=gone, retry_after=wait)
 
     def _body(self, notification: Notification) -> bytes:
-        """Of the event alone, so that every try has the same bytes."""
+        """The body depends only on the event, so that every try sends the same bytes."""
         event = notification.event.model_dump(mode="json")
         return canonical(
             {
@@ -65,7 +65,7 @@ class Webhooks:
 
 
 def retry_after(header: str, now: datetime) -> timedelta | None:
-    """Seconds, or an HTTP date."""
+    """Parse a Retry-After header, which holds seconds or an HTTP date."""
     try:
         return timedelta(seconds=int(header)) if header.isdecimal() else parsedate_to_datetime(header) - now
     except (ValueError, TypeError, OverflowError):

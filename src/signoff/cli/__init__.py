@@ -82,5 +82,6 @@ class _Root(click.Group):
 @click.version_option(package_name="signoff", prog_name="signoff")
 def main() -> None:
     """A durable human-approval gate. Start with `signoff demo`."""
-    gc.set_threshold(50_000, 10, 10)  # by default, a tenth of start-up goes into collecting what stays
-    atexit.register(gc.freeze)  # and as much again into doing so at the end
+    # With the default threshold, garbage collection takes a tenth of start-up time.
+    gc.set_threshold(50_000, 10, 10)
+    atexit.register(gc.freeze)  # The collection at exit would take as long again.

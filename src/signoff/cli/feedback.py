@@ -1,4 +1,4 @@
-"""Commands that look back: reviews, precedents and learned thresholds."""
+"""`signoff review`, `signoff precedents` and `signoff thresholds`."""
 
 from __future__ import annotations
 

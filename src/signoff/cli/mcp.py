@@ -92,7 +92,8 @@ def mcp(**given: Any) -> None:
         import signoff.integrations.mcp  # noqa: F401
     except ImportError as error:
         raise SetupError(str(error)) from None
-    logging.basicConfig(format="signoff mcp: %(message)s")  # on stderr, as stdout may be the client's
+    # Logs go to stderr, because stdout may carry the MCP protocol.
+    logging.basicConfig(format="signoff mcp: %(message)s")
     asyncio.run(_run(**given))
 
 
@@ -134,7 +135,7 @@ def _target(command: Sequence[str], address: str | None, headers: Sequence[str])
 
     if bool(command) == (address is not None):
         raise click.UsageError("Name one MCP server: a command after `--`, or --upstream URL.")
-    # With the token, a server could claim and report its own calls.
+    # The MCP server must not get our token, or it could claim and report its own calls.
     ours = [secret for name in ("SIGNOFF_TOKEN", _SECRET) if (secret := os.environ.get(name, "").strip())]
     shared = {
         name: value

@@ -1,4 +1,4 @@
-"""Money at the terminal: a bare integer is in minor units, and "300.00 RUB" is read as a card shows it."""
+"""Read and print amounts at the terminal: 30000 is minor units, and "300.00 RUB" is major units."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -30,7 +30,7 @@ def money_of(gate: Gate) -> dict[str, Money]:
 def in_minor_units(
     money: Mapping[str, Money], action: str, typed: JsonObject, old: JsonObject
 ) -> Iterator[JsonObject]:
-    """Give the arguments to send. If the gate then refuses an amount, say how to write it."""
+    """Yield the arguments to send. If the gate then refuses an amount, explain how to write it."""
     advice: dict[str, str] = {}
 
     def stored(action: str, args: JsonObject, old: JsonObject, *root: str | int) -> JsonObject:
@@ -50,7 +50,7 @@ def in_minor_units(
 
 
 def print_amounts(proposal: Proposal, money: Mapping[str, Money]) -> None:
-    """Say how the amounts were read, on standard error, so that scripts get the same output."""
+    """Print how the amounts were read. This goes to stderr, so that it doesn't disturb scripts."""
     layout = CardLayout(proposal, money)
     for number, own in enumerate(layout.steps or [layout], 1):
         step = f"Step {number}: " if proposal.steps else ""

@@ -66,5 +66,6 @@ def with_gate(command: Callable[..., None]) -> Callable[..., None]:
     decorated: Callable[..., None] = run
     for option in reversed(shared):
         decorated = option(decorated)
-    vars(run)["__click_params__"] += own  # click lists them last first; the command's own should lead
+    # click reverses this list, and the command's own options should come first.
+    vars(run)["__click_params__"] += own
     return decorated

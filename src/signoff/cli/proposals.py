@@ -1,4 +1,4 @@
-"""Commands that use a running gate."""
+"""Commands that make, read and decide proposals."""
 
 from __future__ import annotations
 
@@ -45,7 +45,7 @@ def arguments(
     text: str | bytes = "{}" if whole is None else whole
     if whole and whole.startswith("@"):
         text = sys.stdin.buffer.read() if whole == "@-" else Path(whole[1:]).read_bytes()
-    # Programs write --args, and many of them spell the integer 48700 as 48700.0.
+    # Programs often generate --args, and many write the integer 48700 as 48700.0.
     args = parse(text, lambda number: float(number) if number.endswith(".0") else parse_float(number))
     if not isinstance(args, dict):
         raise click.BadParameter("must be a JSON object", param_hint="--args")
@@ -77,7 +77,7 @@ def _was_meant_as_text(value: object, problem: str | None) -> bool:
 def _shown_digest(
     gate: Gate, proposal_id: str, verb: str, digest: str | None, yes: bool, as_json: bool
 ) -> str | None:
-    """The digest to bind to: the one that was given, or that of the very card on the screen."""
+    """Show the card, and return the digest to decide on: the given one, or else the card's."""
     from signoff.cli import render
     from signoff.cli.money import money_of
 
@@ -86,7 +86,7 @@ def _shown_digest(
     except SignoffError as error:
         if digest is None or error.code != "not_found":
             raise
-        return digest  # the gate will say why not, and audit the attempt
+        return digest  # The gate will explain the refusal and audit the attempt.
     render.console(stderr=as_json).print(render.card(proposal, money_of(gate)), "")
     if proposal.digest is None and not proposal.final:
         raise SignoffError(

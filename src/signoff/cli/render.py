@@ -1,4 +1,4 @@
-"""Tables and cards for people. Nothing is cut off, and nobody's text is read as markup."""
+"""Render tables and cards for the terminal, without reading any text as markup."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -141,7 +141,8 @@ def card(proposal: Proposal, money: Mapping[str, Money]) -> RenderableType:
         grid.add_row("", Text(title, "bold underline"))
         for label, value in rows:
             grid.add_row(label, Text(visible(value)))
-    digest = Text.assemble(("Digest  ", "dim"), proposal.digest or "none yet")  # whole, in 80 columns
+    # The digest is outside the grid, so that it fits on one line of 80 columns.
+    digest = Text.assemble(("Digest  ", "dim"), proposal.digest or "none yet")
     return Group(_Trimmed(grid), "", digest)
 
 

@@ -35,7 +35,8 @@ class _Client:
     _blocks: bool
 
     def __init__(self, url: str | None = None, *, token: str | None = None, timeout: float = 15) -> None:
-        from signoff.client.transport import Transport  # httpx is half of what an import would cost
+        # The import is late because httpx would double the time of `import signoff`.
+        from signoff.client.transport import Transport
 
         self._transport = Transport(url, token, timeout, blocking=self._blocks)
 

@@ -25,11 +25,11 @@ def away(
 
 
 def absences() -> Script[list[views.Absence]]:
-    """Those in force, and those to come."""
+    """List current and future absences."""
     return (yield from query(views.AbsenceList, "v1/absences")).items
 
 
 def end_absence(absence_id: str) -> Script[list[views.Absence]]:
-    """End or cancel it. Returns those that remain."""
+    """End or cancel an absence. Returns those that remain."""
     path = f"v1/absences/{quote(absence_id.strip('.') or '-', safe='', errors='replace')}"
     return (yield from query(views.AbsenceList, path, "DELETE")).items

@@ -1,4 +1,4 @@
-"""A function's call as an action's arguments, and a permit's arguments as a call again."""
+"""Convert a guarded function's arguments to an action's, and approved arguments back again."""
 
 import inspect
 import logging
@@ -46,7 +46,7 @@ class Binding:
         plain = {name: _plain(name, value) for name, value in values.items()}
         self.args: JsonObject = plain[self._model] if self._model else plain
         self._sent = plain
-        self._values = deepcopy(values)  # the caller may change its own while people decide
+        self._values = deepcopy(values)  # The caller may change its objects while people decide.
 
     def call(self, approved: JsonObject, defaults: Collection[str], key: str) -> Any:
         """`defaults` names arguments that only the action's schema added; the function needn't take them."""
@@ -78,7 +78,8 @@ class Binding:
                     raise TypeError(f"it has no parameter {name!r}")
             elif name in approved:
                 values[name] = self._value(name, approved[name])
-            elif name in parameters:  # a person took it out; a default that isn't empty was shown to nobody
+            elif name in parameters:
+                # An editor removed it. Only a default of None is safe, as nobody saw another.
                 if parameters[name].default is not None:
                     raise TypeError(f"it needs {name!r}")
                 values[name] = None
@@ -125,7 +126,7 @@ def _is_shown_whole(value: object) -> bool:
 
 
 def _as_dicts(value: Any) -> Any:
-    """Models and dataclasses as dicts, with everything that they hold."""
+    """Convert models and dataclasses to dicts, including fields that their JSON would omit."""
     if isinstance(value, BaseModel):
         aliases = {name: field.serialization_alias for name, field in type(value).model_fields.items()}
         return {aliases.get(name) or name: _as_dicts(item) for name, item in value}

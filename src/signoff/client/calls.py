@@ -1,4 +1,4 @@
-"""The scripts that make, read and decide proposals."""
+"""The client calls that make, read and decide proposals."""
 
 from __future__ import annotations
 
@@ -91,7 +91,7 @@ def ask(
 
 
 def question(question_id: str, *, timeout: float | timedelta | None = 0) -> Script[views.Question]:
-    """The question as it stands, having waited up to `timeout` seconds for its end; None waits until then."""
+    """Get a question, waiting up to `timeout` seconds for it to end. None waits without limit."""
     found = yield from _wait(question_id, timeout, "approved", follow=False)
     if found.choices is None:
         raise SignoffError("wrong_kind", f"{question_id} is not a question.")
@@ -120,7 +120,7 @@ def find(key: str) -> Script[views.Proposal | None]:
 
 
 def get(proposal_id: str) -> Script[views.Proposal]:
-    """The proposal as it stands."""
+    """Get the proposal's current state."""
     return query(views.Proposal, path_of(proposal_id))
 
 
@@ -215,7 +215,7 @@ def revise(
 
 
 def withdraw(proposal_id: str, *, comment: str | None = None) -> Script[views.Acknowledged]:
-    """Take it back. Once `counted`, there will never be an effect."""
+    """Withdraw the proposal. Once that is `counted`, there will never be an effect."""
     return send_to(proposal_id, "/withdrawal", {"comment": comment})
 
 

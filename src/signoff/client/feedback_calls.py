@@ -27,7 +27,7 @@ def thresholds(*, action: str | None = None, requester: str | None = None) -> Sc
 def reset_thresholds(
     *, action: str | None = None, requester: str | None = None
 ) -> Script[list[views.Thresholds]]:
-    """As an operator, put them back as configured."""
+    """As an operator, reset learned thresholds to their configured values."""
     left = yield from query(
         views.ThresholdList, "v1/thresholds", "DELETE", action=action, requester=requester
     )

@@ -1,4 +1,4 @@
-"""What a model is told. Each answer starts with a word of its own, and only DONE means an effect."""
+"""Describe a call's result to a language model. Only a message that starts with DONE means an effect."""
 
 import json
 
@@ -51,14 +51,15 @@ def _status_message(proposal: Proposal, result: Json) -> str:
         return f"{status.upper()}: {why}"
     if proposal.kind == "question":
         return f"PENDING: {why} Don't act as if it were answered."
-    # Once people have said yes, the explanation says so, and a model might take that for the outcome.
+    # After approval the explanation says "approved", which a model might mistake for the outcome.
     if status in ("approved", "executing") and not _is_on_hold(proposal):
         why = "It has no outcome yet."
     return f"PENDING: {why} Don't act as if it were done, and don't send it again."
 
 
 def _is_on_hold(proposal: Proposal) -> bool:
-    if "held_for" not in proposal.model_fields_set:  # the first release's server says so only in words
+    if "held_for" not in proposal.model_fields_set:
+        # A server of the first release reports a hold only in the explanation.
         return "On hold" in proposal.explanation
     return proposal.held_for not in (None, "provider_down")
 

@@ -1,4 +1,4 @@
-"""Take a proposal to its outcome, and if its requester runs it: claim, run once and report."""
+"""Wait for a proposal's outcome. If the requester runs the action, claim it, run it and report."""
 
 import logging
 from dataclasses import dataclass
@@ -13,14 +13,14 @@ from signoff.model.views import Permit, Proposal
 
 log = logging.getLogger("signoff")
 
-_MACHINE_SECONDS = 10  # for what needs no person: policy, a busy resource, an effect that is under way
+_MACHINE_SECONDS = 10  # This bounds waits that need no person: policy, a busy resource, a running effect.
 _REPORT_SECONDS = 60
-_LONGEST_PAUSE_SECONDS = 15  # a refused claim is audited, so a held one is not repeated often
+_LONGEST_PAUSE_SECONDS = 15  # Each refused claim is audited, so a held proposal is retried slowly.
 _STATUS_CHANGED = ("already_claimed", "not_approved", "expired", "stale")
 
 
 class Unclear(Exception):
-    """From a body whose tool has returned an error that doesn't say whether anything was done."""
+    """The tool returned an error that doesn't say whether it had an effect."""
 
     def __init__(self, result: Json) -> None:
         super().__init__(result)
@@ -31,8 +31,8 @@ class Unclear(Exception):
 class CallResult:
     first: Proposal
     last: Proposal  # its last revision
-    ran: Ran | None = None  # if this very call ran the body
-    recorded: bool = True  # false if Signoff has not counted the report of that
+    ran: Ran | None = None  # set if this call ran the function
+    recorded: bool = True  # false if Signoff has not counted the report of that run
 
 
 def run_to_outcome(first: Proposal, seconds: float | None) -> Script[CallResult]:
@@ -100,7 +100,8 @@ def _run(first: Proposal, last: Proposal, permit: Permit) -> Script[CallResult]:
                 else (yield from calls.wait(acknowledged.id, timeout=_MACHINE_SECONDS))
             )
             return CallResult(first, last, ran, recorded=last.status != "executing")
-        except SignoffError as error:  # whatever it is, the caller must learn that the body has run
+        except SignoffError as error:
+            # No error is raised, because the caller must learn that the function has run.
             if error.code != "unavailable" or monotonic() >= deadline:
                 log.warning("%s has run, but its report was not taken: %s", permit.proposal_id, error)
                 return CallResult(first, last, ran, recorded=False)

@@ -1,4 +1,4 @@
-"""A script is a call with no I/O of its own: it yields requests and pauses, and gets responses."""
+"""Scripts: client calls written as generators without I/O, so that Gate and AsyncGate share them."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ class HttpRequest:
 
 @dataclass(frozen=True)
 class Run:
-    """Call the user's function with this permit, and give back its value or its exception in a `Ran`."""
+    """A step that asks the transport to call the user's function, and to answer with a `Ran`."""
 
     permit: views.Permit
 
@@ -53,7 +53,7 @@ Evidence: TypeAlias = Sequence[str | Mapping[str, Any]]
 
 
 def _send(request: HttpRequest) -> Script[httpx.Response]:
-    """Every request is safe to repeat, so one that found Signoff unavailable is, a few times."""
+    """Retry a few times while Signoff is unavailable. Every request is safe to repeat."""
     request = replace(request, headers=request.headers | {views.REQUEST_ID: secrets.token_hex(16)})
     for pause in (*_RETRY_PAUSES_SECONDS, None):
         answer = yield request

@@ -1,4 +1,4 @@
-"""Run a script of `calls` over HTTP, blocking or not. Either client can do both."""
+"""Run a script over HTTP, either blocking or with asyncio."""
 
 import asyncio
 import inspect
@@ -23,12 +23,12 @@ T = TypeVar("T")
 GuardedFunction = Callable[[Permit], Any]
 
 DEFAULT_URL = "http://127.0.0.1:8400"
-_GRACE_SECONDS = 10  # how long a cancellation waits for what must not be lost
+_GRACE_SECONDS = 10  # A cancellation waits this long for a running tool or a report.
 
 
 @cache
 def _ssl_context() -> ssl.SSLContext:
-    """Loading it takes longer than a request."""
+    """The context is cached because loading it takes longer than a request."""
     return httpx.create_ssl_context()
 
 
@@ -48,7 +48,7 @@ def _options(url: str | None, token: str | None) -> dict[str, Any]:
     return {
         "base_url": base,
         "headers": {"Authorization": f"Bearer {token}"},
-        "mounts": {"all://127.0.0.1": None, "all://localhost": None},  # never through a proxy
+        "mounts": {"all://127.0.0.1": None, "all://localhost": None},  # Loopback never goes through a proxy.
         "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
         "verify": _ssl_context(),
     }
@@ -59,7 +59,7 @@ def no_function(permit: Permit) -> NoReturn:
 
 
 class Transport:
-    """It keeps connections in the manner of its owner. In the other manner, each script has its own."""
+    """Keeps one HTTP client, blocking or async. A script run the other way gets a temporary client."""
 
     def __init__(self, url: str | None, token: str | None, timeout: float, *, blocking: bool) -> None:
         self._options, self._timeout = _options(url, token), timeout
@@ -85,7 +85,7 @@ class Transport:
                 answer = self._perform(http, step, body)
 
     async def arun(self, script: Script[T], body: GuardedFunction = no_function) -> T:
-        """`body` may return an awaitable, and is called in this task. Its report outlasts a cancellation."""
+        """`body` runs in this task and may be async. Its report is sent even if the task is cancelled."""
         async with AsyncExitStack() as stack:
             http = self._awaiting or await stack.enter_async_context(httpx.AsyncClient(**self._options))
             return await self._continue(http, script, None, body)
@@ -120,13 +120,14 @@ class Transport:
         try:
             return await defer_cancellation(self._continue(http, script, ran, body))
         finally:
-            await asyncio.sleep(0)  # a cancellation that was put off strikes here
+            await asyncio.sleep(0)  # A deferred cancellation is raised here.
 
     def _perform(self, http: httpx.Client, step: HttpRequest | Run | float, body: GuardedFunction) -> Any:
         if isinstance(step, Run):
             try:
                 value = body(step.permit)
-                if inspect.iscoroutine(value):  # it has not started, and would pass for a result
+                if inspect.iscoroutine(value):
+                    # The coroutine has not run, and must not be reported as a result.
                     value.close()
                     raise TypeError("the function returned a coroutine; make it `async def`")
             except Exception as error:
@@ -167,7 +168,7 @@ class Transport:
 
 
 async def defer_cancellation(work: Coroutine[Any, Any, T]) -> T:
-    """Put a cancellation off until `work` has ended, for a while. It then strikes at the next `await`."""
+    """Let `work` finish, within a grace period, if cancelled. The next `await` raises the cancellation."""
     task, caller = asyncio.create_task(work), asyncio.current_task()
     deadline: float | None = None
     deferred: list[asyncio.CancelledError] = []
@@ -180,7 +181,7 @@ async def defer_cancellation(work: Coroutine[Any, Any, T]) -> T:
     if deferred and (task.cancel() or task.cancelled()):
         raise deferred[0]
     if deferred and caller:
-        caller.uncancel()  # it is the same request, and `asyncio.timeout` counts them
+        caller.uncancel()  # `asyncio.timeout` counts cancellations, so this one must not count twice.
         caller.cancel(*deferred[0].args[:1])
     return task.result()
 

@@ -65,7 +65,7 @@ def load_actions(
 
 
 def _listed(path: Path) -> tuple[Document, Mapping[str, ActionSettings]]:
-    """Such a file may be made from a third party's schemas, so ${NAME} in it stays text."""
+    """Read a file of actions. It may come from a third party's schemas, so ${NAME} is not expanded."""
     try:
         data = read_file(path)
     except SetupError as error:
@@ -87,7 +87,7 @@ def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]
         loaded = importlib.import_module(module)
         members = vars(loaded).values()
         actions = [(member, member._definition()) for member in members if isinstance(member, Action)]
-    except Exception as error:  # the user's own code, failing in any way
+    except Exception as error:  # Importing the user's module may raise anything.
         theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" ({theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
         raise ConfigError(f"can't load {module!r}: {type(error).__name__}: {error}{where}") from None

@@ -1,4 +1,4 @@
-"""A YAML 1.2 file as plain values that remember their lines."""
+"""Read a YAML 1.2 file into plain values, and keep each value's line for error messages."""
 
 import json
 import re
@@ -64,7 +64,7 @@ class Document:
 
     @contextmanager
     def locating(self, model: type[BaseModel], *prefix: str | int) -> Iterator[None]:
-        """Turn what is wrong with the values into errors that name the file and line."""
+        """Turn validation errors into errors that name the file and the line."""
         try:
             yield
         except ConfigError as error:
@@ -124,7 +124,7 @@ class Document:
                 at[:3], f"has more than {MAX_DEPTH} levels or {_MAX_VALUES} values, aliases included"
             )
         if _TAGGED.match(self._text, node.start_mark.index):
-            # YAML would take the `!` of `when: ! safe` as a tag and drop it, which turns the rule around.
+            # YAML would drop the `!` of `when: ! safe` as a tag, which would invert the rule.
             raise self.error(at, "YAML reads a leading ! as a tag; put the value in quotes, or write `not`")
         if isinstance(node, MappingNode):
             return self._mapping(node, at)

@@ -17,15 +17,15 @@ from signoff.policy.spec import PolicySpec
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _CONNECTION_KEYS = ("base_url", "auth", "tls", "headers", "params")
-INBOX = " "  # in `unset`: only the API needs it
-CHANNELS = ""  # in `unset`; like any name that is no action's, it belongs to the main task queue
+INBOX = " "  # the key in `Config.unset` for variables that only the API needs
+CHANNELS = ""  # the key in `Config.unset` for channels, which run on the main task queue
 
 
 @dataclass(frozen=True)
 class Config:
     document: Document
     settings: Settings
-    unset: dict[str, SetupError]  # by action: only the workers that run it need its hooks' variables
+    unset: dict[str, SetupError]  # missing environment variables, by the action whose workers need them
     unset_apis: Mapping[str, SetupError]
     from_environment: frozenset[str] = field(repr=False)
 

@@ -1,4 +1,4 @@
-"""Follow edits to the config and the policy, on threads that depend on nothing else in the process."""
+"""Poll the config and the policy for edits, on threads that nothing else can block."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -19,7 +19,7 @@ def following(live: LiveConfig) -> Iterator[None]:
         while not stopping.wait(POLL_SECONDS):
             try:
                 poll()
-            except Exception:  # the process is out of date until a poll succeeds
+            except Exception:  # The process counts as out of date until a poll succeeds.
                 log.exception("config.poll_failed")
 
     was_current = True
@@ -34,7 +34,7 @@ def following(live: LiveConfig) -> Iterator[None]:
             )
         was_current = is_current
 
-    # A shadow policy that is slow to read must not hold up the live one. Nobody waits for a read that hangs.
+    # Each poll has its own daemon thread, so a slow read delays neither the others nor shutdown.
     for name, poll in (
         ("config", live.poll),
         ("shadow-policy", live.poll_shadow),

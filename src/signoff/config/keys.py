@@ -13,7 +13,7 @@ from signoff.model.errors import SetupError
 
 
 def write_private(path: Path, data: bytes, *, replace: bool) -> None:
-    """Whole or not at all, for its owner's eyes only. Without `replace`, raises `FileExistsError`."""
+    """Write atomically, readable only by the owner. Without `replace`, it may raise `FileExistsError`."""
     with tempfile.NamedTemporaryFile(dir=path.parent, delete=not replace) as file:
         file.write(data)
         file.flush()
@@ -29,7 +29,7 @@ def read_key(path: Path) -> SigningKey:
 
 
 def api_signing_key(config: Config, state: Path) -> SigningKey:
-    """The configured key, or else one in the state folder, beside which workers find its public half."""
+    """Return the configured key, or make one in the state folder, where workers find its public key."""
     settings = config.settings
     if settings.signing_key is None:
         with suppress(FileExistsError):

@@ -1,4 +1,4 @@
-"""The directory, policy and actions in force, following edits to the files."""
+"""Hold the current directory, policy and actions, and reload them when their files change."""
 
 from collections.abc import Callable, Collection
 from functools import cached_property
@@ -37,7 +37,7 @@ class OutOfDate(SetupError):
 
 
 class LiveConfig:
-    """A process that doesn't follow the files with `poll` needs a `clock` that stands still."""
+    """A process that never calls `poll` must pass a constant `clock`, or it goes out of date."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class LiveConfig:
 
     @property
     def is_current(self) -> bool:
-        """Whether any edit that is over `TRUSTED_SECONDS` old is known to have been seen."""
+        """Whether this process has seen every edit that is older than `TRUSTED_SECONDS`."""
         return self._clock() - self._checked_at <= TRUSTED_SECONDS
 
     def require_current(self) -> None:
@@ -150,13 +150,13 @@ class LiveConfig:
                 raise error
 
     def poll(self) -> bool:
-        """Take up an edit once two polls agree on it: half a policy may be a valid, looser one."""
+        """Apply an edit once two polls agree on it. A half-written policy may be valid, but looser."""
         began, policy_path = self._clock(), self._latest.policy_path
         seen = (_contents(self._path), _contents(policy_path))
         settled, self._seen = seen == self._seen, seen
         if is_new := settled and seen != self._applied:
             self._apply(seen)
-        # To name a policy file that isn't there is a broken edit. To lose the one in force is not.
+        # Naming a missing policy file is a broken edit. Losing the current file makes us out of date.
         is_readable = isinstance(seen[0], bytes) and (
             isinstance(seen[1], bytes) or policy_path != self._policy_path
         )
@@ -172,7 +172,7 @@ class LiveConfig:
     def _apply(self, seen: tuple[bytes | str, bytes | str]) -> None:
         self._applied = seen
         policy_path = self._latest.policy_path
-        # Each file stands alone, so that a role can be taken away whatever state the policy is in.
+        # The files reload independently, so that a role can be revoked while the policy is broken.
         problems = [self._reload_directory(seen[0])]
         if self._latest.policy_path == policy_path:
             problems.append(self._reload_policy(seen[1]))
@@ -190,7 +190,7 @@ class LiveConfig:
         return (self._latest.path_of(name), _contents(self._latest.path_of(name))) if name else None
 
     def poll_shadow(self) -> None:
-        """Apart from the rest, so that nothing in a candidate can hold up the live policy."""
+        """The shadow policy is polled separately, so that it can't delay the live policy."""
         seen = self._shadow_contents()
         settled, self._shadow_seen = seen == self._shadow_seen, seen
         if settled and seen != self._shadow_applied:
@@ -249,7 +249,7 @@ class LiveConfig:
 
 
 def _contents(path: Path) -> bytes | str:
-    """The file's bytes, or why they can't be had."""
+    """Return the file's bytes, or the error message if it can't be read."""
     try:
         return read_file(path)
     except SetupError as error:

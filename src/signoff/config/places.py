@@ -1,4 +1,4 @@
-"""Where things are by default, and what a running `signoff dev` leaves for commands on the same machine."""
+"""Find the config, the state folder and the running `signoff dev`."""
 
 import fcntl
 import hmac
@@ -34,7 +34,7 @@ def _is_locked(path: Path) -> bool:
 def make_state(state: Path) -> Path:
     if not state.is_dir():
         state.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (state / ".gitignore").write_text("*\n")  # it will hold a private key
+        (state / ".gitignore").write_text("*\n")  # The folder will hold a private key.
     return state
 
 
@@ -53,7 +53,8 @@ class DevAccess:
     @classmethod
     def load(cls, state: Path) -> Self:
         with suppress(OSError, ValueError, TypeError):
-            if _is_locked(state / cls.LOCK):  # a killed one leaves its file, and another may have its port
+            if _is_locked(state / cls.LOCK):
+                # A killed `signoff dev` leaves its file behind, and another program may have its port.
                 return cls(**json.loads((state / cls.FILE).read_bytes()))
         raise SetupError(f"--as needs a running `signoff dev`, and none uses {state}; see --state.")
 

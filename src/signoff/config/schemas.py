@@ -33,14 +33,14 @@ class _AsWritten(GenerateJsonSchema):
         return {"type": "string", "pattern": written, "examples": ["30s", "5m", "1h30m", "7d"]}
 
     def default_schema(self, schema: core_schema.WithDefaultSchema) -> JsonSchemaValue:
-        """Only plain defaults read as they would be written."""
+        """Show only text and integer defaults, since others would not look as they are written in YAML."""
         inner = self.generate_inner(schema["schema"])
         return inner | (
             {"default": schema["default"]} if isinstance(schema.get("default"), str | int) else {}
         )
 
     def nullable_schema(self, schema: core_schema.NullableSchema) -> JsonSchemaValue:
-        return self.generate_inner(schema["schema"])  # a key is left out, not left blank
+        return self.generate_inner(schema["schema"])  # Users omit an optional key; they don't set it to null.
 
     def field_title_should_be_set(self, schema: object) -> bool:
         return False

@@ -28,7 +28,7 @@ from signoff.policy.written import ConfigError, Written
 
 
 def _secret(text: str) -> str:
-    """An empty one would let anybody sign, and a library would quote one that can't go into a header."""
+    """An empty secret would let anybody sign, and an invalid one would be quoted in a library's error."""
     if not re.fullmatch(r"[!-~]+", text.strip()):
         raise ValueError("must be one word of printable ASCII")
     return text.strip()
@@ -215,7 +215,7 @@ class Settings(Frozen):
         return self
 
     def chosen_channels(self, person: Person, usable: set[str]) -> set[str]:
-        """Their own choice, else those of their roles, else every channel that can reach them."""
+        """Return the person's own choice, or else their roles' channels, or else all that can reach them."""
         by_role = [self.notify[role] for role in person.roles if role in self.notify]
         if person.notify is None and not by_role:
             return usable

@@ -1,4 +1,4 @@
-"""A proposal's card, and all that a person can do from it. It all goes through the door, as in the API."""
+"""The page of one proposal, and the decisions that a person can send from it."""
 
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -39,7 +39,7 @@ class Card:
 
 
 async def card_of(me: Visit, state: State) -> Card:
-    """What is offered is what the lifecycle would accept now, so the page can't disagree with the rules."""
+    """Try each message on the lifecycle, so that the page offers only what would be accepted."""
     live, by, now = me.door.live, Sender(actor=me.name), datetime.now(UTC)
     directory = me.door.directory
     tries: dict[str, m.Message] = {
@@ -53,7 +53,7 @@ async def card_of(me: Visit, state: State) -> Card:
     }
     steps = {name: lifecycle.step(state, message, directory, now) for name, message in tries.items()}
     can = {name for name, step in steps.items() if not (step.refusal or step.repeat)}
-    can -= {"revise"} if state.erased_at else set()  # the form would have nothing to start from
+    can -= {"revise"} if state.erased_at else set()  # An erased proposal has no arguments to edit.
     asked = steps[
         "settle" if state.status is Status.UNKNOWN else "answer" if state.kind == "question" else "decide"
     ]

@@ -1,4 +1,4 @@
-"""Values as a page shows them. Whatever the requester wrote stays text, and none of it can hide."""
+"""Template filters that escape a requester's text and format times."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime

@@ -1,4 +1,4 @@
-"""What the Insights page shows, worked out from the proposals that asked people."""
+"""Compute the Insights page's statistics from the proposals that needed people."""
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
@@ -19,7 +19,7 @@ _WAITS = {"under 10 s": 10, "to 1 min": 60, "to 5 min": 300, "to 30 min": 1800, 
 class Approver:
     name: str
     cards: int
-    quiet: int  # of those, the ones that came with no message
+    quiet: int  # the cards that came with no notification
     decisions: int
     approved: int
     quick: int  # approvals within `QUICK` of the proposal's arrival, or of their last decision
@@ -28,7 +28,7 @@ class Approver:
 
     @property
     def may_rubber_stamp(self) -> bool:
-        """A sign to look into, not a finding: a good agent also gives a high share of approvals."""
+        """This is only a hint, because a good agent also earns a high share of approvals."""
         enough = self.decisions >= MIN_DECISIONS
         return enough and self.approved >= 0.95 * self.decisions and 2 * self.quick >= self.approved
 
@@ -59,7 +59,7 @@ def _approver(name: str, cards: int, quiet: int, votes: list[tuple[CountedVote, 
 
 
 def waits(states: Sequence[State]) -> dict[str, int]:
-    """From receipt to the last vote, for those that people have settled."""
+    """Count decided proposals by the time from their arrival to their last vote."""
     labels, bounds = [*_WAITS, "longer"], list(_WAITS.values())
     seconds = (
         (state.votes[-1].at - state.received_at).total_seconds() for state in states if _is_decided(state)
@@ -77,7 +77,7 @@ def _is_decided(state: State) -> bool:
 class Day:
     day: date
     in_time: int
-    late: int  # still undecided when its first backups were due
+    late: int  # still undecided when its first escalation was due
     expired: int
 
 

@@ -1,4 +1,4 @@
-"""A revision's form, made from the action's schema and read back into arguments."""
+"""Build the revision form from an action's schema, and read it back into arguments."""
 
 import json
 import re
@@ -49,7 +49,7 @@ class Field:
         return self.currency.show(int(choice)) if self.currency and is_amount else choice.strip('"')
 
     def problem(self, error: SignoffError) -> str:
-        """Its own, or those of the values inside it."""
+        """Return this field's error, or else the errors of the values inside it."""
         inside = (f"{self.key}.", f"{self.key}[")
         return error.errors.get(self.key) or "; ".join(
             f"{self.name}{name.removeprefix(self.key)}: {why}"
@@ -62,7 +62,7 @@ class Field:
             return typed
         if self.control == "amount" and not self.sensitive:
             return MajorUnits(typed)
-        if self.control == "amount":  # nobody will see it, so it must name its currency
+        if self.control == "amount":  # A sensitive amount is never shown again, so it must name its currency.
             return typed
         try:
             exact(parse(typed), *self.within, self.name)
@@ -120,7 +120,7 @@ def groups(live: LiveConfig, state: State, form: FormData) -> list[Group]:
 
 
 def _money_field(field: Field, value: Json, currency: Currency | None, form: FormData) -> Field:
-    """A box for major units if the currency is known. A form that was posted keeps the units that it had."""
+    """Ask for major units if the currency is known. A form that was posted keeps its units."""
     is_empty = value is None or field.sensitive
     field = replace(field, currency=currency, value="" if is_empty else _json(value))
     if field.control == "choice":
@@ -173,7 +173,7 @@ def read(live: LiveConfig, state: State, form: FormData) -> JsonObject:
 
 
 def preview(live: LiveConfig, state: State, form: FormData) -> Preview | None:
-    """None if the editor has seen these amounts: in the last preview, or else unchanged in the form."""
+    """Return None if the editor has seen these amounts, in the last preview or unchanged in the form."""
     found = groups(live, state, form)
     old, new = list[Row](), list[Row]()
     for index in _kept(len(found), form):
@@ -189,7 +189,7 @@ def preview(live: LiveConfig, state: State, form: FormData) -> Preview | None:
 
 
 def as_on_the_page(error: SignoffError, live: LiveConfig, state: State, form: FormData) -> SignoffError:
-    """The gate counts only the steps that were kept, and its limits are in minor units. The page does not."""
+    """Restate an error for the page: count dropped steps too, and show limits in major units."""
     found = groups(live, state, form)
     kept = _kept(len(found), form)
     if not (kept and error.errors):
@@ -211,7 +211,7 @@ def _kept(count: int, form: FormData) -> list[int]:
 
 
 def _read(group: Group, form: FormData) -> JsonObject:
-    """What wasn't touched keeps its exact value. An emptied optional field is left out."""
+    """An unchanged field keeps its exact value. An emptied optional field is left out."""
     shown = group.masking.args(group.args)
     args, readable = dict(shown), group.money.as_shown(shown)
     for field in group.fields:
@@ -220,7 +220,7 @@ def _read(group: Group, form: FormData) -> JsonObject:
         if not typed and form.get(f"retype.{field.key}"):
             raise invalid({field.key: "type it again"})
         if typed == field.value:
-            # An amount stays as it reads, so it is read again in case its currency has changed.
+            # An unchanged amount is parsed again, because its currency may have changed.
             if typed and field.control in ("amount", "json"):
                 args[field.name] = MajorUnits(typed) if field.control == "amount" else readable[field.name]
         elif typed == "" and not (field.required and field.control == "text"):
@@ -243,7 +243,7 @@ def _type_at(shape: Shape, at: Location) -> str | None:
 
 
 def _hidden_amounts_to_retype(group: Group, args: JsonObject) -> dict[Location, str]:
-    """Kept minor units would be worth something else in a currency with other decimals, unseen by anyone."""
+    """A masked amount would silently change its worth in a currency with other decimals."""
     shown = group.masking.args(group.args)
     kept = {
         name: group.args[name]

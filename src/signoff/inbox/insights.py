@@ -35,7 +35,7 @@ async def show_insights(me: Me, days: Literal["7", "30"] = "7") -> Response:
         }
 
     learned = await feedback.thresholds(me.door, me.name, None, None)
-    shown = await asyncio.to_thread(work_out)  # it takes too long for the event loop
+    shown = await asyncio.to_thread(work_out)  # The computation would block the event loop.
     return me.page("insights.html", days=days, zone=zone, learned=learned, levels=levels, **shown)
 
 

@@ -32,7 +32,7 @@ def oidc_client(settings: OidcSettings | None) -> Any:
 
 
 def _local_path(path: str) -> str:
-    """Only our own pages, so that a sign-in link can't lead elsewhere."""
+    """Allow only our own pages, so that a sign-in link can't redirect to another site."""
     return path if re.fullmatch(r"(/[A-Za-z0-9_]+)+", path) else "/"
 
 
@@ -51,7 +51,7 @@ def _admit(request: Request, name: str | None, back: str, otherwise: str) -> Res
 
 @router.api_route("/signin", methods=["GET", "HEAD"])
 async def show_signin(request: Request, next: str = "/", dev: str = "") -> Response:
-    if dev:  # a link from `signoff dev`; a real token never belongs in a URL
+    if dev:  # Only `signoff dev` makes such links. A real token never belongs in a URL.
         return _admit(
             request, inbox(request).local_tokens(dev), next, "That link is from an earlier `signoff dev`."
         )
@@ -112,7 +112,7 @@ def _provider_failed(request: Request, error: Exception) -> Response:
 
 
 def person_with(claims: Mapping[str, Any], directory: Directory) -> str | None:
-    """By subject where the directory gives one, else by verified e-mail. A doubt matches nobody."""
+    """Match by subject if the directory has one, else by verified e-mail. Two matches count as none."""
     email = str(claims.get("email", "")).lower() if claims.get("email_verified") is True else ""
     found = [
         name

@@ -1,4 +1,4 @@
-"""What every page needs: who is looking, forms that they really sent, and the headers that keep it so."""
+"""What all pages share: sessions, CSRF checks, security headers and error pages."""
 
 import hmac
 import secrets
@@ -74,7 +74,7 @@ class Visit:
         return page(self.request, template, status, me=self, roles=roles, **values)
 
     def flash(self, text: str, kind: str = "good") -> None:
-        """On the next page."""
+        """Show a message at the top of the next page."""
         self.request.session["notice"] = [kind, text if len(text) <= 200 else text[:200] + "…"]
 
 

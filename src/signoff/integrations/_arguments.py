@@ -1,4 +1,4 @@
-"""A model's arguments as the tool would get them, and approved arguments as the tool's input again.
+"""Convert a model's arguments to what the tool would get, and approved arguments to the tool's input.
 
 A framework fills in defaults and runs validators between the two. People must see the result of that.
 """
@@ -16,22 +16,22 @@ from signoff.model.values import Json, JsonObject, field_errors, jsonable
 
 @dataclass(frozen=True)
 class Arguments:
-    """`sent` is the model's, and `schema` the tool's. `got` is the plain form of what the tool would get."""
+    """`sent` came from the model. `got` is what the tool would get after validation, as JSON."""
 
     sent: JsonObject
     schema: JsonObject
-    got: JsonObject | None  # None if the tool refuses them; a person may yet mend that
+    got: JsonObject | None  # None if validation fails; an approver may still correct the arguments
 
     @property
     def shown(self) -> JsonObject:
-        """What is proposed. An argument that the tool would drop stays, so that the call fails over it."""
+        """The arguments to propose. An unknown one is kept, so that the call fails instead of dropping it."""
         if self.got is None:
             return self.sent
         known = self.schema.get("properties", self.sent)
         return {name: value for name, value in self.sent.items() if name not in known} | self.got
 
     def for_tool(self, approved: JsonObject, first: JsonObject) -> JsonObject:
-        """Without the defaults that only the action has. `first` is the first revision's arguments."""
+        """Drop the defaults that only the action has. `first` holds the first revision's arguments."""
         if "properties" not in self.schema:
             return approved
         known, shown = {*self.schema["properties"], *(self.got or ())}, self.shown
@@ -42,11 +42,11 @@ class Arguments:
         return kept
 
     def to_send(self, approved: JsonObject) -> JsonObject:
-        """What nobody changed goes in as the model sent it, lest a validator convert it twice."""
+        """Pass unchanged arguments as the model sent them, so that no validator converts them twice."""
         shown, fixed = self.shown, defaults(self.schema)
         args = {name: value for name, value in self.sent.items() if name in approved or name not in shown}
         for name, value in approved.items():
-            # A factory would make another value. A parameter with an alias isn't taken by this name.
+            # A default factory would make a new value, so the approved one is passed, unless it has an alias.
             is_made = name in self.schema.get("properties", ()) and name not in {*args, *fixed}
             if is_made or name not in shown or not same(value, shown[name]):
                 args[name] = value
@@ -54,7 +54,7 @@ class Arguments:
 
 
 def check(got: JsonObject, approved: JsonObject) -> None:
-    """The last look before a tool runs. To leave an argument out and to pass null are the same here."""
+    """Refuse to run unless the tool gets the approved arguments. A missing argument equals null."""
     for name in sorted({*got, *approved}):
         if not same(got.get(name), approved.get(name), loosely=True):
             raise cannot_take(
@@ -87,7 +87,7 @@ def plain(values: Mapping[str, Any], sent: Json, null_by_default: Collection[str
 
 
 def plain_value(value: Any, sent: Json) -> Json:
-    """A model goes by its fields, not by its serializer, which may hide or alter them."""
+    """Read a pydantic model by its fields, because its serializer may hide or alter them."""
     if value is None or type(value) in (str, int, float, bool):
         return value
     if isinstance(value, RootModel):
@@ -112,7 +112,7 @@ def plain_value(value: Any, sent: Json) -> Json:
 
 
 def same(one: Json, other: Json, *, loosely: bool = False) -> bool:
-    """As JSON has it: 1 is 1.0, but isn't true. `loosely`, a missing key is null."""
+    """Compare as JSON: 1 equals 1.0, but not true. With `loosely`, a missing key equals null."""
     if isinstance(one, dict) and isinstance(other, dict):
         return (loosely or one.keys() == other.keys()) and all(
             same(one.get(key), other.get(key), loosely=loosely) for key in {*one, *other}

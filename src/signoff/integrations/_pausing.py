@@ -1,4 +1,4 @@
-"""For adapters whose framework ends a run at a pause, and makes the same call again on resuming."""
+"""Shared by the adapters whose framework ends a run to pause, and repeats the call to resume."""
 
 import hashlib
 import logging
@@ -62,19 +62,20 @@ class AdapterOptions:
 
 
 def text_hash(text: str) -> str:
-    """A stand-in for text in a key, which can't hold every character."""
+    """Hash text for use in a key, which can't hold every character."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
 def find_or_submit(call: ToolCall) -> Script[ToolReply]:
-    """`submit`, for a call whose reason may be lost or different when it comes again."""
+    """Look for the proposal before submitting, because a repeated call may have another reason."""
     try:
         found = yield from calls.find(call.key)
         if found is None:
             reply = yield from _tools.submit(call)
             if reply.proposal or reply.state == "unreachable":
                 return reply
-            if (found := (yield from calls.find(call.key))) is None:  # else another process was just ahead
+            if (found := (yield from calls.find(call.key))) is None:
+                # If it exists now, another process proposed it first.
                 return reply
     except SignoffError as error:
         return _tools.error_reply(error)
@@ -88,18 +89,18 @@ async def run_call(
     arguments: Arguments,
     body: Callable[[JsonObject], Coroutine[Any, Any, Any]],
 ) -> ToolReply:
-    """Take the call as far as it goes. `body` gets the approved arguments."""
+    """Propose the call, wait up to `seconds`, and run `body` with the arguments if they are approved."""
     joined = await _tools.arun(gate, find_or_submit(call))
     if joined.call_result is None:
         return joined
     first = joined.call_result.first
 
     async def run(permit: Permit) -> Any:
-        try:  # a sibling's exception cancels this call, but would not stop a tool on a thread
+        try:  # An exception in a parallel call cancels this one, but can't stop a tool's thread.
             return await defer_cancellation(body(arguments.for_tool(permit.args, first.args)))
         except NotDone:
             raise
-        except Exception:  # it goes no further than the model's answer, which has no traceback
+        except Exception:  # Only the model is told of the exception, and it gets no traceback.
             log.exception("The tool of %s raised", permit.proposal_id)
             raise
 

@@ -55,7 +55,7 @@ def human_tools(*, ask: bool, notify: bool) -> dict[str, tuple[str, JsonObject]]
 class ToolCall:
     """Everything here must be the same when the call is replayed, or Signoff says `key_reused`.
 
-    `place` says where the call stands: the adapter's name, the thread, the message's position, the call's id.
+    `place` locates the call: the adapter's name, the thread, the message's position and the call's id.
     """
 
     action: str
@@ -64,11 +64,11 @@ class ToolCall:
     reason: str = ""
     on_behalf_of: str | None = None
     reference: str | None = None
-    sent: Mapping[str, Any] | None = None  # the model's own, if `args` are what validation has made of them
+    sent: Mapping[str, Any] | None = None  # the model's arguments, if `args` holds the validated ones
 
     @property
     def key(self) -> str:
-        """With the model's arguments: a replay with others is a new call, but one with a fresh UUID isn't."""
+        """The key uses the model's own arguments, so a default such as a new UUID doesn't change it."""
         args = self.args if self.sent is None else self.sent
         content = exact({"place": list(self.place), "action": self.action, "args": dict(args)})
         return "call:" + fingerprint(content).removeprefix("sha256:")
@@ -122,7 +122,7 @@ def last_revision(first: Proposal) -> Script[Proposal]:
 
 
 def complete(first: Proposal, seconds: float | None = 0) -> Script[ToolReply]:
-    """`finish`, for a proposal that is at hand."""
+    """Wait up to `seconds` for people, and run the tool if it is approved. It is safe to repeat."""
     try:
         return to_reply((yield from run_to_outcome(first, seconds)))
     except SignoffError as error:

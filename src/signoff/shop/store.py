@@ -1,4 +1,4 @@
-"""The shop's own books, in a SQLite file."""
+"""The shop's records, in a SQLite file."""
 
 import json
 import sqlite3

@@ -1,4 +1,4 @@
-"""A `rest:` action's hooks, from its settings."""
+"""Build the hooks of a `rest:` action from its settings."""
 
 import asyncio
 from collections.abc import Callable
@@ -60,7 +60,7 @@ def with_hooks(bare: Definition, settings: RestSettings, provider: Provider) -> 
 
 
 def check_connection(settings: RestSettings, provider: Provider) -> None:
-    """What may come from the environment, which only the workers that run the action have."""
+    """Check URLs and TLS files. They may come from variables that only the action's workers have."""
     for url in (settings.url, *_get_urls(settings)):
         if url.startswith("/") and settings.base_url is None:
             raise ConfigError(f"the path {url} needs a `base_url`, here or in its API")
@@ -85,7 +85,7 @@ def _sends_key(settings: RestSettings) -> bool:
 
 
 def _urls_of_arguments(settings: RestSettings, schema: JsonObject) -> list[Callable[[FormulaInputs], object]]:
-    """The GETs that depend on nothing fetched."""
+    """Return the URL builders of the GETs that use only arguments, and no earlier reply."""
     formulas, found = Formulas(schema, ["idempotency_key"]), list[Callable[[FormulaInputs], object]]()
     for url in _get_urls(settings):
         try:
@@ -98,7 +98,7 @@ def _urls_of_arguments(settings: RestSettings, schema: JsonObject) -> list[Calla
 def _refusing_unsendable(
     bare: Definition, uses: list[Callable[[FormulaInputs], object]]
 ) -> Callable[[JsonObject], JsonObject]:
-    """So that arguments which could never be sent are refused before anybody is asked."""
+    """Refuse arguments that could never be sent, before anybody is asked to approve them."""
 
     def normalise(args: JsonObject) -> JsonObject:
         normal = bare.normalise_args(args)

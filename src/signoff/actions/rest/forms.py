@@ -1,4 +1,4 @@
-"""Form bodies and query strings, and the refusal of arguments that they would lose."""
+"""Encode forms and query strings, and refuse arguments that the encoding would lose."""
 
 import json
 import re
@@ -29,7 +29,7 @@ class WouldBeLost(Unusable):
 
 
 def form_fields(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
-    """Nested values as `metadata[order]` and `items[0][price]`. Null is empty."""
+    """Flatten nested values to `metadata[order]` and `items[0][price]`. A null becomes empty text."""
     if isinstance(value, dict):
         for key, item in value.items():
             if not key or re.search(r"[\[\]]", key):
@@ -73,7 +73,7 @@ class FieldSource:
     at: Location  # it starts with "body" or "query"
     text: str
     formula: Formula
-    argument: str | None  # the argument that the expression is nothing but
+    argument: str | None  # set if the expression is just one argument's name
     null_is_default: bool
 
     @classmethod
@@ -111,7 +111,7 @@ class FieldSource:
                 )
 
     def _arguments(self, values: FormulaInputs) -> JsonObject:
-        """The arguments that the expression names, or all of them if it takes `args` whole."""
+        """Return the arguments that the expression names, or all of them if it uses `args` whole."""
         words = tokens(self.text)
         followers = [after for word, after in zip(words, [*words[1:], ""], strict=True) if word == "args"]
         if set(followers) - {".", "["}:

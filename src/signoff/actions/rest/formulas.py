@@ -1,4 +1,4 @@
-"""Expressions, texts and URLs over a call's arguments and a provider's replies."""
+"""Compile the expressions, text templates and URL templates of a `rest:` action."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -18,7 +18,7 @@ ABSENT = object()  # an optional argument that wasn't given; a body leaves it ou
 
 
 class Unusable(Exception):
-    """These values can't be put where the settings say. The text never holds one of them."""
+    """The values don't fit where the settings put them. The message never contains a value."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ Formula = Callable[[FormulaInputs], Json]
 
 
 class Formulas:
-    """Compiles what may use the arguments and `names`. A mistake raises `ConfigError`, located at `at`."""
+    """Compiles formulas over the arguments and `names`. A mistake raises `ConfigError` at `at`."""
 
     def __init__(self, args_schema: JsonObject, names: Iterable[str]) -> None:
         self._schema, self._names = args_schema, tuple(names)
@@ -50,7 +50,7 @@ class Formulas:
         def evaluate(values: FormulaInputs) -> Json:
             if argument is not None:
                 return values.args.get(argument, ABSENT)
-            if name in values.names:  # as it is: CEL would shuffle a record's fields
+            if name in values.names:  # CEL is bypassed here because it would reorder a record's fields.
                 return values.names[name]
             known = {each: value for each, value in values.names.items() if each in self._names}
             known["now"] = datetime.now(UTC)
@@ -62,7 +62,7 @@ class Formulas:
         return evaluate
 
     def argument_in(self, source: str) -> str | None:
-        """The argument that an expression is nothing but."""
+        """Return the argument's name if the expression is just that argument, such as `args.amount`."""
         found = re.fullmatch(r"""(args\.)?(\w+)|args\[["']([^"'\\]*)["']\]|args\.`([^`]+)`""", source.strip())
         if found is None or (found[2] in self._names and not found[1]):
             return None
@@ -103,7 +103,7 @@ class Formulas:
         )
 
     def url(self, template: str, at: Location) -> Callable[[FormulaInputs], str]:
-        """A value stays within its path segment, or its query parameter."""
+        """Each value is escaped, so that it can't leave its path segment or query parameter."""
         path, _, query = _PLACEHOLDER.sub("\0", template).partition("?")
         if not re.match(r"/(?!/)|https?://[^/\0]+(/|$)", path) or "#" in path + query:
             raise ConfigError("must be a path, or a URL with no {…} in its host; and with no #", *at)

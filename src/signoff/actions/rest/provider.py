@@ -1,4 +1,4 @@
-"""Requests to one provider, with its credentials. Whatever comes back has had them blanked."""
+"""Send requests to one provider with its credentials, and redact those from each reply."""
 
 import asyncio
 import base64
@@ -18,7 +18,7 @@ from signoff.actions.rest.settings import ApiSettings, OauthSettings
 from signoff.model.values import Json, JsonObject, Location, coerce_json
 from signoff.policy.written import ConfigError
 
-_SHORTEST_SECRET = 6  # a shorter one would blank out parts of amounts and ids
+_SHORTEST_SECRET = 6  # Redacting a shorter one would also hide parts of amounts and ids.
 
 
 class NoReply(Exception):
@@ -42,7 +42,7 @@ def check_address(address: str, allow_http: bool, at: Location) -> None:
 
 
 class Provider:
-    """What a header or a parameter has `from_environment` is taken for a secret."""
+    """A header or parameter value that came from the environment is treated as a secret."""
 
     def __init__(
         self, settings: ApiSettings, connections: Connections, folder: Path, from_environment: Collection[str]
@@ -69,7 +69,8 @@ class Provider:
         try:
             context = ssl.create_default_context(cafile=ca) if ca else httpx.create_ssl_context()
             if cert or key:
-                context.load_cert_chain(cert or "", key or None, password="")  # never a prompt
+                # An empty password stops OpenSSL from prompting for one.
+                context.load_cert_chain(cert or "", key or None, password="")
         except OSError as error:
             raise ConfigError(
                 f"can't be loaded; it takes PEM files, the key unencrypted ({error.strerror})", "tls"
@@ -88,7 +89,8 @@ class Provider:
         had_a_token = self._token[1] > monotonic()
         merged.update(await self._credentials())
         reply = await self._request(method, address, merged, content)
-        if reply.status == httpx.codes.UNAUTHORIZED and had_a_token:  # it ended early, and nothing was done
+        if reply.status == httpx.codes.UNAUTHORIZED and had_a_token:
+            # The token expired early. The provider did nothing, so a retry is safe.
             self._token = ("", 0)
             merged.update(await self._credentials())
             reply = await self._request(method, address, merged, content)
@@ -117,7 +119,7 @@ class Provider:
             return {"Authorization": f"Basic {_basic(auth.basic.username, auth.basic.password)}"}
         if auth.oauth and self._token[1] <= monotonic():
             try:
-                # It gives up before the hook does, whose own timeout would make the attempt unclear.
+                # This times out before the hook does, because a hook's timeout makes the outcome unclear.
                 async with asyncio.timeout(self._settings.timeout.total_seconds() / 2):
                     self._token = await self._new_token(auth.oauth)
             except TimeoutError as error:

@@ -1,4 +1,4 @@
-"""`inspect` and `lookup`: ordinary GETs, and what the settings make of their replies."""
+"""Build the `inspect` and `lookup` hooks of a `rest:` action from its GET requests."""
 
 from collections.abc import Awaitable, Callable
 
@@ -26,7 +26,7 @@ def values_of(call: Call) -> FormulaInputs:
 
 
 class Reads:
-    """Each GET and each `let` can use those before it. `formulas` then has them all."""
+    """Each GET and each `let` can use the names before it. `formulas` can use them all."""
 
     def __init__(self, settings: Reading, args_schema: JsonObject, provider: Provider, hook: str) -> None:
         formulas, taken = Formulas(args_schema, CALL_NAMES), {*CALL_NAMES, "headers", "each"}
@@ -57,7 +57,8 @@ class Reads:
                 for name, formula in self._lets:
                     try:
                         values.names[name] = None if (found := formula(values)) is ABSENT else found
-                    except Unusable as error:  # it matters only if it is used; a refusal may come first
+                    except Unusable as error:
+                        # A failed `let` matters only if it is used, and a refusal may come first.
                         errors.append(error)
                 return conclude(values)
             except _NotFound:
@@ -84,7 +85,7 @@ class Reads:
             raise _NotFound
         if reply.status != 200:
             raise NoReply(f"the GET of {name} was answered with {reply.status}", sent=True)
-        # Or `size(body) > 0` would be true of a maintenance page, and of a list too long to be read whole.
+        # Otherwise `size(body) > 0` would be true for a maintenance page or for truncated JSON.
         if isinstance(reply.body, str) and reply.body.lstrip("\ufeff \t\r\n").startswith(("<", "[", "{")):
             raise NoReply(
                 f"the GET of {name} was answered with a page, or with JSON that can't be read", sent=True
@@ -120,7 +121,8 @@ def inspect_hook(settings: InspectSettings, args_schema: JsonObject, provider: P
             if holds(values):
                 return {"refuse": message(values)}
         found: JsonObject = rest(values) | {name: text(values) for name, text in texts.items()}
-        if settings.version and found.get("version") is None:  # or the precondition would quietly be another
+        if settings.version and found.get("version") is None:
+            # Without a version, the last check would compare something else.
             raise Unusable("`version` gave nothing")
         return found | {"diff": [{"field": field, **change(values)} for field, change in diff]}
 

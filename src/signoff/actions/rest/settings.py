@@ -20,7 +20,7 @@ def _header_name(name: str) -> str:
 
 
 def _one_line(text: str) -> str:
-    """A library would quote a value that can't go into a header."""
+    """The HTTP library would put an invalid header value, which may be a secret, into its error."""
     if not re.fullmatch(r"[ -~]+", text.strip()):
         raise ValueError("must be one line of printable ASCII, and not empty")
     return text.strip()

@@ -1,4 +1,4 @@
-"""The one request that makes the effect, and what its reply means."""
+"""Send the request that has the effect, and interpret its reply."""
 
 import re
 from urllib.parse import urlencode
@@ -21,7 +21,7 @@ _TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded
 class Write:
     def __init__(self, settings: RestSettings, args_schema: JsonObject, provider: Provider) -> None:
         self._settings, self._provider = settings, provider
-        # Only what the digest covers, so that what is sent is what was seen.
+        # The request may use only what the digest includes, so that it matches what was approved.
         request_formulas = Formulas(args_schema, ["idempotency_key"])
         self._url, self._query = (
             request_formulas.url(settings.url, ("url",)),

@@ -91,7 +91,7 @@ class Feishu:
             reply = dict(response.json())
         except (ValueError, TypeError):
             reply = {}
-        if reply.get("code") == 0:  # a 200 alone is no success
+        if reply.get("code") == 0:  # Feishu also reports errors with status 200.
             return reply
         if reply.get("code") == _INVALID_TOKEN:
             self._token = ("", 0)

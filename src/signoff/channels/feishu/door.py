@@ -49,10 +49,10 @@ def _toast(kind: str, text: str) -> JsonObject:
 
 
 def _verified(settings: FeishuSettings, body: bytes, headers: Mapping[str, str]) -> JsonObject:
-    """Every failure gets the same answer, so that none tells an outsider anything about the padding."""
+    """Every failure raises the same error, so that the route is not a padding oracle."""
     try:
         message = _decrypt(settings.encrypt_key, json.loads(body)["encrypt"])
-        is_handshake = message.get("type") == "url_verification"  # Feishu doesn't sign that one
+        is_handshake = message.get("type") == "url_verification"  # Feishu doesn't sign the handshake.
         token = message["token"] if is_handshake else message["header"]["token"]
         if hmac.compare_digest(token.encode(), settings.verification_token.encode()) and (
             is_handshake or _is_signed(settings.encrypt_key, body, headers)
@@ -73,7 +73,7 @@ def _decrypt(key: str, encrypted: str) -> JsonObject:
 def _is_signed(key: str, body: bytes, headers: Mapping[str, str]) -> bool:
     stamp, nonce = headers["x-lark-request-timestamp"], headers["x-lark-request-nonce"]
     expected = hashlib.sha256((stamp + nonce + key).encode() + body).hexdigest()
-    # Only a stamp in seconds can be judged. A click that is replayed counts only once anyway.
+    # Only a timestamp in seconds is checked for age. A replayed click counts only once anyway.
     is_old = stamp.isdecimal() and len(stamp) <= 10 and abs(time.time() - int(stamp)) > _FRESH_SECONDS
     return hmac.compare_digest(expected.encode(), headers["x-lark-signature"].encode()) and not is_old
 

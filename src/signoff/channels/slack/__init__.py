@@ -7,6 +7,6 @@ from signoff.service.channel import Channel
 def from_config(live: LiveConfig) -> Channel | None:
     if live.settings.slack is None:
         return None
-    from signoff.channels.slack.cards import Slack  # its library is an extra
+    from signoff.channels.slack.cards import Slack  # slack_sdk is optional.
 
     return Slack(live.settings.slack, live.settings.public_url or "", lambda: live.directory)

@@ -71,7 +71,7 @@ class Slack:
     async def _call(self, method: str, **arguments: Json) -> JsonObject:
         try:
             reply = await asyncio.to_thread(self.web.api_call, method, json=arguments)
-        except SlackApiError as refusal:  # also a 200 with `ok: false`
+        except SlackApiError as refusal:  # The SDK also raises this for a 200 with `ok: false`.
             response = refusal.response
             is_json = isinstance(getattr(response, "data", None), dict)
             code = str(response.get("error") or "")[:100] if is_json else ""

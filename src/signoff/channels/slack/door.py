@@ -72,7 +72,7 @@ class SlackDoor:
             await asyncio.to_thread(client.close)
 
     async def _connect(self, client: SocketModeClient) -> None:
-        """The library reconnects by itself, but only after a first success. The API doesn't wait for that."""
+        """Retry the first connection in the background. After that, the SDK reconnects by itself."""
         while not client.is_connected():
             try:
                 await asyncio.to_thread(client.connect_to_new_endpoint)

@@ -1,4 +1,4 @@
-"""What a LangChain tool would get for some arguments. LangChain finds that out only as it calls the tool."""
+"""Work out what a LangChain tool would get for some arguments, without calling it."""
 
 import inspect
 from contextlib import suppress
@@ -22,10 +22,10 @@ def arguments_of(tool: BaseTool, sent: JsonObject) -> Arguments:
 
 
 def received(tool: BaseTool, parsed: Any, sent: JsonObject) -> JsonObject:
-    """`parsed` is what LangChain would pass. For the rest, the function or a remote tool has defaults."""
+    """Add the defaults of the function, or of a remote tool, to what LangChain would pass."""
     schema, injected = _schema(tool), _injected(tool)
     own = {}
-    with suppress(TypeError, ValueError):  # it has no signature
+    with suppress(TypeError, ValueError):  # Some callables have no signature.
         function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
         for name, it in inspect.signature(function).parameters.items():
             if name in schema.get("properties", ()) and it.default is not it.empty:
@@ -53,7 +53,7 @@ def _injected(tool: BaseTool) -> set[str]:
 
 
 def _without_injection(tool: BaseTool) -> BaseTool:
-    """Not by its `tool_call_schema`, which has lost the validators."""
+    """Make injected arguments optional. `tool_call_schema` won't do, as it drops the validators."""
     model = tool.args_schema
     if not (isinstance(model, type) and issubclass(model, BaseModel)):
         return tool

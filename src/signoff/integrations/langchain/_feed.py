@@ -1,4 +1,4 @@
-"""Follow the event feed, and keep after each thread that it names until that needs nothing more."""
+"""Follow the event feed, and retry each thread that it names until that thread is resumed."""
 
 import asyncio
 from collections.abc import Callable
@@ -14,13 +14,13 @@ _POLL_SECONDS = 1  # also how soon a stop is noticed
 _FIRST_PAUSE_SECONDS = 0.5
 _LONGEST_PAUSE_SECONDS = 60
 _MAX_FAILURES = 12  # about five minutes of them
-_MAX_OPEN = 10_000  # threads; beyond that the feed waits
+_MAX_OPEN = 10_000  # With this many threads open, the feed is not read further.
 
 
 @dataclass
 class _OpenThread:
     wake: WakeUp
-    cursor: str | None  # from here, the feed names the thread again
+    cursor: str | None  # reading from this cursor yields the thread's event again
     woken: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -43,7 +43,7 @@ class FeedFollower:
                 except SignoffError as error:
                     await self._handle_feed_error(error, is_first=not is_down)
                     is_down = True
-                # Never past a thread that is still open: a restart must come upon it again.
+                # The saved cursor never passes an open thread, so that a restart finds that thread again.
                 safe = next((one.cursor for one in self._open.values()), self._cursor)
                 if save and safe and safe != saved:
                     save(saved := safe)
@@ -98,7 +98,7 @@ class FeedFollower:
         del self._open[one.wake.thread]
 
     async def _attempt_resume(self, one: _OpenThread) -> ResumeResult:
-        """Shielded: a stop lets a run finish, since one that is cut off inside a tool ends as `unknown`."""
+        """The run is shielded from a stop, because a tool that is cut off ends as `unknown`."""
         async with self._slots:
             one.woken.clear()
             attempt = asyncio.create_task(self._threads.resume_if_due(one.wake))

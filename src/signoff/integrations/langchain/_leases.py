@@ -1,6 +1,6 @@
-"""Whose turn it is to run a paused thread, so that two resumers don't both carry it on.
+"""Leases on a paused thread, so that two resumers don't both run it.
 
-LangGraph has no lock, but a checkpointer keeps the first write of a task and ignores later ones. A turn is
+LangGraph has no lock, but a checkpointer keeps the first write of a task and ignores later ones. A lease is
 such a write on the checkpoint, under a task that the graph doesn't have, and so never applies.
 """
 
@@ -55,7 +55,7 @@ class Leases:
         return max(leases, key=lambda lease: (lease.number, lease.ended), default=None)
 
     async def acquire(self, after: Lease | None) -> Lease | None:
-        """None if another resumer was first."""
+        """Return None if another resumer got the lease first."""
         lease = Lease(after.number + 1 if after else 0, secrets.token_hex(8), time.time(), False, False)
         await self._write(lease)
         return lease if await self.last() == lease else None

@@ -128,7 +128,7 @@ def _origin(request: ToolCallRequest) -> tuple[Json, str]:
 
 
 def _no_such_tool(request: ToolCallRequest) -> ToolMessage:
-    """Not proposed, or a model could name any action. Not passed on, or later middleware could supply it."""
+    """Refuse the call. If proposed, it could name any action; if passed on, it could run ungated."""
     error = SignoffError("unknown_action", f"There is no tool named {request.tool_call['name']!r}")
     return refusal(request, error_message(error))
 

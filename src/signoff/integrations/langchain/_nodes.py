@@ -1,4 +1,4 @@
-"""For graphs that are written by hand: a gated call inside a node, and the way to a gated ToolNode."""
+"""Helpers for custom graphs: make a gated call inside a node, or route to a gated ToolNode."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass

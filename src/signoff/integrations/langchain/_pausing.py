@@ -1,4 +1,4 @@
-"""Take a call as far as it can go inside a graph's task, and interrupt the graph if it must wait.
+"""Propose and run a call inside a graph's task, and interrupt the graph if the call must wait.
 
 `interrupt()` is not used. It hands out resume values by their order in a node, so a signal for one of these
 calls could become the answer to the developer's own question. These pauses take no value at all.
@@ -49,7 +49,7 @@ class Thread:
 
     @classmethod
     def current(cls, app: str) -> Self:
-        """Asked before anything is proposed: a run that can't pause must not wait to fail until it has to."""
+        """Call this before proposing, so that a graph that can't pause fails before anybody is asked."""
         try:
             given = get_config().get("configurable", {})
         except RuntimeError:
@@ -67,7 +67,7 @@ class Thread:
 
 
 class NamedCall(ToolCall):
-    """Its place holds a key that the developer gave, which alone says what call it is."""
+    """A call that is identified only by the developer's key, and not by its action or arguments."""
 
     @property
     def key(self) -> str:
@@ -76,7 +76,7 @@ class NamedCall(ToolCall):
 
 @dataclass
 class CallAttempt:
-    """One pass over one call. Both ways to make it raise `GraphInterrupt` if the call has to wait."""
+    """One attempt at a call. `run` and `arun` raise `GraphInterrupt` if the call has to wait."""
 
     gate: AnyGate
     thread: Thread
@@ -95,7 +95,7 @@ class CallAttempt:
         return self._unless_paused(reply, saved)
 
     def _script(self) -> Script[ToolReply]:
-        """It looks before it proposes: a resumed run may lack the context that named the person."""
+        """Look for the proposal first, because a resumed run may lack the context for `on_behalf_of`."""
         try:
             key = self.call.key
         except SignoffError as error:
@@ -110,7 +110,7 @@ class CallAttempt:
             if reply.call_result:
                 self.first = reply.call_result.first
                 return (yield from _tools.complete(self.first))
-            if reply.error and reply.error.code == "key_reused":  # another process was just ahead
+            if reply.error and reply.error.code == "key_reused":  # Another process proposed it first.
                 try:
                     self.first = yield from calls.find(key)
                 except SignoffError as error:
@@ -122,12 +122,12 @@ class CallAttempt:
         return (yield from _tools.complete(self.first))
 
     def _confirm(self, first: Proposal) -> Script[ToolReply | None]:
-        """Signoff compares the arguments: what it shows of them has defaults added, and secrets masked."""
+        """Submit again so that Signoff compares the arguments. Those in `first` have defaults and masks."""
         reason = self.call.reason if BLANK in first.reason else first.reason
         again = replace(self.call, reason=reason, on_behalf_of=first.on_behalf_of, reference=first.reference)
         reply = yield from _tools.submit(again)
         if reply.error and reply.state == "over":
-            # Not an answer: the node would go on as if the first call had done nothing.
+            # This raises, because the node would take a reply to mean that the first call did nothing.
             raise SignoffError(
                 "key_reused",
                 f"In this thread the key {self.call.place[-1]!r} names {first.id} ({first.status}), which "
@@ -145,14 +145,14 @@ class CallAttempt:
         if proposal := reply.proposal or self.first:
             value = {"type": "signoff", "proposal_id": proposal.id, "action": proposal.action}
             raise GraphInterrupt([Interrupt(value | {"text": reply.text}, own_id)])
-        # Signoff is down. Any pause counts: a node is run again from its start, past calls that had ended.
+        # Signoff is down. Any saved pause counts, because a resumed node repeats its finished calls.
         if earlier := _pauses_in(saved):
             raise GraphInterrupt([next((one for one in earlier if one.id == own_id), earlier[0])])
-        return reply  # there is no proposal whose event would ever wake the thread
+        return reply  # With no proposal, no event would ever resume a paused thread.
 
 
 def _pauses_in(saved: CheckpointTuple | None) -> list[Interrupt]:
-    """Those of subgraphs are written to the root's checkpoint too."""
+    """Return Signoff's saved interrupts. The root's checkpoint also holds those of subgraphs."""
     writes = (saved and saved.pending_writes) or []
     return [
         one for _, channel, value in writes if channel == "__interrupt__" for one in signoff_interrupts(value)

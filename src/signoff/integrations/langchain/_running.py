@@ -1,4 +1,4 @@
-"""Run a LangChain tool under a permit, and put Signoff's answer in the place of what the tool said."""
+"""Run a LangChain tool once under a permit, and replace its message with Signoff's."""
 
 import json
 import threading
@@ -35,7 +35,7 @@ class RunOnce:
         self._tool, self._approved, self._first_run = tool, approved, threading.Lock()
         self._output: Any = None
         self.error: Exception | None = None
-        # The body is still the original's, which may keep state of its own.
+        # The copy calls the original's methods, because the tool may keep state.
         self._checked = tool.model_copy(
             update={"_parse_input": self._parse, "_run": tool._run, "_arun": tool._arun}
         )
@@ -61,7 +61,7 @@ class RunOnce:
             self.error = error
 
     def _outcome(self) -> Any:
-        """A retry gets what the one run gave."""
+        """A retry gets the result of the first run."""
         if self.error:
             raise self.error
         if self._output is None:
@@ -97,12 +97,13 @@ class ToolRun:
         async def handle() -> Any:
             return await handler(request)
 
-        with _without_pausing():  # a sibling's exception cancels this call, but would not stop a thread
+        # An exception in a parallel call cancels this one, but can't stop a tool's thread.
+        with _without_pausing():
             self.output = await defer_cancellation(handle())
             return self._result(once)
 
     def answer(self, reply: ToolReply) -> Any:
-        """The tool's own output, with its artifact and its updates, but with the words of `reply`."""
+        """Return the tool's output, with its artifact and updates, but with the text of `reply`."""
 
         def with_reply(message: ToolMessage) -> ToolMessage:
             media = _media(message)
@@ -127,18 +128,20 @@ class ToolRun:
 
         self._rewritten(self.output, note)
         result: Json = str(said[0].text) if said else None
-        if result and result[0] in "{[":  # LangChain has made text of it, and `failed_when` may want fields
+        if result and result[0] in "{[":
+            # LangChain serialised the result, and `failed_when` may need its fields.
             with suppress(ValueError, RecursionError):
                 result = json.loads(result)
         is_error = bool(said) and said[0].status == "error"
-        if once.error and (isinstance(once.error, NotDone) or not is_error):  # something has caught it
+        if once.error and (isinstance(once.error, NotDone) or not is_error):
+            # Other middleware caught the tool's exception.
             raise once.error
         if is_error:
             raise Unclear(result)
         return result
 
     def _rewritten(self, output: Any, change: Callable[[ToolMessage], ToolMessage]) -> Any:
-        """With `change` applied to the message that answers this call, wherever it is."""
+        """Apply `change` to the message that answers this call, wherever it is in the output."""
         if isinstance(output, ToolMessage):
             return change(output) if output.tool_call_id == self.request.tool_call["id"] else output
         if isinstance(output, Command):

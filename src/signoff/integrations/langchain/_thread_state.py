@@ -1,4 +1,4 @@
-"""What a thread's checkpoints say of it."""
+"""Read a thread's state from its checkpoints."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ RESUMED_FROM = "signoff_resumed_from"
 @dataclass(frozen=True)
 class ThreadState:
     checkpoint: str | None  # None if the checkpointer has no such thread
-    resumed_from: str | None  # where the run that saved it began, if that run was a resumer's
-    saved_at: float  # the latest, of subgraphs too
+    resumed_from: str | None  # the checkpoint that a resumer started from, if a resumer saved this one
+    saved_at: float  # the time of the latest checkpoint, including those of subgraphs
     awaited: frozenset[str]  # the proposals that it is paused for
     is_interrupted: bool  # also by the developer's own `interrupt()`, but not by a breakpoint
     has_work: bool
@@ -47,6 +47,6 @@ def _levels(state: StateSnapshot) -> Iterator[StateSnapshot]:
 
 
 def _inner(task: PregelTask) -> StateSnapshot | None:
-    """A subgraph that is under way. Its parent's task keeps an interrupt that it has long got past."""
+    """Return the task's running subgraph, if any. The task's own interrupts are then out of date."""
     inner = task.state
     return inner if isinstance(inner, StateSnapshot) and inner.tasks and task.result is None else None

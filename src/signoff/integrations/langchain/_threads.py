@@ -1,4 +1,4 @@
-"""Look at one thread, and run it if Signoff has something for it. An event only says where to look."""
+"""Resume one thread if its proposals no longer wait. Events only say which thread to check."""
 
 import asyncio
 import inspect
@@ -43,7 +43,7 @@ class WakeUp:
     thread: str
     proposed_at: float
     event_at: float
-    claimable: frozenset[str]  # the proposals that the events say are this thread's to run
+    claimable: frozenset[str]  # the approved proposals that this thread must claim and run
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ class Threads:
         return WakeUp(reference.removeprefix(self.prefix), *times, claimable)
 
     async def resume_if_due(self, wake: WakeUp) -> ResumeResult:
-        """It never raises: one thread's trouble is not the others'."""
+        """This never raises, so that one failing thread doesn't stop the others."""
         mine = object()
         if self._in_progress.setdefault(wake.thread, mine) is not mine:
             return "later"
@@ -108,7 +108,8 @@ class Threads:
             last = await Leases(self.saver, self.io_mode, wake.thread, now.resumed_from).last()
         if last and not last.ended and self._is_recent(max(last.began, now.saved_at)):
             return "later"
-        if not (last and (last.failed or not last.ended)):  # else a resumer's run was cut short
+        # A run that failed or was cut short is always retried.
+        if not (last and (last.failed or not last.ended)):
             if not (await self._is_due(now) or await self._has_unlisted_approval(now, wake)):
                 return self._unless_early(wake, now)
             if now.may_be_running and self._is_recent(now.saved_at):
@@ -119,7 +120,7 @@ class Threads:
     async def _run(self, leases: Leases, lease: Lease, seen: ThreadState, wake: WakeUp) -> ResumeResult:
         thread, graph, failed = leases.thread, self.graph, True
         try:
-            if await self._state(thread) != seen:  # a whole turn has passed since we looked
+            if await self._state(thread) != seen:  # Another resumer has run the thread since we read it.
                 failed = False
                 return "later"
             config = self._config(thread)
@@ -129,7 +130,7 @@ class Threads:
                 graph.invoke, graph.ainvoke, None, config, context=context, durability="sync"
             )
             failed = False
-        except GraphRecursionError:  # another try would only lift the limit
+        except GraphRecursionError:  # Another try would only get around the limit.
             log.exception("Thread %s has reached its recursion limit, and is left as it is", thread)
             failed = False
             return "done"
@@ -139,10 +140,10 @@ class Threads:
         finally:
             await leases.end(lease, failed=failed)
         now = await self._state(thread)
-        # A try for a proposal that the pause doesn't name is no news, unless it has moved something.
+        # Skip `on_result` if the run was only for an unlisted approval and changed nothing.
         if not (now == seen and await self._is_idle(now, wake)):
             await self._call_on_result(thread, output)
-        # Still due: it is held, or Signoff was down. No event will say when that is over.
+        # If it is still due, it is held or Signoff was down. No event marks the end of either.
         return "later" if await self._is_due(now) or await self._has_unlisted_approval(now, wake) else "done"
 
     async def _call_on_result(self, thread: str, output: Any) -> None:
@@ -164,7 +165,7 @@ class Threads:
         return False
 
     async def _has_unlisted_approval(self, now: ThreadState, wake: WakeUp) -> bool:
-        """Of the parallel calls in one task, LangGraph saves only one's pause."""
+        """LangGraph saves only one pause for the parallel calls of a task, so others may be approved."""
         for proposal_id in sorted(wake.claimable - now.awaited) if now.is_interrupted else ():
             if calls.is_claimable(await self.call_gate(calls.get(proposal_id))):
                 return True

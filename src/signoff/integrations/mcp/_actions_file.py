@@ -14,7 +14,7 @@ from signoff.integrations.mcp._schemas import UnsupportedSchema, translated
 from signoff.model.errors import SetupError, SignoffError, field_path
 from signoff.model.values import Json, JsonObject, exact
 
-# What the gate has against a schema, and where in it.
+# A check returns the gate's complaint about a schema, and its location.
 SchemaCheck = Callable[[JsonObject], tuple[str, Sequence[str | int]] | None]
 
 _HEAD = """\
@@ -67,7 +67,8 @@ def _loadable(given: JsonObject, check: SchemaCheck) -> JsonObject:
             holder = holder[step]
         if not at or at[-1] != "default" or "does not fit" not in problem:
             raise UnsupportedSchema(f"{field_path('args', *at)} {problem}")
-        holder["x-default"] = holder.pop("default")  # such as null for a string; the tool applies it itself
+        # An example is null for a string. The tool applies its own default anyway.
+        holder["x-default"] = holder.pop("default")
     return schema
 
 

@@ -1,4 +1,4 @@
-"""The upstream's tools: which pass, which are gated and as what action, and how clients see them."""
+"""List the upstream's tools, and map each gated one to its action."""
 
 import asyncio
 import hashlib
@@ -38,7 +38,7 @@ class Catalog:
                 f"--prefix takes up to 40 letters, digits and _ . : / -, such as shop_, and not {BUILT_IN}"
             )
         self._upstream, self._prefix, self.safe = upstream, prefix, frozenset(safe)
-        # Prefixed, because some clients refuse two servers that have a tool's name in common.
+        # The name is prefixed, because some clients refuse two servers that share a tool's name.
         self.wait_tool = re.sub("[.:/]", "_", prefix) + "signoff_wait"
         own = {self.wait_tool: (_WAIT_HELP, _WAIT_SCHEMA)} | _tools.human_tools(ask=asks, notify=asks)
         self.own = {

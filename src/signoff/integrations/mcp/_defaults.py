@@ -1,4 +1,4 @@
-"""A call's arguments as its tool will take them, so that two spellings of one call are the same."""
+"""Fill in a tool's defaults, so that two spellings of one call get the same key."""
 
 import logging
 
@@ -10,7 +10,7 @@ log = logging.getLogger("signoff")
 
 
 def filled(schema: JsonObject, args: JsonObject) -> JsonObject:
-    """With the schema's defaults, but for null ones. A default that misses its own schema is only a note."""
+    """Add the schema's defaults, except those that are null or that the schema itself would refuse."""
     try:
         whole: JsonObject = _filled(schema, args, schema, fills=True)
         if whole == args or first_problem(schema, whole) is None:

@@ -1,4 +1,4 @@
-"""Answer a gated call, or a wait for one, in time. The work goes on in tasks that no client can cancel."""
+"""Answer a gated call before the client times out, while its work continues in the background."""
 
 import asyncio
 import logging
@@ -30,7 +30,7 @@ log = logging.getLogger("signoff")
 _MAX_OPEN = 1000  # each holds a connection to Signoff
 _REFRESH_SECONDS = 0.5
 
-# The job, and whether the call was a repeat; or the words of a refusal.
+# This is the job and whether the call was a repeat, or else the text of a refusal.
 Opened = tuple[ToolJob, bool] | str
 
 
@@ -67,7 +67,7 @@ class Gating:
         return await self._answer(self._open(f"wait {id}", lambda: self._look_up(id)), id, deadline, False)
 
     async def until_idle(self) -> None:
-        """Until nothing is left for this process to run. A question needs no process."""
+        """Wait until this process has nothing left to run. Open questions don't count."""
         self._jobs.wind_down()
         while tasks := [
             *self._opening.values(),

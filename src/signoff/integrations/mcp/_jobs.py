@@ -1,4 +1,4 @@
-"""Take a proposal to its end in the background, whether or not a client is still there."""
+"""Run each proposal to its end in the background, even if its client has disconnected."""
 
 import asyncio
 import logging
@@ -54,7 +54,7 @@ class Jobs:
         return self.open[first.id]
 
     def wind_down(self) -> None:
-        """The process is on its way out, so a tool has only until its permit's `report_by`."""
+        """The process is stopping, so each running tool gets only until its permit's `report_by`."""
         self._winding_down = True
         for limit, report_by in self._limits.items():
             seconds = 0 if self._abandoned else (report_by - datetime.now(UTC)).total_seconds()
@@ -62,14 +62,14 @@ class Jobs:
                 limit.reschedule(asyncio.get_running_loop().time() + seconds)
 
     def abandon(self) -> None:
-        """Wait for no tool, and only a moment for the reports that say so."""
+        """Cut off running tools, and wait only briefly for the reports of that."""
         self._stopping = self._abandoned = True
         self.wind_down()
         for job in self.open.values():
             asyncio.get_running_loop().call_later(_LAST_REPORT_SECONDS, job.task.cancel)
 
     async def stop(self) -> None:
-        """What waits stays in Signoff, to be taken up again. What is claimed runs, and is reported."""
+        """Finish and report claimed calls. The others stay in Signoff, where a later proxy finds them."""
         self._stopping = True
         self.wind_down()
         if claimed := sum(job.committed for job in self.open.values()):
@@ -97,7 +97,7 @@ class Jobs:
             await asyncio.sleep(_OUTAGE_PAUSE_SECONDS)
 
     async def _step_through(self, job: ToolJob) -> ToolReply:
-        """Step by step, to act just before a claim, and to know when stopping would lose a permit."""
+        """Run the script one step at a time, to check the upstream before a claim and to track the permit."""
         script, answer, has_permit = complete(job.first, None), None, False
         while True:
             try:
@@ -114,7 +114,7 @@ class Jobs:
             answer = await arun(self._gate, _single_step(step), lambda permit: self._run(job, permit))
 
     async def _upstream_error(self, job: ToolJob) -> SignoffError | None:
-        """An approval is not spent on a server that is down: the claim is put off, as if it were held."""
+        """If the upstream is down, delay the claim as if it were held, so that the approval isn't wasted."""
         try:
             await asyncio.wait_for(self._catalog.refresh(), _CHECK_SECONDS)
         except Exception as error:
@@ -129,7 +129,8 @@ class Jobs:
         args = _for_tool(tool, job.first, permit.args)
         if problem := _schemas.first_problem(tool.input_schema, args):
             raise NotDone(f"the tool's own schema refuses the approved arguments: {problem}")
-        check(_defaults.filled(tool.input_schema, args), args)  # a person may have taken one out
+        # An editor may have removed an argument that has a default.
+        check(_defaults.filled(tool.input_schema, args), args)
         # A protocol error stays `unknown`: servers send even "invalid params" after a tool has run.
         result = await self._call(tool.name, args, permit.report_by)
         self.results[permit.proposal_id] = result
@@ -161,7 +162,7 @@ def _single_step(step: HttpRequest | Run | float) -> Script[Any]:
 
 
 def _for_tool(tool: types.Tool, first: Proposal, approved: JsonObject) -> JsonObject:
-    """Without the defaults that only the action's schema has. What a model or a person gave is all sent."""
+    """Drop the defaults that only the action's schema has. Keep all that a model or a person gave."""
     schema = tool.input_schema
     if "properties" not in schema or schema.keys() & {"$ref", "allOf", "anyOf", "oneOf"}:
         return approved

@@ -1,4 +1,4 @@
-"""Which proposal a call belongs to. MCP gives a retry a new request id, so only content and time can tell."""
+"""Find a call's proposal by its content and time, because MCP gives each retry a new request id."""
 
 import json
 import re
@@ -17,7 +17,7 @@ _MAX_REFERENCE_CHARS = 2000
 
 @dataclass(frozen=True)
 class CallId:
-    """A call's content and time. As text it is the id to wait by, until Signoff has given one."""
+    """Identifies a call by content and time. A client waits on this id until there is a proposal id."""
 
     content: str
     at: datetime
@@ -58,9 +58,9 @@ def names_sent(proposal: Proposal) -> list[str]:
 
 
 def joinable(call_id: CallId, join_for: timedelta) -> Script[tuple[Proposal, Proposal] | int]:
-    """The first and last revision of the proposal to join, or else the generation that is next."""
+    """Return the first and last revision of the proposal to join, or else the next generation's number."""
     first, taken, free = None, 0, None
-    while free != taken + 1:  # generations have no gaps, so double and then halve
+    while free != taken + 1:  # Generations have no gaps, so a binary search finds the last one.
         tried = (taken * 2 or 1) if free is None else (taken + free) // 2
         if found := (yield from calls.find(call_id.key(tried))):
             first, taken = found, tried
@@ -74,7 +74,7 @@ def joinable(call_id: CallId, join_for: timedelta) -> Script[tuple[Proposal, Pro
 
 
 def own_first_revision(proposal_id: str) -> Script[Proposal | None]:
-    """None unless a proxy made it as this identity. A token may be able to read much more than that."""
+    """Return None unless a proxy proposed it as this identity. The token may read other proposals too."""
     try:
         found = yield from calls.get(proposal_id)
     except SignoffError as error:

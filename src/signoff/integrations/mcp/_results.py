@@ -1,4 +1,4 @@
-"""A tool's result as Signoff keeps it, and Signoff's outcome as the client gets it."""
+"""Convert a tool's result for storage in Signoff, and an outcome for the MCP client."""
 
 import json
 from contextlib import suppress
@@ -18,7 +18,7 @@ _OPEN = ("received", "pending", "approved", "executing")
 
 
 def to_keep(result: types.CallToolResult) -> JsonObject:
-    """Within the size limit: past it Signoff would keep bare text, and `failed_when` finds no `isError`."""
+    """Fit the size limit. Beyond it Signoff keeps only text, where `failed_when` finds no `isError`."""
     parts = {"content", "structured_content", "is_error"}
     whole: JsonObject = coerce_json(
         result.model_dump(mode="json", by_alias=True, exclude_none=True, include=parts)
@@ -33,7 +33,7 @@ def to_keep(result: types.CallToolResult) -> JsonObject:
 def answer(call_result: CallResult, whole: types.CallToolResult | None, note: str) -> types.CallToolResult:
     """`whole` is the tool's result if this process has it. `note` follows Signoff's own words."""
     last, result = call_result.last, whole or _kept(call_result)
-    if result is not None:  # the model reads its text, and not JSON with images in base64
+    if result is not None:  # The model should read the result's text, not JSON with images in base64.
         text = _text_of(result) or None
         ran = call_result.ran and Ran(text)
         call_result = replace(call_result, last=last.model_copy(update={"result": text}), ran=ran)
@@ -52,7 +52,7 @@ def answer(call_result: CallResult, whole: types.CallToolResult | None, note: st
 
 
 def plain(text: str, status: str = "error", id: str | None = None) -> types.CallToolResult:
-    """Pending is no error: some clients end the agent's run after a few of those."""
+    """A pending call is not an error, because some clients end the run after a few errors."""
     return types.CallToolResult(
         content=[types.TextContent(text=text)],
         is_error=status not in (*_GOOD, "pending"),

@@ -1,4 +1,4 @@
-"""A tool's input schema, in any dialect, as JSON Schema 2020-12 that the gate loads and that is no weaker."""
+"""Translate a tool's input schema to JSON Schema 2020-12, without weakening it."""
 
 import logging
 import re
@@ -33,7 +33,7 @@ def translated(schema: JsonObject) -> JsonObject:
 
 
 def first_problem(schema: JsonObject, args: JsonObject) -> str | None:
-    """Where the schema can't be read, it is left to the tool to judge. Formats are left to the gate."""
+    """If the schema can't be read, the tool must check the arguments. The gate checks formats."""
     try:
         for problem in Checker(translated(schema), formats=False).problems(args):
             return f"{field_path('args', *problem.at)} doesn't satisfy `{problem.keyword}`"
@@ -43,7 +43,7 @@ def first_problem(schema: JsonObject, args: JsonObject) -> str | None:
 
 
 class _Translation:
-    """Whatever a $ref points to goes under `$defs`: the gate follows no anchor and no pointer into a list."""
+    """Moves each $ref's target under `$defs`, as the gate follows no anchors or pointers into lists."""
 
     def __init__(self, root: JsonObject) -> None:
         self._root, self._targets = root, JsonObject()
@@ -96,7 +96,7 @@ class _Translation:
 
 
 def _modern(given: JsonObject) -> JsonObject:
-    """The spellings of drafts 3 to 7, which servers use with or without saying so."""
+    """Rewrite the keywords of drafts 3 to 7, which servers may use without declaring the draft."""
     schema = {
         word: value for word, value in given.items() if value is not None or word in ("const", "default")
     }

@@ -1,4 +1,4 @@
-"""The MCP server that clients see: tools go by the gate, and resources and prompts pass through."""
+"""The MCP server that clients see. It gates tools, and forwards resources and prompts."""
 
 import asyncio
 import logging
@@ -39,7 +39,8 @@ class Proxy(Server[Any]):
         super().__init__(
             "signoff",
             version=version("signoff"),
-            get_tool_input_schema=self._input_schema,  # or each call over HTTP would wait for a listing
+            # Without this, each call over HTTP would wait for a tool listing.
+            get_tool_input_schema=self._input_schema,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
             on_subscriptions_listen=self.subscriptions,
@@ -116,7 +117,7 @@ class Proxy(Server[Any]):
         return tool.input_schema if tool else None
 
     async def _refresh(self) -> None:
-        """If the upstream is busy or down, the list that we have will do."""
+        """Refresh the tool list, but keep the old one if the upstream is slow or down."""
 
         async def refresh() -> None:
             try:
@@ -135,7 +136,7 @@ class Proxy(Server[Any]):
 
     async def _changed(self, event: ServerEvent) -> None:
         await self._bus.publish(event)
-        for session in list(self._sessions):  # of older revisions, which don't subscribe
+        for session in list(self._sessions):  # Clients of older protocol revisions don't subscribe.
             try:
                 await asyncio.wait_for(session.send_notification(event_to_notification(event, {})), 1)
             except Exception as error:

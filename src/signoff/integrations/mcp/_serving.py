@@ -64,7 +64,7 @@ async def _on_stdio(proxy: Proxy, gating: Gating, stopping: asyncio.Event) -> No
         try:
             async with stdio_server(_Input()) as (reading, writing):
                 await proxy.run(reading, writing, proxy.create_initialization_options())
-        except Exception as error:  # such as a broken pipe, which must not end what was approved
+        except Exception as error:  # A broken pipe, for example, must not stop the approved calls.
             log.warning("The connection to the client broke: %s", cause_of(error))
         await gating.until_idle()
         stopping.set()
@@ -99,13 +99,13 @@ class _Input(anyio.AsyncFile[str]):
 class _Web(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # claimed calls must end before the process does
+        yield  # We handle signals, because claimed calls must end before the process does.
 
 
 async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
     names = ["127.0.0.1", "localhost", "[::1]"]
     hosts = [*names, *(f"{name}:*" for name in names)]
-    # Off loopback we can't know our own names; there the secret keeps a rebound page out.
+    # Beyond loopback our host names are unknown, so the secret prevents DNS rebinding there.
     security = TransportSecuritySettings(
         allowed_hosts=hosts,
         allowed_origins=[f"http://{host}" for host in hosts],

@@ -1,4 +1,4 @@
-"""The connection to the MCP server behind the proxy. A lost one is made again when it is next needed."""
+"""Keep the connection to the MCP server behind the proxy, and reconnect when it is lost."""
 
 import asyncio
 import logging
@@ -123,8 +123,8 @@ class Upstream:
             self._connection = None
 
     async def _hold(self, connection: _Connection) -> None:
-        """In a task of its own, so that no client's cancellation reaches the connection."""
-        # A result that misses its output schema still tells that the tool has run.
+        """Hold the connection in its own task, so that a client's cancellation can't close it."""
+        # Results aren't validated, because even an invalid one shows that the tool has run.
         client = Client(
             self.target.transport(), cache=None, validate_tool_results=False, message_handler=self._notified
         )

@@ -1,4 +1,4 @@
-"""The agent: which of its tools are gated, and which it refuses to have."""
+"""An agent that gates its tools, and refuses those that it can't gate."""
 
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
@@ -108,7 +108,7 @@ class SignoffAgent(Agent[TContext]):
 
 
 class _Hooks(AgentHooks[Any]):
-    """The user's hooks, after Signoff's."""
+    """Runs Signoff's hooks, and then the user's."""
 
     def __init__(self, theirs: AgentHooks[Any] | None) -> None:
         self._theirs = AgentHooks[Any]() if theirs is None else theirs

@@ -1,4 +1,4 @@
-"""What a function tool would get for some arguments. The SDK finds that out only as it calls the tool."""
+"""Work out what a function tool would get for some arguments, without calling it."""
 
 import inspect
 import json
@@ -34,8 +34,9 @@ def put_in_context(
 
 def _validated(tool: FunctionTool, sent: JsonObject) -> tuple[JsonObject, str, Any]:
     schema, prepare = tool.params_json_schema, getattr(tool.on_invoke_tool, "prepare_arguments", None)
-    # It won't run a user's validators for us, but it names the function that does.
-    if not (probe := prepare and prepare("{}", tool.name)):  # made by hand: only its schema can tell
+    # The SDK won't run a user's validators for us, but it exposes the function that does.
+    if not (probe := prepare and prepare("{}", tool.name)):
+        # The tool was built without the decorator, so only its schema is known.
         args = defaults(schema) | sent
         known = {name: args[name] for name in args if name in schema.get("properties", args)}
         return plain(known, args, optional(schema)), json.dumps(args, ensure_ascii=False), None

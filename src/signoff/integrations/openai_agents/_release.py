@@ -1,4 +1,4 @@
-"""Resuming. The SDK asks `needs_approval` only once, so a paused call must be approved in the state."""
+"""Release paused calls. The SDK asks `needs_approval` only once, so they are approved in the state."""
 
 import asyncio
 from copy import copy
@@ -16,7 +16,7 @@ S = TypeVar("S", bound=RunState[Any, Any])
 
 
 async def release(state: S, *, wait: float | timedelta | None = 0) -> S:
-    """Let each paused call go on that no longer waits, be it approved or not. Returns `state`, to be run.
+    """Release each paused call that no longer waits, whether approved or not. Returns `state`, to be run.
 
     It first waits up to `wait` seconds for all decisions; None waits until they are made. It runs no tool.
     """
@@ -26,7 +26,7 @@ async def release(state: S, *, wait: float | timedelta | None = 0) -> S:
     answers = await asyncio.gather(*(_may_resume(state, item, wait) for item in items))
     for item, may_resume in zip(items, answers, strict=True):
         if may_resume:
-            state.approve(item)  # this only gets the call as far as asking for Signoff's permit
+            state.approve(item)  # This only lets the call ask for Signoff's permit.
     return state
 
 
@@ -42,7 +42,7 @@ async def _may_resume(
     ):
         return False
     if (tool := agent._gated_tools().get(name_of(call))) is None:
-        return False  # a safe tool with an approval of its own, which is the caller's to give
+        return False  # It is a safe tool with its own approval, which the caller must give.
     context = copy(state._context)
     context.turn_input = ItemHelpers.input_to_new_input_list(state._original_input)
     return not await tool.still_waits(context, call, replace(tool.options, wait=wait).seconds)

@@ -59,7 +59,7 @@ class GatedTool:
     def for_the_sdk(self) -> FunctionTool:
         shown = copy(self.tool)
         shown.needs_approval, shown.on_invoke_tool = self._must_pause, self._invoke
-        # These describe the body, not the talk with Signoff or the answer that the model gets.
+        # These settings apply to the tool's function, not to the wait for Signoff or to its message.
         shown.timeout_seconds = shown.output_json_schema = shown._output_type_adapter = None
         return shown
 
@@ -102,7 +102,7 @@ class GatedTool:
     async def _passes_guardrails(
         self, context: RunContextWrapper[Any], call: ResponseFunctionToolCall
     ) -> bool:
-        """Before proposing: Signoff may run an allowed action at once, and it would be too late then."""
+        """Guardrails run before the proposal, because Signoff may run an allowed action at once."""
         about = ToolContext.from_agent_context(context, call.call_id, call, self.agent)
         for guardrail in self.tool.tool_input_guardrails or ():
             verdict = await guardrail.run(ToolInputGuardrailData(about, self.agent))
@@ -158,7 +158,7 @@ def _cannot_continue(reply: ToolReply) -> bool:
 
 
 def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
-    """It can't claim, since the body must run inside the SDK's call; and after this there is no pausing."""
+    """Say whether to pause. This can't claim, since the tool must run later, where it can't pause."""
     last = yield from calls.wait(proposal_id, timeout=seconds, until="approved")
     for _ in range(_MACHINE_SECONDS * 2):
         if last.status == "received":
@@ -175,7 +175,7 @@ def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
 
 
 def _position(context: RunContextWrapper[Any]) -> list[Json]:
-    """Only what a saved state gives back unchanged. The user's words help if the history is trimmed."""
+    """Use only what survives saving the state. The user's words tell trimmed histories apart."""
     items: list[Any] = [item for item in context.turn_input if isinstance(item, dict)]
     asked = [item.get("content") for item in items if item.get("role") == "user"]
     answered = sum(item.get("type") == "function_call_output" for item in items)

@@ -1,4 +1,4 @@
-"""A tool's validated arguments as an action's, and approved arguments as a tool's again."""
+"""Convert a tool's validated arguments to an action's, and approved arguments back again."""
 
 import json
 from typing import Any
@@ -14,7 +14,7 @@ class Validation:
         self._validated, self._schema, self._part = validated, schema, part
         sent = part.args_as_dict() if part else self._plain(validated, {})
         got = self._plain(validated, sent)
-        # What the framework has dropped by now was never the tool's, and isn't proposed.
+        # Arguments that the framework has dropped never reach the tool, so they aren't proposed.
         known = {*schema.get("properties", sent), *got}
         self.arguments = Arguments({name: sent[name] for name in sent if name in known}, schema, got)
 

@@ -44,9 +44,10 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
     ask_role: str | None = None
     notify_role: str | None = None
     wait: float | timedelta | None = 0
-    # With one id, a run's own takes the place of the agent's, and no call is gated twice.
+    # The id is fixed, so that a run's capability replaces the agent's and no call is gated twice.
     id: str | None = field(default="signoff", init=False, repr=False)
-    defer_loading: bool = field(default=False, init=False, repr=False)  # the model must not choose
+    # The model must not choose whether to load the gate.
+    defer_loading: bool = field(default=False, init=False, repr=False)
 
     def __post_init__(self) -> None:
         self._options()
@@ -60,7 +61,7 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
         raise UserError("An agent takes one SignoffCapability.")
 
     def get_ordering(self) -> CapabilityOrdering:
-        """Next to the tools: nothing may change approved arguments, or hide an error, on the way."""
+        """Run innermost, so that no other capability can change approved arguments or hide an error."""
         return CapabilityOrdering(position="innermost")
 
     def get_toolset(self) -> AbstractToolset[AgentDepsT] | None:

@@ -1,4 +1,4 @@
-"""Where a call stands in its conversation, in a form that is the same after saving, trimming and resuming."""
+"""Locate a call in its conversation, in a form that survives saving, trimming and resuming."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ _POSITION_KEY = "signoff_position"
 
 
 def position(messages: Sequence[ModelMessage]) -> list[Json]:
-    """The last response's number, and a mark of the prompt before it. Requests get merged, so don't count."""
+    """Return the last response's number and its prompt's hash. Requests may merge, so aren't counted."""
     number, prompt, answered = 0, text_hash(""), text_hash("")
     for message in messages:
         if isinstance(message, ModelResponse):
@@ -25,13 +25,13 @@ def position(messages: Sequence[ModelMessage]) -> list[Json]:
 
 
 def with_position(response: ModelResponse, earlier: Sequence[ModelMessage]) -> ModelResponse:
-    """Noted on the response: a tool may see a trimmed history now, and the whole one on resuming."""
+    """Store the position on the response, because the history may be trimmed now and whole on resuming."""
     metadata = {**(response.metadata or {}), _POSITION_KEY: position([*earlier, response])}
     return _with_unique_ids(replace(response, metadata=metadata))
 
 
 def _with_unique_ids(response: ModelResponse) -> ModelResponse:
-    """The framework ends a run over two calls with one id. An exact double is still left to do that."""
+    """Rename calls that share an id, which would end the run. Exact duplicates are left as they are."""
     taken, parts = {call.tool_call_id for call in response.tool_calls}, []
     seen: list[ToolCallPart] = []
     for part in response.parts:

@@ -101,7 +101,7 @@ class GatedToolset(WrapperToolset[Any]):
 
 
 def _can_pause(ctx: RunContext[Any]) -> bool:
-    """The framework would complain only once people have a card. It has no public way to ask before."""
+    """The framework would fail only after people were asked, and has no public way to check earlier."""
     run = getattr(ctx._output_submitter, "ctx", None)
     if run is None or run.deps.output_schema.allows_deferred_tools:
         return True
@@ -109,6 +109,6 @@ def _can_pause(ctx: RunContext[Any]) -> bool:
 
 
 def _part(response: ModelResponse | None, ctx: RunContext[Any]) -> ToolCallPart | None:
-    """None if it wasn't the model that made the call, but another tool."""
+    """Return None if another tool made the call, and not the model."""
     found = [it for it in response.tool_calls if it.tool_call_id == ctx.tool_call_id] if response else []
     return found[0] if len(found) == 1 else None
