@@ -7,7 +7,7 @@ import os
 import ssl
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack
 from functools import cache
 from typing import Any, NoReturn, TypeVar
 
@@ -107,15 +107,9 @@ class Transport:
             cut = Ran(error=RuntimeError("the call was cancelled while its function ran"))
             try:
                 await defer_cancellation(self._continue(http, script, cut, body))
-            except (Exception, asyncio.CancelledError) as error:
-                log.warning(
-                    "The cancelled call of %s was not reported: %s",
-                    step.permit.proposal_id,
-                    type(error).__name__,
-                )
-            else:
-                with suppress(asyncio.CancelledError):  # The first cancellation is raised below.
-                    await asyncio.sleep(0)
+                await asyncio.sleep(0)  # This absorbs a second cancellation, as the first is raised below.
+            except (Exception, asyncio.CancelledError):
+                log.warning("%s was cancelled, and its report may be lost", step.permit.proposal_id)
             raise
         try:
             return await defer_cancellation(self._continue(http, script, ran, body))

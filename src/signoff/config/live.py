@@ -1,7 +1,7 @@
 """Hold the current directory, policy and actions, and reload them when their files change."""
 
 from collections.abc import Callable, Collection
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 
@@ -173,9 +173,9 @@ class LiveConfig:
         self._applied = seen
         policy_path = self._latest.policy_path
         # The files reload independently, so that a role can be revoked while the policy is broken.
-        problems = [self._reload_directory(seen[0])]
+        problems = [_try_loading(self._load_directory, seen[0])]
         if self._latest.policy_path == policy_path:
-            problems.append(self._reload_policy(seen[1]))
+            problems.append(_try_loading(self._load_policy, seen[1]))
         else:
             self._applied = (seen[0], None)
         self._broken = (bool(problems[0]), any(problems[1:]))
@@ -204,41 +204,26 @@ class LiveConfig:
         if seen is None:
             self.shadow = None
             return None
-        if isinstance(seen[1], str):
-            return seen[1]
-        try:
-            self.shadow = load_policy(seen[0], seen[1], self._scopes, self.roles)
-        except SetupError as error:
-            return str(error)
-        return None
+        return _try_loading(partial(self._load_shadow, seen[0]), seen[1])
 
-    def _reload_directory(self, data: bytes | str) -> str | None:
-        if isinstance(data, str):
-            return data
-        try:
-            self._latest = load_config(self._path, data)
-        except SetupError as error:
-            return str(error)
+    def _load_shadow(self, path: Path, data: bytes) -> None:
+        self.shadow = load_policy(path, data, self._scopes, self.roles)
+
+    def _load_directory(self, data: bytes) -> None:
+        self._latest = load_config(self._path, data)
         self._directory = self._build_directory()
         edited = {name for name, value in self._latest.settings if getattr(self.settings, name) != value}
         if edited - _FOLLOWED:
             log.warning("config.needs_restart", settings=sorted(edited - _FOLLOWED))
-        return None
 
-    def _reload_policy(self, data: bytes | str) -> str | None:
-        if isinstance(data, str):
-            return data
+    def _load_policy(self, data: bytes) -> None:
         roles = self._latest.settings.known_roles
         if vacant := self.policy.roles - roles:
             log.warning(
                 "config.vacant_roles", roles=sorted(vacant), advice="list them in `roles` before a restart"
             )
-        try:
-            self.policy = load_policy(self._latest.policy_path, data, self._scopes, roles | vacant)
-        except SetupError as error:
-            return str(error)
+        self.policy = load_policy(self._latest.policy_path, data, self._scopes, roles | vacant)
         self._policy_path = self._latest.policy_path
-        return None
 
     def _build_directory(self) -> Directory:
         settings = self._latest.settings
@@ -246,6 +231,17 @@ class LiveConfig:
         return Directory(
             settings.people, settings.services, (*own, *filter(None, [self._own_key]), *settings.api_keys)
         )
+
+
+def _try_loading(load: Callable[[bytes], None], contents: bytes | str) -> str | None:
+    """Return the problem with a file, or None if it was loaded."""
+    if isinstance(contents, str):
+        return contents
+    try:
+        load(contents)
+    except SetupError as error:
+        return str(error)
+    return None
 
 
 def _contents(path: Path) -> bytes | str:

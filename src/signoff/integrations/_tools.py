@@ -1,6 +1,6 @@
 """What every adapter does with a model's tool call: key it, propose it, run it once, and answer the model.
 
-Each function gives a script of the client: `run(gate, script, body)` or `await arun(…)` carries it out.
+The generators here are client scripts. Run them with `run(gate, script, body)` or `await arun(…)`.
 """
 
 from collections.abc import Mapping, Sequence

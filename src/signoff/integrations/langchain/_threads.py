@@ -74,10 +74,8 @@ class Threads:
                 return None
             raise
         reference = proposal.reference or ""
-        is_awaited = proposal.kind != "notice" and (
-            event.type in _ENDING_EVENTS or proposal.run_by == "requester"
-        )
-        if not (is_awaited and reference.startswith(self.prefix)):
+        needs_thread = event.type in _ENDING_EVENTS or proposal.run_by == "requester"
+        if proposal.kind == "notice" or not needs_thread or not reference.startswith(self.prefix):
             return None
         claimable = frozenset([proposal.id] if calls.is_claimable(proposal) else [])
         times = proposal.received_at.timestamp(), event.at.timestamp()
@@ -188,9 +186,8 @@ class Threads:
 
     async def _state(self, thread: str) -> ThreadState:
         graph, config = self.graph, {"configurable": {"thread_id": thread}}
-        return ThreadState.of(
-            await self.io_mode.call(graph.get_state, graph.aget_state, config, subgraphs=True)
-        )
+        snapshot = await self.io_mode.call(graph.get_state, graph.aget_state, config, subgraphs=True)
+        return ThreadState.of(snapshot)
 
     def _config(self, thread: str) -> RunnableConfig:
         config = self.config(thread).copy() if self.config else RunnableConfig()

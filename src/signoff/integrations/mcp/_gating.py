@@ -170,9 +170,8 @@ class Gating:
         is_over = has_outcome(last) or not call_result.recorded
         notes = [self._as_repeat(last, is_over)] if is_repeat else []
         notes += [] if is_over else [self._how_to_wait(last.id)]
-        return _results.answer(
-            call_result, self._jobs.results.get(last.id) if is_over else None, " ".join(notes)
-        )
+        whole = self._jobs.results.get(last.id) if is_over else None
+        return _results.answer(call_result, whole, " ".join(notes))
 
     def _as_repeat(self, last: Proposal, is_over: bool) -> str:
         if not is_over:

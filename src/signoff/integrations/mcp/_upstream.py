@@ -106,9 +106,8 @@ class Upstream:
             raise
         finally:
             connection.users -= 1
-            if (
-                connection is not self._connection and not connection.users
-            ):  # over HTTP, one call may break while others go on
+            # Over HTTP, one call may break while others still use the connection.
+            if connection is not self._connection and not connection.users:
                 connection.unused.set()
 
     def _connect(self) -> _Connection:
