@@ -51,7 +51,7 @@ class _Client:
         timeout: float | timedelta | None = None,
         ignore: Collection[str] = (),
     ) -> Guard:
-        """Make a sync or async function run only once Signoff has cleared its arguments, and once for a key.
+        """Make a sync or async function run only once Signoff has allowed its arguments, and once for a key.
 
         A call waits for the decision, and raises `GuardError` unless it has a result. The key is the call's
         `idempotency_key=`, else what `key` makes of the function's arguments, else a new one for each call.

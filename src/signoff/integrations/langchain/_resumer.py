@@ -25,7 +25,7 @@ from signoff.model.views import Event
 
 
 class Resumer:
-    """Carries on the threads of `graph` when their proposals end or are cleared. Any number may run at once.
+    """Resumes the threads of `graph` when their proposals end or are approved. Any number may run at once.
 
     `gate` must be the identity that proposed. LangGraph saves neither a run's config nor its context, so
     `config` and `context` make them from a thread's id. `on_result` gets that id and each run's output.
