@@ -1,4 +1,4 @@
-"""Hooks over HTTP, signed as Standard Webhooks say."""
+"""Call an action's hooks over HTTP, signed by the Standard Webhooks scheme."""
 
 import asyncio
 import json
@@ -18,12 +18,13 @@ from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import MAX_BYTES, Json, canonical, coerce_json, coerce_result
 
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _UNCLEAR_REFUSALS = {408, 409, 425, 429}
 _LONGEST_REPLY_BYTES = 4 * MAX_BYTES
 
 
 class _NoCookies(CookieJar):
-    """The clients are shared, so one provider's session must not go along with another action's call."""
+    """Actions share the HTTP clients, so a provider's cookie must not reach another action's call."""
 
     def set_cookie(self, cookie: Cookie) -> None:
         pass
@@ -39,18 +40,18 @@ class Connections:
     def for_reads(self) -> httpx.AsyncClient:
         return self.client(keep_alive=True)
 
-    def client(self, *, keep_alive: bool, trust: ssl.SSLContext | None = None) -> httpx.AsyncClient:
-        """Effects keep none alive: one that has just been closed would turn "never sent" into "unclear"."""
-        if (keep_alive, trust) not in self._clients:
-            self._clients[keep_alive, trust] = httpx.AsyncClient(
+    def client(self, *, keep_alive: bool, ssl_context: ssl.SSLContext | None = None) -> httpx.AsyncClient:
+        """Effects don't use keep-alive: on a connection that has just closed, the outcome is unclear."""
+        if (keep_alive, ssl_context) not in self._clients:
+            self._clients[keep_alive, ssl_context] = httpx.AsyncClient(
                 limits=httpx.Limits(
                     max_connections=None, max_keepalive_connections=20 * keep_alive, keepalive_expiry=2
                 ),
                 mounts={"all://127.0.0.1": None, "all://localhost": None},
-                verify=trust or True,
+                verify=ssl_context or True,
                 cookies=_NoCookies(),
             )
-        return self._clients[keep_alive, trust]
+        return self._clients[keep_alive, ssl_context]
 
     async def close(self) -> None:
         while self._clients:
@@ -65,7 +66,7 @@ async def read_reply(
     content: bytes | None,
     within: timedelta,
 ) -> tuple[httpx.Response, Json]:
-    # Connecting gives up first, so that a provider that can't be reached is told from a silent one.
+    # The connect timeout is shorter, so that an unreachable provider differs from a slow one.
     timeout = httpx.Timeout(None, connect=min(within.total_seconds() / 3, 5))
     body, headers = bytearray(), httpx.Headers(headers)
     headers.update(tracing.headers())
@@ -104,7 +105,8 @@ class HttpHooks:
         )
 
     async def _read(self, hook: str, url: str, call: Call) -> tuple[int, Json]:
-        message_id = f"{call.proposal_id}_{hook}_{secrets.token_hex(8)}"  # never to be answered from a cache
+        # The id is random so that the receiver can't answer from a cache.
+        message_id = f"{call.proposal_id}_{hook}_{secrets.token_hex(8)}"
         try:
             return await self._post(self.connections.for_reads, url, call, message_id)
         except httpx.HTTPError as error:
@@ -121,6 +123,15 @@ class HttpHooks:
         }
         response, body = await read_reply(client, "POST", url, headers, content, self.timeout)
         return response.status_code, body
+
+
+def http_url(address: str) -> httpx.URL | None:
+    """Return None unless the address is a valid http:// or https:// URL."""
+    try:
+        url = httpx.URL(address)
+    except httpx.InvalidURL:
+        return None
+    return url if url.scheme in ("http", "https") and url.host and (url.port or 0) <= 65535 else None
 
 
 def webhook_headers(message_id: str, content: bytes, secret: str | None) -> dict[str, str]:
@@ -151,8 +162,6 @@ def _json_or_text(body: bytes) -> Json:
 
 
 def describe(error: Exception) -> str:
-    return (
-        "no answer in time"
-        if isinstance(error, TimeoutError)
-        else str(coerce_json(f"{type(error).__name__}: {error}"))
-    )
+    if isinstance(error, TimeoutError):
+        return "no answer in time"
+    return str(coerce_json(f"{type(error).__name__}: {error}"))

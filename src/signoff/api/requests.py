@@ -57,7 +57,7 @@ async def _caller(
 
 Caller = Annotated[str, Depends(_caller)]
 Trace = Annotated[dict[str, str], Depends(_trace)]
-TheDoor = Annotated[Door, Depends(_door)]
+ApiDoor = Annotated[Door, Depends(_door)]
 
 
 async def _body(request: Request, _: Caller) -> Json:
@@ -65,16 +65,16 @@ async def _body(request: Request, _: Caller) -> Json:
     return exact(parse(data)) if data else {}
 
 
-# Read here and not by FastAPI, whose parser has no size limit, takes NaN and keeps the last of repeated keys.
+# We parse the body, because FastAPI has no size limit, accepts NaN and allows repeated keys.
 JsonBody = Annotated[Json, Depends(_body)]
 
 
-def takes(body: type[Body], *, required: bool = True) -> dict[str, Any]:
+def request_body(body: type[Body], *, required: bool = True) -> dict[str, Any]:
     """The OpenAPI description of a `JsonBody`."""
     schema = body.model_json_schema()
     parts = schema.pop("$defs", {})
 
-    def inline(value: Json) -> Json:  # within the whole document, its own references would lead nowhere
+    def inline(value: Json) -> Json:  # A local $ref would not resolve inside the OpenAPI document.
         if isinstance(value, dict) and "$ref" in value:
             return inline(parts[value["$ref"].rpartition("/")[2]])
         if isinstance(value, dict):

@@ -1,8 +1,8 @@
-"""A click on a card, once its service's signature has been checked. The door's name is the channel's."""
+"""Turn a verified click on a chat card into a decision."""
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Self, TypeVar
 
@@ -20,7 +20,7 @@ from signoff.service.door import Door
 T = TypeVar("T")
 log = structlog.get_logger()
 
-_PATIENCE_SECONDS = 20
+_TIMEOUT_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Click:
     digest: Json
     decision: Json
     comment: str
-    id: str | None  # the service's own, which stays the same if it delivers the click again
+    id: str | None  # the chat service's id, which stays the same if it delivers the click again
 
 
 @dataclass(frozen=True)
@@ -44,15 +44,15 @@ class Clicks:
         if self._running:
             await asyncio.wait(self._running, timeout=5)
 
-    def carry_on(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
-        """The services want an answer within 3 s, so a decision goes on after it."""
+    def in_background(self, work: Coroutine[None, None, T]) -> asyncio.Task[T]:
+        """Chat services need an answer within 3 s, so the decision continues after the answer."""
         task = asyncio.create_task(work)
         self._running.add(task)
         task.add_done_callback(self._running.discard)
         return task
 
     async def decide(self, click: Click) -> str | None:
-        """What the person must be told, unless their decision was counted."""
+        """Return a message for the person, or None if their decision was counted."""
         structlog.contextvars.bind_contextvars(proposal_id=click.proposal_id)
         try:
             name = await self._person(click)
@@ -64,18 +64,23 @@ class Clicks:
                 return "Type your answer first."
             kind, body = await self._message(click)
             door = replace(self.door, request_id=click.id and str(click.id))
-            answer = await commands.send(door, kind, name, click.proposal_id, exact(body), _PATIENCE_SECONDS)
+            acknowledgement = await commands.send(
+                door, kind, name, click.proposal_id, exact(body), _TIMEOUT_SECONDS
+            )
         except SignoffError as refusal:
             return f"Not counted. {refusal.detail}"
-        except LedgerDown:
+        except LedgerDown as error:
+            log.error("ledger.down", cause=str(error))
             return "The ledger did not answer. Click again; it can't count twice."
-        return None if answer.counted else "Stored, but not counted yet. The card will change when it is."
+        return (
+            None
+            if acknowledgement.counted
+            else "Stored, but not counted yet. The card will change when it is."
+        )
 
     async def _message(self, click: Click) -> tuple[MessageKind, Json]:
-        state, typed = (
-            await queries.proposal_unchecked(self.door, click.proposal_id),
-            click.comment.strip() or None,
-        )
+        state = await queries.proposal_unchecked(self.door, click.proposal_id)
+        typed = click.comment.strip() or None
         if not state.takes_answers:
             return "decide", {"decision": click.decision, "digest": click.digest, "comment": typed}
         option = option_for(state, str(click.decision))
@@ -87,10 +92,12 @@ class Clicks:
             if person.account_on(channel) == click.account:
                 return name
         refusal = SignoffError("not_eligible", "Your account is not in Signoff's directory.")
-        with suppress(SignoffError):  # there is no such proposal to audit it on
+        try:
             await commands.audit_refusal(
                 self.door, "decide", visible(f"{channel}:{click.account[:64]}"), click.proposal_id, refusal
             )
+        except SignoffError as error:
+            log.warning("click.refusal_not_audited", channel=channel, code=error.code)
         raise refusal
 
 

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 import click
 
 from signoff.cli import options
+from signoff.config.places import DevAccess
 from signoff.model.errors import SetupError
 
 if TYPE_CHECKING:
@@ -77,7 +78,7 @@ def _duration(_: click.Context, __: click.Parameter, text: str) -> timedelta:
 @click.option(
     "--url", envvar="SIGNOFF_URL", help="Signoff's API.  [default: http://127.0.0.1:8400; env: SIGNOFF_URL]"
 )
-@click.option("--as", "identity", metavar="NAME", help="Act as NAME on the `signoff dev` that uses --state.")
+@options.identity
 @options.state
 def mcp(**given: Any) -> None:
     """Gate the tools of an MCP server, as a proxy in front of it.
@@ -91,7 +92,8 @@ def mcp(**given: Any) -> None:
         import signoff.integrations.mcp  # noqa: F401
     except ImportError as error:
         raise SetupError(str(error)) from None
-    logging.basicConfig(format="signoff mcp: %(message)s")  # on stderr, as stdout may be the client's
+    # Logs go to stderr, because stdout may carry the MCP protocol.
+    logging.basicConfig(format="signoff mcp: %(message)s")
     asyncio.run(_run(**given))
 
 
@@ -108,24 +110,24 @@ async def _run(
     url: str | None,
     identity: str | None,
     state: Path,
-    **terms: Any,
+    **proxy_options: Any,
 ) -> None:
     from contextlib import aclosing
 
     from signoff.integrations.mcp._catalog import Catalog
-    from signoff.integrations.mcp._gating import Terms
+    from signoff.integrations.mcp._gating import ProxyOptions
     from signoff.integrations.mcp._serving import serve
     from signoff.integrations.mcp._upstream import Upstream
 
     async with aclosing(Upstream(_target(command, address, headers))) as upstream:
-        catalog = Catalog(upstream, safe=safe, prefix=prefix, asks=bool(terms["ask"]))
+        catalog = Catalog(upstream, safe=safe, prefix=prefix, asks=bool(proxy_options["ask"]))
         if file:
             await catalog.start()
             return _write(catalog, file)
         async with _gate(url, identity, state) as gate:
             listening = _port(port, host)
             await catalog.start()
-            return await serve(gate, upstream, catalog, Terms(**terms), listening)
+            return await serve(gate, upstream, catalog, ProxyOptions(**proxy_options), listening)
 
 
 def _target(command: Sequence[str], address: str | None, headers: Sequence[str]) -> Command | UpstreamAddress:
@@ -133,7 +135,7 @@ def _target(command: Sequence[str], address: str | None, headers: Sequence[str])
 
     if bool(command) == (address is not None):
         raise click.UsageError("Name one MCP server: a command after `--`, or --upstream URL.")
-    # With the token, a server could claim and report its own calls.
+    # The MCP server must not get our token, or it could claim and report its own calls.
     ours = [secret for name in ("SIGNOFF_TOKEN", _SECRET) if (secret := os.environ.get(name, "").strip())]
     shared = {
         name: value
@@ -173,8 +175,6 @@ def _gate(url: str | None, identity: str | None, state: Path) -> AsyncGate:
     from signoff.client import AsyncGate
 
     if identity is not None:
-        from signoff.config.places import DevAccess
-
         access = DevAccess.load(state)
         return AsyncGate(access.url, token=access.token(identity))
     if not os.environ.get("SIGNOFF_TOKEN"):
@@ -209,8 +209,8 @@ def _write(catalog: Catalog, file: Path) -> None:
     def check(schema: dict[str, Any]) -> tuple[str, Sequence[str | int]] | None:
         try:
             by_schema(schema, "args")
-        except ConfigError as misfit:
-            return str(misfit), misfit.at
+        except ConfigError as error:
+            return str(error), error.at
         return None
 
     text, warnings = _actions_file.as_text(catalog.gated, check)

@@ -1,4 +1,4 @@
-"""Money at the terminal: a bare integer is in minor units, and "300.00 RUB" is read as a card shows it."""
+"""Read and print amounts at the terminal: 30000 is minor units, and "300.00 RUB" is major units."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ import click
 
 from signoff.card_layout import CardLayout
 from signoff.client import Gate
-from signoff.client.scripts import HttpRequest, fetch
+from signoff.client.scripts import query
 from signoff.model.errors import SignoffError, field_path, invalid
 from signoff.model.kinds import CALLS_UNDER, calls_in
 from signoff.model.money import Money, MoneyList
@@ -18,7 +18,7 @@ from signoff.model.views import Proposal
 
 def money_of(gate: Gate) -> dict[str, Money]:
     try:
-        return gate._transport.run(fetch(MoneyList, HttpRequest("GET", "v1/money"))).actions
+        return gate._transport.run(query(MoneyList, "v1/money")).actions
     except SignoffError as error:
         if error.code != "not_found":
             raise
@@ -30,7 +30,7 @@ def money_of(gate: Gate) -> dict[str, Money]:
 def in_minor_units(
     money: Mapping[str, Money], action: str, typed: JsonObject, old: JsonObject
 ) -> Iterator[JsonObject]:
-    """Give the arguments to send. If the gate then refuses an amount, say how to write it."""
+    """Yield the arguments to send. If the gate then refuses an amount, explain how to write it."""
     advice: dict[str, str] = {}
 
     def stored(action: str, args: JsonObject, old: JsonObject, *root: str | int) -> JsonObject:
@@ -50,9 +50,9 @@ def in_minor_units(
 
 
 def print_amounts(proposal: Proposal, money: Mapping[str, Money]) -> None:
-    """Say how the amounts were read, on standard error, so that scripts get the same output."""
-    facts = CardLayout(proposal, money)
-    for number, own in enumerate(facts.steps or [facts], 1):
+    """Print how the amounts were read. This goes to stderr, so that it doesn't disturb scripts."""
+    layout = CardLayout(proposal, money)
+    for number, own in enumerate(layout.steps or [layout], 1):
         step = f"Step {number}: " if proposal.steps else ""
         for row in own.rows(own.proposal.args):
             if row.money:

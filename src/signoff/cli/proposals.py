@@ -1,4 +1,4 @@
-"""Commands that use a running gate."""
+"""Commands that make, read and decide proposals."""
 
 from __future__ import annotations
 
@@ -13,14 +13,18 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from signoff.cli.options import with_gate
+from signoff.cli.output import (
+    ENDED_WITHOUT_EFFECT,
+    STILL_OPEN,
+    print_acknowledged,
+    print_page,
+    print_proposal,
+)
 from signoff.model.errors import SignoffError
 
 if TYPE_CHECKING:
     from signoff.client import Gate
-    from signoff.model.views import Acknowledged, Proposal
 
-ENDED_WITHOUT_EFFECT = 3
-STILL_OPEN = 4
 
 _proposal_id = click.argument("proposal_id", metavar="ID")
 _comment = click.option("--comment", "-m", help="For the explanation and the audit trail.")
@@ -41,7 +45,7 @@ def arguments(
     text: str | bytes = "{}" if whole is None else whole
     if whole and whole.startswith("@"):
         text = sys.stdin.buffer.read() if whole == "@-" else Path(whole[1:]).read_bytes()
-    # Programs write --args, and many of them spell the integer 48700 as 48700.0.
+    # Programs often generate --args, and many write the integer 48700 as 48700.0.
     args = parse(text, lambda number: float(number) if number.endswith(".0") else parse_float(number))
     if not isinstance(args, dict):
         raise click.BadParameter("must be a JSON object", param_hint="--args")
@@ -70,28 +74,10 @@ def _was_meant_as_text(value: object, problem: str | None) -> bool:
     return isinstance(value, int | float) and "string" in (problem or "")
 
 
-def print_proposal(proposal: Proposal, as_json: bool) -> None:
-    from signoff.cli import render
-
-    if as_json:
-        click.echo(json.dumps(proposal.model_dump(mode="json")))
-    else:
-        render.console().print(render.line(proposal), soft_wrap=True)
-
-
-def print_answer(answer: Acknowledged, as_json: bool) -> None:
-    print_proposal(answer, as_json)
-    if not answer.counted:
-        click.echo(
-            "Your message is stored, but no worker has counted it yet, and it may still be refused.", err=True
-        )
-        raise SystemExit(STILL_OPEN)
-
-
 def _shown_digest(
     gate: Gate, proposal_id: str, verb: str, digest: str | None, yes: bool, as_json: bool
 ) -> str | None:
-    """The digest to bind to: the one that was given, or that of the very card on the screen."""
+    """Show the card, and return the digest to decide on: the given one, or else the card's."""
     from signoff.cli import render
     from signoff.cli.money import money_of
 
@@ -100,7 +86,7 @@ def _shown_digest(
     except SignoffError as error:
         if digest is None or error.code != "not_found":
             raise
-        return digest  # the gate will say why not, and audit the attempt
+        return digest  # The gate will explain the refusal and audit the attempt.
     render.console(stderr=as_json).print(render.card(proposal, money_of(gate)), "")
     if proposal.digest is None and not proposal.final:
         raise SignoffError(
@@ -181,15 +167,9 @@ def propose(
 @click.option("--cursor", help="Where the last page ended.")
 def list_(gate: Gate, as_json: bool, **filters: Any) -> None:
     """List the proposals that you may read, newest first."""
-    from signoff.cli import render
-    from signoff.cli.money import money_of
-
     page = gate.list(**filters)
-    if as_json:
-        click.echo(json.dumps(page.model_dump(mode="json")))
-        return
-    render.console().print(render.proposals(page.items, money_of(gate)) if page.items else "No proposals.")
-    if page.next_cursor:
+    print_page(gate, page, as_json, "No proposals.")
+    if page.next_cursor and not as_json:
         click.echo(f"There are more: add --cursor {page.next_cursor}")
 
 
@@ -203,11 +183,8 @@ def show(gate: Gate, proposal_id: str, as_json: bool) -> None:
 
     proposal, trail = gate.get(proposal_id), gate.events(proposal_id)
     if as_json:
-        click.echo(
-            json.dumps(
-                proposal.model_dump(mode="json") | {"events": [e.model_dump(mode="json") for e in trail]}
-            )
-        )
+        events = [event.model_dump(mode="json") for event in trail]
+        click.echo(json.dumps(proposal.model_dump(mode="json") | {"events": events}))
     else:
         render.console().print(render.card(proposal, money_of(gate)), "", render.events(trail))
 
@@ -223,7 +200,7 @@ def approve(
 ) -> None:
     """Show a proposal's card, and approve exactly what it shows."""
     digest = _shown_digest(gate, proposal_id, "Approve", digest, yes, as_json)
-    print_answer(gate.approve(proposal_id, digest=digest, comment=comment), as_json)
+    print_acknowledged(gate.approve(proposal_id, digest=digest, comment=comment), as_json)
 
 
 @click.command()
@@ -237,7 +214,7 @@ def reject(
 ) -> None:
     """Show a proposal's card, and reject it."""
     digest = _shown_digest(gate, proposal_id, "Reject", digest, yes, as_json)
-    print_answer(gate.reject(proposal_id, digest=digest, comment=comment), as_json)
+    print_acknowledged(gate.reject(proposal_id, digest=digest, comment=comment), as_json)
 
 
 @click.command()
@@ -246,7 +223,7 @@ def reject(
 @_comment
 def retract(gate: Gate, proposal_id: str, comment: str | None, as_json: bool) -> None:
     """Take your approval back, if it has not started to run."""
-    print_answer(gate.retract(proposal_id, comment=comment), as_json)
+    print_acknowledged(gate.retract(proposal_id, comment=comment), as_json)
 
 
 @click.command()
@@ -264,10 +241,10 @@ def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | 
 
     old, money = gate.get(proposal_id), money_of(gate)
     with in_minor_units(money, old.action, old.args | arguments(None, pairs), old.args) as args:
-        answer = gate.revise(proposal_id, args, digest=old.digest, comment=comment)
-    if answer.counted and not as_json:
-        print_amounts(answer, money)
-    print_answer(answer, as_json)
+        revised = gate.revise(proposal_id, args, digest=old.digest, comment=comment)
+    if revised.counted and not as_json:
+        print_amounts(revised, money)
+    print_acknowledged(revised, as_json)
 
 
 @click.command()
@@ -276,7 +253,7 @@ def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | 
 @_comment
 def withdraw(gate: Gate, proposal_id: str, comment: str | None, as_json: bool) -> None:
     """Take back a proposal that has not started to run."""
-    print_answer(gate.withdraw(proposal_id, comment=comment), as_json)
+    print_acknowledged(gate.withdraw(proposal_id, comment=comment), as_json)
 
 
 @click.command()
@@ -288,4 +265,4 @@ def settle(gate: Gate, proposal_id: str, applied: bool | None, comment: str, as_
     """End an unknown outcome, having asked the provider (operators)."""
     if applied is None:
         raise click.UsageError("Say --applied or --not-applied.")
-    print_answer(gate.settle(proposal_id, applied=applied, comment=comment), as_json)
+    print_acknowledged(gate.settle(proposal_id, applied=applied, comment=comment), as_json)

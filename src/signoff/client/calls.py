@@ -1,4 +1,4 @@
-"""The scripts that make, read and decide proposals."""
+"""The client calls that make, read and decide proposals."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from signoff.client.scripts import (
     given,
     path_of,
     plain,
+    query,
     send_to,
 )
 from signoff.model import views
@@ -26,7 +27,7 @@ from signoff.model.values import JsonObject, coerce_result, exact
 _LONGEST_POLL_SECONDS = 20
 
 
-def _make(view: type[V], route: str, key: str, body: JsonObject, **optional: object) -> Script[V]:
+def _create(view: type[V], route: str, key: str, body: JsonObject, **optional: object) -> Script[V]:
     headers = {"Idempotency-Key": f'"{check_key(key)}"'}
     return fetch(view, HttpRequest("POST", f"v1/{route}", exact(body | given(**optional)), headers=headers))
 
@@ -47,7 +48,7 @@ def propose(
     """Propose an action. `key` names the request for ever: sent again, it gives the same proposal."""
     body = {"action": action, "args": plain(args), "reason": reason, "evidence": evidence}
     more = {"on_behalf_of": on_behalf_of, "confidence": confidence, "reference": reference}
-    return _make(views.Proposal, "proposals", key, body, doubt=doubt, alternatives=alternatives, **more)
+    return _create(views.Proposal, "proposals", key, body, doubt=doubt, alternatives=alternatives, **more)
 
 
 def plan(
@@ -65,7 +66,7 @@ def plan(
         raise TypeError("Each step is a pair: (action, args).")
     calls = [{"action": action, "args": plain(args)} for action, args in steps]
     more = {"on_behalf_of": on_behalf_of, "confidence": confidence, "reference": reference}
-    return _make(
+    return _create(
         views.Proposal, "plans", key, {"steps": calls, "reason": reason, "evidence": evidence}, **more
     )
 
@@ -86,11 +87,11 @@ def ask(
     """Ask the holders of a role. It returns at once; `question(id, timeout=…)` waits for the answer."""
     body = {"question": question, "role": role, "reason": reason, "options": options, "blocking": blocking}
     more = {"suggestion": suggestion, "on_behalf_of": on_behalf_of, "reference": reference}
-    return _make(views.Question, "questions", key, body, evidence=evidence, **more)
+    return _create(views.Question, "questions", key, body, evidence=evidence, **more)
 
 
 def question(question_id: str, *, timeout: float | timedelta | None = 0) -> Script[views.Question]:
-    """The question as it stands, having waited up to `timeout` seconds for its end; None waits until then."""
+    """Get a question, waiting up to `timeout` seconds for it to end. None waits without limit."""
     found = yield from _wait(question_id, timeout, "approved", follow=False)
     if found.choices is None:
         raise SignoffError("wrong_kind", f"{question_id} is not a question.")
@@ -109,20 +110,18 @@ def notify(
 ) -> Script[views.Proposal]:
     """Tell the holders of a role how things stand. Nothing comes back."""
     body = {"message": message, "role": role}
-    return _make(views.Proposal, "notices", key, body, on_behalf_of=on_behalf_of, reference=reference)
+    return _create(views.Proposal, "notices", key, body, on_behalf_of=on_behalf_of, reference=reference)
 
 
 def find(key: str) -> Script[views.Proposal | None]:
     """What you proposed under this key, if anything."""
-    page = yield from fetch(
-        views.ProposalPage, HttpRequest("GET", "v1/proposals", params={"key": check_key(key)})
-    )
+    page = yield from query(views.ProposalPage, "v1/proposals", key=check_key(key))
     return next(iter(page.items), None)
 
 
 def get(proposal_id: str) -> Script[views.Proposal]:
-    """The proposal as it stands."""
-    return fetch(views.Proposal, HttpRequest("GET", path_of(proposal_id)))
+    """Get the proposal's current state."""
+    return query(views.Proposal, path_of(proposal_id))
 
 
 def wait(
@@ -142,10 +141,10 @@ def wait(
 def _wait(
     proposal_id: str, timeout: float | timedelta | None, until: str, *, follow: bool
 ) -> Script[views.Proposal]:
-    patience = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-    deadline = monotonic() + (float("inf") if patience is None else patience)
+    timeout_seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    deadline = monotonic() + (float("inf") if timeout_seconds is None else timeout_seconds)
     found = yield from get(proposal_id)
-    while (follow and found.superseded_by) or not (_is_there(found, until) or monotonic() >= deadline):
+    while (follow and found.superseded_by) or not (_is_reached(found, until) or monotonic() >= deadline):
         seconds = round(min(max(deadline - monotonic(), 0), _LONGEST_POLL_SECONDS), 3)
         path, params = path_of(found.superseded_by or found.id), {"wait": seconds, "until": until}
         try:
@@ -158,23 +157,31 @@ def _wait(
     return found
 
 
-def _is_there(proposal: views.Proposal, until: str) -> bool:
+def _is_reached(proposal: views.Proposal, until: str) -> bool:
     if until == "approved":
         return proposal.status not in ("received", "pending")
+    return has_outcome(proposal)
+
+
+def has_outcome(proposal: views.Proposal) -> bool:
+    """`unknown` is not final, but only an operator can end it, so callers stop waiting."""
     return proposal.final or proposal.status == "unknown"
+
+
+def is_claimable(proposal: views.Proposal) -> bool:
+    return proposal.status == "approved" and proposal.run_by == "requester"
 
 
 def list_proposals(
     *, status: str | None = None, action: str | None = None, cursor: str | None = None, limit: int = 50
 ) -> Script[views.ProposalPage]:
     """A page of the proposals that you may read, newest first. Pass its `next_cursor` for the next."""
-    params = given(status=status, action=action, cursor=cursor, limit=limit)
-    return fetch(views.ProposalPage, HttpRequest("GET", "v1/proposals", params=params))
+    return query(views.ProposalPage, "v1/proposals", status=status, action=action, cursor=cursor, limit=limit)
 
 
 def events(proposal_id: str) -> Script[list[views.Event]]:
     """The audit trail, oldest first."""
-    return (yield from fetch(views.EventList, HttpRequest("GET", path_of(proposal_id, "/events")))).items
+    return (yield from query(views.EventList, path_of(proposal_id, "/events"))).items
 
 
 def feed(*, cursor: str | None = None, limit: int = 100, wait: float = 0) -> Script[views.EventPage]:
@@ -208,7 +215,7 @@ def revise(
 
 
 def withdraw(proposal_id: str, *, comment: str | None = None) -> Script[views.Acknowledged]:
-    """Take it back. Once `counted`, there will never be an effect."""
+    """Withdraw the proposal. Once that is `counted`, there will never be an effect."""
     return send_to(proposal_id, "/withdrawal", {"comment": comment})
 
 

@@ -1,4 +1,4 @@
-"""What a model is told. Each answer starts with a word of its own, and only DONE means an effect."""
+"""Describe a call's result to a language model. Only a message that starts with DONE means an effect."""
 
 import json
 
@@ -17,24 +17,24 @@ _NO_EFFECT = {
 }
 
 
-def tell(outcome: CallResult) -> str:
-    last, ran = outcome.last, outcome.ran
-    if ran and not outcome.recorded:
+def result_message(call: CallResult) -> str:
+    last, ran = call.last, call.ran
+    if ran and not call.recorded:
         gave = f"raised {ran.error!r}" if ran.error else f"returned {_text(jsonable(ran.value))}"
         words = f"UNKNOWN: The tool ran and {gave}, but Signoff has not recorded that. Don't call it again."
     else:
-        words = _standing(last, jsonable(ran.value) if ran and not ran.error else last.result)
-    return " ".join(filter(None, [words, _change(outcome.first, last), f"[Signoff id {last.id}]"]))
+        words = _status_message(last, jsonable(ran.value) if ran and not ran.error else last.result)
+    return " ".join(filter(None, [words, _revision_note(call.first, last), f"[Signoff id {last.id}]"]))
 
 
-def tell_error(error: SignoffError) -> str:
+def error_message(error: SignoffError) -> str:
     if error.code in ("unavailable", "internal", "unexpected_response"):
         doubt = "Nothing ran here, but the request may have been received."
         return f"ERROR: {error.detail} That is not a yes. {doubt}"
     return f"ERROR: {error.detail.rstrip('.')}. That is not a yes, and nothing ran."
 
 
-def _standing(proposal: Proposal, result: Json) -> str:
+def _status_message(proposal: Proposal, result: Json) -> str:
     status, why = proposal.status, proposal.explanation
     gave = "" if result is None else f" Result: {_text(result)}"
     if status == "succeeded":
@@ -51,30 +51,27 @@ def _standing(proposal: Proposal, result: Json) -> str:
         return f"{status.upper()}: {why}"
     if proposal.kind == "question":
         return f"PENDING: {why} Don't act as if it were answered."
-    # Once people have said yes, the explanation says so, and a model might take that for the outcome.
-    why = (
-        "It has no outcome yet." if status in ("approved", "executing") and not _is_on_hold(proposal) else why
-    )
+    # After approval the explanation says "approved", which a model might mistake for the outcome.
+    if status in ("approved", "executing") and not _is_on_hold(proposal):
+        why = "It has no outcome yet."
     return f"PENDING: {why} Don't act as if it were done, and don't send it again."
 
 
 def _is_on_hold(proposal: Proposal) -> bool:
-    if "held_for" not in proposal.model_fields_set:  # the first release's server says so only in words
+    if "held_for" not in proposal.model_fields_set:
+        # A server of the first release reports a hold only in the explanation.
         return "On hold" in proposal.explanation
     return proposal.held_for not in (None, "provider_down")
 
 
-def _change(first: Proposal, last: Proposal) -> str:
+def _revision_note(first: Proposal, last: Proposal) -> str:
     if last.args == first.args:
         return ""
     people = [*last.editors, *last.adjusters] or [vote.approver for vote in first.votes if vote.option]
-    who = (
-        f"A person ({', '.join(dict.fromkeys(people))})"
-        if people
-        else "A person"
-        if last.parent
-        else "A revision"
-    )
+    if people:
+        who = f"A person ({', '.join(dict.fromkeys(people))})"
+    else:
+        who = "A person" if last.parent else "A revision"
     return f"{who} changed the arguments. The final arguments: {_text(last.args)}"
 
 

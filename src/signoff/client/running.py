@@ -1,7 +1,6 @@
-"""Take a proposal to its outcome, and if its requester runs it: claim, run once and report."""
+"""Wait for a proposal's outcome. If the requester runs the action, claim it, run it and report."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
@@ -14,14 +13,14 @@ from signoff.model.views import Permit, Proposal
 
 log = logging.getLogger("signoff")
 
-_MACHINE_SECONDS = 10  # for what needs no person: policy, a busy resource, an effect that is under way
+_MACHINE_SECONDS = 10  # This bounds waits that need no person: policy, a busy resource, a running effect.
 _REPORT_SECONDS = 60
-_LONGEST_PAUSE_SECONDS = 15  # a refused claim is audited, so a held one is not repeated often
-_OVERTAKEN = ("already_claimed", "not_approved", "expired", "stale")
+_LONGEST_PAUSE_SECONDS = 15  # Each refused claim is audited, so a held proposal is retried slowly.
+_STATUS_CHANGED = ("already_claimed", "not_approved", "expired", "stale")
 
 
 class Unclear(Exception):
-    """From a body whose tool has returned an error that doesn't say whether anything was done."""
+    """The tool returned an error that doesn't say whether it had an effect."""
 
     def __init__(self, result: Json) -> None:
         super().__init__(result)
@@ -29,47 +28,42 @@ class Unclear(Exception):
 
 
 @dataclass(frozen=True)
-class Returned:
-    """From a body: its value for the caller, and the form of it to keep."""
-
-    value: Any
-    result: Json
-
-
-@dataclass(frozen=True)
 class CallResult:
     first: Proposal
     last: Proposal  # its last revision
-    ran: Ran | None = None  # if this very call ran the body
-    recorded: bool = True  # false if Signoff has not counted the report of that
+    ran: Ran | None = None  # set if this call ran the function
+    recorded: bool = True  # false if Signoff has not counted the report of that run
 
 
-def carry_out(first: Proposal, seconds: float | None) -> Script[CallResult]:
+def run_to_outcome(first: Proposal, seconds: float | None) -> Script[CallResult]:
     """`seconds` bounds the wait for people; None waits until the proposal ends."""
     deadline = float("inf") if seconds is None else monotonic() + seconds
     last = first
     if last.status == "received" and seconds is not None:
-        last = yield from _when_judged(last)
+        last = yield from _wait_for_policy(last)
     if last.superseded_by or last.status in ("received", "pending"):
         last = yield from calls.wait(last.id, timeout=max(deadline - monotonic(), 0), until="approved")
     deadline, pause = max(deadline, monotonic() + _MACHINE_SECONDS), 0.25
-    while last.status == "approved" and last.run_by == "requester":
+    while calls.is_claimable(last):
         try:
             permit = yield from calls.claim(last.id)
         except SignoffError as refusal:
             if refusal.code == "not_claimable":
                 break
-            if refusal.code not in (*_OVERTAKEN, "held", "unavailable"):
+            if refusal.code not in (*_STATUS_CHANGED, "held", "unavailable"):
                 raise
-            if refusal.code not in _OVERTAKEN:
+            if refusal.code not in _STATUS_CHANGED:
                 if monotonic() >= deadline:
                     return CallResult(first, (yield from calls.wait(last.id, timeout=0)))
                 yield min(pause, max(deadline - monotonic(), 0))
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
-            with suppress(SignoffError):  # the next claim will say what is wrong
+            try:
                 last = yield from calls.wait(
                     last.id, timeout=max(deadline - monotonic(), 0), until="approved"
                 )
+            except SignoffError as error:
+                # The next claim fails for the same cause, and that failure is handled.
+                log.debug("Could not read %s between two claims: %s", last.id, error.code)
         else:
             return (yield from _run(first, last, permit))
     if last.status in ("approved", "executing", "running"):
@@ -77,7 +71,7 @@ def carry_out(first: Proposal, seconds: float | None) -> Script[CallResult]:
     return CallResult(first, last)
 
 
-def _when_judged(proposal: Proposal) -> Script[Proposal]:
+def _wait_for_policy(proposal: Proposal) -> Script[Proposal]:
     deadline = monotonic() + _MACHINE_SECONDS
     while proposal.status == "received" and monotonic() < deadline:
         proposal = yield from calls.wait(proposal.id, timeout=0.5, until="approved")
@@ -94,17 +88,20 @@ def _run(first: Proposal, last: Proposal, permit: Permit) -> Script[CallResult]:
     elif ran.error:
         said = f"{type(ran.error).__name__}: {ran.error}"[:1000]
         result = said if outcome == "failed" else {"exception": said}
-    elif isinstance(ran.value, Returned):
-        result, ran = ran.value.result, Ran(ran.value.value)
     else:
         result = ran.value
     deadline = monotonic() + _REPORT_SECONDS
     while True:
         try:
-            told = yield from calls.report(permit, outcome, result=jsonable(result))
-            last = told if told.counted else (yield from calls.wait(told.id, timeout=_MACHINE_SECONDS))
+            acknowledged = yield from calls.report(permit, outcome, result=jsonable(result))
+            last = (
+                acknowledged
+                if acknowledged.counted
+                else (yield from calls.wait(acknowledged.id, timeout=_MACHINE_SECONDS))
+            )
             return CallResult(first, last, ran, recorded=last.status != "executing")
-        except SignoffError as error:  # whatever it is, the caller must learn that the body has run
+        except SignoffError as error:
+            # No error is raised, because the caller must learn that the function has run.
             if error.code != "unavailable" or monotonic() >= deadline:
                 log.warning("%s has run, but its report was not taken: %s", permit.proposal_id, error)
                 return CallResult(first, last, ran, recorded=False)

@@ -1,4 +1,4 @@
-"""A script is a call with no I/O of its own: it yields requests and pauses, and gets responses."""
+"""Scripts: client calls written as generators without I/O, so that Gate and AsyncGate share them."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ T = TypeVar("T")
 V = TypeVar("V", bound=views.View)
 
 _RETRY_PAUSES_SECONDS = (0.25, 0.5, 1.0)
-_GATEWAY_TROUBLE = (502, 503, 504)
+_GATEWAY_ERRORS = (502, 503, 504)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class HttpRequest:
 
 @dataclass(frozen=True)
 class Run:
-    """Call the user's function with this permit, and give back its value or its exception in a `Ran`."""
+    """A step that asks the transport to call the user's function, and to answer with a `Ran`."""
 
     permit: views.Permit
 
@@ -53,7 +53,7 @@ Evidence: TypeAlias = Sequence[str | Mapping[str, Any]]
 
 
 def _send(request: HttpRequest) -> Script[httpx.Response]:
-    """Every request is safe to repeat, so one that found Signoff unavailable is, a few times."""
+    """Retry a few times while Signoff is unavailable. Every request is safe to repeat."""
     request = replace(request, headers=request.headers | {views.REQUEST_ID: secrets.token_hex(16)})
     for pause in (*_RETRY_PAUSES_SECONDS, None):
         answer = yield request
@@ -67,16 +67,16 @@ def _send(request: HttpRequest) -> Script[httpx.Response]:
     raise error
 
 
-def _error_in(response: httpx.Response | None) -> SignoffError:
+def _error_in(response: httpx.Response) -> SignoffError:
     try:
-        problem = views.Problem.model_validate_json(response.content if response else b"")
+        problem = views.Problem.model_validate_json(response.content)
     except ValidationError:
-        status = response.status_code if response else 0
-        code = "unavailable" if status in _GATEWAY_TROUBLE else "unexpected_response"
+        status = response.status_code
+        code = "unavailable" if status in _GATEWAY_ERRORS else "unexpected_response"
         return SignoffError(code, f"The server answered {status}, and not as Signoff does.")
-    where = f" (Signoff at {response.url.netloc.decode()})" if response and problem.status == 401 else ""
+    where = f" (Signoff at {response.url.netloc.decode()})" if problem.status == 401 else ""
     errors = {found.field: found.message for found in problem.errors}
-    wait = response.headers.get("Retry-After", "") if response else ""
+    wait = response.headers.get("Retry-After", "")
     return SignoffError(
         problem.code, problem.detail + where, errors, retry_after=int(wait) if wait.isdecimal() else None
     )
@@ -91,6 +91,11 @@ def _as(view: type[V], response: httpx.Response) -> V:
 
 def fetch(view: type[V], request: HttpRequest) -> Script[V]:
     return _as(view, (yield from _send(request)))
+
+
+def query(view: type[V], path: str, method: str = "GET", **params: object) -> Script[V]:
+    """Send a request that has no body. Parameters that are None are left out."""
+    return fetch(view, HttpRequest(method, path, params=given(**params)))
 
 
 def path_of(proposal_id: str, tail: str = "", under: str = "proposals") -> str:
@@ -109,11 +114,9 @@ def send_to(
 
 
 def plain(args: Args) -> JsonObject:
-    return (
-        args.model_dump(mode="json", by_alias=True, round_trip=True)
-        if isinstance(args, BaseModel)
-        else dict(args)
-    )
+    if isinstance(args, BaseModel):
+        return args.model_dump(mode="json", by_alias=True, round_trip=True)
+    return dict(args)
 
 
 def given(**values: object) -> JsonObject:

@@ -1,14 +1,15 @@
-"""Run a script of `calls` over HTTP, blocking or not. Either client can do both."""
+"""Run a script over HTTP, either blocking or with asyncio."""
 
 import asyncio
 import inspect
+import logging
 import os
 import ssl
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import AsyncExitStack, ExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import httpx
 
@@ -17,16 +18,17 @@ from signoff.client.scripts import HttpRequest, Ran, Run, Script
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit
 
+log = logging.getLogger("signoff")
 T = TypeVar("T")
 GuardedFunction = Callable[[Permit], Any]
 
 DEFAULT_URL = "http://127.0.0.1:8400"
-_GRACE_SECONDS = 10  # how long a cancellation waits for what must not be lost
+_GRACE_SECONDS = 10  # A cancellation waits this long for a running tool or a report.
 
 
 @cache
-def _trust() -> ssl.SSLContext:
-    """Loading it takes longer than a request."""
+def _ssl_context() -> ssl.SSLContext:
+    """The context is cached because loading it takes longer than a request."""
     return httpx.create_ssl_context()
 
 
@@ -46,14 +48,18 @@ def _options(url: str | None, token: str | None) -> dict[str, Any]:
     return {
         "base_url": base,
         "headers": {"Authorization": f"Bearer {token}"},
-        "mounts": {"all://127.0.0.1": None, "all://localhost": None},  # never through a proxy
+        "mounts": {"all://127.0.0.1": None, "all://localhost": None},  # Loopback never goes through a proxy.
         "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
-        "verify": _trust(),
+        "verify": _ssl_context(),
     }
 
 
+def no_function(permit: Permit) -> NoReturn:
+    raise TypeError("there is no function to run")
+
+
 class Transport:
-    """It keeps connections in the manner of its owner. In the other manner, each script has its own."""
+    """Keeps one HTTP client, blocking or async. A script run the other way gets a temporary client."""
 
     def __init__(self, url: str | None, token: str | None, timeout: float, *, blocking: bool) -> None:
         self._options, self._timeout = _options(url, token), timeout
@@ -68,7 +74,7 @@ class Transport:
         if self._awaiting:
             await self._awaiting.aclose()
 
-    def run(self, script: Script[T], body: GuardedFunction | None = None) -> T:
+    def run(self, script: Script[T], body: GuardedFunction = no_function) -> T:
         with ExitStack() as stack:
             http, answer = self._blocking or stack.enter_context(httpx.Client(**self._options)), None
             while True:
@@ -76,16 +82,16 @@ class Transport:
                     step = script.send(answer)
                 except StopIteration as end:
                     return end.value  # type: ignore[no-any-return]
-                answer = self._do(http, step, body)
+                answer = self._perform(http, step, body)
 
-    async def arun(self, script: Script[T], body: GuardedFunction | None = None) -> T:
-        """`body` may return an awaitable, and is called in this task. Its report outlasts a cancellation."""
+    async def arun(self, script: Script[T], body: GuardedFunction = no_function) -> T:
+        """`body` runs in this task and may be async. Its report is sent even if the task is cancelled."""
         async with AsyncExitStack() as stack:
             http = self._awaiting or await stack.enter_async_context(httpx.AsyncClient(**self._options))
-            return await self._go_on(http, script, None, body)
+            return await self._continue(http, script, None, body)
 
-    async def _go_on(
-        self, http: httpx.AsyncClient, script: Script[T], answer: Any, body: GuardedFunction | None
+    async def _continue(
+        self, http: httpx.AsyncClient, script: Script[T], answer: Any, body: GuardedFunction
     ) -> T:
         while True:
             try:
@@ -94,25 +100,28 @@ class Transport:
                 return end.value  # type: ignore[no-any-return]
             if isinstance(step, Run):
                 break
-            answer = await self._ado(http, step, body)
+            answer = await self._aperform(http, step, body)
         try:
-            ran = await self._ado(http, step, body)
+            ran = await self._aperform(http, step, body)
         except asyncio.CancelledError:
             cut = Ran(error=RuntimeError("the call was cancelled while its function ran"))
-            with suppress(Exception, asyncio.CancelledError):
-                await unhurried(self._go_on(http, script, cut, body))
-                await asyncio.sleep(0)
+            try:
+                await defer_cancellation(self._continue(http, script, cut, body))
+                await asyncio.sleep(0)  # This absorbs a second cancellation, as the first is raised below.
+            except (Exception, asyncio.CancelledError):
+                log.warning("%s was cancelled, and its report may be lost", step.permit.proposal_id)
             raise
         try:
-            return await unhurried(self._go_on(http, script, ran, body))
+            return await defer_cancellation(self._continue(http, script, ran, body))
         finally:
-            await asyncio.sleep(0)  # a cancellation that was put off strikes here
+            await asyncio.sleep(0)  # A deferred cancellation is raised here.
 
-    def _do(self, http: httpx.Client, step: HttpRequest | Run | float, body: GuardedFunction | None) -> Any:
+    def _perform(self, http: httpx.Client, step: HttpRequest | Run | float, body: GuardedFunction) -> Any:
         if isinstance(step, Run):
             try:
-                value = _given(body)(step.permit)
-                if inspect.iscoroutine(value):  # it has not started, and would pass for a result
+                value = body(step.permit)
+                if inspect.iscoroutine(value):
+                    # The coroutine has not run, and must not be reported as a result.
                     value.close()
                     raise TypeError("the function returned a coroutine; make it `async def`")
             except Exception as error:
@@ -125,12 +134,12 @@ class Transport:
         except httpx.RequestError as error:
             return _unreachable(error)
 
-    async def _ado(
-        self, http: httpx.AsyncClient, step: HttpRequest | Run | float, body: GuardedFunction | None
+    async def _aperform(
+        self, http: httpx.AsyncClient, step: HttpRequest | Run | float, body: GuardedFunction
     ) -> Any:
         if isinstance(step, Run):
             try:
-                value = _given(body)(step.permit)
+                value = body(step.permit)
                 return Ran(await value if inspect.isawaitable(value) else value)
             except Exception as error:
                 return Ran(error=error)
@@ -152,29 +161,23 @@ class Transport:
         )
 
 
-async def unhurried(work: Coroutine[Any, Any, T]) -> T:
-    """Put a cancellation off until `work` has ended, for a while. It then strikes at the next `await`."""
+async def defer_cancellation(work: Coroutine[Any, Any, T]) -> T:
+    """Let `work` finish, within a grace period, if cancelled. The next `await` raises the cancellation."""
     task, caller = asyncio.create_task(work), asyncio.current_task()
     deadline: float | None = None
-    put_off: list[asyncio.CancelledError] = []
+    deferred: list[asyncio.CancelledError] = []
     while not task.done() and (deadline is None or time.monotonic() < deadline):
         try:
             await asyncio.wait([task], timeout=deadline and deadline - time.monotonic())
         except asyncio.CancelledError as cancellation:
             deadline = deadline or time.monotonic() + _GRACE_SECONDS
-            put_off.append(cancellation)
-    if put_off and (task.cancel() or task.cancelled()):
-        raise put_off[0]
-    if put_off and caller:
-        caller.uncancel()  # it is the same request, and `asyncio.timeout` counts them
-        caller.cancel(*put_off[0].args[:1])
+            deferred.append(cancellation)
+    if deferred and (task.cancel() or task.cancelled()):
+        raise deferred[0]
+    if deferred and caller:
+        caller.uncancel()  # `asyncio.timeout` counts cancellations, so this one must not count twice.
+        caller.cancel(*deferred[0].args[:1])
     return task.result()
-
-
-def _given(body: GuardedFunction | None) -> GuardedFunction:
-    if body is None:
-        raise TypeError("there is no function to run")
-    return body
 
 
 def _unreachable(error: httpx.RequestError) -> SignoffError:

@@ -8,12 +8,10 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-import httpx
-
 from signoff.actions.definition import Definition, Options
-from signoff.actions.http import Connections, HttpHooks
+from signoff.actions.http import LOOPBACK, Connections, HttpHooks, http_url
 from signoff.actions.python import Action
-from signoff.actions.rest.declared import check_reach, with_hooks
+from signoff.actions.rest.declared import check_connection, with_hooks
 from signoff.actions.rest.provider import Provider
 from signoff.actions.rest.settings import RestSettings
 from signoff.actions.schemas import Normaliser, by_schema
@@ -26,7 +24,6 @@ from signoff.model.values import JsonObject
 from signoff.policy.results import FailureTest
 from signoff.policy.written import ConfigError
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _FILES = (".yaml", ".yml", ".json")
 
 
@@ -68,7 +65,7 @@ def load_actions(
 
 
 def _listed(path: Path) -> tuple[Document, Mapping[str, ActionSettings]]:
-    """Such a file may be made from a third party's schemas, so ${NAME} in it stays text."""
+    """Read a file of actions. It may come from a third party's schemas, so ${NAME} is not expanded."""
     try:
         data = read_file(path)
     except SetupError as error:
@@ -90,14 +87,12 @@ def _imported(config: Config, module: str) -> Iterator[tuple[Action, Definition]
         loaded = importlib.import_module(module)
         members = vars(loaded).values()
         actions = [(member, member._definition()) for member in members if isinstance(member, Action)]
-    except Exception as error:  # the user's own code, failing in any way
+    except Exception as error:  # Importing the user's module may raise anything.
         theirs = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         where = f" ({theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
         raise ConfigError(f"can't load {module!r}: {type(error).__name__}: {error}{where}") from None
-    stem, found_at = (
-        Path(folder, *module.split(".")),
-        Path(getattr(loaded, "__file__", None) or folder).resolve(),
-    )
+    stem = Path(folder, *module.split("."))
+    found_at = Path(getattr(loaded, "__file__", None) or folder).resolve()
     own = [
         path.resolve() for path in (stem.with_name(f"{stem.name}.py"), stem / "__init__.py") if path.is_file()
     ]
@@ -151,7 +146,7 @@ def _over_rest(
     try:
         made = with_hooks(bare, settings, provider)
         if bare.name not in config.unset:
-            check_reach(settings, provider)
+            check_connection(settings, provider)
     except ConfigError as error:
         if own.api and error.at and error.at[0] in apis[own.api].model_fields_set - own.model_fields_set:
             raise config.document.error(("apis", own.api, *error.at), f"for {bare.name}: {error}") from None
@@ -172,13 +167,9 @@ def check_webhooks(config: Config) -> None:
 
 def _check_targets(addresses: Mapping[str, str], secret: str | None) -> None:
     for key, address in addresses.items():
-        try:
-            url = httpx.URL(address)
-        except httpx.InvalidURL:
-            url = httpx.URL()
-        if url.scheme not in ("http", "https") or not url.host or (url.port or 0) > 65535:
+        if (url := http_url(address)) is None:
             raise ConfigError("must be an http:// or https:// URL", key)
-        if secret is None and url.host not in _LOOPBACK:
+        if secret is None and url.host not in LOOPBACK:
             raise ConfigError("another host needs a `secret`, so that it can tell Signoff's calls", key)
     if secret is not None and not _is_secret(secret):
         raise ConfigError("must be whsec_ and then at least 16 random bytes in base64", "secret")

@@ -1,7 +1,7 @@
-"""The directory, policy and actions in force, following edits to the files."""
+"""Hold the current directory, policy and actions, and reload them when their files change."""
 
 from collections.abc import Callable, Collection
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 
@@ -37,7 +37,7 @@ class OutOfDate(SetupError):
 
 
 class LiveConfig:
-    """A process that doesn't follow the files with `poll` needs a `clock` that stands still."""
+    """A process that never calls `poll` must pass a constant `clock`, or it goes out of date."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class LiveConfig:
         clock: Callable[[], float] = monotonic,
     ) -> None:
         self._path, self._state, self._own_key = path, state, own_key
-        self._clock, self._looked_at = clock, clock()
+        self._clock, self._checked_at = clock, clock()
         config_data = read_file(path)
         self.config = self._latest = load_config(path, config_data)
         self.settings = self.config.settings
@@ -70,7 +70,7 @@ class LiveConfig:
             raise SetupError(problem)
         self._seen: tuple[object, object] = (config_data, policy_data)
         self._applied: tuple[object, object] = self._seen
-        self._trusted: tuple[object, object] = self._seen  # as of `_looked_at`
+        self._trusted: tuple[object, object] = self._seen  # as of `_checked_at`
         self._policy_path = self.config.policy_path  # of the policy in force
         self._broken = (False, False)
         self._state_key = None if state is None else state_public_key(state)
@@ -79,8 +79,8 @@ class LiveConfig:
 
     @property
     def is_current(self) -> bool:
-        """Whether any edit that is over `TRUSTED_SECONDS` old is known to have been seen."""
-        return self._clock() - self._looked_at <= TRUSTED_SECONDS
+        """Whether this process has seen every edit that is older than `TRUSTED_SECONDS`."""
+        return self._clock() - self._checked_at <= TRUSTED_SECONDS
 
     def require_current(self) -> None:
         if not self.is_current:
@@ -150,18 +150,18 @@ class LiveConfig:
                 raise error
 
     def poll(self) -> bool:
-        """Take up an edit once two polls agree on it: half a policy may be a valid, looser one."""
+        """Apply an edit once two polls agree on it. A half-written policy may be valid, but looser."""
         began, policy_path = self._clock(), self._latest.policy_path
         seen = (_contents(self._path), _contents(policy_path))
         settled, self._seen = seen == self._seen, seen
         if is_new := settled and seen != self._applied:
-            self._take_up(seen)
-        # To name a policy file that isn't there is a broken edit. To lose the one in force is not.
+            self._apply(seen)
+        # Naming a missing policy file is a broken edit. Losing the current file makes us out of date.
         is_readable = isinstance(seen[0], bytes) and (
             isinstance(seen[1], bytes) or policy_path != self._policy_path
         )
         if is_readable and seen == self._applied and not self._may_have_missed_a_version(seen):
-            self._looked_at, self._trusted = began, seen
+            self._checked_at, self._trusted = began, seen
         return is_new
 
     def _may_have_missed_a_version(self, seen: tuple[object, object]) -> bool:
@@ -169,13 +169,13 @@ class LiveConfig:
         files = zip(self._broken, seen, self._trusted, strict=True)
         return not self.is_current and any(broken and now != before for broken, now, before in files)
 
-    def _take_up(self, seen: tuple[bytes | str, bytes | str]) -> None:
+    def _apply(self, seen: tuple[bytes | str, bytes | str]) -> None:
         self._applied = seen
         policy_path = self._latest.policy_path
-        # Each file stands alone, so that a role can be taken away whatever state the policy is in.
-        problems = [self._reload_directory(seen[0])]
+        # The files reload independently, so that a role can be revoked while the policy is broken.
+        problems = [_try_loading(self._load_directory, seen[0])]
         if self._latest.policy_path == policy_path:
-            problems.append(self._reload_policy(seen[1]))
+            problems.append(_try_loading(self._load_policy, seen[1]))
         else:
             self._applied = (seen[0], None)
         self._broken = (bool(problems[0]), any(problems[1:]))
@@ -190,7 +190,7 @@ class LiveConfig:
         return (self._latest.path_of(name), _contents(self._latest.path_of(name))) if name else None
 
     def poll_shadow(self) -> None:
-        """Apart from the rest, so that nothing in a candidate can hold up the live policy."""
+        """The shadow policy is polled separately, so that it can't delay the live policy."""
         seen = self._shadow_contents()
         settled, self._shadow_seen = seen == self._shadow_seen, seen
         if settled and seen != self._shadow_applied:
@@ -204,41 +204,26 @@ class LiveConfig:
         if seen is None:
             self.shadow = None
             return None
-        if isinstance(seen[1], str):
-            return seen[1]
-        try:
-            self.shadow = load_policy(seen[0], seen[1], self._scopes, self.roles)
-        except SetupError as error:
-            return str(error)
-        return None
+        return _try_loading(partial(self._load_shadow, seen[0]), seen[1])
 
-    def _reload_directory(self, data: bytes | str) -> str | None:
-        if isinstance(data, str):
-            return data
-        try:
-            self._latest = load_config(self._path, data)
-        except SetupError as error:
-            return str(error)
+    def _load_shadow(self, path: Path, data: bytes) -> None:
+        self.shadow = load_policy(path, data, self._scopes, self.roles)
+
+    def _load_directory(self, data: bytes) -> None:
+        self._latest = load_config(self._path, data)
         self._directory = self._build_directory()
         edited = {name for name, value in self._latest.settings if getattr(self.settings, name) != value}
         if edited - _FOLLOWED:
             log.warning("config.needs_restart", settings=sorted(edited - _FOLLOWED))
-        return None
 
-    def _reload_policy(self, data: bytes | str) -> str | None:
-        if isinstance(data, str):
-            return data
+    def _load_policy(self, data: bytes) -> None:
         roles = self._latest.settings.known_roles
         if vacant := self.policy.roles - roles:
             log.warning(
                 "config.vacant_roles", roles=sorted(vacant), advice="list them in `roles` before a restart"
             )
-        try:
-            self.policy = load_policy(self._latest.policy_path, data, self._scopes, roles | vacant)
-        except SetupError as error:
-            return str(error)
+        self.policy = load_policy(self._latest.policy_path, data, self._scopes, roles | vacant)
         self._policy_path = self._latest.policy_path
-        return None
 
     def _build_directory(self) -> Directory:
         settings = self._latest.settings
@@ -248,8 +233,19 @@ class LiveConfig:
         )
 
 
+def _try_loading(load: Callable[[bytes], None], contents: bytes | str) -> str | None:
+    """Return the problem with a file, or None if it was loaded."""
+    if isinstance(contents, str):
+        return contents
+    try:
+        load(contents)
+    except SetupError as error:
+        return str(error)
+    return None
+
+
 def _contents(path: Path) -> bytes | str:
-    """The file's bytes, or why they can't be had."""
+    """Return the file's bytes, or the error message if it can't be read."""
     try:
         return read_file(path)
     except SetupError as error:

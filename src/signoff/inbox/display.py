@@ -1,4 +1,4 @@
-"""Values as a page shows them. Whatever the requester wrote stays text, and none of it can hide."""
+"""Template filters that escape a requester's text and format times."""
 
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -25,9 +25,9 @@ def plain(words: object) -> Markup:
 
 def since(moment: datetime) -> str:
     age = datetime.now(UTC) - moment
-    return (
-        f"{spell_duration(age)} ago" if age.total_seconds() >= 0 else f"{spell_duration(-age)} in the future"
-    )
+    if age.total_seconds() < 0:
+        return f"{spell_duration(-age)} in the future"
+    return f"{spell_duration(age)} ago"
 
 
 def left(deadline: datetime) -> str:

@@ -1,4 +1,4 @@
-"""For adapters whose framework ends a run at a pause, and makes the same call again on resuming."""
+"""Shared by the adapters whose framework ends a run to pause, and repeats the call to resume."""
 
 import hashlib
 import logging
@@ -8,10 +8,9 @@ from datetime import timedelta
 from typing import Any
 
 from signoff.client import AsyncGate, Gate, calls
-from signoff.client.model_messages import tell
 from signoff.client.running import CallResult
 from signoff.client.scripts import Script
-from signoff.client.transport import unhurried
+from signoff.client.transport import defer_cancellation
 from signoff.integrations import _tools
 from signoff.integrations._arguments import Arguments
 from signoff.integrations._tools import ASK_HUMAN, NOTIFY_HUMAN, AnyGate, ToolCall, ToolReply
@@ -50,10 +49,7 @@ class AdapterOptions:
 
     @property
     def own_tools(self) -> dict[str, tuple[str, JsonObject]]:
-        """The help and the schema of each tool that Signoff adds."""
-        asking = {ASK_HUMAN: (_tools.ASK_HUMAN_HELP, _tools.ASK_HUMAN_SCHEMA)}
-        telling = {NOTIFY_HUMAN: (_tools.NOTIFY_HUMAN_HELP, _tools.NOTIFY_HUMAN_SCHEMA)}
-        return (asking if self.ask_role else {}) | (telling if self.notify_role else {})
+        return _tools.human_tools(ask=bool(self.ask_role), notify=bool(self.notify_role))
 
     def call(self, name: str, args: Arguments, place: Sequence[Json], said: str, **more: Any) -> ToolCall:
         if name == ASK_HUMAN and self.ask_role:
@@ -65,46 +61,47 @@ class AdapterOptions:
         )
 
 
-def mark(text: str) -> str:
-    """A stand-in for text in a key, which can't hold every character."""
+def text_hash(text: str) -> str:
+    """Hash text for use in a key, which can't hold every character."""
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-def join(call: ToolCall) -> Script[ToolReply]:
-    """`submit`, for a call whose reason may be lost or different when it comes again."""
+def find_or_submit(call: ToolCall) -> Script[ToolReply]:
+    """Look for the proposal before submitting, because a repeated call may have another reason."""
     try:
         found = yield from calls.find(call.key)
         if found is None:
             reply = yield from _tools.submit(call)
             if reply.proposal or reply.state == "unreachable":
                 return reply
-            if (found := (yield from calls.find(call.key))) is None:  # else another process was just ahead
+            if (found := (yield from calls.find(call.key))) is None:
+                # If it exists now, another process proposed it first.
                 return reply
     except SignoffError as error:
-        return _tools._refused(error)
-    return ToolReply("waiting", tell(CallResult(found, found)), CallResult(found, found))
+        return _tools.error_reply(error)
+    return _tools.to_reply(CallResult(found, found))
 
 
-async def carry(
+async def run_call(
     gate: AnyGate,
     call: ToolCall,
     seconds: float | None,
     arguments: Arguments,
     body: Callable[[JsonObject], Coroutine[Any, Any, Any]],
 ) -> ToolReply:
-    """Take the call as far as it goes. `body` gets the approved arguments."""
-    joined = await _tools.arun(gate, join(call))
-    if joined.outcome is None:
+    """Propose the call, wait up to `seconds`, and run `body` with the arguments if they are approved."""
+    joined = await _tools.arun(gate, find_or_submit(call))
+    if joined.call_result is None:
         return joined
-    first = joined.outcome.first
+    first = joined.call_result.first
 
     async def run(permit: Permit) -> Any:
-        try:  # a sibling's exception cancels this call, but would not stop a tool on a thread
-            return await unhurried(body(arguments.fitted(permit.args, first.args)))
+        try:  # An exception in a parallel call cancels this one, but can't stop a tool's thread.
+            return await defer_cancellation(body(arguments.for_tool(permit.args, first.args)))
         except NotDone:
             raise
-        except Exception:  # it goes no further than the model's answer, which has no traceback
+        except Exception:  # Only the model is told of the exception, and it gets no traceback.
             log.exception("The tool of %s raised", permit.proposal_id)
             raise
 
-    return await _tools.arun(gate, _tools.take_up(first, seconds), run)
+    return await _tools.arun(gate, _tools.complete(first, seconds), run)

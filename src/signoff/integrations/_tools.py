@@ -1,6 +1,6 @@
 """What every adapter does with a model's tool call: key it, propose it, run it once, and answer the model.
 
-Each function gives a script of the client: `run(gate, script, body)` or `await arun(…)` carries it out.
+The generators here are client scripts. Run them with `run(gate, script, body)` or `await arun(…)`.
 """
 
 from collections.abc import Mapping, Sequence
@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeVar
 
 from signoff.client import AsyncGate, Gate, calls
-from signoff.client.model_messages import tell, tell_error
-from signoff.client.running import CallResult, carry_out
+from signoff.client.model_messages import error_message, result_message
+from signoff.client.running import CallResult, run_to_outcome
 from signoff.client.scripts import Script
-from signoff.client.transport import GuardedFunction
+from signoff.client.transport import GuardedFunction, no_function
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE, QUESTION
 from signoff.model.values import Json, JsonObject, exact, fingerprint
@@ -45,11 +45,17 @@ NOTIFY_HUMAN_SCHEMA: JsonObject = {
 }
 
 
+def human_tools(*, ask: bool, notify: bool) -> dict[str, tuple[str, JsonObject]]:
+    """The description and the schema of each tool that Signoff adds to an agent, by name."""
+    asking = {ASK_HUMAN: (ASK_HUMAN_HELP, ASK_HUMAN_SCHEMA)} if ask else {}
+    return asking | ({NOTIFY_HUMAN: (NOTIFY_HUMAN_HELP, NOTIFY_HUMAN_SCHEMA)} if notify else {})
+
+
 @dataclass(frozen=True)
 class ToolCall:
     """Everything here must be the same when the call is replayed, or Signoff says `key_reused`.
 
-    `place` says where the call stands: the adapter's name, the thread, the message's position, the call's id.
+    `place` locates the call: the adapter's name, the thread, the message's position and the call's id.
     """
 
     action: str
@@ -58,11 +64,11 @@ class ToolCall:
     reason: str = ""
     on_behalf_of: str | None = None
     reference: str | None = None
-    sent: Mapping[str, Any] | None = None  # the model's own, if `args` are what validation has made of them
+    sent: Mapping[str, Any] | None = None  # the model's arguments, if `args` holds the validated ones
 
     @property
     def key(self) -> str:
-        """With the model's arguments: a replay with others is a new call, but one with a fresh UUID isn't."""
+        """The key uses the model's own arguments, so a default such as a new UUID doesn't change it."""
         args = self.args if self.sent is None else self.sent
         content = exact({"place": list(self.place), "action": self.action, "args": dict(args)})
         return "call:" + fingerprint(content).removeprefix("sha256:")
@@ -83,19 +89,18 @@ class ToolReply:
     """`state` is what the adapter does next.
 
     - `waiting`: no outcome yet. Pause, and come again.
-    - `ready`: only from `submit`. Nobody is being waited for, so `finish` it.
     - `over`: give the model `text`.
     - `unreachable`: Signoff didn't answer. A call that was paused stays paused; else give the model `text`.
     """
 
-    state: Literal["waiting", "ready", "over", "unreachable"]
+    state: Literal["waiting", "over", "unreachable"]
     text: str
-    outcome: CallResult | None = field(default=None, repr=False)
+    call_result: CallResult | None = field(default=None, repr=False)
     error: SignoffError | None = field(default=None, repr=False)  # in place of an outcome
 
     @property
     def proposal(self) -> Proposal | None:
-        return self.outcome.last if self.outcome else None
+        return self.call_result.last if self.call_result else None
 
     @property
     def succeeded(self) -> bool:
@@ -105,37 +110,31 @@ class ToolReply:
 def submit(call: ToolCall) -> Script[ToolReply]:
     """Propose the call, or find its proposal. It never runs the tool."""
     try:
-        first = last = yield from _propose(call)
-        if first.superseded_by:
-            last = yield from calls.wait(first.id, timeout=0)
+        first = yield from _propose(call)
+        last = yield from last_revision(first)
     except SignoffError as error:
-        return _refused(error)
-    waits = last.status in ("received", "pending")
-    return ToolReply("waiting" if waits else "ready", tell(CallResult(first, last)), CallResult(first, last))
+        return error_reply(error)
+    return to_reply(CallResult(first, last))
 
 
-def finish(call: ToolCall, seconds: float | None = 0) -> Script[ToolReply]:
-    """Also run the tool if it is cleared, having waited up to `seconds` for people. Safe to repeat."""
+def last_revision(first: Proposal) -> Script[Proposal]:
+    return (yield from calls.wait(first.id, timeout=0)) if first.superseded_by else first
+
+
+def complete(first: Proposal, seconds: float | None = 0) -> Script[ToolReply]:
+    """Wait up to `seconds` for people, and run the tool if it is approved. It is safe to repeat."""
     try:
-        return _reply((yield from carry_out((yield from _propose(call)), seconds)))
+        return to_reply((yield from run_to_outcome(first, seconds)))
     except SignoffError as error:
-        return _refused(error)
+        return error_reply(error)
 
 
-def take_up(first: Proposal, seconds: float | None = 0) -> Script[ToolReply]:
-    """`finish`, for a proposal that is at hand."""
-    try:
-        return _reply((yield from carry_out(first, seconds)))
-    except SignoffError as error:
-        return _refused(error)
-
-
-def run(gate: AnyGate, script: Script[T], body: GuardedFunction | None = None) -> T:
-    """`body` must use its permit's `args`. It may give `Returned`, or raise `NotDone` or `Unclear`."""
+def run(gate: AnyGate, script: Script[T], body: GuardedFunction = no_function) -> T:
+    """`body` must use its permit's `args`. It may raise `NotDone` or `Unclear`."""
     return gate._transport.run(script, body)
 
 
-async def arun(gate: AnyGate, script: Script[T], body: GuardedFunction | None = None) -> T:
+async def arun(gate: AnyGate, script: Script[T], body: GuardedFunction = no_function) -> T:
     return await gate._transport.arun(script, body)
 
 
@@ -151,11 +150,11 @@ def _propose(call: ToolCall) -> Script[Proposal]:
     )
 
 
-def _reply(outcome: CallResult) -> ToolReply:
-    is_over = outcome.ran or outcome.last.final or outcome.last.status == "unknown"
-    return ToolReply("over" if is_over else "waiting", tell(outcome), outcome)
+def to_reply(call_result: CallResult) -> ToolReply:
+    is_over = call_result.ran or calls.has_outcome(call_result.last)
+    return ToolReply("over" if is_over else "waiting", result_message(call_result), call_result)
 
 
-def _refused(error: SignoffError) -> ToolReply:
+def error_reply(error: SignoffError) -> ToolReply:
     is_outage = error.code in ("unavailable", "internal", "unexpected_response", "unauthenticated")
-    return ToolReply("unreachable" if is_outage else "over", tell_error(error), error=error)
+    return ToolReply("unreachable" if is_outage else "over", error_message(error), error=error)

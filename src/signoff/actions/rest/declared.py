@@ -1,4 +1,4 @@
-"""A `rest:` action's hooks, from its settings."""
+"""Build the hooks of a `rest:` action from its settings."""
 
 import asyncio
 from collections.abc import Callable
@@ -52,17 +52,16 @@ def with_hooks(bare: Definition, settings: RestSettings, provider: Provider) -> 
     return replace(
         bare,
         timeout=settings.timeout,
-        normalise_args=_fit_for_sending(bare, [write.request, *_urls_of_arguments(settings, schema)]),
+        normalise_args=_refusing_unsendable(bare, [write.request, *_urls_of_arguments(settings, schema)]),
         inspect=inspect_hook(settings.inspect, schema, provider) if settings.inspect else None,
         execute=execute,
         lookup=lookup_hook(settings.lookup, schema, provider) if settings.lookup else None,
     )
 
 
-def check_reach(settings: RestSettings, provider: Provider) -> None:
-    """What may come from the environment, which only the workers that run the action have."""
-    gets = (get.url for hook in (settings.inspect, settings.lookup) if hook for get in hook.get.values())
-    for url in (settings.url, *gets):
+def check_connection(settings: RestSettings, provider: Provider) -> None:
+    """Check URLs and TLS files. They may come from variables that only the action's workers have."""
+    for url in (settings.url, *_get_urls(settings)):
         if url.startswith("/") and settings.base_url is None:
             raise ConfigError(f"the path {url} needs a `base_url`, here or in its API")
         if not url.startswith("/"):
@@ -73,7 +72,11 @@ def check_reach(settings: RestSettings, provider: Provider) -> None:
             raise ConfigError("can't have a query or a {…}; see `params` and `url`", "base_url")
     if settings.auth and settings.auth.oauth:
         check_address(settings.auth.oauth.token_url, settings.allow_http, ("auth", "oauth", "token_url"))
-    _ = provider.trust
+    _ = provider.ssl_context
+
+
+def _get_urls(settings: RestSettings) -> list[str]:
+    return [get.url for hook in (settings.inspect, settings.lookup) if hook for get in hook.get.values()]
 
 
 def _sends_key(settings: RestSettings) -> bool:
@@ -82,20 +85,20 @@ def _sends_key(settings: RestSettings) -> bool:
 
 
 def _urls_of_arguments(settings: RestSettings, schema: JsonObject) -> list[Callable[[FormulaInputs], object]]:
-    """The GETs that depend on nothing fetched."""
+    """Return the URL builders of the GETs that use only arguments, and no earlier reply."""
     formulas, found = Formulas(schema, ["idempotency_key"]), list[Callable[[FormulaInputs], object]]()
-    for get in (get for hook in (settings.inspect, settings.lookup) if hook for get in hook.get.values()):
+    for url in _get_urls(settings):
         try:
-            found.append(formulas.url(get.url, ()))
+            found.append(formulas.url(url, ()))
         except ConfigError:
             continue
     return found
 
 
-def _fit_for_sending(
+def _refusing_unsendable(
     bare: Definition, uses: list[Callable[[FormulaInputs], object]]
 ) -> Callable[[JsonObject], JsonObject]:
-    """So that arguments which could never be sent are refused before anybody is asked."""
+    """Refuse arguments that could never be sent, before anybody is asked to approve them."""
 
     def normalise(args: JsonObject) -> JsonObject:
         normal = bare.normalise_args(args)

@@ -1,11 +1,19 @@
-"""Form bodies and query strings, and the refusal of arguments that they would lose."""
+"""Encode forms and query strings, and refuse arguments that the encoding would lose."""
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from signoff.actions.rest.formulas import Formula, FormulaInputs, Formulas, Unusable, expressions_in, spelt
+from signoff.actions.rest.formulas import (
+    Formula,
+    FormulaInputs,
+    Formulas,
+    Unusable,
+    expressions_in,
+    find_all,
+    spelt,
+)
 from signoff.model.errors import field_path
 from signoff.model.values import Json, JsonObject, Location
 from signoff.policy.expressions import is_free
@@ -21,7 +29,7 @@ class WouldBeLost(Unusable):
 
 
 def form_fields(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
-    """Nested values as `metadata[order]` and `items[0][price]`. Null is empty."""
+    """Flatten nested values to `metadata[order]` and `items[0][price]`. A null becomes empty text."""
     if isinstance(value, dict):
         for key, item in value.items():
             if not key or re.search(r"[\[\]]", key):
@@ -45,7 +53,7 @@ def query_fields(query: JsonObject) -> Iterator[tuple[str, str]]:
 
 def refuse_empty(args: JsonObject, key: str) -> None:
     """Refuse an empty list or object at any depth. `key` is the setting that could send it."""
-    for at in _places(args, _is_empty):
+    for at, _ in find_all(args, _is_empty):
         if at:
             name = _as_expression(at)
             raise WouldBeLost(
@@ -65,7 +73,7 @@ class FieldSource:
     at: Location  # it starts with "body" or "query"
     text: str
     formula: Formula
-    argument: str | None  # the argument that the expression is nothing but
+    argument: str | None  # set if the expression is just one argument's name
     null_is_default: bool
 
     @classmethod
@@ -78,7 +86,7 @@ class FieldSource:
     def check(self, values: FormulaInputs) -> None:
         value = self.formula(values)
         is_empty_form = self.at == ("body",) and value == {}
-        if list(_places(value, _is_empty)) and not is_empty_form:
+        if list(find_all(value, _is_empty)) and not is_empty_form:
             refuse_empty(self._arguments(values), str(self.at[0]))
         if self.at[0] == "query":
             self._check_parameter(value, values)
@@ -94,7 +102,7 @@ class FieldSource:
             )
         is_meant = reads(self.text, "null") or (value is None and self.null_is_default)
         if None in items and not is_meant:
-            for at in _places(self._arguments(values), lambda part: part is None):
+            for at, _ in find_all(self._arguments(values), lambda part: part is None):
                 name = _as_expression(at)
                 raise WouldBeLost(
                     at,
@@ -103,7 +111,7 @@ class FieldSource:
                 )
 
     def _arguments(self, values: FormulaInputs) -> JsonObject:
-        """The arguments that the expression names, or all of them if it takes `args` whole."""
+        """Return the arguments that the expression names, or all of them if it uses `args` whole."""
         words = tokens(self.text)
         followers = [after for word, after in zip(words, [*words[1:], ""], strict=True) if word == "args"]
         if set(followers) - {".", "["}:
@@ -114,14 +122,6 @@ class FieldSource:
 
 def _is_empty(value: Json) -> bool:
     return value in ([], {})
-
-
-def _places(value: Json, is_wanted: Callable[[Json], bool], at: Location = ()) -> Iterator[Location]:
-    if is_wanted(value):
-        yield at
-    elif isinstance(value, dict | list):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _places(item, is_wanted, (*at, key))
 
 
 def _as_expression(at: Location) -> str:

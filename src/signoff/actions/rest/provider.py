@@ -1,4 +1,4 @@
-"""Requests to one provider, with its credentials. Whatever comes back has had them blanked."""
+"""Send requests to one provider with its credentials, and redact those from each reply."""
 
 import asyncio
 import base64
@@ -13,13 +13,12 @@ from urllib.parse import quote, quote_plus, urlencode
 
 import httpx
 
-from signoff.actions.http import NEVER_SENT, Connections, describe, read_reply
+from signoff.actions.http import LOOPBACK, NEVER_SENT, Connections, describe, http_url, read_reply
 from signoff.actions.rest.settings import ApiSettings, OauthSettings
 from signoff.model.values import Json, JsonObject, Location, coerce_json
 from signoff.policy.written import ConfigError
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
-_SHORTEST_SECRET = 6  # a shorter one would blank out parts of amounts and ids
+_SHORTEST_SECRET = 6  # Redacting a shorter one would also hide parts of amounts and ids.
 
 
 class NoReply(Exception):
@@ -36,18 +35,14 @@ class HttpReply:
 
 
 def check_address(address: str, allow_http: bool, at: Location) -> None:
-    try:
-        url = httpx.URL(address)
-    except httpx.InvalidURL:
-        url = httpx.URL()
-    if url.scheme not in ("http", "https") or not url.host or url.userinfo or (url.port or 0) > 65535:
+    if (url := http_url(address)) is None or url.userinfo:
         raise ConfigError("must be an https:// URL, with no user or password in it", *at)
-    if url.scheme == "http" and url.host not in _LOOPBACK and not allow_http:
+    if url.scheme == "http" and url.host not in LOOPBACK and not allow_http:
         raise ConfigError("would send credentials in the clear; use https://, or say `allow_http: true`", *at)
 
 
 class Provider:
-    """What a header or a parameter has `from_environment` is taken for a secret."""
+    """A header or parameter value that came from the environment is treated as a secret."""
 
     def __init__(
         self, settings: ApiSettings, connections: Connections, folder: Path, from_environment: Collection[str]
@@ -65,7 +60,7 @@ class Provider:
             self._secrets |= {auth.oauth.client_secret if auth.oauth else auth.bearer or ""}
 
     @cached_property
-    def trust(self) -> ssl.SSLContext | None:
+    def ssl_context(self) -> ssl.SSLContext | None:
         if (tls := self._settings.tls) is None:
             return None
         cert, key, ca = (
@@ -74,7 +69,8 @@ class Provider:
         try:
             context = ssl.create_default_context(cafile=ca) if ca else httpx.create_ssl_context()
             if cert or key:
-                context.load_cert_chain(cert or "", key or None, password="")  # never a prompt
+                # An empty password stops OpenSSL from prompting for one.
+                context.load_cert_chain(cert or "", key or None, password="")
         except OSError as error:
             raise ConfigError(
                 f"can't be loaded; it takes PEM files, the key unencrypted ({error.strerror})", "tls"
@@ -92,26 +88,27 @@ class Provider:
             merged.update(more)
         had_a_token = self._token[1] > monotonic()
         merged.update(await self._credentials())
-        answer = await self._request(method, address, merged, content)
-        if answer.status == httpx.codes.UNAUTHORIZED and had_a_token:  # it ended early, and nothing was done
+        reply = await self._request(method, address, merged, content)
+        if reply.status == httpx.codes.UNAUTHORIZED and had_a_token:
+            # The token expired early. The provider did nothing, so a retry is safe.
             self._token = ("", 0)
             merged.update(await self._credentials())
-            answer = await self._request(method, address, merged, content)
-        blank = self._blanking()
-        return HttpReply(answer.status, blank(answer.headers), blank(answer.body))
+            reply = await self._request(method, address, merged, content)
+        redact = self._redactor()
+        return HttpReply(reply.status, redact(reply.headers), redact(reply.body))
 
     async def _request(
         self, method: str, address: str, headers: httpx.Headers, content: bytes | None
     ) -> HttpReply:
         try:
-            client = self._connections.client(keep_alive=method == "GET", trust=self.trust)
+            client = self._connections.client(keep_alive=method == "GET", ssl_context=self.ssl_context)
             response, body = await read_reply(
                 client, method, address, headers, content, self._settings.timeout
             )
         except (httpx.InvalidURL, ConfigError) as error:
             raise NoReply(f"the request could not be made: {type(error).__name__}", sent=False) from None
         except (httpx.HTTPError, ssl.SSLError) as error:
-            raise NoReply(self._blanking()(describe(error)), sent=not isinstance(error, NEVER_SENT)) from None
+            raise NoReply(self._redactor()(describe(error)), sent=not isinstance(error, NEVER_SENT)) from None
         return HttpReply(response.status_code, dict(response.headers), coerce_json(body, 2))
 
     async def _credentials(self) -> dict[str, str]:
@@ -122,7 +119,7 @@ class Provider:
             return {"Authorization": f"Basic {_basic(auth.basic.username, auth.basic.password)}"}
         if auth.oauth and self._token[1] <= monotonic():
             try:
-                # It gives up before the hook does, whose own timeout would make the attempt unclear.
+                # This times out before the hook does, because a hook's timeout makes the outcome unclear.
                 async with asyncio.timeout(self._settings.timeout.total_seconds() / 2):
                     self._token = await self._new_token(auth.oauth)
             except TimeoutError as error:
@@ -145,27 +142,27 @@ class Provider:
             headers["Authorization"] = (
                 f"Basic {_basic(quote_plus(oauth.client_id), quote_plus(oauth.client_secret))}"
             )
-        answer = await self._request("POST", oauth.token_url, headers, urlencode(form).encode())
-        issued: JsonObject = answer.body if isinstance(answer.body, dict) else {}
+        reply = await self._request("POST", oauth.token_url, headers, urlencode(form).encode())
+        issued: JsonObject = reply.body if isinstance(reply.body, dict) else {}
         token, lasts = issued.get("access_token"), str(issued.get("expires_in", ""))
-        if answer.status != httpx.codes.OK or not (isinstance(token, str) and re.fullmatch("[!-~]+", token)):
-            raise NoReply(f"its server answered {answer.status}, with no usable token", sent=False)
+        if reply.status != httpx.codes.OK or not (isinstance(token, str) and re.fullmatch("[!-~]+", token)):
+            raise NoReply(f"its server answered {reply.status}, with no usable token", sent=False)
         return token, monotonic() + 0.9 * (int(lasts) if re.fullmatch("[0-9]{1,9}", lasts) else 300)
 
-    def _blanking(self) -> Callable[[Json], Json]:
+    def _redactor(self) -> Callable[[Json], Json]:
         """Providers quote a wrong key in their error, and some echo the whole request."""
         usable = (secret for secret in self._secrets if len(secret) >= _SHORTEST_SECRET)
         spellings = {spelt for one in usable for spelt in (one, quote(one, safe=""), quote_plus(one))}
         pattern = re.compile("|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or "(?!)")
 
-        def blank(value: Json) -> Json:
+        def redact(value: Json) -> Json:
             if isinstance(value, dict):
-                return {blank(name): blank(item) for name, item in value.items()}
+                return {redact(name): redact(item) for name, item in value.items()}
             if isinstance(value, list):
-                return list(map(blank, value))
+                return list(map(redact, value))
             return pattern.sub("[credential]", value) if isinstance(value, str) else value
 
-        return blank
+        return redact
 
 
 def _basic(username: str, password: str) -> str:

@@ -1,4 +1,4 @@
-"""`inspect` and `lookup`: ordinary GETs, and what the settings make of their replies."""
+"""Build the `inspect` and `lookup` hooks of a `rest:` action from its GET requests."""
 
 from collections.abc import Awaitable, Callable
 
@@ -12,7 +12,7 @@ from signoff.policy.expressions import is_free
 from signoff.policy.written import ConfigError
 
 CALL_NAMES = ("idempotency_key", "expected_version")
-MOST_EACH = 50
+MAX_FOR_EACH = 50
 
 ReadHook = Callable[[Call], Awaitable[Json]]
 
@@ -26,7 +26,7 @@ def values_of(call: Call) -> FormulaInputs:
 
 
 class Reads:
-    """Each GET and each `let` can use those before it. `formulas` then has them all."""
+    """Each GET and each `let` can use the names before it. `formulas` can use them all."""
 
     def __init__(self, settings: Reading, args_schema: JsonObject, provider: Provider, hook: str) -> None:
         formulas, taken = Formulas(args_schema, CALL_NAMES), {*CALL_NAMES, "headers", "each"}
@@ -57,7 +57,8 @@ class Reads:
                 for name, formula in self._lets:
                     try:
                         values.names[name] = None if (found := formula(values)) is ABSENT else found
-                    except Unusable as error:  # it matters only if it is used; a refusal may come first
+                    except Unusable as error:
+                        # A failed `let` matters only if it is used, and a refusal may come first.
                         errors.append(error)
                 return conclude(values)
             except _NotFound:
@@ -73,24 +74,24 @@ class Reads:
                 values.names[name] = await self._get(name, url(values), values)
                 continue
             items = for_each(values)
-            if not isinstance(items, list) or len(items) > MOST_EACH:
-                raise Unusable(f"the `for_each` of {name} must give a list of at most {MOST_EACH}")
+            if not isinstance(items, list) or len(items) > MAX_FOR_EACH:
+                raise Unusable(f"the `for_each` of {name} must give a list of at most {MAX_FOR_EACH}")
             urls = [url(FormulaInputs(values.args, values.names | {"each": item})) for item in items]
             values.names[name] = [await self._get(name, each, values) for each in urls]
 
     async def _get(self, name: str, url: str, values: FormulaInputs) -> Json:
-        answer = await self._provider.send("GET", url, {"Cache-Control": "no-cache"})
-        if answer.status == 404:
+        reply = await self._provider.send("GET", url, {"Cache-Control": "no-cache"})
+        if reply.status == 404:
             raise _NotFound
-        if answer.status != 200:
-            raise NoReply(f"the GET of {name} was answered with {answer.status}", sent=True)
-        # Or `size(body) > 0` would be true of a maintenance page, and of a list too long to be read whole.
-        if isinstance(answer.body, str) and answer.body.lstrip("\ufeff \t\r\n").startswith(("<", "[", "{")):
+        if reply.status != 200:
+            raise NoReply(f"the GET of {name} was answered with {reply.status}", sent=True)
+        # Otherwise `size(body) > 0` would be true for a maintenance page or for truncated JSON.
+        if isinstance(reply.body, str) and reply.body.lstrip("\ufeff \t\r\n").startswith(("<", "[", "{")):
             raise NoReply(
                 f"the GET of {name} was answered with a page, or with JSON that can't be read", sent=True
             )
-        values.names.setdefault("headers", answer.headers)
-        return answer.body
+        values.names.setdefault("headers", reply.headers)
+        return reply.body
 
 
 def inspect_hook(settings: InspectSettings, args_schema: JsonObject, provider: Provider) -> ReadHook:
@@ -120,7 +121,8 @@ def inspect_hook(settings: InspectSettings, args_schema: JsonObject, provider: P
             if holds(values):
                 return {"refuse": message(values)}
         found: JsonObject = rest(values) | {name: text(values) for name, text in texts.items()}
-        if settings.version and found.get("version") is None:  # or the precondition would quietly be another
+        if settings.version and found.get("version") is None:
+            # Without a version, the last check would compare something else.
             raise Unusable("`version` gave nothing")
         return found | {"diff": [{"field": field, **change(values)} for field, change in diff]}
 
@@ -135,10 +137,8 @@ def lookup_hook(settings: LookupSettings, args_schema: JsonObject, provider: Pro
     result = reads.formulas.value({"result": settings.result or list(settings.get)[-1]}, ("lookup",))
 
     def conclude(values: FormulaInputs) -> JsonObject:
-        return (
-            {"applied": True, **result(values)}
-            if applied(values)
-            else {"applied": False, "final": final(values)}
-        )
+        if applied(values):
+            return {"applied": True, **result(values)}
+        return {"applied": False, "final": final(values)}
 
     return reads.hook(conclude, {"applied": False})

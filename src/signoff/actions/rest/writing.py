@@ -1,8 +1,9 @@
-"""The one request that makes the effect, and what its reply means."""
+"""Send the request that has the effect, and interpret its reply."""
 
 import re
-from contextlib import suppress
 from urllib.parse import urlencode
+
+import structlog
 
 from signoff.actions.rest.forms import FieldSource, form_fields, query_fields, refuse_empty
 from signoff.actions.rest.formulas import ABSENT, FormulaInputs, Formulas, Unusable
@@ -13,31 +14,39 @@ from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import JsonObject, canonical, coerce_result
 from signoff.policy.written import ConfigError
 
+log = structlog.get_logger()
 _TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
 
 
 class Write:
     def __init__(self, settings: RestSettings, args_schema: JsonObject, provider: Provider) -> None:
         self._settings, self._provider = settings, provider
-        # Only what the digest covers, so that what is sent is what was seen.
-        asking = Formulas(args_schema, ["idempotency_key"])
-        self._url, self._query = asking.url(settings.url, ("url",)), asking.value(settings.query, ("query",))
-        self._body = None if settings.body is None else asking.value(settings.body, ("body",))
-        in_query = (
-            asking.argument_in(source) for source in settings.query.values() if isinstance(source, str)
+        # The request may use only what the digest includes, so that it matches what was approved.
+        request_formulas = Formulas(args_schema, ["idempotency_key"])
+        self._url, self._query = (
+            request_formulas.url(settings.url, ("url",)),
+            request_formulas.value(settings.query, ("query",)),
         )
-        self._placed = asking.arguments_in(settings.url) | set(filter(None, in_query))
-        self._sources = list(FieldSource.all_in(settings.query, "query", asking))
+        self._body = None if settings.body is None else request_formulas.value(settings.body, ("body",))
+        in_query = (
+            request_formulas.argument_in(source)
+            for source in settings.query.values()
+            if isinstance(source, str)
+        )
+        self._placed = request_formulas.arguments_in(settings.url) | set(filter(None, in_query))
+        self._sources = list(FieldSource.all_in(settings.query, "query", request_formulas))
         if settings.encoding == "form":
-            self._sources += FieldSource.all_in(settings.body, "body", asking)
+            self._sources += FieldSource.all_in(settings.body, "body", request_formulas)
 
         if settings.succeeded is None:
             raise ConfigError("needs `succeeded`, here or in its API, such as: status == 200")
-        replying = Formulas(args_schema, [*CALL_NAMES, "status", "headers", "body", "text"])
+        reply_formulas = Formulas(args_schema, [*CALL_NAMES, "status", "headers", "body", "text"])
         stale = settings.stale or ("status == 412" if settings.if_match else None)
         written = {Ending.STALE: stale, Ending.FAILED: settings.failed, Ending.SUCCEEDED: settings.succeeded}
-        self._tests = {ending: replying.test(source, (ending.value,)) for ending, source in written.items()}
-        self._result = replying.value(settings.result or "body", ("result",))
+        self._tests = {
+            ending: reply_formulas.test(source, (ending.value,)) for ending, source in written.items()
+        }
+        self._result = reply_formulas.value(settings.result or "body", ("result",))
 
     def request(self, values: FormulaInputs) -> tuple[str, bytes | None]:
         for source in self._sources:
@@ -65,21 +74,24 @@ class Write:
         if content is not None and "content-type" not in map(str.lower, settings.headers):
             headers["Content-Type"] = _TYPES[settings.encoding]
         try:
-            return self._meaning(await self._provider.send(settings.method, url, headers, content), values)
+            return self._interpret(await self._provider.send(settings.method, url, headers, content), values)
         except NoReply as error:
             return Reply(ending=Ending.UNCLEAR if error.sent else Ending.NOT_SENT, cause=str(error))
 
-    def _meaning(self, answer: HttpReply, values: FormulaInputs) -> Reply:
-        text = answer.body if isinstance(answer.body, str) else canonical(answer.body).decode()
-        values.names.update(vars(answer), text=text)
-        cause, result = f"the provider answered {answer.status}", answer.body
+    def _interpret(self, reply: HttpReply, values: FormulaInputs) -> Reply:
+        text = reply.body if isinstance(reply.body, str) else canonical(reply.body).decode()
+        values.names.update(vars(reply), text=text)
+        cause, result = f"the provider answered {reply.status}", reply.body
         try:
             ending = next((ending for ending, holds in self._tests.items() if holds(values)), Ending.UNCLEAR)
         except Unusable as error:
             ending, cause = Ending.UNCLEAR, f"{cause}, and {error}"
         if ending is Ending.SUCCEEDED:
-            with suppress(Unusable):  # it has happened, whatever shape its result has
+            try:
                 result = self._result(values)
+            except Unusable:
+                # The effect has happened whatever shape the reply has, so the whole body is the result.
+                log.warning("rest.result_unusable", advice="check the action's `result` expression")
         return Reply(ending=ending, cause=cause, result=coerce_result(None if result is ABSENT else result))
 
 

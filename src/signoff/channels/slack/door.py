@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from urllib.parse import parse_qs
 
 import structlog
@@ -45,8 +45,10 @@ class SlackDoor:
             signed = False
         if not signed:
             raise not_signed()
-        with suppress(LookupError, ValueError):
-            self._take(json.loads(parse_qs(body.decode())["payload"][0]))
+        try:
+            self._handle(json.loads(parse_qs(body.decode())["payload"][0]))
+        except (LookupError, ValueError):
+            log.warning("click.unreadable", channel="slack")
         return Response()
 
     @asynccontextmanager
@@ -54,16 +56,14 @@ class SlackDoor:
         if self._settings.app_token is None:
             yield
             return
-        loop, client = (
-            asyncio.get_running_loop(),
-            SocketModeClient(self._settings.app_token, web_client=self._slack.web),
-        )
+        loop = asyncio.get_running_loop()
+        client = SocketModeClient(self._settings.app_token, web_client=self._slack.web)
 
-        def heard(client: BaseSocketModeClient, request: SocketModeRequest) -> None:
+        def on_request(client: BaseSocketModeClient, request: SocketModeRequest) -> None:
             client.send_socket_mode_response(SocketModeResponse(request.envelope_id))
-            loop.call_soon_threadsafe(self._take, request.payload)
+            loop.call_soon_threadsafe(self._handle, request.payload)
 
-        client.socket_mode_request_listeners.append(heard)
+        client.socket_mode_request_listeners.append(on_request)
         connecting = asyncio.create_task(self._connect(client))
         try:
             yield
@@ -72,7 +72,7 @@ class SlackDoor:
             await asyncio.to_thread(client.close)
 
     async def _connect(self, client: SocketModeClient) -> None:
-        """The library reconnects by itself, but only after a first success. The API doesn't wait for that."""
+        """Retry the first connection in the background. After that, the SDK reconnects by itself."""
         while not client.is_connected():
             try:
                 await asyncio.to_thread(client.connect_to_new_endpoint)
@@ -80,9 +80,11 @@ class SlackDoor:
                 log.error("slack.not_connected", cause=f"{type(error).__name__}: {error}")
             await asyncio.sleep(5)
 
-    def _take(self, payload: Json) -> None:
-        with suppress(LookupError, TypeError, ValueError):  # not a click on a button that decides
+    def _handle(self, payload: Json) -> None:
+        try:
             (action,) = payload["actions"]
+            if action["action_id"] == "open":  # Slack also reports clicks on the link to the inbox.
+                return
             vote = json.loads(action["value"])
             typed = (
                 payload.get("state", {}).get("values", {}).get("comment", {}).get("comment", {}).get("value")
@@ -95,11 +97,13 @@ class SlackDoor:
                 typed or "",
                 action.get("action_ts"),
             )
-            self._clicks.carry_on(self._decide(click, payload["channel"]["id"]))
+            self._clicks.in_background(self._decide(click, payload["channel"]["id"]))
+        except (LookupError, TypeError, ValueError):
+            log.warning("click.unreadable", channel="slack")
 
     async def _decide(self, click: Click, channel: str) -> None:
-        if told := await self._clicks.decide(click):
+        if warning := await self._clicks.decide(click):
             try:
-                await self._slack.whisper(channel, click.account, told)
+                await self._slack.send_ephemeral(channel, click.account, warning)
             except Undelivered as failure:
                 log.warning("delivery.failed", channel="slack", cause=str(failure))

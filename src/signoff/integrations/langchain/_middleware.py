@@ -11,12 +11,12 @@ from langgraph.prebuilt import ToolNode
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
-from signoff.client.model_messages import tell_error
+from signoff.client.model_messages import error_message
 from signoff.integrations import _tools
 from signoff.integrations._tools import AnyGate, ToolCall
 from signoff.integrations.langchain._arguments import arguments_of
 from signoff.integrations.langchain._nodes import messages_in
-from signoff.integrations.langchain._pausing import DEFAULT_APP, CallPass, Thread, reference_prefix
+from signoff.integrations.langchain._pausing import DEFAULT_APP, CallAttempt, Thread, reference_prefix
 from signoff.integrations.langchain._running import ToolRun, refusal
 from signoff.model.errors import SignoffError
 from signoff.model.values import Json, JsonObject
@@ -49,16 +49,12 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
             raise ValueError(f"{both[0]!r} is in both `safe` and `actions`.")
         reference_prefix(app)
         self._on_behalf_of, self._app = on_behalf_of, app
-        self.tools: list[BaseTool] = []
-        self._own: dict[str, Callable[..., ToolCall]] = {}
-        if ask_role is not None:
-            self.tools.append(_declared(_tools.ASK_HUMAN, _tools.ASK_HUMAN_HELP, _tools.ASK_HUMAN_SCHEMA))
-            self._own[_tools.ASK_HUMAN] = partial(_tools.question, role=ask_role)
-        if notify_role is not None:
-            self.tools.append(
-                _declared(_tools.NOTIFY_HUMAN, _tools.NOTIFY_HUMAN_HELP, _tools.NOTIFY_HUMAN_SCHEMA)
-            )
-            self._own[_tools.NOTIFY_HUMAN] = partial(_tools.notice, role=notify_role)
+        added = _tools.human_tools(ask=ask_role is not None, notify=notify_role is not None)
+        self.tools: list[BaseTool] = [_declared(name, *definition) for name, definition in added.items()]
+        self._own: dict[str, Callable[..., ToolCall]] = {
+            _tools.ASK_HUMAN: partial(_tools.question, role=ask_role or ""),
+            _tools.NOTIFY_HUMAN: partial(_tools.notice, role=notify_role or ""),
+        }
 
     def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
         """A gated `ToolNode` for a graph of your own. Lead to it with `route_calls`."""
@@ -110,7 +106,9 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
         else:
             call = ToolCall(self._actions.get(name, name), args.shown, place, reason, sent=sent)
         person = self._on_behalf_of
-        attempt = CallPass(self._gate, thread, call, lambda: person(request) if callable(person) else person)
+        attempt = CallAttempt(
+            self._gate, thread, call, lambda: person(request) if callable(person) else person
+        )
         return ToolRun(request, tool, args, attempt)
 
 
@@ -130,9 +128,9 @@ def _origin(request: ToolCallRequest) -> tuple[Json, str]:
 
 
 def _no_such_tool(request: ToolCallRequest) -> ToolMessage:
-    """Not proposed, or a model could name any action. Not passed on, or later middleware could supply it."""
+    """Refuse the call. If proposed, it could name any action; if passed on, it could run ungated."""
     error = SignoffError("unknown_action", f"There is no tool named {request.tool_call['name']!r}")
-    return refusal(request, tell_error(error))
+    return refusal(request, error_message(error))
 
 
 def _declared(name: str, description: str, schema: JsonObject) -> BaseTool:

@@ -1,4 +1,4 @@
-"""The upstream's tools: which pass, which are gated and as what action, and how clients see them."""
+"""List the upstream's tools, and map each gated one to its action."""
 
 import asyncio
 import hashlib
@@ -38,13 +38,13 @@ class Catalog:
                 f"--prefix takes up to 40 letters, digits and _ . : / -, such as shop_, and not {BUILT_IN}"
             )
         self._upstream, self._prefix, self.safe = upstream, prefix, frozenset(safe)
-        # Prefixed, because some clients refuse two servers that have a tool's name in common.
+        # The name is prefixed, because some clients refuse two servers that share a tool's name.
         self.wait_tool = re.sub("[.:/]", "_", prefix) + "signoff_wait"
-        own = [(self.wait_tool, _WAIT_HELP, _WAIT_SCHEMA)]
-        if asks:
-            own.append((_tools.ASK_HUMAN, _tools.ASK_HUMAN_HELP, _tools.ASK_HUMAN_SCHEMA))
-            own.append((_tools.NOTIFY_HUMAN, _tools.NOTIFY_HUMAN_HELP, _tools.NOTIFY_HUMAN_SCHEMA))
-        self.own = {name: types.Tool(name=name, description=text, input_schema=of) for name, text, of in own}
+        own = {self.wait_tool: (_WAIT_HELP, _WAIT_SCHEMA)} | _tools.human_tools(ask=asks, notify=asks)
+        self.own = {
+            name: types.Tool(name=name, description=text, input_schema=schema)
+            for name, (text, schema) in own.items()
+        }
         self.tools: dict[str, types.Tool] = {}
         self.gated: dict[str, types.Tool] = {}  # by action
 
@@ -87,7 +87,7 @@ class Catalog:
         tools: dict[str, types.Tool] = {}
         gated: dict[str, types.Tool] = {}
         clashes = []
-        for tool in await self._upstream.ask(_all_tools, again_after=LOST):
+        for tool in await self._upstream.send(_all_tools, again_after=LOST):
             action = self.action_of(tool.name)
             if tool.name in self.own:
                 way_out = "give a --prefix" if tool.name == self.wait_tool else "leave out --ask"

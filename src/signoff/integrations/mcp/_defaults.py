@@ -1,23 +1,27 @@
-"""A call's arguments as its tool will take them, so that two spellings of one call are the same."""
+"""Fill in a tool's defaults, so that two spellings of one call get the same key."""
 
-from contextlib import suppress
+import logging
 
 from signoff.integrations._arguments import defaults, optional
-from signoff.integrations.mcp._schemas import objection
+from signoff.integrations.mcp._schemas import first_problem
 from signoff.model.values import Json, JsonObject
+
+log = logging.getLogger("signoff")
 
 
 def filled(schema: JsonObject, args: JsonObject) -> JsonObject:
-    """With the schema's defaults, but for null ones. A default that misses its own schema is only a note."""
-    with suppress(RecursionError, AttributeError, TypeError):  # a server's schema may be anything
+    """Add the schema's defaults, except those that are null or that the schema itself would refuse."""
+    try:
         whole: JsonObject = _filled(schema, args, schema, fills=True)
-        if whole == args or objection(schema, whole) is None:
+        if whole == args or first_problem(schema, whole) is None:
             return whole
         bare: JsonObject = _filled(schema, args, schema, fills=False)
         for name, value in whole.items():
-            if objection(schema, bare | {name: value}) is None:
+            if first_problem(schema, bare | {name: value}) is None:
                 bare[name] = value
         return bare
+    except (RecursionError, AttributeError, TypeError) as error:
+        log.warning("A tool's schema can't be read, so no defaults are added: %s", type(error).__name__)
     return args
 
 

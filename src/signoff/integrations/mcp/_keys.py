@@ -1,4 +1,4 @@
-"""Which proposal a call belongs to. MCP gives a retry a new request id, so only content and time can tell."""
+"""Find a call's proposal by its content and time, because MCP gives each retry a new request id."""
 
 import json
 import re
@@ -8,7 +8,7 @@ from typing import Self
 
 from signoff.client import calls
 from signoff.client.scripts import Script
-from signoff.integrations._tools import ToolCall
+from signoff.integrations._tools import ToolCall, last_revision
 from signoff.model.errors import SignoffError
 from signoff.model.views import Proposal
 
@@ -16,8 +16,8 @@ _MAX_REFERENCE_CHARS = 2000
 
 
 @dataclass(frozen=True)
-class Ticket:
-    """A call's content and time. As text it is the id to wait by, until Signoff has given one."""
+class CallId:
+    """Identifies a call by content and time. A client waits on this id until there is a proposal id."""
 
     content: str
     at: datetime
@@ -44,9 +44,9 @@ class _Numbered(ToolCall):
         return _key_in(self.reference)
 
 
-def numbered(call: ToolCall, ticket: Ticket, generation: int) -> ToolCall:
+def numbered(call: ToolCall, call_id: CallId, generation: int) -> ToolCall:
     """Its reference holds what a restarted proxy needs: the key, and which arguments the model gave."""
-    key = ticket.key(generation)
+    key = call_id.key(generation)
     reference = f"{key} {json.dumps(sorted(call.args))}"
     kept = reference if len(reference) <= _MAX_REFERENCE_CHARS else key
     return _Numbered(**vars(replace(call, reference=kept)))
@@ -57,28 +57,24 @@ def names_sent(proposal: Proposal) -> list[str]:
     return list(json.loads(names) if names else proposal.args)
 
 
-def joinable(ticket: Ticket, join_for: timedelta) -> Script[tuple[Proposal, Proposal] | int]:
-    """The first and last revision of the proposal to join, or else the generation that is next."""
+def joinable(call_id: CallId, join_for: timedelta) -> Script[tuple[Proposal, Proposal] | int]:
+    """Return the first and last revision of the proposal to join, or else the next generation's number."""
     first, taken, free = None, 0, None
-    while free != taken + 1:  # generations have no gaps, so double and then halve
+    while free != taken + 1:  # Generations have no gaps, so a binary search finds the last one.
         tried = (taken * 2 or 1) if free is None else (taken + free) // 2
-        if found := (yield from calls.find(ticket.key(tried))):
+        if found := (yield from calls.find(call_id.key(tried))):
             first, taken = found, tried
         else:
             free = tried
     if first is None:
         return 1
-    last = yield from latest(first)
-    is_past = last.final and last.ended_at is not None and ticket.at - last.ended_at > join_for
+    last = yield from last_revision(first)
+    is_past = last.final and last.ended_at is not None and call_id.at - last.ended_at > join_for
     return taken + 1 if is_past else (first, last)
 
 
-def latest(first: Proposal) -> Script[Proposal]:
-    return (yield from calls.wait(first.id, timeout=0)) if first.superseded_by else first
-
-
 def own_first_revision(proposal_id: str) -> Script[Proposal | None]:
-    """None unless a proxy made it as this identity. A token may be able to read much more than that."""
+    """Return None unless a proxy proposed it as this identity. The token may read other proposals too."""
     try:
         found = yield from calls.get(proposal_id)
     except SignoffError as error:

@@ -1,7 +1,7 @@
-"""A tool's input schema, in any dialect, as JSON Schema 2020-12 that the gate loads and that is no weaker."""
+"""Translate a tool's input schema to JSON Schema 2020-12, without weakening it."""
 
+import logging
 import re
-from contextlib import suppress
 from typing import Any
 
 from referencing import Registry
@@ -13,6 +13,7 @@ from signoff.model.json_schema import Checker
 from signoff.model.schema_keywords import KEYWORDS
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, coerce_json
 
+log = logging.getLogger("signoff")
 _ONE = {"items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames"}
 _ONE |= {"unevaluatedItems", "unevaluatedProperties"}
 _NAMED = {"properties", "patternProperties", "dependentSchemas"}
@@ -23,7 +24,7 @@ _NOTES |= {"deprecated": bool, "readOnly": bool, "writeOnly": bool, "contentEnco
 _FOR_REFERENCES = {"$schema", "$id", "$anchor", "$defs", "definitions"}
 
 
-class Unfit(Exception):
+class UnsupportedSchema(Exception):
     """The gate could take the schema only without one of its checks."""
 
 
@@ -31,16 +32,18 @@ def translated(schema: JsonObject) -> JsonObject:
     return _Translation(schema).whole()
 
 
-def objection(schema: JsonObject, args: JsonObject) -> str | None:
-    """Where the schema can't be read, it is left to the tool to judge. Formats are left to the gate."""
-    with suppress(Exception):
+def first_problem(schema: JsonObject, args: JsonObject) -> str | None:
+    """If the schema can't be read, the tool must check the arguments. The gate checks formats."""
+    try:
         for problem in Checker(translated(schema), formats=False).problems(args):
             return f"{field_path('args', *problem.at)} doesn't satisfy `{problem.keyword}`"
+    except Exception as error:
+        log.warning("A tool's schema can't be read, so the proxy skips its check: %s", type(error).__name__)
     return None
 
 
 class _Translation:
-    """Whatever a $ref points to goes under `$defs`: the gate follows no anchor and no pointer into a list."""
+    """Moves each $ref's target under `$defs`, as the gate follows no anchors or pointers into lists."""
 
     def __init__(self, root: JsonObject) -> None:
         self._root, self._targets = root, JsonObject()
@@ -59,7 +62,7 @@ class _Translation:
         schema: JsonObject = {}
         for word, value in _modern(given).items():
             if word in ("$dynamicRef", "$recursiveRef"):
-                raise Unfit(f"{word} is not supported")
+                raise UnsupportedSchema(f"{word} is not supported")
             if word == "$ref":
                 schema[word] = self._pointer(str(value), resolver)
             elif word in _ONE:
@@ -70,7 +73,7 @@ class _Translation:
                 spell = _pattern if word == "patternProperties" else str
                 schema[word] = {spell(name): self._part(part, resolver) for name, part in value.items()}
             elif word in _CHECKS or word in _NAMED:
-                schema[word] = _demand(word, value)
+                schema[word] = _keyword_value(word, value)
             elif word not in _FOR_REFERENCES:
                 # A word that no validator knows checks nothing, so renaming it loses nothing.
                 is_known = word.startswith("x-") or isinstance(value, _NOTES.get(word, ()))
@@ -82,7 +85,7 @@ class _Translation:
         try:
             found = resolver.lookup(reference)
         except (Unresolvable, AttributeError, TypeError, ValueError):
-            raise Unfit(f"its $ref {reference[:200]!r} points to no part of the schema") from None
+            raise UnsupportedSchema(f"its $ref {reference[:200]!r} points to no part of the schema") from None
         if id(found.contents) not in self._pointers:
             name = re.sub("[^A-Za-z0-9_.-]", "_", reference.rpartition("/")[2]) or "part"
             while name in self._targets:
@@ -93,7 +96,7 @@ class _Translation:
 
 
 def _modern(given: JsonObject) -> JsonObject:
-    """The spellings of drafts 3 to 7, which servers use with or without saying so."""
+    """Rewrite the keywords of drafts 3 to 7, which servers may use without declaring the draft."""
     schema = {
         word: value for word, value in given.items() if value is not None or word in ("const", "default")
     }
@@ -117,7 +120,7 @@ def _modern(given: JsonObject) -> JsonObject:
     return schema
 
 
-def _demand(word: str, value: Json) -> Json:
+def _keyword_value(word: str, value: Json) -> Json:
     if word == "pattern" and isinstance(value, str):
         return _pattern(value)
     if word.lower().removeprefix("exclusive")[:3] in ("min", "max") and type(value) in (int, float):
@@ -125,7 +128,7 @@ def _demand(word: str, value: Json) -> Json:
         if is_idle:  # such as the limits of int64; the gate takes no number beyond its own
             return MAX_NUMBER if value > 0 else -MAX_NUMBER
     if coerce_json(value) != value:
-        raise Unfit(f"its `{word}` holds a value that a proposal can't")
+        raise UnsupportedSchema(f"its `{word}` holds a value that a proposal can't")
     return value
 
 

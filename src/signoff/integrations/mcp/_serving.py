@@ -20,7 +20,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from signoff.client import AsyncGate
 from signoff.integrations.mcp._catalog import Catalog
-from signoff.integrations.mcp._gating import Gating, Terms
+from signoff.integrations.mcp._gating import Gating, ProxyOptions
 from signoff.integrations.mcp._jobs import Jobs
 from signoff.integrations.mcp._server import Proxy
 from signoff.integrations.mcp._upstream import Upstream, cause_of
@@ -38,12 +38,12 @@ class Port:
 
 
 async def serve(
-    gate: AsyncGate, upstream: Upstream, catalog: Catalog, terms: Terms, port: Port | None
+    gate: AsyncGate, upstream: Upstream, catalog: Catalog, options: ProxyOptions, port: Port | None
 ) -> None:
     jobs = Jobs(gate, upstream, catalog)
-    gating = Gating(gate, catalog, jobs, terms)
-    proxy = Proxy(upstream, catalog, gating, terms.answer_within.total_seconds())
-    await upstream.ask(proxy.mirror)
+    gating = Gating(gate, catalog, jobs, options)
+    proxy = Proxy(upstream, catalog, gating, options.answer_within.total_seconds())
+    await upstream.send(proxy.mirror)
     stopping = asyncio.Event()
 
     def on_signal() -> None:
@@ -64,7 +64,7 @@ async def _on_stdio(proxy: Proxy, gating: Gating, stopping: asyncio.Event) -> No
         try:
             async with stdio_server(_Input()) as (reading, writing):
                 await proxy.run(reading, writing, proxy.create_initialization_options())
-        except Exception as error:  # such as a broken pipe, which must not end what was approved
+        except Exception as error:  # A broken pipe, for example, must not stop the approved calls.
             log.warning("The connection to the client broke: %s", cause_of(error))
         await gating.until_idle()
         stopping.set()
@@ -84,9 +84,12 @@ class _Input(anyio.AsyncFile[str]):
 
     def _read(self) -> None:
         with suppress(RuntimeError):  # the loop has ended
-            with suppress(OSError), open(0, "rb", closefd=False) as lines:
-                for line in lines:
-                    self._loop.call_soon_threadsafe(self._lines.put_nowait, line.decode(errors="replace"))
+            try:
+                with open(0, "rb", closefd=False) as lines:
+                    for line in lines:
+                        self._loop.call_soon_threadsafe(self._lines.put_nowait, line.decode(errors="replace"))
+            except OSError as error:
+                log.warning("Standard input can't be read: %s", error.strerror)
             self._loop.call_soon_threadsafe(self._lines.put_nowait, "")
 
     async def readline(self) -> str:
@@ -96,20 +99,20 @@ class _Input(anyio.AsyncFile[str]):
 class _Web(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        yield  # claimed calls must end before the process does
+        yield  # We handle signals, because claimed calls must end before the process does.
 
 
 async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
     names = ["127.0.0.1", "localhost", "[::1]"]
     hosts = [*names, *(f"{name}:*" for name in names)]
-    # Off loopback we can't know our own names; there the secret keeps a rebound page out.
+    # Beyond loopback our host names are unknown, so the secret prevents DNS rebinding there.
     security = TransportSecuritySettings(
         allowed_hosts=hosts,
         allowed_origins=[f"http://{host}" for host in hosts],
         validate_host=port.host in LOOPBACK,
     )
     app: ASGIApp = proxy.streamable_http_app(transport_security=security)
-    app = _behind(port.secret, app) if port.secret else app
+    app = _requiring_secret(port.secret, app) if port.secret else app
     options = uvicorn.Config(
         app,
         log_config=None,
@@ -132,7 +135,7 @@ async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
         await serving
 
 
-def _behind(secret: str, app: ASGIApp) -> ASGIApp:
+def _requiring_secret(secret: str, app: ASGIApp) -> ASGIApp:
     async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
         scheme, _, given = dict(scope["headers"]).get(b"authorization", b"").partition(b" ")
         if scheme.lower() == b"bearer" and hmac.compare_digest(given.strip(), secret.encode()):

@@ -22,12 +22,12 @@ from agents.tool import invoke_function_tool, set_function_tool_failure_error_fu
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
-from signoff.client import admin_calls, calls
+from signoff.client import calls, pause_calls
 from signoff.client.scripts import Script
 from signoff.integrations._arguments import Arguments, cannot_take
-from signoff.integrations._pausing import AdapterOptions, carry, join, log, mark
+from signoff.integrations._pausing import AdapterOptions, find_or_submit, log, run_call, text_hash
 from signoff.integrations._tools import ToolCall, ToolReply, arun
-from signoff.integrations.openai_agents._arguments import arguments_of, hand_over
+from signoff.integrations.openai_agents._arguments import arguments_of, put_in_context
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE
 from signoff.model.values import Json, JsonObject
@@ -59,7 +59,7 @@ class GatedTool:
     def for_the_sdk(self) -> FunctionTool:
         shown = copy(self.tool)
         shown.needs_approval, shown.on_invoke_tool = self._must_pause, self._invoke
-        # These describe the body, not the talk with Signoff or the answer that the model gets.
+        # These settings apply to the tool's function, not to the wait for Signoff or to its message.
         shown.timeout_seconds = shown.output_json_schema = shown._output_type_adapter = None
         return shown
 
@@ -70,7 +70,7 @@ class GatedTool:
             return False  # the SDK is about to run them itself, and to act on what they say
         said = [ItemHelpers.extract_text(item) for item in response.output] if response and fresh else []
         call = self._call(context, arguments_of(self.tool, args), call_id, "\n".join(filter(None, said)))
-        joined = await arun(self.options.gate, join(call))
+        joined = await arun(self.options.gate, find_or_submit(call))
         if joined.proposal is None:
             if fresh:
                 _answer(context, self.agent, fresh, joined.text)
@@ -79,7 +79,8 @@ class GatedTool:
             return False
         try:
             return await arun(self.options.gate, _waits(joined.proposal.id, self.options.seconds))
-        except SignoffError:
+        except SignoffError as error:
+            log.warning("%s is paused, as its proposal can't be read: %s", call_id, error.code)
             return True
 
     async def still_waits(
@@ -101,7 +102,7 @@ class GatedTool:
     async def _passes_guardrails(
         self, context: RunContextWrapper[Any], call: ResponseFunctionToolCall
     ) -> bool:
-        """Before proposing: Signoff may run an allowed action at once, and it would be too late then."""
+        """Guardrails run before the proposal, because Signoff may run an allowed action at once."""
         about = ToolContext.from_agent_context(context, call.call_id, call, self.agent)
         for guardrail in self.tool.tool_input_guardrails or ():
             verdict = await guardrail.run(ToolInputGuardrailData(about, self.agent))
@@ -114,8 +115,8 @@ class GatedTool:
             return _NOT_AN_OBJECT
         args, call_id = arguments_of(self.tool, sent), context.tool_call_id
         call = self._call(context, args, call_id, "")
-        reply = await carry(self.options.gate, call, 0, args, lambda it: self._run(context, args, it))
-        if _is_stranded(reply) and self._was_paused(context):
+        reply = await run_call(self.options.gate, call, 0, args, lambda it: self._run(context, args, it))
+        if _cannot_continue(reply) and self._was_paused(context):
             # It is too late to pause, and any answer would end the call for good.
             raise UserError(f"The paused call {call_id!r} can't go on now; run its state again. {reply.text}")
         return reply.text
@@ -132,7 +133,7 @@ class GatedTool:
         # Left to itself, the SDK turns an exception or a timeout into text, which would pass for a result.
         tool = set_function_tool_failure_error_function(copy(self.tool), None)
         tool.timeout_behavior = "raise_exception"
-        hand_over(tool, args, approved, context)
+        put_in_context(tool, args, approved, context)
         try:
             return await invoke_function_tool(
                 function_tool=tool, context=context, arguments=context.tool_arguments
@@ -150,38 +151,37 @@ class GatedTool:
         return self.options.call(name, args, place, said, on_behalf_of=person, reference=conversation)
 
 
-def _is_stranded(reply: ToolReply) -> bool:
+def _cannot_continue(reply: ToolReply) -> bool:
     """Signoff is down, or holds a call that only this process would run."""
-    last = reply.proposal
-    is_held = last is not None and (last.status, last.run_by) == ("approved", "requester")
+    is_held = reply.proposal is not None and calls.is_claimable(reply.proposal)
     return reply.state == "unreachable" or (reply.state == "waiting" and is_held)
 
 
 def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
-    """It can't claim, since the body must run inside the SDK's call; and after this there is no pausing."""
+    """Say whether to pause. This can't claim, since the tool must run later, where it can't pause."""
     last = yield from calls.wait(proposal_id, timeout=seconds, until="approved")
     for _ in range(_MACHINE_SECONDS * 2):
         if last.status == "received":
             last = yield from calls.wait(last.id, timeout=0.5, until="approved")
-    if last.status == "approved" and last.run_by == "requester":
-        pauses = yield from admin_calls.pauses()
+    if calls.is_claimable(last):
+        pauses = yield from pause_calls.pauses()
         return any(
             it.action in (None, last.action) and it.requester in (None, last.requester) for it in pauses
         )
     if last.status in ("approved", "executing"):
-        patience = None if seconds is None else max(seconds, _MACHINE_SECONDS)
-        last = yield from calls.wait(last.id, timeout=patience)
-    return not (last.final or last.status == "unknown")
+        timeout = None if seconds is None else max(seconds, _MACHINE_SECONDS)
+        last = yield from calls.wait(last.id, timeout=timeout)
+    return not calls.has_outcome(last)
 
 
 def _position(context: RunContextWrapper[Any]) -> list[Json]:
-    """Only what a saved state gives back unchanged. The user's words help if the history is trimmed."""
+    """Use only what survives saving the state. The user's words tell trimmed histories apart."""
     items: list[Any] = [item for item in context.turn_input if isinstance(item, dict)]
     asked = [item.get("content") for item in items if item.get("role") == "user"]
     answered = sum(item.get("type") == "function_call_output" for item in items)
     last = asked[-1] if asked else ""
     words = last if isinstance(last, str) else "".join(part.get("text", "") for part in last)
-    return [len(asked), answered, mark(words)]
+    return [len(asked), answered, text_hash(words)]
 
 
 def name_of(call: ResponseFunctionToolCall) -> str:
@@ -189,9 +189,8 @@ def name_of(call: ResponseFunctionToolCall) -> str:
 
 
 def _calls_in(response: ModelResponse | None) -> list[ResponseFunctionToolCall]:
-    return (
-        [item for item in response.output if isinstance(item, ResponseFunctionToolCall)] if response else []
-    )
+    output = response.output if response else []
+    return [item for item in output if isinstance(item, ResponseFunctionToolCall)]
 
 
 def _parsed(arguments: str) -> JsonObject | None:

@@ -22,8 +22,8 @@ from pydantic_ai.tools import AgentDepsT
 
 from signoff.integrations._pausing import AdapterOptions
 from signoff.integrations._tools import AnyGate
-from signoff.integrations.pydantic_ai._places import placed
-from signoff.integrations.pydantic_ai._toolset import GatedToolset, is_covered, refuse
+from signoff.integrations.pydantic_ai._positions import with_position
+from signoff.integrations.pydantic_ai._toolset import GatedToolset, has_passed_gate, refuse
 
 _TOOL_SEARCH = "tool_search"  # it only shows the model more tools, which are gated like any other
 
@@ -44,9 +44,10 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
     ask_role: str | None = None
     notify_role: str | None = None
     wait: float | timedelta | None = 0
-    # With one id, a run's own takes the place of the agent's, and no call is gated twice.
+    # The id is fixed, so that a run's capability replaces the agent's and no call is gated twice.
     id: str | None = field(default="signoff", init=False, repr=False)
-    defer_loading: bool = field(default=False, init=False, repr=False)  # the model must not choose
+    # The model must not choose whether to load the gate.
+    defer_loading: bool = field(default=False, init=False, repr=False)
 
     def __post_init__(self) -> None:
         self._options()
@@ -60,7 +61,7 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
         raise UserError("An agent takes one SignoffCapability.")
 
     def get_ordering(self) -> CapabilityOrdering:
-        """Next to the tools: nothing may change approved arguments, or hide an error, on the way."""
+        """Run innermost, so that no other capability can change approved arguments or hide an error."""
         return CapabilityOrdering(position="innermost")
 
     def get_toolset(self) -> AbstractToolset[AgentDepsT] | None:
@@ -87,7 +88,7 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
     async def after_model_request(
         self, ctx: RunContext[AgentDepsT], *, request_context: ModelRequestContext, response: ModelResponse
     ) -> ModelResponse:
-        return placed(response, ctx.messages)
+        return with_position(response, ctx.messages)
 
     async def before_tool_execute(
         self,
@@ -101,7 +102,7 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
         return args
 
     def _check(self, tool_def: ToolDefinition) -> None:
-        if not (is_covered(tool_def) or tool_def.name in self.safe):
+        if not (has_passed_gate(tool_def) or tool_def.name in self.safe):
             refuse(tool_def.name, "another capability adds it, outside the gate")
 
     def _options(self) -> AdapterOptions:
