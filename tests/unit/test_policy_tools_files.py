@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from signoff.cli import main
 from signoff.config.places import SHOP_CONFIG
 from signoff.policy_tools import json_stream
+from signoff.policy_tools.records import numbered_lines
 from signoff.policy_tools.spellings import Spellings, Unreadable
 
 AMOUNTS = [100, 100, 100, 100, 7000, 200_000]  # the fourth is past the limit
@@ -71,6 +72,9 @@ def counts(found):
         pytest.param(lines(reversed(CALLS)), id="newest first"),
         pytest.param(json.dumps(CALLS, indent=1).encode("utf-8-sig"), id="array"),
         pytest.param(json.dumps({"calls": CALLS}), id="wrapped"),
+        pytest.param("".join(json.dumps(call, indent=1) + "\n" for call in CALLS), id="from jq"),
+        pytest.param(json.dumps([call | {"cost": float("nan")} for call in CALLS]), id="from pandas"),
+        pytest.param(json.dumps(CALLS, indent=1)[:-2] + ",\n]\n", id="comma after the last call"),
         pytest.param(lines(REQUESTS), id="requests that repeat their history"),
         pytest.param(CHAT_TABLE, id="chat table"),
         pytest.param(TABLE, id="table"),
@@ -159,9 +163,9 @@ def test_a_file_that_cannot_be_read_says_why(backtest):
     "value", [CALLS * 50, {"total": 123456, "calls": CALLS * 50}], ids=["array", "object"]
 )
 def test_json_is_read_a_little_at_a_time(monkeypatch, value):
-    monkeypatch.setattr(json_stream, "_CHUNK_CHARS", 7)
+    monkeypatch.setattr(json_stream, "PIECE_CHARS", 7)
     monkeypatch.setattr(json_stream, "_WHOLE_OBJECT_CHARS", 100)
-    records = json_stream.JsonStream(text := io.StringIO(json.dumps(value))).records()
+    records = json_stream.json_records(numbered_lines(text := io.StringIO(json.dumps(value)), 7))
     first = next(records)
     assert text.tell() < 1000
     assert [one.get("items", [one])[0] for _, one in (first, *records)] == CALLS * 50

@@ -1,18 +1,17 @@
-"""A file of JSON, JSON Lines or a table as a stream of records, each with its place."""
+"""Read a file of JSON, JSON Lines or CSV as a stream of records, each with its place."""
 
-import codecs
 import csv
-import io
 import json
 import re
 from collections.abc import Iterator
+from io import TextIOWrapper
 from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
 from signoff.model.errors import SetupError
 from signoff.policy_tools.columns import heads_a_table
-from signoff.policy_tools.json_stream import JsonStream, Record
+from signoff.policy_tools.json_stream import PIECE_CHARS, Line, Record, json_records
 from signoff.policy_tools.spellings import Unreadable
 
 _TITLE_LINES = 50
@@ -20,7 +19,7 @@ _LONGEST_CELL_CHARS = 16 * 2**20
 
 
 class Cell(str):
-    """Text from a table, whose type is for the schema to say."""
+    """Text from a table. The action's schema says which type it has."""
 
 
 def read_records(path: Path, encoding: str | None) -> Iterator[Record]:
@@ -28,74 +27,66 @@ def read_records(path: Path, encoding: str | None) -> Iterator[Record]:
         start = raw.peek(4096)[:4096]
         if start.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
             raise SetupError(f"{path}: is a workbook or an archive; unpack it, or save it as CSV")
-        encoding = encoding or json.detect_encoding(start[:4])
         try:
-            first = start.decode(encoding, "ignore").lstrip("\ufeff \t\r\n")[:1]
+            text = TextIOWrapper(raw, encoding or json.detect_encoding(start))
         except LookupError:
             raise SetupError(f"There is no encoding {encoding!r}.") from None
+        first = start.decode(text.encoding, "ignore").lstrip("\ufeff \t\r\n")[:1]
         suffix = path.suffix.lower()
-        is_json = suffix in (".json", ".jsonl", ".ndjson") or (
-            first in "[{" and suffix not in (".csv", ".tsv")
-        )
-        with io.TextIOWrapper(raw, encoding) as text:
-            try:
-                yield from JsonStream(text).records() if is_json else _rows(text)
-            except UnicodeError:
-                problem = f"is not {encoding} text; save it as UTF-8, or give --encoding, such as cp1252"
-                raise SetupError(f"{path}: line {_undecodable_line(path, encoding)}: {problem}") from None
-            except Unreadable as error:
-                raise SetupError(f"{path}: {error}") from None
-
-
-def _undecodable_line(path: Path, encoding: str) -> int:
-    decoder, number = codecs.getincrementaldecoder(encoding)(), 1
-    with path.open("rb") as raw:
         try:
-            for line in iter(lambda: raw.readline(2**16), b""):
-                number += decoder.decode(line).count("\n")
-        except UnicodeError:
-            pass
-    return number
+            if suffix in (".json", ".jsonl", ".ndjson") or (first in "[{" and suffix not in (".csv", ".tsv")):
+                yield from json_records(numbered_lines(text, PIECE_CHARS))
+            else:
+                yield from _rows(text)
+        except Unreadable as error:
+            raise SetupError(f"{path}: {error}") from None
+
+
+def numbered_lines(text: TextIO, most_chars: int = -1) -> Iterator[Line]:
+    number = 1
+    try:
+        while piece := text.readline(most_chars):
+            yield number, piece
+            number += piece.endswith("\n")
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):  # the decoder reads some lines ahead
+            number += error.object[: error.start].count(b"\n")
+        advice = "save it as UTF-8, or give --encoding, such as cp1252"
+        raise Unreadable(f"line {number}: is not {text.encoding} text; {advice}") from None
 
 
 def _rows(text: TextIO) -> Iterator[Record]:
     csv.field_size_limit(_LONGEST_CELL_CHARS)
-    lines = (line.lstrip("\ufeff").rstrip("\x1a") for line in text if line.strip() != "```")
+    lines = (
+        line.lstrip("\ufeff").rstrip("\x1a") for _, line in numbered_lines(text) if line.strip() != "```"
+    )
     top = list(islice(lines, _TITLE_LINES))
     skipped, separator, header = _header(top)
     for name in {name for name in header if name and header.count(name) > 1}:
         raise Unreadable(f"row {skipped}: there are two columns {name!r}")
     reader = csv.reader(chain(top[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True)
-    for number in range(skipped + 1, 2**62):
-        try:
-            cells = list(map(_bare, next(reader)))
-        except StopIteration:
-            return
-        except csv.Error as error:
-            raise Unreadable(f"row {number}: its quotes don't pair up ({error})") from None
-        if any(cells[len(header) :]):
-            yield (
-                f"row {number}",
-                Unreadable(f"has more cells than the header; quote any that holds {separator!r}"),
-            )
-        elif any(cells) and cells != header:
-            yield (
-                f"row {number}",
-                {name: Cell(c) for name, c in zip(header, cells, strict=False) if name and c},
-            )
+    number = skipped
+    try:
+        for number, row in enumerate(reader, skipped + 1):
+            where, cells = f"row {number}", [_bare(cell) for cell in row]
+            if any(cells[len(header) :]):
+                yield where, Unreadable(f"has more cells than the header; quote any that holds {separator!r}")
+            elif any(cells) and cells != header:
+                yield where, {name: Cell(c) for name, c in zip(header, cells, strict=False) if name and c}
+    except csv.Error as error:
+        raise Unreadable(f"row {number + 1}: its quotes don't pair up ({error})") from None
 
 
 def _bare(cell: str) -> str:
     cell = cell.strip()
-    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell  # how Excel keeps zeros
+    return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell  # Excel writes ="007"
 
 
 def _header(top: list[str]) -> tuple[int, str, list[str]]:
+    """Find the header below any title rows. `csv.Sniffer` would go by the titles and the cells too."""
     for number, line in enumerate(top, 1):
-        ways = [
-            (mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])) for mark in ",;\t|"
-        ]
-        separator, cells = max(ways, key=lambda way: len(way[1]))
+        splits = {mark: next(csv.reader([line], delimiter=mark, skipinitialspace=True)) for mark in ",;\t|"}
+        separator, cells = max(splits.items(), key=lambda split: len(split[1]))
         if heads_a_table(names := [re.sub(r"^# ?", "", _bare(cell)) for cell in cells]):
             return number, separator, names
     raise Unreadable(
