@@ -1,4 +1,4 @@
-"""Time that passes only in working hours."""
+"""Work out deadlines that count only working hours."""
 
 from collections.abc import Container, Iterator
 from datetime import UTC, date, datetime, time, timedelta
@@ -29,7 +29,7 @@ def deadline(ruling: Ruling, received_at: datetime) -> datetime:
 
 
 def _shifts(calendar: Calendar, start: datetime) -> Iterator[tuple[datetime, datetime]]:
-    """In UTC, so that a shift across a change of the clocks has its true length."""
+    """The shifts are given in UTC, so that one across a change of the clocks has its true length."""
     zone, first = ZoneInfo(calendar.time_zone), start.astimezone(ZoneInfo(calendar.time_zone)).date()
     for offset in range(-1, _HORIZON_DAYS):  # yesterday's night shift may still be on
         day = first + timedelta(days=offset)
@@ -47,7 +47,7 @@ def _shifts(calendar: Calendar, start: datetime) -> Iterator[tuple[datetime, dat
 
 @cache
 def days_of(region: str | None, year: int) -> tuple[Container[date], Container[date]]:
-    """Its public holidays, and the weekend days that are worked to make up for them."""
+    """A region's public holidays, and the weekend days that are worked to make up for them."""
     if region is None:
         return (), ()
     import holidays  # slow to load, and most policies don't need it

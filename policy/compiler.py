@@ -33,7 +33,7 @@ def compile_policy(
     """Raises pydantic's `ValidationError` or `ConfigError`, each located from the top of the file."""
     written = PolicySpec.model_validate({"rules": source, "calendars": calendars or {}})
     specs, hours = written.rules, {name: spec.calendar() for name, spec in written.calendars.items()}
-    # Each rule with its calendar spelt out, so that the version and the proof cover that too.
+    # A rule's calendar is copied into the rule, so that the policy's version and the ledger include it.
     source = [
         rule | {"calendar": (calendars or {}).get(spec.calendar)} if spec.calendar else rule
         for rule, spec in zip(source, specs, strict=True)
@@ -48,8 +48,10 @@ def compile_policy(
             _check_shared_limit(spec, specs[:index])
             rule = f"rule {index + 1}" + (f" ({spec.name})" if spec.name else "")
             ruling = Ruling(policy_version=version, rule=rule, source=source[index], **_terms(spec, hours))
-            for demand in ruling.demands if QUESTION not in spec.action else ():
-                first_to_ask.setdefault(demand.role or "", ruling.model_copy(update={"demands": (demand,)}))
+            for requirement in ruling.demands if QUESTION not in spec.action else ():
+                first_to_ask.setdefault(
+                    requirement.role or "", ruling.model_copy(update={"demands": (requirement,)})
+                )
             for action in _actions(spec, scopes):
                 _check_names(spec, action, scopes[action])
                 when = _expression(scopes[action], action, spec.when, ["boolean"], "when")
@@ -59,13 +61,14 @@ def compile_policy(
 
 
 def _terms(spec: RuleSpec, hours: Mapping[str, Calendar]) -> JsonObject:
+    """The fields of a ruling that are the same for every proposal that the rule matches."""
     if spec.calendar is not None and spec.calendar not in hours:
         raise ConfigError(f"is not among the policy's `calendars`{suggest(spec.calendar, hours)}", "calendar")
     calendar = hours.get(spec.calendar or "")
-    demands, graded, audit = spec.demands(calendar), spec.graded, spec.audit
+    requirements, graded, audit = spec.demands(calendar), spec.graded, spec.audit
     return {
         **spec.model_dump(include={"effect", "message", "expires_in", "adjustable"}),
-        "demands": demands if spec.effect == "require_approval" else (),
+        "demands": requirements if spec.effect == "require_approval" else (),
         "expiry_calendar": calendar if spec.expiry_clock == "working_hours" else None,
         "sampling": audit and Sampling(share=audit.share, role=audit.role or spec.approver_role or AUDITOR),
         "grading": graded
@@ -73,7 +76,7 @@ def _terms(spec: RuleSpec, hours: Mapping[str, Calendar]) -> JsonObject:
             thresholds=graded.thresholds,
             learning_rate=graded.learning_rate,
             over_budget=graded.over_budget,
-            demand=demands[0],
+            demand=requirements[0],
         ),
     }
 
@@ -142,10 +145,10 @@ def _expression(
 
 
 def _identity(spec: RuleSpec, limit: LimitSpec) -> tuple[str, str]:
-    """What a limit is known by in the ledger: what it measures, never where its rule stands.
+    """The ids of the limit and of its rule in the ledger. Neither depends on the rule's position.
 
-    An unnamed limit's usage is all that was charged to the same measure, less what the policy's *other*
-    rules charged. So editing a rule's `when` or its size doesn't hand out a fresh allowance.
+    An unnamed limit counts all usage of the same measure, except what the policy's other rules used.
+    So editing a rule's `when` or its size doesn't hand out a fresh allowance.
     """
     if limit.name is not None:
         return fingerprint([limit.name, limit.sum is None]), ""

@@ -1,4 +1,4 @@
-"""Why each rule did or didn't match a request."""
+"""Explain why each rule did or didn't match a request."""
 
 import json
 import re
@@ -32,10 +32,8 @@ def explain(
         if decided:
             outcome, why = "not_reached", f"{decided} came first"
         elif used_up and rule.ruling.effect == "allow":
-            outcome, why = (
-                "not_matched",
-                "an earlier limit is used up, so only rules that ask or deny can match",
-            )
+            outcome = "not_matched"
+            why = "an earlier limit is used up, so only rules that ask or deny can match"
         else:
             outcome, why = _try(rule, scope, values, now, usage, is_secret)
         used_up |= outcome == "limit_reached"
@@ -58,9 +56,9 @@ def _try(
     try:
         if not rule.matches(values):
             part = next((each for each in conjuncts(when) if _is_false(scope, each, values)), when)
-            return "not_matched", f"{_one_line(part)} is false{_where(scope, part, values, is_secret)}"
+            return "not_matched", f"{_one_line(part)} is false{_values_read(scope, part, values, is_secret)}"
         why = (
-            f"{_one_line(when)} is true{_where(scope, when, values, is_secret)}"
+            f"{_one_line(when)} is true{_values_read(scope, when, values, is_secret)}"
             if rule.when
             else "it has no condition"
         )
@@ -72,15 +70,15 @@ def _try(
 
 
 def _is_false(scope: Scope, source: str, values: Values) -> bool:
-    with suppress(ExpressionError):
+    with suppress(ExpressionError):  # a part that can't be evaluated alone is not the false one
         return scope.compile(source).evaluate(values) is False
     return False
 
 
-def _where(scope: Scope, source: str, values: Values, is_secret: Callable[[str], bool]) -> str:
+def _values_read(scope: Scope, source: str, values: Values, is_secret: Callable[[str], bool]) -> str:
     shown = []
     for path in dict.fromkeys(_paths(source)):
-        with suppress(ExpressionError):  # a keyword, a macro's variable, or an absent field
+        with suppress(ExpressionError):  # a keyword, a macro's variable or an absent field has no value
             value = json.dumps(jsonable(scope.compile(path).evaluate(values)), ensure_ascii=False)
             brief = value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + "…"
             shown += [] if is_secret(path.replace("`", "")) or value == path else [f"{path} is {brief}"]
@@ -88,7 +86,7 @@ def _where(scope: Scope, source: str, values: Values, is_secret: Callable[[str],
 
 
 def _paths(source: str) -> Iterator[str]:
-    """Names with their fields, but not the method that is called on them."""
+    """The paths that an expression reads: `facts.name` for `facts.name.size()`."""
     words, paths = ["", *tokens(source), ""], [""]
     for before, word, after in zip(words, words[1:], words[2:], strict=False):
         # A name with a dot in it is left out, because `is_secret` would take it for two.

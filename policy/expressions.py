@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_math, ext_strings
@@ -46,6 +46,7 @@ class ExpressionError(Exception):
 
 
 def is_free(name: str) -> bool:
+    """Whether an argument can be written by this name alone, without `args.` before it."""
     return bool(_IDENTIFIER.fullmatch(name)) and name not in _RESERVED
 
 
@@ -71,12 +72,7 @@ def _cel_type(shape: Shape, depth: int = 0) -> cel.Type:
     return _SCALARS.get(shape.type or "", cel.Type.DYN)
 
 
-@dataclass(slots=True)
-class Values:
-    """Names with their values. It keeps each answer, for the rules and policies that share an expression."""
-
-    activation: cel.Activation
-    answers: dict["Expression", object] = field(default_factory=dict)
+Values: TypeAlias = cel.Activation  # the names that an expression can read, with their values
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,27 +80,25 @@ class Expression:
     _compiled: cel.Expression
 
     def evaluate(self, values: Values) -> object:
-        if self in values.answers:
-            return values.answers[self]
         try:
-            value = self._compiled.eval(values.activation)
+            value = self._compiled.eval(values)
         except RuntimeError as error:
             raise ExpressionError(str(error)) from None
         answer = value.plain_value()
         if not isinstance(answer, bool) and value.type() == cel.Type.ERROR:  # a failure comes back as a value
             raise ExpressionError(re.sub(r"^[A-Z_]+: ", "", str(answer))[:300])
-        values.answers[self] = answer
         return answer
 
 
 class Scope:
-    """The names that the rules of one action can see. With `own` names, it is those and the arguments."""
+    """The names that one action's rules can read. `own` replaces `facts`, `evidence` and `requester`."""
 
     def __init__(
         self, args_schema: JsonObject, facts_schema: JsonObject | None, own: Iterable[str] | None = None
     ) -> None:
         self.args = Shape.of(args_schema)
         self._facts = Shape.of(facts_schema or {"type": "object"})
+        # `for_cel` is slow, and changes nothing unless a schema has the type "number".
         self._has_decimals = '"number"' in json.dumps([args_schema, facts_schema])
         others = dict.fromkeys(own or (), cel.Type.DYN)
         self._bare = [name for name in self.args.properties if is_free(name) and name not in others]
@@ -125,7 +119,7 @@ class Scope:
     def bind_names(self, given: JsonObject, others: JsonObject) -> Values:
         args = self.args.for_cel(given) if self._has_decimals else given
         bare = {name: args[name] for name in self._bare if name in args}
-        return Values(self._env.Activation(bare | {"args": args} | others))
+        return self._env.Activation(bare | {"args": args} | others)
 
     def compile(self, source: str, gives: Iterable[str] = ()) -> Expression:
         """`gives` names the JSON types that the expression may have; empty for any."""
@@ -137,9 +131,8 @@ class Scope:
         # This copy is only for the type checker. It is never evaluated.
         typed_words, types = self._with_typed_paths(tokens(plain))
         found = self._check(_environment(self._variables | types), " ".join(typed_words))
-        wanted = list(gives)
-        if wanted and not any(found == kind for kind in (cel.Type.DYN, *(_SCALARS[n] for n in wanted))):
-            raise ExpressionError(f"it must give a {wanted[0]}, not {found.name().lower()}")
+        if gives and not any(found == kind for kind in (cel.Type.DYN, *(_SCALARS[n] for n in gives))):
+            raise ExpressionError(f"it must give a {gives[0]}, not {found.name().lower()}")
         return Expression(self._env.compile(plain, disable_check=True))
 
     def _check(self, env: cel.Env, source: str) -> cel.Type:
@@ -215,7 +208,7 @@ def _follow(words: list[str], at: int, path: str, shape: Shape) -> tuple[Shape, 
 
 
 def scope_of(args_schema: JsonObject, facts_schema: JsonObject | None) -> Scope:
-    """Actions with the same schemas share one, so that a rule for all of them is compiled once."""
+    """Actions with the same schemas share a scope, so a rule for all of them is compiled once."""
     return _shared_scope(json.dumps([args_schema, facts_schema]))
 
 

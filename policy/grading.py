@@ -1,6 +1,6 @@
 """Graded autonomy: the level that a confidence gives, and how thresholds learn from feedback.
 
-It works only on what an `allow` rule has let through, and can only add a demand to that.
+Grading applies only to what an `allow` rule has let through, and it can only add a requirement.
 """
 
 from dataclasses import dataclass, replace
@@ -32,8 +32,8 @@ def graded(ruling: Ruling, confidence: float | None, thresholds: LevelThresholds
 
 
 def at_level(ruling: Ruling, level: Level | None) -> Ruling:
-    demands = (ruling.grading.demand,) if ruling.grading and level in DOUBTFUL else ()
-    return ruling.model_copy(update={"level": level, "demands": demands})
+    requirements = (ruling.grading.demand,) if ruling.grading and level in DOUBTFUL else ()
+    return ruling.model_copy(update={"level": level, "demands": requirements})
 
 
 def sample_of(level: Level, right: bool) -> FeedbackSample:
@@ -51,14 +51,13 @@ class Learned:
 def learn(
     learned: Learned, sample: FeedbackSample, grading: Grading
 ) -> tuple[Learned, FeedbackSample | None]:
-    """Also gives the cause of a move. A move uses up its samples, even where a bound stops it."""
+    """Add a sample, and say why if the thresholds move. A move clears the samples, even at a bound."""
     samples = (*learned.samples, sample)[-MOST_SAMPLES:]
     causes: tuple[tuple[FeedbackSample, int], ...] = (("confident_but_wrong", 1), ("doubtful_but_right", -1))
     for cause, sign in causes if len(samples) >= FEWEST_SAMPLES else ():
         if 100 * samples.count(cause) > _TOLERATED_PERCENT * len(samples):
-            return Learned(
-                _moved(learned.thresholds, sign * grading.learning_rate, grading.thresholds)
-            ), cause
+            moved = _moved(learned.thresholds, sign * grading.learning_rate, grading.thresholds)
+            return Learned(moved), cause
     return replace(learned, samples=samples), None
 
 

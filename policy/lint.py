@@ -1,16 +1,15 @@
-"""What is valid in a policy, but probably not meant. Where it can't be sure, it says nothing."""
+"""Warn of what is valid in a policy but probably not meant. A doubtful case gets no warning."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from signoff.model.directory import Directory
 from signoff.model.ruling import Requirement, Ruling
 from signoff.model.state import Request, RequirementState, Sender, State
 from signoff.model.values import JsonObject, Location
 from signoff.policy import approvers
-from signoff.policy.rules import Policy, Rule
+from signoff.policy.rules import ANY_TIME, Policy, Rule
 from signoff.policy.shapes import Shape
 from signoff.policy.syntax import plain_cel, reads, tokens
 
@@ -19,7 +18,6 @@ _PATH_FIRST = re.compile(rf"(?P<path>{_PATH}) (?P<sign>[<>]=?|==) (?P<number>{_N
 _NUMBER_FIRST = re.compile(rf"(?P<number>{_NUMBER}) (?P<sign>[<>]=?|==) (?P<path>{_PATH})")
 _NOT_ARGUMENTS = ("args", "facts", "evidence", "requester", "now")
 _FLOORS = {"minimum", "exclusiveMinimum", "enum", "const", "allOf", "anyOf", "oneOf"}
-_ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True)
@@ -30,8 +28,8 @@ class PolicyWarning:
 
 
 @dataclass(frozen=True)
-class Known:
-    """What the config says of an action."""
+class ActionOutline:
+    """What the warnings need to know about an action."""
 
     args: JsonObject
     facts: JsonObject | None
@@ -40,7 +38,7 @@ class Known:
 
 @dataclass(frozen=True)
 class Term:
-    """A condition that a `when` joins with `and`. It has a `path` if it compares one with a number."""
+    """One of the conditions that a `when` joins with `and`. Only a comparison with a number has a `path`."""
 
     words: tuple[str, ...]
     path: tuple[str, ...] = ()
@@ -52,16 +50,13 @@ class Term:
         if not self.path or self.path != other.path:
             return self.words == other.words
         if self.number == other.number:
-            return self.sign == other.sign or other.sign in (
-                f"{self.sign}=",
-                *("<=", ">=") * (self.sign == "=="),
-            )
+            return other.sign in (("==", "<=", ">=") if self.sign == "==" else (self.sign, f"{self.sign}="))
         way = "<" if self.number < other.number else ">"
         return other.sign[0] == way and self.sign[0] in (way, "=")
 
 
-def written(rule: Rule, key: str = "when") -> str:
-    found = (rule.ruling.source or {}).get(key, "")
+def _when(rule: Rule) -> str:
+    found = (rule.ruling.source or {}).get("when", "")
     return str(found).lower() if isinstance(found, bool) else str(found)
 
 
@@ -94,13 +89,13 @@ def _term(words: list[str], offset: int) -> Term:
     text = " ".join(words)
     if not (found := _PATH_FIRST.fullmatch(text) or _NUMBER_FIRST.fullmatch(text)):
         return Term(tuple(tokens(plain_cel(text))))
-    path, is_turned = tuple(found["path"].split(" . ")), found.re is _NUMBER_FIRST
+    path, is_reversed = tuple(found["path"].split(" . ")), found.re is _NUMBER_FIRST
     return Term(
         tuple(words),
         path if path[0] in _NOT_ARGUMENTS else ("args", *path),
-        found["sign"].translate(str.maketrans("<>", "><")) if is_turned else found["sign"],
+        found["sign"].translate(str.maketrans("<>", "><")) if is_reversed else found["sign"],
         float(found["number"].replace(" ", "")),
-        offset + (words[0] == "-" if is_turned else len(words) - 1),
+        offset + (words[0] == "-" if is_reversed else len(words) - 1),
     )
 
 
@@ -112,28 +107,28 @@ def mentions(source: JsonObject | None, name: str) -> bool:
 
 
 def never_met(
-    demands: Sequence[Requirement], directory: Directory, barred: Sequence[str] = ()
+    requirements: Sequence[Requirement], directory: Directory, barred: Sequence[str] = ()
 ) -> list[RequirementState]:
-    """By the gate's own seating. Whom a fact will name can't be known, so such demands are taken as met."""
+    """The requirements that the directory has too few people for. One that a fact names counts as met."""
     state = State(
         id="",
         requester="",
         request=Request(action="", args={}, reason=""),
         origin=Sender(),
-        received_at=_ANY_TIME,
-        expires_at=_ANY_TIME,
+        received_at=ANY_TIME,
+        expires_at=ANY_TIME,
         editors=tuple(barred),
-        ruling=Ruling(effect="allow", policy_version="", demands=tuple(d for d in demands if d.role)),
+        ruling=Ruling(effect="allow", policy_version="", demands=tuple(d for d in requirements if d.role)),
     )
     return approvers.never_met(state, directory)
 
 
-def lint(policy: Policy, actions: Mapping[str, Known], directory: Directory) -> list[PolicyWarning]:
+def lint(policy: Policy, actions: Mapping[str, ActionOutline], directory: Directory) -> list[PolicyWarning]:
     found = [*_unreachable(policy), *_quorums(policy, directory)]
-    for name, known in actions.items():
+    for name, action in actions.items():
         rules = policy.rules.get(name, ())
-        found += _unbounded(name, known, rules)
-        found += () if known.inspects else _uninspected(name, rules)
+        found += _unbounded(name, action, rules)
+        found += () if action.inspects else _uninspected(name, rules)
     return sorted(found, key=lambda finding: finding.at[:2])
 
 
@@ -141,24 +136,24 @@ def _at(rule: Rule, *keys: str) -> Location:
     return ("rules", number_of(rule.ruling) - 1, *keys)
 
 
-def _shadow(rule: Rule, earlier: Sequence[Rule]) -> Rule | None:
-    own, past_a_limit = terms(written(rule)), False
+def _hidden_by(rule: Rule, earlier: Sequence[Rule]) -> Rule | None:
+    own, past_a_limit = terms(_when(rule)), False
     for other in earlier:
         # Once a limit is used up, every `allow` after it is passed over, for the rules that ask or deny.
         past_a_limit |= other.limit is not None
         if past_a_limit and other.ruling.effect == "allow" and rule.ruling.effect != "allow":
             continue
-        if all(any(mine.implies(theirs) for mine in own) for theirs in terms(written(other))):
+        if all(any(mine.implies(theirs) for mine in own) for theirs in terms(_when(other))):
             return other
     return None
 
 
 def _unreachable(policy: Policy) -> Iterator[PolicyWarning]:
-    shadows: dict[Location, list[Rule | None]] = {}
+    hiding: dict[Location, list[Rule | None]] = {}
     for rules in policy.rules.values():
         for index, rule in enumerate(rules):
-            shadows.setdefault(_at(rule), []).append(_shadow(rule, rules[:index]))
-    for at, found in shadows.items():
+            hiding.setdefault(_at(rule), []).append(_hidden_by(rule, rules[:index]))
+    for at, found in hiding.items():
         if all(found):
             names = " and ".join(dict.fromkeys(str(one.ruling.rule) for one in found if one))
             yield PolicyWarning(
@@ -169,8 +164,8 @@ def _unreachable(policy: Policy) -> Iterator[PolicyWarning]:
 def _quorums(policy: Policy, directory: Directory) -> Iterator[PolicyWarning]:
     for at, rule in {_at(rule): rule for rules in policy.rules.values() for rule in rules}.items():
         grading = rule.ruling.grading
-        for ask in never_met((grading.demand,) if grading else rule.ruling.demands, directory)[:1]:
-            problem = f"needs {ask.demand.quorum} of {ask}, and the directory has too few people for that"
+        for unmet in never_met((grading.demand,) if grading else rule.ruling.demands, directory)[:1]:
+            problem = f"needs {unmet.demand.quorum} of {unmet}, and the directory has too few people for that"
             yield PolicyWarning("quorum", at, f"{problem}, so what it asks about is denied")
 
 
@@ -179,15 +174,17 @@ def _uninspected(name: str, rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
         problem = f"{name} has no `inspect`, so no precondition: it runs even if its target has changed"
         yield PolicyWarning("no_precondition", _at(rule, "action"), problem)
     for rule in rules:
-        if mentions(rule.ruling.source, "facts") or any(demand.fact for demand in rule.ruling.demands):
+        if mentions(rule.ruling.source, "facts") or any(
+            requirement.fact for requirement in rule.ruling.demands
+        ):
             problem = f"reads facts, but {name} has no `inspect` to fetch any"
             yield PolicyWarning("no_facts", _at(rule, "when"), problem)
 
 
-def _unbounded(name: str, known: Known, rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
-    settled: set[tuple[str, ...]] = set()  # warned of, or its low values are an earlier rule's business
+def _unbounded(name: str, action: ActionOutline, rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
+    settled: set[tuple[str, ...]] = set()  # already warned of, or an earlier rule takes its low values
     for rule in rules:
-        own = terms(written(rule))
+        own = terms(_when(rule))
         summed = tokens(str(rule.limit.spec.sum)) if rule.limit else []  # a negative `sum` denies
         for term in (term for term in own if term.sign[:1] == "<" and term.path not in settled):
             path, field = term.path, term.path[-1]
@@ -197,17 +194,17 @@ def _unbounded(name: str, known: Known, rules: Sequence[Rule]) -> Iterator[Polic
             elif not (
                 any(field in other.words and other.sign[:1] != "<" for other in own)
                 or summed[-1:] == [field]
-                or _has_floor(known, path)
+                or _has_floor(action, path)
             ):
                 settled.add(path)
-                spelt = ".".join(path).removeprefix("args.")
-                problem = f"{spelt} has no lower bound for {name}, so any negative value matches"
-                advice = f"add `{spelt} >= 0`, or a `minimum` to its schema"
+                label = ".".join(path).removeprefix("args.")
+                problem = f"{label} has no lower bound for {name}, so any negative value matches"
+                advice = f"add `{label} >= 0`, or a `minimum` to its schema"
                 yield PolicyWarning("no_lower_bound", _at(rule, "when"), f"{problem}; {advice}")
 
 
-def _has_floor(known: Known, path: tuple[str, ...]) -> bool:
-    shape = Shape.of((known.facts if path[0] == "facts" else known.args) or {})
+def _has_floor(action: ActionOutline, path: tuple[str, ...]) -> bool:
+    shape = Shape.of((action.facts if path[0] == "facts" else action.args) or {})
     for name in path[1:]:
         beside = shape.properties.get(name)  # a `minimum` may stand beside a $ref
         if name == path[-1] and isinstance(beside, dict) and beside.keys() & {"minimum", "exclusiveMinimum"}:

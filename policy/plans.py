@@ -1,4 +1,4 @@
-"""A plan's ruling: all that its steps' rulings demand."""
+"""Rule on a plan: it needs every approval that any of its steps needs."""
 
 from collections.abc import Callable, Sequence
 from datetime import datetime
@@ -14,10 +14,10 @@ def judge_plan(
     """Each step is judged as if those before it had taken their shares of any limit."""
     rulings: list[Ruling] = []
 
-    def with_earlier_steps(charge: LimitUsage, since: datetime, other_rules: frozenset[str]) -> float:
+    def with_earlier_steps(wanted: LimitUsage, since: datetime, other_rules: frozenset[str]) -> float:
         earlier = (ruling.charge for ruling in rulings if ruling.charge)
-        shared = (one for one in earlier if (one.limit, one.group) == (charge.limit, charge.group))
-        return usage(charge, since, other_rules) + sum(c.amount for c in shared if c.rule not in other_rules)
+        shared = (one for one in earlier if (one.limit, one.group) == (wanted.limit, wanted.group))
+        return usage(wanted, since, other_rules) + sum(c.amount for c in shared if c.rule not in other_rules)
 
     for number, judge in enumerate(steps, 1):
         rulings.append(ruling := judge(with_earlier_steps))

@@ -11,32 +11,27 @@ TELLING_EVENTS = ("notified", "alerted", "summary")
 def readers(state: State) -> tuple[frozenset[str], frozenset[str]]:
     """The names and the roles that may read the proposal, besides operators and auditors."""
     chooser = [state.parent.chosen_by] if state.parent and state.parent.chosen_by else []
-    return barred(state) | {
-        *chooser,
-        *voters(state),
-        *state.named,
-        *state.adjusters,
-        *state.retracted,
-    }, frozenset({*state.roles, *graders(state)})
+    names = {*chooser, *voters(state), *state.named, *state.adjusters, *state.retracted}
+    return barred(state) | names, frozenset({*state.roles, *graders(state)})
 
 
 def graders(state: State) -> frozenset[str]:
-    """The roles that oversee it afterwards."""
+    """The roles that give feedback on the proposal after it has run."""
     grading = state.ruling.grading if state.ruling else None
     return frozenset(filter(None, (grading.demand.role if grading else None, state.review_by)))
 
 
 def may_read(state: State, name: str, directory: Directory) -> bool:
-    """A delegate reads what asks for their delegator, but not what the delegator only requested."""
+    """A delegate can read what their delegator is asked to approve, but not what the delegator requested."""
     names, roles = readers(state)
-    covers = directory.delegators(name)
-    is_called = state.status is Status.PENDING and not state.named.isdisjoint(covers)
-    has_role = any(roles & directory.roles_of(holder) for holder in (name, *covers))
+    delegators = directory.delegators(name)
+    is_called = state.status is Status.PENDING and not state.named.isdisjoint(delegators)
+    has_role = any(roles & directory.roles_of(holder) for holder in (name, *delegators))
     return name in names or has_role or is_called or directory.reads_everything(name)
 
 
 def audience(event: str, data: JsonObject, state: State, directory: Directory) -> frozenset[str]:
-    """The people to tell of an event: those it names, those whose outcome it is, and who can settle it."""
+    """The people to tell: those the event names, the requester of an outcome, and operators if unknown."""
     told = set()
     if event in (*ASKING_EVENTS, *TELLING_EVENTS):
         told = set(data["to"])

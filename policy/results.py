@@ -1,4 +1,4 @@
-"""An action's own way of telling a failure from a result that looks like any other."""
+"""Apply an action's `failed_when`, which recognises a failure in an ordinary-looking result."""
 
 import json
 from dataclasses import dataclass
@@ -24,17 +24,20 @@ class FailureTest:
         except ExpressionError as error:
             raise ConfigError(str(error), "failed_when") from None
 
-    def outcome(self, told: ReportedOutcome, result: Json) -> ReportedOutcome:
-        """A test that can't be evaluated, or sees only part of the result, doesn't show a success."""
+    def outcome(self, reported: ReportedOutcome, result: Json) -> ReportedOutcome:
+        """The outcome is unknown if the test can't be evaluated, or passes on a truncated result."""
         keys = set(result) if isinstance(result, dict) else set()
-        if told == "failed" or (told, keys) == ("unknown", {"exception"}):  # it may have come halfway through
-            return told
-        is_cut = keys == {"truncated", "text"}
-        if is_cut and str(result["text"]).startswith('"'):
+        if reported == "failed" or (reported, keys) == (
+            "unknown",
+            {"exception"},
+        ):  # the action may have run halfway
+            return reported
+        is_truncated = keys == {"truncated", "text"}
+        if is_truncated and str(result["text"]).startswith('"'):
             result = result["text"][1:]
         text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
         try:
             found = self._when.evaluate(_SCOPE.bind_names({"result": result, "text": text}, {}))
         except ExpressionError:
             found = None
-        return "failed" if found is True else told if found is False and not is_cut else "unknown"
+        return "failed" if found is True else reported if found is False and not is_truncated else "unknown"

@@ -1,4 +1,4 @@
-"""Who a rule asks and when, as it is written."""
+"""The part of a written rule that says whom it asks, and when."""
 
 from collections.abc import Iterator
 from datetime import timedelta
@@ -92,14 +92,14 @@ class RoutingSpec(StageSpec):
             yield from (((*at, "escalate", n, "to"), step.to) for n, step in enumerate(part.escalate or ()))
 
     def demands(self, calendar: Calendar | None) -> tuple[Requirement, ...]:
-        """A question's rule may name nobody, for the role that the question names."""
-        made = []
+        """A question's rule may name no role. The role that the question names is then asked."""
+        requirements = []
         for number, stage in enumerate(self.stages or [self]):
             alone = ApproverSpec.model_construct(role=stage.approver_role, quorum=stage.quorum)
             for one in stage.approvers or [alone]:
                 layers = (one, stage, self)
                 steps = next((layer.escalate for layer in layers if layer.escalate is not None), ())
-                demand = Requirement(
+                requirement = Requirement(
                     role=one.role,
                     fact=one.fact and one.fact.removeprefix("facts."),
                     quorum=one.quorum,
@@ -108,5 +108,5 @@ class RoutingSpec(StageSpec):
                     calendar=calendar,
                     stage=number,
                 )
-                made.append(demand)
-        return tuple(made)
+                requirements.append(requirement)
+        return tuple(requirements)

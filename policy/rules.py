@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
@@ -14,10 +14,11 @@ from signoff.model.values import MAX_NUMBER, Json, JsonObject, coerce_json, exac
 from signoff.policy.expressions import Expression, ExpressionError, Scope, Values
 from signoff.policy.spec import LimitSpec
 
+ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)  # for where a time is required but has no influence
 _TIMING = ("demands", "expires_in", "expiry_calendar")
 
 UsageSoFar = Callable[[LimitUsage, datetime, frozenset[str]], float]
-"""How much of the charge's limit its group has used since a time, leaving out what some rules charged."""
+"""How much of a limit one group has used since a time, leaving out what the given rules used."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,9 @@ class Limit:
             raise ExpressionError("its limit's `by` must give text, a number or a list of them") from None
         return LimitUsage(limit=self.id, rule=self.rule, group=fingerprint(group), amount=amount)
 
-    def has_room(self, charge: LimitUsage, usage: UsageSoFar, now: datetime) -> bool:
-        used = usage(charge, now - self.spec.per, self.other_rules)
-        return round(used + charge.amount, 6) <= self.spec.ceiling  # so that 0.1 + 0.2 fits into 0.3
+    def has_room(self, wanted: LimitUsage, usage: UsageSoFar, now: datetime) -> bool:
+        used = usage(wanted, now - self.spec.per, self.other_rules)
+        return round(used + wanted.amount, 6) <= self.spec.ceiling  # so that 0.1 + 0.2 fits into 0.3
 
     def __str__(self) -> str:
         return f"{self.spec.ceiling:.15g} per {spell_duration(self.spec.per)}"
@@ -82,35 +83,36 @@ class Policy:
         return Ruling(effect="deny", policy_version=self.version, message=message, code=code, quotes=quotes)
 
     def judge(
-        self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: UsageSoFar
+        self, request: Request, requester: str, facts: Json, now: datetime | None, usage: UsageSoFar
     ) -> Ruling:
-        return self.judge_bound(
-            lambda scope: scope.bind(request, requester, facts, now), request, facts, now, usage
-        )
-
-    def judge_bound(
-        self, bind: Callable[[Scope], Values], request: Request, facts: Json, now: datetime, usage: UsageSoFar
-    ) -> Ruling:
+        """A backtest gives None for `facts` or `now` where it doesn't know them."""
         if request.action not in self.scopes:
             return self.deny(f"there is no action {request.action!r}")
-        ruling = self._first_match(request.action, bind(self.scopes[request.action]), now, usage)
+        values = self.scopes[request.action].bind(request, requester, facts, now)
+        ruling = self._first_match(request.action, values, now or ANY_TIME, usage)
         if request.action in (QUESTION, NOTICE):
-            return self._addressed(request, ruling)
-        return _with_people(ruling, facts) if ruling else self.deny(f"no rule matches this {request.action}")
+            return self._question_or_notice(request, ruling)
+        return (
+            _with_named_approvers(ruling, facts)
+            if ruling
+            else self.deny(f"no rule matches this {request.action}")
+        )
 
-    def _addressed(self, request: Request, ruling: Ruling | None) -> Ruling:
-        """Asking or telling people has no effect, so it needs no rule."""
+    def _question_or_notice(self, request: Request, ruling: Ruling | None) -> Ruling:
+        """A question or a notice changes nothing, so it goes ahead even if no rule matches."""
         role = request.args["role"]
         if ruling is None:
             effect: Effect = "allow" if request.action == NOTICE else "require_approval"
             ruling = Ruling(effect=effect, policy_version=self.version)
-            if request.action == QUESTION and (like := self.first_to_ask.get(role)):
-                ruling = ruling.model_copy(update={name: getattr(like, name) for name in _TIMING})
+            if request.action == QUESTION and (model := self.first_to_ask.get(role)):
+                ruling = ruling.model_copy(update={name: getattr(model, name) for name in _TIMING})
         if ruling.effect == "deny":
             return ruling
-        demand = ruling.demands[0] if ruling.demands else Requirement()
-        demand = demand.model_copy(update={"role": demand.role or role, "quorum": 1, "stage": 0})
-        return ruling.model_copy(update={"demands": (demand,)})
+        requirement = ruling.demands[0] if ruling.demands else Requirement()
+        requirement = requirement.model_copy(
+            update={"role": requirement.role or role, "quorum": 1, "stage": 0}
+        )
+        return ruling.model_copy(update={"demands": (requirement,)})
 
     def _first_match(self, action: str, values: Values, now: datetime, usage: UsageSoFar) -> Ruling | None:
         used_up = ""
@@ -119,39 +121,39 @@ class Policy:
                 if (used_up and rule.ruling.effect == "allow") or not rule.matches(values):
                     continue
                 if rule.limit is None:
-                    return _noting(rule.ruling, used_up)
-                charge = rule.limit.charge(values)
+                    return _with_note(rule.ruling, used_up)
+                wanted = rule.limit.charge(values)
             except ExpressionError as error:
                 failed = self.deny(
                     f"the rule could not be evaluated: {coerce_json(str(error))}", "rule_failed"
                 )
                 return failed.model_copy(update={"rule": rule.ruling.rule, "source": rule.ruling.source})
-            if rule.limit.has_room(charge, usage, now):
-                return rule.ruling.model_copy(update={"charge": charge})
+            if rule.limit.has_room(wanted, usage, now):
+                return rule.ruling.model_copy(update={"charge": wanted})
             used_up = f"the limit of {rule.limit} in {rule.ruling.rule} is used up"
         return self.deny(used_up) if used_up else None
 
 
-def _with_people(ruling: Ruling, facts: Json) -> Ruling:
+def _with_named_approvers(ruling: Ruling, facts: Json) -> Ruling:
     """Only facts can name an approver: an argument would let the requester choose their own."""
-    if not (ruling.demands and any(demand.fact for demand in ruling.demands)):
+    if not any(requirement.fact for requirement in ruling.demands):
         return ruling
-    demands = []
-    for demand in ruling.demands:
-        found: Json = facts if demand.fact else []
-        for key in demand.fact.split(".") if demand.fact else ():
+    requirements = []
+    for requirement in ruling.demands:
+        found: Json = facts if requirement.fact else []
+        for key in requirement.fact.split(".") if requirement.fact else ():
             found = found.get(key) if isinstance(found, dict) else None
         names = [found] if isinstance(found, str) else found
         if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-            why = f"its fact {demand.fact} must name who approves, as text or a list of it"
+            why = f"its fact {requirement.fact} must name who approves, as text or a list of it"
             return Ruling(
                 effect="deny", message=why, **ruling.model_dump(include={"policy_version", "rule", "source"})
             )
-        demands.append(demand.model_copy(update={"people": tuple(names)}))
-    return ruling.model_copy(update={"demands": tuple(demands)})
+        requirements.append(requirement.model_copy(update={"people": tuple(names)}))
+    return ruling.model_copy(update={"demands": tuple(requirements)})
 
 
-def _noting(ruling: Ruling, note: str) -> Ruling:
+def _with_note(ruling: Ruling, note: str) -> Ruling:
     if not note:
         return ruling
     return ruling.model_copy(update={"message": f"{ruling.message} ({note})" if ruling.message else note})

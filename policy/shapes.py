@@ -8,7 +8,7 @@ from signoff.model.values import Json, JsonObject
 
 @dataclass(frozen=True)
 class Shape:
-    """A part of a schema, with references and "or null" looked through. Empty where anything may come."""
+    """A part of a schema, with `$ref` followed and "or null" dropped. An empty schema allows any value."""
 
     schema: JsonObject
     root: JsonObject
@@ -52,7 +52,7 @@ class Shape:
         return found
 
     def knows(self, name: str) -> bool:
-        """False where the schema lists its fields and doesn't invite others."""
+        """False if the schema lists its fields, this is not one of them, and it provides for no others."""
         invites = ("additionalProperties", "patternProperties", "anyOf", "oneOf")
         lists = "properties" in self.schema or self.properties
         return name in self.properties or not lists or any(self.schema.get(word) for word in invites)

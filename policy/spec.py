@@ -20,8 +20,9 @@ def _as_source(value: object) -> object:
 
 
 def _any_change(value: object) -> object:
-    is_list = isinstance(value, list) and all(isinstance(name, str) for name in value)
-    return dict.fromkeys(value, "any") if isinstance(value, list) and is_list else value
+    if isinstance(value, list) and all(isinstance(name, str) for name in value):
+        return dict.fromkeys(value, "any")
+    return value
 
 
 Source = Annotated[
@@ -61,8 +62,8 @@ class GradedSpec(Written):
 
     @model_validator(mode="before")
     @classmethod
-    def _in_short(cls, given: Any) -> Any:
-        """The levels that are given a number are those in use. With none, all but those turned off are."""
+    def _expand_short_form(cls, given: Any) -> Any:
+        """If any level has a number, only those levels are used. Otherwise all are, unless turned off."""
         if not isinstance(given, dict):
             return {**DEFAULTS} if given is True else given
         off = {
@@ -89,7 +90,7 @@ class AuditSpec(Written):
 
     @model_validator(mode="before")
     @classmethod
-    def _in_short(cls, given: Any) -> Any:
+    def _expand_short_form(cls, given: Any) -> Any:
         return given if isinstance(given, dict) else {"share": given}
 
 

@@ -42,7 +42,7 @@ def _roles(source: str) -> Iterator[tuple[str, int, int]]:
     before = ""
     for start, end in token_spans(source):
         word = source[start:end]
-        if word == "?" and before in (".", "[", "{", ","):  # it marks an optional, and is no condition's
+        if word == "?" and before in (".", "[", "{", ","):  # this `?` marks an optional field
             continue
         before = ".field" if before == "." else _SIGNS.get(word, word)
         yield before, start, end

@@ -1,4 +1,4 @@
-"""What all the hand-written settings have in common."""
+"""The base class and the error for settings that people write by hand."""
 
 from typing import Any
 

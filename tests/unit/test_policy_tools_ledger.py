@@ -14,10 +14,9 @@ from signoff.config.live import LiveConfig
 from signoff.ledger import tables
 from signoff.ledger.store import Ledger
 from signoff.model.state import Request
-from signoff.policy_tools.binomial import upper_bound
 from signoff.policy_tools.policies import PolicyFile
 from signoff.policy_tools.replay import PastCall, PastStep
-from signoff.policy_tools.suggest import suggest_changes
+from signoff.policy_tools.suggest import suggest_changes, upper_bound
 
 
 def command(local, *words, url=None):

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,8 +14,6 @@ from signoff.model.errors import SetupError
 from signoff.model.text import visible
 
 if TYPE_CHECKING:
-    from datetime import datetime
-
     from signoff.config.live import LiveConfig
     from signoff.policy_tools.reports import Table
     from signoff.policy_tools.spellings import Spellings
@@ -59,11 +59,9 @@ def check(strict: bool, config: Path | None, as_json: bool) -> None:
         click.echo(json.dumps(found))
     else:
         shop = "No signoff.yaml here; the example shop's policy"
-        name, verdict = (
-            shop if path == SHOP_CONFIG else live.config.policy_path,
-            "OK" if ok else "Has warnings",
-        )
-        click.echo(f"{name}: {verdict}. Rules: {rules}. Actions: {len(live.actions)}. Version: {version}")
+        name = shop if path == SHOP_CONFIG else live.config.policy_path
+        result = "OK" if ok else "Has warnings"
+        click.echo(f"{name}: {result}. Rules: {rules}. Actions: {len(live.actions)}. Version: {version}")
         if uncovered:
             click.echo(f"No rule names {', '.join(uncovered)}; every proposal for that is denied.")
         for warning in warnings:
@@ -83,10 +81,10 @@ def run_tests(file: Path | None, candidate: Path | None, config: Path | None, as
     from signoff.policy_tools.policies import PolicyFile
     from signoff.policy_tools.reports import of_tests
 
-    live = _live(config)
+    live = _load_config(config)
     tested = PolicyFile.load(live, candidate).policy
     report = run_cases(live, tested, file or live.config.path_of("policy_tests.yaml"))
-    _tell(report, of_tests(report), as_json)
+    _print(report, of_tests(report), as_json)
     if report["failed"]:
         raise SystemExit(1)
 
@@ -116,10 +114,10 @@ def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bo
     from signoff.policy_tools.policies import PolicyFile
     from signoff.policy_tools.reading import CallReader
     from signoff.policy_tools.replay import Replay
-    from signoff.policy_tools.reports import ProgressLine, of_backtest
+    from signoff.policy_tools.reports import of_backtest, with_progress
     from signoff.policy_tools.tally import Remarks
 
-    live, remarks, spellings = _live(given["config"]), Remarks(), _spellings(given)
+    live, remarks, spellings = _load_config(given["config"]), Remarks(), _spellings(given)
     tried, since = PolicyFile.load(live, candidate), _moment(given["since"], "--since", spellings)
     present = Replay(live.policy, live.directory) if file and candidate else None
     if file is None:
@@ -127,34 +125,24 @@ def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bo
 
         for name in filter(given.get, _FOR_FILES):
             raise click.UsageError(f"--{name.replace('supplied', 'set').replace('_', '-')} needs a FILE.")
-        attempts = read_ledger(live.config.ledger_url(state), remarks)
+        calls = read_ledger(live.config.ledger_url(state), remarks)
     else:
         if not all("=" in pair for pair in given["supplied"]):
             raise click.UsageError("--set takes NAME=VALUE.")
-        supplied, at = (
-            dict(pair.split("=", 1) for pair in given["supplied"]),
-            _moment(given["at"], "--at", spellings),
-        )
-        reading = CallReader(
-            live, spellings, remarks, given["requester"] or usual_requester(live), supplied, at
-        )
-        calls = read_calls(
-            file,
-            reading,
-            encoding=given["encoding"],
-            skip_bad=given["skip_bad"],
-            tick=ProgressLine("Read").tick,
-        )
-        attempts = with_facts(calls, live, remarks, fetch=given["inspect"])
+        supplied = dict(pair.split("=", 1) for pair in given["supplied"])
+        requester, at = given["requester"] or usual_requester(live), _moment(given["at"], "--at", spellings)
+        reader = CallReader(live, spellings, remarks, requester, supplied, at)
+        calls = read_calls(file, reader, encoding=given["encoding"], skip_bad=given["skip_bad"])
+        calls = with_facts(calls, live, remarks, fetch=given["inspect"])
     run = Backtest(
         Replay(tried.policy, live.directory), present, zone=spellings.zone, most_listed=given["show"]
     )
     report = {
         "policy": str(tried.document.path),
         "compared_with": "ledger" if file is None else present and "present",
-        **run.run(ProgressLine("Replayed").over(attempts), remarks, since),
+        **run.run(with_progress("Replayed", calls), remarks, since),
     }
-    _tell(report, of_backtest(report), as_json)
+    _print(report, of_backtest(report), as_json)
     if file and not report["calls"]:
         raise SetupError(f"{file}: there is no call of an action to replay.")
 
@@ -178,20 +166,20 @@ def suggest(
     """Say which bound or limit people's past decisions would let you raise."""
     from signoff.policy_tools.history import read_ledger
     from signoff.policy_tools.policies import PolicyFile
-    from signoff.policy_tools.reports import ProgressLine, of_suggestions
+    from signoff.policy_tools.reports import of_suggestions, with_progress
     from signoff.policy_tools.spellings import Spellings
     from signoff.policy_tools.suggest import suggest_changes
     from signoff.policy_tools.tally import Remarks
 
-    live, start = _live(config), _moment(since, "--since", Spellings())
-    attempts = ProgressLine("Replayed").over(read_ledger(live.config.ledger_url(state), Remarks()))
+    live, start = _load_config(config), _moment(since, "--since", Spellings())
+    calls = with_progress("Replayed", read_ledger(live.config.ledger_url(state), Remarks()))
     report = suggest_changes(
-        live, PolicyFile.load(live), attempts, since=start, risk=risk, confidence=confidence
+        live, PolicyFile.load(live), calls, since=start, risk=risk, confidence=confidence
     )
-    _tell(report, of_suggestions(report), as_json)
+    _print(report, of_suggestions(report), as_json)
 
 
-def _live(config: Path | None) -> "LiveConfig":
+def _load_config(config: Path | None) -> "LiveConfig":
     from signoff.config.live import LiveConfig
     from signoff.config.places import SHOP_CONFIG, config_or_shop
 
@@ -211,13 +199,10 @@ def _spellings(given: dict[str, Any]) -> "Spellings":
         raise click.BadParameter("give a name such as Europe/Berlin", param_hint="--time-zone") from None
 
 
-def _moment(text: str | None, option: str, spellings: "Spellings") -> "datetime | None":
-    from contextlib import suppress
-    from datetime import UTC, datetime
-
+def _moment(text: str | None, option: str, spellings: "Spellings") -> datetime | None:
     from signoff.model.durations import parse_duration
 
-    with suppress(ValueError):
+    with suppress(ValueError):  # what isn't a duration may be a time
         return None if text is None else datetime.now(UTC) - parse_duration(text)
     try:
         return spellings.placed(spellings.time(text))
@@ -225,7 +210,7 @@ def _moment(text: str | None, option: str, spellings: "Spellings") -> "datetime 
         raise click.BadParameter(str(error), param_hint=option) from None
 
 
-def _tell(report: dict[str, Any], parts: "Iterable[str | Table]", as_json: bool) -> None:
+def _print(report: dict[str, Any], parts: "Iterable[str | Table]", as_json: bool) -> None:
     from signoff.cli import render
 
     if as_json:

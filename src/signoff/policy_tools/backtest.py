@@ -13,7 +13,7 @@ _OUTCOMES = get_args(ReplayOutcome)
 
 
 class Backtest:
-    """It compares with an attempt's recorded ruling, or else with `present`."""
+    """Compares the candidate with each call's recorded ruling, or else with the `present` policy."""
 
     def __init__(self, candidate: Replay, present: Replay | None, *, zone: tzinfo, most_listed: int) -> None:
         self._candidate, self._present, self._zone, self._most_listed = candidate, present, zone, most_listed
@@ -25,24 +25,24 @@ class Backtest:
         self._overruled: list[JsonObject] = []
         self._overruled_count = 0
 
-    def run(self, attempts: Iterable[PastCall], remarks: Remarks, since: datetime | None) -> JsonObject:
-        for attempt in attempts:
-            before = attempt.recorded or (self._present.judge(attempt) if self._present else None)
-            after = self._candidate.judge(attempt)
-            if since and attempt.at is None:
-                remarks.leave_out("no time, so not known to be after --since", attempt.where)
-            elif since and attempt.at and attempt.at < since:
-                remarks.leave_out("before --since; they only fill the limits", attempt.where)
+    def run(self, calls: Iterable[PastCall], remarks: Remarks, since: datetime | None) -> JsonObject:
+        for call in calls:
+            before = call.recorded or (self._present.judge(call) if self._present else None)
+            after = self._candidate.judge(call)
+            if since and call.at is None:
+                remarks.leave_out("no time, so not known to be after --since", call.where)
+            elif since and call.at and call.at < since:
+                remarks.leave_out("before --since; they only fill the limits", call.where)
             else:
-                self._count(attempt, after)
-                self._compare(attempt, before, after)
-                if after.level and attempt.steps[0].request.confidence is None:
-                    remarks.note("no confidence, so a graded rule asks", attempt.where)
+                self._count(call, after)
+                self._compare(call, before, after)
+                if after.level and call.steps[0].request.confidence is None:
+                    remarks.note("no confidence, so a graded rule asks", call.where)
         return self._report() | {"left_out": remarks.left_out.listed(), "notes": remarks.notes.listed()}
 
-    def _count(self, attempt: PastCall, after: Judgement) -> None:
-        self._actions[attempt.action][after.outcome] += 1
-        day = attempt.at.astimezone(self._zone).date() if attempt.at else None
+    def _count(self, call: PastCall, after: Judgement) -> None:
+        self._actions[call.action][after.outcome] += 1
+        day = call.at.astimezone(self._zone).date() if call.at else None
         if day:
             self._days.add(day)
         for role in after.roles:
@@ -51,20 +51,20 @@ class Backtest:
             self._levels[after.level] += 1
         if after.outcome in self._reasons:
             why = ": ".join(filter(None, (after.rule, after.why)))
-            self._reasons[after.outcome].add(why, attempt.where)
+            self._reasons[after.outcome].add(why, call.where)
 
-    def _compare(self, attempt: PastCall, before: Judgement | None, after: Judgement) -> None:
+    def _compare(self, call: PastCall, before: Judgement | None, after: Judgement) -> None:
         if before:
             self._before[before.outcome] += 1
             if (before.outcome, set(before.roles)) != (after.outcome, set(after.roles)):
-                self._changes.add(f"{attempt.action}: {_spell(before)} -> {_spell(after)}", attempt.where)
-        if attempt.decided:
-            self._decided[attempt.decided] += 1
-            self._decided["approved_now_denied"] += (attempt.decided, after.outcome) == ("approved", "denied")
-        if attempt.decided in ("rejected", "changed") and after.outcome == "allowed":
+                self._changes.add(f"{call.action}: {_label(before)} -> {_label(after)}", call.where)
+        if call.decided:
+            self._decided[call.decided] += 1
+            self._decided["approved_now_denied"] += (call.decided, after.outcome) == ("approved", "denied")
+        if call.decided in ("rejected", "changed") and after.outcome == "allowed":
             self._overruled_count += 1
             if len(self._overruled) < self._most_listed:
-                found = {"where": attempt.where, "action": attempt.action, "decided": attempt.decided}
+                found = {"where": call.where, "action": call.action, "decided": call.decided}
                 self._overruled.append(found | {"rule": after.rule})
 
     def _report(self) -> JsonObject:
@@ -72,9 +72,9 @@ class Backtest:
         days = (max(self._days) - min(self._days)).days + 1 if self._days else 0
         return {
             "calls": totals.total(),
-            "outcomes": _each(totals),
-            "before": _each(self._before) if self._before else None,
-            "actions": {name: _each(counts) for name, counts in sorted(self._actions.items())},
+            "outcomes": _by_outcome(totals),
+            "before": _by_outcome(self._before) if self._before else None,
+            "actions": {name: _by_outcome(counts) for name, counts in sorted(self._actions.items())},
             "levels": dict(self._levels),
             "days": days,
             "cards": [_cards(role, counts, days) for role, counts in sorted(self._cards.items())],
@@ -86,12 +86,14 @@ class Backtest:
         }
 
 
-def _each(counts: Counter[str]) -> dict[str, int]:
+def _by_outcome(counts: Counter[str]) -> dict[str, int]:
     return {outcome: counts[outcome] for outcome in _OUTCOMES}
 
 
-def _spell(verdict: Judgement) -> str:
-    return verdict.outcome.replace("_", " ") + (f" ({', '.join(verdict.roles)})" if verdict.roles else "")
+def _label(judgement: Judgement) -> str:
+    return judgement.outcome.replace("_", " ") + (
+        f" ({', '.join(judgement.roles)})" if judgement.roles else ""
+    )
 
 
 def _cards(role: str, counts: Counter[date | None], days: int) -> JsonObject:

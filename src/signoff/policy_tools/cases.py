@@ -80,16 +80,16 @@ def run_cases(live: LiveConfig, policy: Policy, path: Path) -> JsonObject:
     run, results = _Run(live, policy, written.now), []
     for index, case in enumerate(written.cases):
         with document.locating(Cases, "cases", index):
-            verdict = run.verdict(case)
-        problem = "; ".join(run.differences(case.expect, verdict))
+            judgement = run.judge(case)
+        problem = "; ".join(run.differences(case.expect, judgement))
         results.append(
             {
                 "name": case.name,
                 "passed": not problem,
-                "effect": _EFFECTS[verdict.outcome],
-                "rule": verdict.rule,
-                "level": verdict.level,
-                "why": verdict.why,
+                "effect": _EFFECTS[judgement.outcome],
+                "rule": judgement.rule,
+                "level": judgement.level,
+                "why": judgement.why,
                 "problem": str(document.error(("cases", index, "expect"), problem)) if problem else None,
             }
         )
@@ -108,21 +108,21 @@ class _Run:
         rulings = [rule.ruling for rules in self.policy.rules.values() for rule in rules]
         self.rules = {number_of(ruling): str(ruling.rule) for ruling in rulings}
         self.reached: set[str | None] = set()
-        self._calls: dict[str, list[PastCall]] = {}  # of each case, with those of the cases before it
+        self._calls: dict[str, list[PastCall]] = {}  # each case's calls, after those of its `after` case
 
-    def verdict(self, case: Case) -> Judgement:
+    def judge(self, case: Case) -> Judgement:
         self._check(case)
-        earlier, attempt = self._calls.get(case.after or "", []), self._attempt(case)
-        if earlier and (earlier[-1].at or self.now) > (attempt.at or self.now):
+        earlier, call = self._calls.get(case.after or "", []), self._call(case)
+        if earlier and (earlier[-1].at or self.now) > (call.at or self.now):
             raise ConfigError(f"comes before the time of {case.after!r}, which it is `after`", "now")
-        self._calls[case.name] = calls = earlier + [attempt] * case.times
+        self._calls[case.name] = calls = earlier + [call] * case.times
         replay = Replay(self.policy, self.live.directory)
-        for call in calls:
-            verdict = replay.judge(call)
-        if verdict.outcome == "not_judged":
+        for each in calls:
+            judgement = replay.judge(each)
+        if judgement.outcome == "not_judged":
             raise ConfigError("needs `facts`, since a rule that it reaches reads them")
-        self.reached.add(verdict.rule)
-        return verdict
+        self.reached.add(judgement.rule)
+        return judgement
 
     def differences(self, expect: Expectation, got: Judgement) -> Iterator[str]:
         if (effect := _EFFECTS[got.outcome]) != expect.effect:
@@ -160,16 +160,13 @@ class _Run:
             raise ConfigError("is also the name of an earlier case", "name")
         if expect.rule is not None and len(found := self._named(expect.rule)) != 1:
             names = [rule["name"] for rule in self.policy.source if "name" in rule]
-            problem = (
-                "several rules have this name; give a number"
-                if found
-                else f"there is no rule {expect.rule!r}"
-            )
-            raise ConfigError(problem + ("" if found else suggest(expect.rule, names)), "expect", "rule")
+            missing = f"there is no rule {expect.rule!r}{suggest(expect.rule, names)}"
+            problem = "several rules have this name; give a number" if found else missing
+            raise ConfigError(problem, "expect", "rule")
         if expect.effect == "invalid" and len(expect.model_fields_set) > 1:
             raise ConfigError("invalid arguments reach no rule, so it can't expect more", "expect")
 
-    def _attempt(self, case: Case) -> PastCall:
+    def _call(self, case: Case) -> PastCall:
         requester, at = case.requester or usual_requester(self.live), case.now or self.now
         if not all(isinstance(item, str | dict) for item in case.evidence):
             raise ConfigError("must be a list of strings and mappings", "evidence")
@@ -192,5 +189,5 @@ class _Run:
             return {}
         try:
             return None if case.facts is None else action.normalise_facts(case.facts)
-        except SignoffError as error:  # the gate denies it, but here a typo would pass for `expect: deny`
+        except SignoffError as error:  # the gate would deny, so a typo would pass for `expect: deny`
             raise ConfigError(f"don't fit the action's schema: {error.detail}", "facts") from None

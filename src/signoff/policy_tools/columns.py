@@ -30,7 +30,7 @@ CHAT = ("toolcalls", "functioncall", "messages")
 
 @lru_cache(4096)
 def plain(name: str) -> str:
-    """The same for `Order ID`, `orderId` and `order_id`."""
+    """Give `orderid` for each of `Order ID`, `orderId` and `order_id`."""
     return re.sub(r"[^\w.]|_", "", searchable(name))
 
 

@@ -1,4 +1,4 @@
-"""The shares of limits that a replay has reserved, in place of the ledger's. Time must not run backwards."""
+"""Count a replay's usage of limits, in place of the ledger. Calls must come in order of time."""
 
 import heapq
 from collections import deque
@@ -36,14 +36,14 @@ class Counters:
         self._groups: dict[tuple[str, str], dict[str, _Window]] = {}
         self._releases: list[tuple[datetime, int, _Window, _Share]] = []
 
-    def used(self, charge: LimitUsage, since: datetime, other_rules: frozenset[str]) -> float:
-        windows = self._groups.get((charge.limit, charge.group), {})
+    def used(self, usage: LimitUsage, since: datetime, other_rules: frozenset[str]) -> float:
+        windows = self._groups.get((usage.limit, usage.group), {})
         return sum(window.since(since) for rule, window in windows.items() if rule not in other_rules)
 
-    def reserve(self, charge: LimitUsage, at: datetime, until: datetime | None) -> None:
-        window = self._groups.setdefault((charge.limit, charge.group), {}).setdefault(charge.rule, _Window())
-        window.shares.append(share := _Share(at, charge.amount))
-        window.total += charge.amount
+    def reserve(self, usage: LimitUsage, at: datetime, until: datetime | None) -> None:
+        window = self._groups.setdefault((usage.limit, usage.group), {}).setdefault(usage.rule, _Window())
+        window.shares.append(share := _Share(at, usage.amount))
+        window.total += usage.amount
         self._reserved += 1
         if until:
             heapq.heappush(self._releases, (until, self._reserved, window, share))
@@ -52,6 +52,7 @@ class Counters:
         while self._releases and self._releases[0][0] <= now:
             _, _, window, share = heapq.heappop(self._releases)
             window.release(share)
+        # Groups with nothing left in their windows are dropped, so that memory doesn't grow with the file.
         if len(self._groups) > self._sweep_at_size:
             self._groups = {
                 key: windows

@@ -11,16 +11,16 @@ from signoff.policy_tools.records import Cell
 from signoff.policy_tools.spellings import Unreadable
 
 _INHERITED = ("time", "requester", "decision", "confidence")
-_SPEAKERS = ("system", "developer", "user", "assistant", "tool", "function")
-_OF_CHATS = {*CHAT, "choices"}
+_CHAT_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
+_CHAT_KEYS = {*CHAT, "choices"}
 _NOT_CALLS = ("tools", "functions", "toolchoice")  # what the model was offered
 
 
-@dataclass(slots=True)
-class Found:
+@dataclass
+class FoundCall:
     record: JsonObject
-    keys: Mapping[str, str]  # the record's own key for each part
-    around: JsonObject  # the parts that its message or conversation gives
+    keys: Mapping[str, str]  # for each part of a call, such as `time`, its key in the record
+    around: JsonObject  # the parts that come from the message or conversation around the call
     id: str | None = None
 
 
@@ -38,12 +38,7 @@ def _keys(names: tuple[str, ...]) -> Mapping[str, str]:
     return {part: name for part, name in found.items() if name}
 
 
-@lru_cache(256)
-def _plain_names(names: tuple[str, ...]) -> frozenset[str]:
-    return frozenset(map(plain, names))
-
-
-def calls_in(record: Json) -> list[Found]:
+def calls_in(record: Json) -> list[FoundCall]:
     if not isinstance(record, dict | list):
         raise Unreadable("is not an object")
     first = next(iter(record.values()), None) if isinstance(record, dict) else None
@@ -52,7 +47,7 @@ def calls_in(record: Json) -> list[Found]:
     return list(_calls(record, {}, 0))
 
 
-def _calls(value: Json, around: JsonObject, depth: int) -> Iterator[Found]:
+def _calls(value: Json, around: JsonObject, depth: int) -> Iterator[FoundCall]:
     if depth > MAX_DEPTH or not isinstance(value, dict | list):
         return
     if isinstance(value, list):
@@ -61,21 +56,14 @@ def _calls(value: Json, around: JsonObject, depth: int) -> Iterator[Found]:
         return
     if isinstance(function := value.get("function"), dict) and "arguments" in function:
         value = {name: item for name, item in value.items() if name != "function"} | function
-    keys, names = _keys(tuple(value)), _plain_names(tuple(value))
+    keys, names = _keys(tuple(value)), set(map(plain, value))
     action = value.get(keys.get("action"))
-    is_message = "role" in names and any(
-        str(value.get(key)).lower() in _SPEAKERS for key in ("role", "Role", "ROLE")
-    )
-    is_chat = (
-        bool(names & _OF_CHATS)
-        or isinstance(value.get("output"), list)
-        or (is_message and "args" not in keys)
-    )
-    is_chat &= "content" in names or plain(keys.get("action", "name")) == "name"
-    is_flat = depth < 3 and not is_chat and plain(keys.get("action", "name")) != "name"
+    names_a_tool = plain(keys.get("action", "name")) != "name"  # a `name` alone may be a speaker's
+    is_chat = _is_chat(value, names, "args" in keys) and ("content" in names or not names_a_tool)
+    is_flat = depth < 3 and not is_chat and names_a_tool  # its arguments may stand beside the action
     if isinstance(action, str) and action.strip() and (is_flat or "args" in keys):
         call_id = value.get("call_id", value.get("id")) if "type" in value else None
-        yield Found(value, keys, around, call_id if isinstance(call_id, str) else None)
+        yield FoundCall(value, keys, around, call_id if isinstance(call_id, str) else None)
         return
     if not is_chat and (names & {"args", "arguments"} or (is_flat and not isinstance(action, dict))):
         raise Unreadable("has a call with no action")
@@ -89,3 +77,8 @@ def _calls(value: Json, around: JsonObject, depth: int) -> Iterator[Found]:
             yield from _calls(unpacked(item, name) if holds_json else item, around, depth + 1)
     if depth == 0 and not is_chat and names and all(isinstance(item, Cell) for item in value.values()):
         raise Unreadable("has no action")
+
+
+def _is_chat(value: JsonObject, names: set[str], has_args: bool) -> bool:
+    is_message = any(str(value.get(key)).lower() in _CHAT_ROLES for key in ("role", "Role", "ROLE"))
+    return bool(names & _CHAT_KEYS) or isinstance(value.get("output"), list) or (is_message and not has_args)

@@ -1,4 +1,4 @@
-"""The ledger's proposals as attempts to replay, oldest first. It only reads."""
+"""Read the ledger's proposals as calls to replay, oldest first."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -27,18 +27,18 @@ def read_ledger(url: str, remarks: Remarks) -> Iterator[PastCall]:
         with ledger.reading() as reader:
             last = reader.last_seq()
         while True:
-            # A short transaction for each page, so that a long replay holds nothing back in a live ledger.
+            # Each page has its own transaction, so that a long replay doesn't hold up a live ledger.
             with ledger.reading() as reader:
                 reader.begin_snapshot()
                 states = scans.states_in_order(reader, after, last, _PAGE)
-                page = [_attempt(reader, state, remarks) for state in states.values()]
+                page = [_past_call(reader, state, remarks) for state in states.values()]
             if not states:
                 return
             yield from filter(None, page)
             after = max(states)
 
 
-def _attempt(reader: Reader, state: State, remarks: Remarks) -> PastCall | None:
+def _past_call(reader: Reader, state: State, remarks: Remarks) -> PastCall | None:
     ruling = state.ruling
     if state.erased_at:
         remarks.leave_out("erased proposals", state.id)
@@ -61,8 +61,8 @@ def _attempt(reader: Reader, state: State, remarks: Remarks) -> PastCall | None:
         barred=tuple(filter(None, (state.request.on_behalf_of, *state.editors))),
         was_chosen=bool(state.parent),
         always_asks=ruling.demands if by_approver else (),
-        cooling=ruling.denied_for == "cool_down",
-        came_to_nothing_at=None if had_effect else state.ended_at,
+        in_cool_down=ruling.denied_for == "cool_down",
+        ended_without_effect_at=None if had_effect else state.ended_at,
         failed=state.status in (Status.FAILED, Status.STALE),
         masking=state.masking,
     )

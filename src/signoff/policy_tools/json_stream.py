@@ -14,7 +14,7 @@ from signoff.model.values import Json, JsonObject
 from signoff.policy_tools.spellings import Unreadable
 
 Record = tuple[str, Json]  # its place, and its value or an `Unreadable`
-Line = tuple[int, str]  # a line's number and its text; a long line comes in several pieces
+NumberedLine = tuple[int, str]  # a long line comes in several pieces
 
 PIECE_CHARS = 2**18
 _WHOLE_OBJECT_CHARS = 2**20  # a larger object is read member by member
@@ -44,7 +44,7 @@ def _without_repeats(pairs: list[tuple[str, Json]], where: str = "") -> JsonObje
 DECODER = json.JSONDecoder(object_pairs_hook=_without_repeats)
 
 
-def json_records(lines: Iterator[Line]) -> Iterator[Record]:
+def json_records(lines: Iterator[NumberedLine]) -> Iterator[Record]:
     """A line of JSON Lines is decoded by itself, so that a bad one can be skipped. ijson reads the rest."""
     is_json_lines = False
     for number, piece in lines:
@@ -71,7 +71,7 @@ def _values_on(number: int, text: str) -> Iterator[Json]:
         yield Unreadable("is nested too deeply" if isinstance(error, RecursionError) else str(error))
 
 
-def _events(lines: Iterable[Line]) -> Iterator[_Event]:
+def _events(lines: Iterable[NumberedLine]) -> Iterator[_Event]:
     """ijson counts no lines, so it is given one at a time, until every bracket is closed."""
     parsed = ijson.sendable_list()
     parser = ijson.basic_parse_coro(parsed, multiple_values=True)

@@ -1,4 +1,4 @@
-"""A policy file with its lines, and the warnings about it."""
+"""Load a policy file with its line numbers, and list the warnings about it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from signoff.config.files import load_policy
 from signoff.config.live import LiveConfig
 from signoff.model.errors import field_path
 from signoff.model.values import JsonObject
-from signoff.policy.lint import Known, lint
+from signoff.policy.lint import ActionOutline, lint
 from signoff.policy.rules import Policy
 
 
@@ -30,13 +30,13 @@ class PolicyFile:
         return cls(policy, document)
 
     def warnings(self, live: LiveConfig) -> list[JsonObject]:
-        known = {
-            name: Known(action.args_schema, action.facts_schema, action.inspect is not None)
+        outlines = {
+            name: ActionOutline(action.args_schema, action.facts_schema, action.inspect is not None)
             for name, action in live.actions.items()
         }
         return [
             {"kind": found.kind, "message": str(self.document.error(found.at, found.problem))}
-            for found in lint(self.policy, known, live.directory)
+            for found in lint(self.policy, outlines, live.directory)
         ] + list(_schema_warnings(live))
 
 

@@ -11,7 +11,7 @@ from typing import TextIO
 
 from signoff.model.errors import SetupError
 from signoff.policy_tools.columns import heads_a_table
-from signoff.policy_tools.json_stream import PIECE_CHARS, Line, Record, json_records
+from signoff.policy_tools.json_stream import PIECE_CHARS, NumberedLine, Record, json_records
 from signoff.policy_tools.spellings import Unreadable
 
 _TITLE_LINES = 50
@@ -42,7 +42,7 @@ def read_records(path: Path, encoding: str | None) -> Iterator[Record]:
             raise SetupError(f"{path}: {error}") from None
 
 
-def numbered_lines(text: TextIO, most_chars: int = -1) -> Iterator[Line]:
+def numbered_lines(text: TextIO, most_chars: int = -1) -> Iterator[NumberedLine]:
     number = 1
     try:
         while piece := text.readline(most_chars):

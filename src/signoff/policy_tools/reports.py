@@ -1,4 +1,4 @@
-"""The tools' results for people, as sentences and tables."""
+"""Turn the tools' results into sentences and tables for people."""
 
 import sys
 import time
@@ -18,25 +18,17 @@ _REASONS = {"denied": "Why denied", "invalid": "Why invalid", "not_judged": "Why
 class Table:
     headings: Sequence[str]
     rows: Sequence[Sequence[object]]
-    folding: int = 0
+    folding: int = 0  # the column that wraps
 
 
-class ProgressLine:
-    """A line on stderr every few seconds, so a short run prints none."""
-
-    def __init__(self, verb: str) -> None:
-        self._verb, self._count, self._told_at = verb, 0, time.monotonic()
-
-    def tick(self) -> None:
-        self._count += 1
-        if (now := time.monotonic()) - self._told_at >= _PROGRESS_EVERY_SECONDS:
-            print(f"{self._verb} {self._count:,} calls...", file=sys.stderr, flush=True)
-            self._told_at = now
-
-    def over(self, items: Iterable[T]) -> Iterator[T]:
-        for item in items:
-            self.tick()
-            yield item
+def with_progress(verb: str, calls: Iterable[T]) -> Iterator[T]:
+    """Print a line on stderr every few seconds. A short run prints none."""
+    printed_at = time.monotonic()
+    for count, call in enumerate(calls, 1):
+        if (now := time.monotonic()) - printed_at >= _PROGRESS_EVERY_SECONDS:
+            print(f"{verb} {count:,} calls...", file=sys.stderr, flush=True)
+            printed_at = now
+        yield call
 
 
 def of_tests(report: JsonObject) -> Iterator[str | Table]:

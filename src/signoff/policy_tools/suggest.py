@@ -1,22 +1,21 @@
-"""Which bound or limit people's decisions would let one raise, found by replaying each changed policy."""
+"""Suggest bounds and limits to raise, by replaying people's decisions under each changed policy."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
+from math import ceil, exp, lgamma, log, log1p
 
 from signoff.config.live import LiveConfig
 from signoff.model.values import MAX_NUMBER, JsonObject
 from signoff.policy import lint
 from signoff.policy.compiler import compile_policy
 from signoff.policy.syntax import token_spans, tokens
-from signoff.policy_tools.binomial import upper_bound
 from signoff.policy_tools.policies import PolicyFile
 from signoff.policy_tools.replay import Judgement, PastCall, Replay
 
-# Fixed before any decision is seen, so that sharing the error rate among them is enough (Bonferroni).
+# The factors are fixed before any decision is seen, which Bonferroni's correction requires.
 FACTORS = (1.25, 1.5, 2, 3, 5, 10)
 
 
@@ -27,16 +26,16 @@ class _Trial:
     replay: Replay
     counts: Counter[str] = field(default_factory=Counter)
 
-    def take(self, attempt: PastCall, before: Judgement, after: Judgement) -> None:
+    def count(self, call: PastCall, before: Judgement, after: Judgement) -> None:
         self.counts["saved"] += (before.outcome == "asked") - (after.outcome == "asked")
         self.counts["denials_changed"] += (before.outcome == "denied") != (after.outcome == "denied")
         if before.outcome == "asked" and after.outcome == "allowed":
-            self.counts["decided" if attempt.decided else "undecided"] += 1
-            self.counts["missed"] += attempt.decided in ("rejected", "changed")
+            self.counts["decided" if call.decided else "undecided"] += 1
+            self.counts["missed"] += call.decided in ("rejected", "changed")
 
 
 @dataclass
-class _Knob:
+class _Bound:
     rule: str
     what: str
     present: float
@@ -48,27 +47,29 @@ class _Knob:
 def suggest_changes(
     live: LiveConfig,
     file: PolicyFile,
-    attempts: Iterable[PastCall],
+    calls: Iterable[PastCall],
     *,
     since: datetime | None,
     risk: float,
     confidence: float,
 ) -> JsonObject:
-    knobs, present, decisions = list(_knobs(live, file)), Replay(file.policy, live.directory), 0
-    for attempt in attempts:
-        before, counts = present.judge(attempt), not (since and attempt.at and attempt.at < since)
-        decisions += counts and attempt.decided is not None
-        is_a_no = counts and before.outcome == "asked" and attempt.decided in ("rejected", "changed")
-        for knob in knobs:
-            knob.rejections += is_a_no and any(step.request.action in knob.actions for step in attempt.steps)
-            for trial in knob.trials:
-                after = trial.replay.judge(attempt)
+    bounds, present, decisions = list(_bounds(live, file)), Replay(file.policy, live.directory), 0
+    for call in calls:
+        before, counts = present.judge(call), not (since and call.at and call.at < since)
+        decisions += counts and call.decided is not None
+        was_refused = counts and before.outcome == "asked" and call.decided in ("rejected", "changed")
+        for bound in bounds:
+            bound.rejections += was_refused and any(
+                step.request.action in bound.actions for step in call.steps
+            )
+            for trial in bound.trials:
+                after = trial.replay.judge(call)
                 if counts:
-                    trial.take(attempt, before, after)
-    tried = sum(len(knob.trials) for knob in knobs)
+                    trial.count(call, before, after)
+    tried = sum(len(bound.trials) for bound in bounds)
     alpha = (1 - confidence) / max(tried, 1)
-    needed = math.ceil(math.log(alpha) / math.log1p(-risk))
-    found = [_conclusion(knob, alpha, risk, needed) for knob in knobs]
+    needed = ceil(log(alpha) / log1p(-risk))
+    found = [_conclusion(bound, alpha, risk, needed) for bound in bounds]
     return {
         "decisions": decisions,
         "values_tried": tried,
@@ -80,13 +81,13 @@ def suggest_changes(
     }
 
 
-def _conclusion(knob: _Knob, alpha: float, risk: float, needed: int) -> JsonObject:
-    about = {"rule": knob.rule, "what": knob.what, "from": knob.present}
+def _conclusion(bound: _Bound, alpha: float, risk: float, needed: int) -> JsonObject:
+    about = {"rule": bound.rule, "what": bound.what, "from": bound.present}
     best, below, obstacle = None, Counter[str](), ""
-    for trial in knob.trials:
+    for trial in bound.trials:
         counts = trial.counts
         decided, missed = counts["decided"] - below["decided"], counts["missed"] - below["missed"]
-        # Each stretch must look sound by itself: many good small calls would hide a few bad large ones.
+        # Each step up is judged alone, or many good small calls would hide a few bad large ones.
         if counts["denials_changed"] or missed > risk * decided:
             said_no = f"people said no to {missed} of the {decided} more that would run"
             changes = f"it changes what is denied, for {counts['denials_changed']} calls"
@@ -101,7 +102,7 @@ def _conclusion(knob: _Knob, alpha: float, risk: float, needed: int) -> JsonObje
         why = [f"{little}, and it takes {needed} with none"] * (below["decided"] > 0 or not obstacle)
         return about | {"why": "; ".join(filter(None, [*why, obstacle]))}
     counts = best.counts
-    rejections = max(knob.rejections, counts["missed"])
+    rejections = max(bound.rejections, counts["missed"])
     return about | {
         "to": best.value,
         "edit": best.edit,
@@ -115,7 +116,7 @@ def _conclusion(knob: _Knob, alpha: float, risk: float, needed: int) -> JsonObje
     }
 
 
-def _knobs(live: LiveConfig, file: PolicyFile) -> Iterator[_Knob]:
+def _bounds(live: LiveConfig, file: PolicyFile) -> Iterator[_Bound]:
     policy, written = file.policy, file.document.value
 
     def trial(value: float, edit: str, indexes: Iterable[int], change: JsonObject) -> _Trial:
@@ -139,32 +140,41 @@ def _knobs(live: LiveConfig, file: PolicyFile) -> Iterator[_Knob]:
         when = str(source.get("when", ""))
         for term in (term for term in lint.terms(when) if term.sign[:1] == "<" and term.number > 0):
             is_whole = tokens(when)[term.number_at].isdigit()
-            edits = {value: _with(when, term.number_at, value) for value in _raised(term.number, is_whole)}
+            edits = {
+                value: _with_number(when, term.number_at, value) for value in _raised(term.number, is_whole)
+            }
             trials = [trial(value, f"when: {new}", [index], {"when": new}) for value, new in edits.items()]
             what = ".".join(term.path).removeprefix("args.")
-            yield _Knob(rule, what, int(term.number) if is_whole else term.number, actions, trials)
+            yield _Bound(rule, what, int(term.number) if is_whole else term.number, actions, trials)
         limit = source.get("limit", {})
-        sharing = (
-            [index]
-            if "name" not in limit
-            else [
-                n
-                for n, other in enumerate(written["rules"])
-                if other.get("limit", {}).get("name") == limit["name"]
-            ]
-        )
+        names = [other.get("limit", {}).get("name") for other in written["rules"]]
+        sharing = [n for n, name in enumerate(names) if n == index or (name and name == names[index])]
         if limit and sharing[0] == index and (size := limit[key := "max" if "sum" in limit else "count"]):
             values = _raised(size, isinstance(size, int))
             trials = [trial(value, f"limit.{key}: {value}", sharing, {key: value}) for value in values]
-            yield _Knob(rule, f"limit.{key}", size, actions_of(sharing), trials)
+            yield _Bound(rule, f"limit.{key}", size, actions_of(sharing), trials)
 
 
 def _raised(present: float, is_whole: bool) -> list[float]:
-    values = (math.ceil(present * by) if is_whole else round(present * by, 4) for by in FACTORS)
+    values = (ceil(present * by) if is_whole else round(present * by, 4) for by in FACTORS)
     return sorted({value for value in values if present < value <= MAX_NUMBER})
 
 
-def _with(when: str, position: int, value: float) -> str:
+def _with_number(when: str, position: int, value: float) -> str:
     """The expression as it was written, with one token replaced."""
     start, end = token_spans(when)[position]
     return f"{when[:start]}{value}{when[end:]}".strip()
+
+
+def upper_bound(hits: int, trials: int, alpha: float) -> float:
+    """The Clopper-Pearson bound: the share at which so few hits, or fewer, have the probability `alpha`."""
+    if hits >= trials:
+        return 1.0
+    ways = [lgamma(trials + 1) - lgamma(k + 1) - lgamma(trials - k + 1) for k in range(hits + 1)]
+    low, high = 0.0, 1.0
+    for _ in range(45):
+        share = (low + high) / 2
+        hit, miss = log(share), log1p(-share)
+        chance = sum(exp(way + k * hit + (trials - k) * miss) for k, way in enumerate(ways))
+        low, high = (share, high) if chance > alpha else (low, share)
+    return high

@@ -1,4 +1,4 @@
-"""Counts that take bounded memory, however many rows there are."""
+"""Count remarks about rows in bounded memory, however many rows there are."""
 
 from dataclasses import dataclass, field
 
@@ -25,7 +25,7 @@ class Tally:
 
 @dataclass
 class Remarks:
-    """All that a source left out or assumed, so that no row counts silently as something else."""
+    """What was left out or assumed while reading calls. The report lists all of it."""
 
     left_out: Tally = field(default_factory=Tally)
     notes: Tally = field(default_factory=Tally)
