@@ -1,1 +1,1 @@
-"""What an auditor takes away from the ledger: checkpoints, exports and receipts; and what to erase."""
+"""Make and check checkpoints, exports and receipts of the ledger, and choose what an erasure covers."""

@@ -1,4 +1,4 @@
-"""A signed hash over every event up to a number. Kept elsewhere, it pins what the chains alone can't."""
+"""A checkpoint is a signed hash of all events so far. Kept elsewhere, it shows if any are later removed."""
 
 import hashlib
 from collections.abc import Collection, Mapping
@@ -32,7 +32,7 @@ def make(reader: Reader, key: SigningKey, now: datetime) -> str:
 
 
 def read_all(files: Mapping[str, bytes], trusted: Collection[str]) -> tuple[dict[str, Checkpoint], list[str]]:
-    """Those that can be used, by name, and what is wrong with the rest."""
+    """The usable checkpoints by file name, and what is wrong with each of the others."""
     checkpoints, flaws = {}, []
     for name, data in files.items():
         try:
@@ -43,7 +43,7 @@ def read_all(files: Mapping[str, bytes], trusted: Collection[str]) -> tuple[dict
 
 
 def findings(reader: Reader, checkpoints: Mapping[str, Checkpoint]) -> list[str]:
-    """In the snapshot of a `verify`, which has held each event to its stored hash."""
+    """Call this in the same snapshot as `verify`, which checks each event against its stored hash."""
     found = []
     last, deployment = reader.last_seq(), reader.setting("deployment")
     roots = _roots(reader, {each.seq for each in checkpoints.values()})

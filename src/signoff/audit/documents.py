@@ -1,4 +1,4 @@
-"""Signed JSON files. Each names the key that signed it; only the verifier says which keys count."""
+"""Write and read signed JSON files. A file names its key, and the reader says which keys it trusts."""
 
 import json
 from collections.abc import Collection
@@ -10,7 +10,7 @@ from signoff.model.values import JsonObject, parse
 
 
 class Unproven(Exception):
-    """A checkpoint or a receipt doesn't hold. Its text is a clause that says why."""
+    """A checkpoint or a receipt is not valid. Its text is a clause that says why."""
 
 
 def write(format: str, content: JsonObject, key: SigningKey) -> str:
@@ -25,16 +25,16 @@ def read(format: str, data: bytes, trusted: Collection[str]) -> JsonObject:
         raise Unproven(f"it can't be read ({error.detail.rstrip('.')})") from None
     if not isinstance(document, dict) or document.get("format") != format:
         raise Unproven(f"its format is not {format}")
-    by = document.pop("seal", None)
-    if not (isinstance(by, dict) and len(by) == 2 and _holds(document, by)):
+    signature = document.pop("seal", None)
+    if not (isinstance(signature, dict) and len(signature) == 2 and _is_signed(document, signature)):
         raise Unproven("it was changed after it was signed")
-    if by["public_key"] not in trusted:
-        raise Unproven(f"it was signed by {by['public_key']}, which is not trusted")
+    if signature["public_key"] not in trusted:
+        raise Unproven(f"it was signed by {signature['public_key']}, which is not trusted")
     return document
 
 
-def _holds(document: JsonObject, by: JsonObject) -> bool:
+def _is_signed(document: JsonObject, signature: JsonObject) -> bool:
     try:
-        return is_sealed(document, by)
+        return is_sealed(document, signature)
     except RecursionError:
         return False

@@ -1,4 +1,8 @@
-"""Which proposals an erasure reaches. Those that copy one another's words go together, or not at all."""
+"""Choose the proposals that an erasure covers.
+
+A family is a set of proposals that copy text from one another, such as a proposal and its revisions.
+A family is erased whole or not at all.
+"""
 
 import json
 from collections import defaultdict
@@ -18,9 +22,11 @@ from signoff.model.state import State
 from signoff.model.text import searchable
 from signoff.model.values import Json, JsonObject
 
+_CANT_READ = "A stored value can't be read; run `signoff audit verify`."
+
 
 def _mentioning(reader: Reader, text: str) -> list[str]:
-    """Also in sensitive values and refused messages. A state holds no words that its events don't."""
+    """Search events and messages, with their sensitive values. A state has no text that its events lack."""
     wanted, found = searchable(text), {}
     for link in scans.links_of_proposals(reader):
         said = [value for name, (_, value) in link.salted.items() if not erasure.is_kept(link, name, value)]
@@ -43,13 +49,13 @@ def _mentions(value: Json, wanted: str) -> bool:
 
 @dataclass
 class Selection:
-    due: dict[str, str] = field(default_factory=dict)  # id: a line about it, with nobody's words
+    due: dict[str, str] = field(default_factory=dict)  # id: a summary that holds no personal text
     kept: dict[str, str] = field(default_factory=dict)  # id: why it can't be erased now
     starts: list[str] = field(default_factory=list)  # one from each family in `due`
 
 
 class Eraser:
-    """With a `cutoff`, a family waits until all of it had ended by then."""
+    """With a `cutoff`, a family is erased only if all of it had ended by then."""
 
     def __init__(self, ledger: Ledger, cutoff: datetime | None) -> None:
         self._ledger, self._cutoff = ledger, cutoff
@@ -57,31 +63,31 @@ class Eraser:
         self._read_up_to = 0
 
     def select(self, ids: Collection[str], text: str | None) -> Selection:
-        """Those of the cutoff's age; without one, those that mention the text; without that, these ids."""
+        """Select by the cutoff if there is one, or else by the text, or else by the ids."""
         selection = Selection()
         with self._ledger.reading() as reader:
             reader.begin_snapshot()
             _require_known(reader, ids)
-            self._catch_up(reader)
+            self._read_new_quotes(reader)
             try:
                 chosen = _mentioning(reader, text) if text else ids
             except UNREADABLE:
-                raise SetupError("A stored value can't be read; run `signoff audit verify`.") from None
+                raise SetupError(_CANT_READ) from None
             for start in scans.ended_and_not_erased(reader, self._cutoff) if self._cutoff else chosen:
                 due, obstacle = ([], None) if start in selection.due else self._due(reader, start)
                 if obstacle:
                     selection.kept[start] = obstacle
                 elif due:
                     selection.starts.append(start)
-                    selection.due |= {state.id: _line(state) for state in due}
+                    selection.due |= {state.id: _summary(state) for state in due}
         return selection
 
     def erase(self, selection: Selection, key: SigningKey, why: JsonObject) -> list[str]:
-        """A transaction for each family, which is looked at again under the lock. Adds to `kept`."""
+        """Each family is checked again in its own transaction. One that can't be erased joins `kept`."""
         erased = []
         for start in selection.starts:
             with self._ledger.writing() as writer:
-                self._catch_up(writer)
+                self._read_new_quotes(writer)
                 due, obstacle = self._due(writer, start)
                 for state in due:
                     erasure.erase(writer, state, key, why)
@@ -98,8 +104,8 @@ class Eraser:
             return [], None
         if obstacle := next(filter(None, (_obstacle(reader, state) for state in family)), None):
             return [], obstacle
-        has_words = scans.not_erased(reader, [state.id for state in family])
-        return [state for state in family if state.id in has_words], None
+        not_erased = scans.not_erased(reader, [state.id for state in family])
+        return [state for state in family if state.id in not_erased], None
 
     def _family(self, reader: Reader, start: str) -> list[State]:
         found: dict[str, State] = {}
@@ -107,11 +113,15 @@ class Eraser:
         while waiting:
             if (next_id := waiting.pop(0)) not in found:
                 state = found[next_id] = reader.get(next_id)
-                kin = (state.parent.id if state.parent else None, state.supersedes, state.superseded_by)
-                waiting += [*filter(None, kin), *state.children, *sorted(self._quoted_by.get(next_id, ()))]
+                relatives = (state.parent.id if state.parent else None, state.supersedes, state.superseded_by)
+                waiting += [
+                    *filter(None, relatives),
+                    *state.children,
+                    *sorted(self._quoted_by.get(next_id, ())),
+                ]
         return list(found.values())
 
-    def _catch_up(self, reader: Reader) -> None:
+    def _read_new_quotes(self, reader: Reader) -> None:
         """A cool-down denial quotes the comment or the arguments of a proposal that it names."""
         last = reader.last_seq()
         for row in scans.denials(reader, self._read_up_to, last):
@@ -124,7 +134,7 @@ def _quoted_in(denial: scans.StoredRow) -> list[str]:
     try:
         terms = json.loads(denial["data"])["terms"]
     except UNREADABLE:
-        raise SetupError("A stored value can't be read; run `signoff audit verify`.") from None
+        raise SetupError(_CANT_READ) from None
     if "code" not in terms:
         return format_1.quoted_proposals(denial["details"] or "")
     return [terms["quotes"]] if terms["quotes"] else []
@@ -147,5 +157,5 @@ def _obstacle(reader: Reader, state: State) -> str | None:
     return None
 
 
-def _line(state: State) -> str:
+def _summary(state: State) -> str:
     return f"{state.received_at:%Y-%m-%d}  {state.status}  {state.request.action}  by {state.requester}"

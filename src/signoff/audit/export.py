@@ -33,12 +33,12 @@ COLUMNS = (
 def records(
     ledger: Ledger, *, since: datetime | None, until: datetime | None, proposal_id: str | None
 ) -> Iterator[JsonObject]:
-    """Each page has its own transaction, so that a slow reader of the output holds nothing in the ledger."""
+    """Each page has its own transaction, so that a slow reader of the output doesn't hold up the ledger."""
     with ledger.reading() as reader:
         numbers = range(1, reader.last_seq() + 1)
     while True:
         with ledger.reading() as reader:
-            reader.begin_snapshot()  # or an erasure could take a state's masking from under its events
+            reader.begin_snapshot()  # otherwise an erasure could clear a state's masking between two reads
             rows = scans.event_rows(reader, numbers, since=since, until=until, chain=proposal_id, size=_PAGE)
             page = _page(reader, rows)
         yield from page
@@ -59,7 +59,7 @@ def _page(reader: Reader, rows: list[StoredRow]) -> list[JsonObject]:
 
 def _record(row: StoredRow, state: State | None) -> JsonObject:
     link, ruling = Link.from_row(row), state.ruling if state else None
-    # If a proposal's row is gone, so is the knowledge of what to mask.
+    # Without the proposal's row we can't know what to mask, so no details are shown.
     details = shown_details(link, state) if state else link.details if link.chain == GATE else {}
     return {
         "seq": link.seq,

@@ -9,7 +9,7 @@ from signoff.model.errors import SetupError
 
 
 def signing_key(config: Config, state: Path, file: Path | None) -> SigningKey:
-    """Never a new one, which nobody would know to trust."""
+    """This never creates a key, because nobody would know to trust a new one."""
     if file:
         return read_key(file)
     if config.settings.signing_key:
@@ -20,7 +20,7 @@ def signing_key(config: Config, state: Path, file: Path | None) -> SigningKey:
 
 
 def api_public_keys(config: Config, state: Path) -> set[str]:
-    """A retired key still vouches for what it signed."""
+    """Retired keys are included, because what they signed stays valid. Revoked keys are not."""
     listed = config.settings.api_keys
     own = None if config.settings.signing_key else state_public_key(state)
     known = {key.public_key for key in (*listed, own) if key}

@@ -1,4 +1,4 @@
-"""One proposal's proof, for someone who has public keys and nothing else."""
+"""Make and check receipts. A receipt proves one proposal's history to someone who has only public keys."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -35,12 +35,12 @@ def make(reader: Reader, proposal_id: str, key: SigningKey, now: datetime) -> st
     reader.begin_snapshot()
     if (state := reader.find(proposal_id)) is None:
         raise SetupError(f"There is no proposal {proposal_id!r} in this ledger.")
-    plan = _part(reader, reader.get(state.plan_id)) if state.plan_id else None
-    content = {"deployment": reader.setting("deployment"), "at": now.isoformat(), **_part(reader, state)}
+    plan = _history(reader, reader.get(state.plan_id)) if state.plan_id else None
+    content = {"deployment": reader.setting("deployment"), "at": now.isoformat(), **_history(reader, state)}
     return documents.write(FORMAT, content | {"plan": plan}, key)
 
 
-def _part(reader: Reader, state: State) -> JsonObject:
+def _history(reader: Reader, state: State) -> JsonObject:
     if flaw := flaw_in(reader, state.id):
         raise SetupError(f"No receipt was made, because the ledger is not intact: {flaw}")
     events, previous = [], None
@@ -53,18 +53,18 @@ def _part(reader: Reader, state: State) -> JsonObject:
 
 
 def _disclosed(link: Link, state: State) -> JsonObject:
-    """A value comes with its salt only if masking leaves it whole. With the salt, guesses can be tested."""
+    """A masked value comes without its salt, because the salt would let a reader test guesses."""
     shown = flattened(shown_details(link, state))
     whole = {name: pair for name, pair in link.salted.items() if name in shown and shown[name] == pair[1]}
     return {"salted": whole, "masked": {name: value for name, value in shown.items() if name not in whole}}
 
 
 def _message(reader: Reader, link: Link, state: State) -> JsonObject:
-    verdict = reader.message_record(state.id, Sender(actor=link.actor, message_id=link.message_id))
-    if verdict is None or (envelope := verdict.envelope) is None:
+    record = reader.message_record(state.id, Sender(actor=link.actor, message_id=link.message_id))
+    if record is None or (envelope := record.envelope) is None:
         return {}
     signed, body = signed_statement(envelope, link.data) or {}, envelope.body
-    # Other bodies hold arguments, permits and replies. A refused one may hold anything.
+    # Only a counted vote's body is shown. Other bodies may hold arguments, permits or replies.
     is_plain = (
         link.type == "voted" and signed["body"] == fingerprint(body) and state.masking.hide(body) == body
     )
@@ -76,13 +76,13 @@ class Trust:
     keys: Collection[str]  # these may issue receipts, and sign for anyone, as the API does
     own_keys: Mapping[str, str]  # public key: the one name that it signs for, at the Temporal door
 
-    def covers(self, link: Link) -> bool:
+    def accepts_signer_of(self, link: Link) -> bool:
         key = link.data["public_key"]
         return key in self.keys or (self.own_keys.get(key), TEMPORAL_DOOR) == (link.actor, link.door)
 
 
 def check(data: bytes, trust: Trust) -> JsonObject:
-    """The receipt, if it holds. Its issuer's word is not enough for what others signed."""
+    """Return the receipt if it is valid. Each signature inside is checked, as well as the issuer's."""
     receipt = documents.read(FORMAT, data, trust.keys)
     try:
         plan = receipt["plan"]
@@ -104,7 +104,7 @@ def check(data: bytes, trust: Trust) -> JsonObject:
 
 
 def summary(receipt: JsonObject) -> list[str]:
-    """Of one that holds."""
+    """Describe a receipt that `check` has accepted."""
     stated = receipt["proposal"]
     lines = [
         f"{stated['id']}: {stated['action']}, requested by {stated['requester']}, in {receipt['deployment']}",
@@ -119,9 +119,9 @@ def summary(receipt: JsonObject) -> list[str]:
     return [line for line in lines if line]
 
 
-def _checked_links(part: JsonObject, deployment: str, trust: Trust) -> list[Link]:
-    links, previous, proposal = [], None, part["proposal"]
-    for event in part["events"]:
+def _checked_links(history: JsonObject, deployment: str, trust: Trust) -> list[Link]:
+    links, previous, proposal = [], None, history["proposal"]
+    for event in history["events"]:
         link = Link(**{name: event[name] for name in Link.__dataclass_fields__})
         if link.type == ERASED:
             _check_erasure(link, previous, trust)
@@ -139,9 +139,9 @@ def _checked_links(part: JsonObject, deployment: str, trust: Trust) -> list[Link
 
 
 def _check_erasure(link: Link, previous: str | None, trust: Trust) -> None:
-    by, statement = link.data["seal"], erasure_statement(link.chain, previous, link.data, link.details)
-    _require(is_sealed(statement, by), f"the erasure in event {link.seq} has no valid signature")
-    key = by["public_key"]
+    signature, statement = link.data["seal"], erasure_statement(link.chain, previous, link.data, link.details)
+    _require(is_sealed(statement, signature), f"the erasure in event {link.seq} has no valid signature")
+    key = signature["public_key"]
     _require(key in trust.keys, f"the erasure in event {link.seq} was signed by {key}, which is not trusted")
 
 
@@ -152,7 +152,8 @@ def _check_message(link: Link, event: JsonObject, deployment: str, trust: Trust)
     _require(fits and is_sealed(message, link.data), f"{link.actor} did not sign event {link.seq}")
     key = link.data["public_key"]
     _require(
-        trust.covers(link), f"event {link.seq} was signed by {key}, which is not trusted for {link.actor}"
+        trust.accepts_signer_of(link),
+        f"event {link.seq} was signed by {key}, which is not trusted for {link.actor}",
     )
 
 
@@ -180,9 +181,9 @@ def _votes(links: list[Link]) -> list[list[str | None]]:
 
 
 def _check_statement(proposal: JsonObject, links: list[Link], votes: list[list[str | None]]) -> None:
-    told = {name: link.data[name] for link in links for name in _IN_THE_CHAIN if name in link.data}
+    recorded = {name: link.data[name] for link in links for name in _IN_THE_CHAIN if name in link.data}
     for name in _IN_THE_CHAIN:
-        _require(proposal[name] == told.get(name), f"its {name} disagrees with its events")
+        _require(proposal[name] == recorded.get(name), f"its {name} disagrees with its events")
     stated = [
         [v["approver"], v["door"], v["decision"], v["acting_for"], _time(v["at"])] for v in proposal["votes"]
     ]

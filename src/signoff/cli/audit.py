@@ -24,7 +24,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 _SHORTEST_MENTION = 3
 
 
-class _Read(click.ParamType[Any]):
+class _Parsed(click.ParamType[Any]):
     def __init__(self, name: str, read: Callable[[str], object], wanted: str) -> None:
         self.name, self._read, self._wanted = name, read, wanted
 
@@ -40,7 +40,7 @@ def _moment(text: str) -> datetime:
     return given.astimezone(UTC) if given.tzinfo else given.replace(tzinfo=UTC)
 
 
-def _length(text: str) -> timedelta:
+def _duration(text: str) -> timedelta:
     from signoff.model.durations import parse_duration
 
     return parse_duration(text)
@@ -52,9 +52,9 @@ def _public_key(text: str) -> str:
     return Key(public_key=text).public_key
 
 
-_TIME = _Read("time", _moment, "a date or a time, such as 2030-01-31 or 2030-01-31T09:00+03:00")
-_AGE = _Read("duration", _length, "a duration of at most 3660d, such as 90d")
-_PUBLIC_KEY = _Read("key", _public_key, "a public key, as `signoff key show` prints it")
+_TIME = _Parsed("time", _moment, "a date or a time, such as 2030-01-31 or 2030-01-31T09:00+03:00")
+_AGE = _Parsed("duration", _duration, "a duration of at most 3660d, such as 90d")
+_PUBLIC_KEY = _Parsed("key", _public_key, "a public key, as `signoff key show` prints it")
 _key = click.option("--key", type=_FILE, help="The private key to sign with.  [default: the API's]")
 _erasers = click.option(
     "--erasure-key",
@@ -67,7 +67,7 @@ _output = click.option("-o", "--output", type=_FILE, help="A new file to write. 
 
 
 @contextmanager
-def _opened(config: Path | None, state: Path) -> "Iterator[tuple[Config, Ledger]]":
+def _open_ledger(config: Path | None, state: Path) -> "Iterator[tuple[Config, Ledger]]":
     from signoff.config.files import load_config
     from signoff.config.places import config_or_shop
     from signoff.ledger.store import Ledger
@@ -84,8 +84,8 @@ def _opened(config: Path | None, state: Path) -> "Iterator[tuple[Config, Ledger]
 
 
 @contextmanager
-def _written(output: Path | None) -> Iterator[TextIO]:
-    """Never over another file, which may be the only earlier checkpoint; and no half of one is left."""
+def _open_output(output: Path | None) -> Iterator[TextIO]:
+    """An existing file is never replaced, as it may be the only checkpoint. A failed write leaves no file."""
     if output is None:
         out = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8", newline="")
         try:
@@ -134,7 +134,7 @@ def verify(
     from signoff.ledger.verify import verify as verify_ledger
 
     given = {str(file): file.read_bytes() for file in files}
-    with _opened(config, state) as (loaded, ledger), ledger.reading() as reader:
+    with _open_ledger(config, state) as (loaded, ledger), ledger.reading() as reader:
         known = api_public_keys(loaded, state)
         found = verify_ledger(reader, {*known, *keys, *erasers})
         usable, unusable = checkpoints.read_all(given, keys or known)
@@ -173,7 +173,11 @@ def checkpoint(
     from signoff.audit.keys import api_public_keys, signing_key
     from signoff.ledger.verify import verify as verify_ledger
 
-    with _opened(config, state) as (loaded, ledger), _written(output) as out, ledger.reading() as reader:
+    with (
+        _open_ledger(config, state) as (loaded, ledger),
+        _open_output(output) as out,
+        ledger.reading() as reader,
+    ):
         signer = signing_key(loaded, state, key)
         trusted = {*api_public_keys(loaded, state), signer.public.public_key, *erasers}
         if not no_verify and (findings := verify_ledger(reader, trusted).findings):
@@ -206,7 +210,7 @@ def export(
     if since and until and until <= since:
         raise click.UsageError("--until must be later than --since.")
     is_csv = form == "csv" or (form is None and output is not None and output.suffix.lower() == ".csv")
-    with _opened(config, state) as (_, ledger), _written(output) as out:
+    with _open_ledger(config, state) as (_, ledger), _open_output(output) as out:
         with ledger.reading() as reader:
             if proposal is not None and reader.find(proposal) is None:
                 raise SetupError(f"There is no proposal {proposal!r} in this ledger.")
@@ -227,7 +231,7 @@ def receipt(
     from signoff.audit import receipts
     from signoff.audit.keys import signing_key
 
-    with _opened(config, state) as (loaded, ledger), _written(output) as out:
+    with _open_ledger(config, state) as (loaded, ledger), _open_output(output) as out:
         with ledger.reading() as reader:
             made = receipts.make(reader, proposal_id, signing_key(loaded, state, key), ledger.now())
         out.write(made)
@@ -305,23 +309,18 @@ def erase(
         raise click.UsageError(f"--mentioning needs at least {_SHORTEST_MENTION} characters.")
     if ticket is not None and not (ticket.isprintable() and len(ticket) <= 128):
         raise click.UsageError("--ticket takes at most 128 printable characters.")
-    with _opened(config, state) as (loaded, ledger):
+    with _open_ledger(config, state) as (loaded, ledger):
         signer = None if dry_run else signing_key(loaded, state, key)
         eraser = erasing.Eraser(ledger, ledger.now() - older_than if older_than else None)
         selection = eraser.select(ids, mentioning)
         for proposal_id, line in selection.due.items():
             click.echo(visible(f"{proposal_id}  {line}"))
-        if (
-            signer
-            and selection.due
-            and (public := signer.public.public_key) not in api_public_keys(loaded, state)
-        ):
-            click.echo(
-                f"This is not the API's key: `verify` and `checkpoint` will need --erasure-key {public}",
-                err=True,
-            )
-        if signer and selection.due and not yes:
-            click.confirm(f"Erase these {len(selection.due)}? It can't be undone.", abort=True)
+        if signer and selection.due:
+            if (public := signer.public.public_key) not in api_public_keys(loaded, state):
+                advice = f"`verify` and `checkpoint` will need --erasure-key {public}"
+                click.echo(f"This is not the API's key: {advice}", err=True)
+            if not yes:
+                click.confirm(f"Erase these {len(selection.due)}? It can't be undone.", abort=True)
         why = {"basis": "age" if older_than else "request", "ticket": ticket}
         count = len(eraser.erase(selection, signer, why) if signer else selection.due)
         for proposal_id, obstacle in selection.kept.items():

@@ -1,6 +1,4 @@
-"""`signoff policy explain`."""
-
-from __future__ import annotations
+"""`signoff policy explain`: say why a policy rules as it does on one proposal."""
 
 import json
 from pathlib import Path
@@ -49,18 +47,16 @@ def explain(
     body = {name: given.pop(name) for name in ("action", "on_behalf_of", "confidence")}
     body |= {"reason": "A check."}
     body["evidence"] = [read_value(item) if item.lstrip().startswith("{") else item for item in evidence]
-    live = LiveConfig(config_or_shop(given.pop("config")), clock=float)  # it reads the files once
+    live = LiveConfig(config_or_shop(given.pop("config")), clock=float)  # it reads the files only once
     fetched = None if facts is None else arguments(facts, (), float)
     with in_minor_units(live.money, body["action"], arguments(whole, pairs), {}) as args:
         found = asyncio.run(check_offline(live, body | {"args": args}, fetched, **given))
     if as_json:
-        return click.echo(json.dumps(found.model_dump(mode="json")))
+        click.echo(json.dumps(found.model_dump(mode="json")))
+        return
     click.echo(visible(found.explanation))
     if known := (found.inspection or {}).get("facts"):
         click.echo(visible(f"Facts: {json.dumps(known, ensure_ascii=False)}"))
     rows = [[each.rule, each.effect, each.outcome.replace("_", " "), each.why] for each in found.rules]
-    return (
+    if rows:
         render.console().print("", render.table(["Rule", "Effect", "Outcome", "Why"], rows, 3))
-        if rows
-        else None
-    )

@@ -1,4 +1,4 @@
-"""`signoff policy shadow`."""
+"""`signoff policy shadow`: list where the shadow policy differs from the live one."""
 
 from __future__ import annotations
 
@@ -22,10 +22,9 @@ def shadow(gate: Gate, as_json: bool, **paging: Any) -> None:
     """List where the shadow policy would have ruled otherwise (operators, auditors)."""
     from signoff.cli import render
 
-    def spelt(verdict: Verdict) -> str:
-        return (
-            "ask " + ", ".join(verdict.asks) if verdict.asks else verdict.effect
-        ) + f" ({verdict.rule or 'no rule'})"
+    def label(verdict: Verdict) -> str:
+        effect = f"ask {', '.join(verdict.asks)}" if verdict.asks else verdict.effect
+        return f"{effect} ({verdict.rule or 'no rule'})"
 
     page = gate.shadow(**paging)
     if as_json:
@@ -35,15 +34,10 @@ def shadow(gate: Gate, as_json: bool, **paging: Any) -> None:
     click.echo(
         f"{page.different} of the {page.compared} proposals that this version has seen would go otherwise."
     )
-    rows: list[list[Any]] = [
-        [
-            one.proposal.id,
-            one.proposal.action,
-            render.status(one.proposal),
-            f"{spelt(one.live)} → {spelt(one.shadow)}",
-        ]
-        for one in page.items
-    ]
+    rows: list[list[Any]] = []
+    for one in page.items:
+        change = f"{label(one.live)} → {label(one.shadow)}"
+        rows.append([one.proposal.id, one.proposal.action, render.status(one.proposal), change])
     if rows:
         render.console().print("", render.table(["ID", "Action", "Ended as", "Live → shadow"], rows, 3))
     return click.echo(f"There are more: add --cursor {page.next_cursor}") if page.next_cursor else None

@@ -14,7 +14,7 @@ def starter() -> dict[str, str]:
 
 
 def write_project(folder: Path, files: dict[str, str]) -> list[str]:
-    """All of them or none: a file that is there already is never replaced."""
+    """If any of the files exists already, nothing is written."""
     files = files | {
         f"schemas/{name}.json": json.dumps(it, indent=1) + "\n" for name, it in schemas().items()
     }

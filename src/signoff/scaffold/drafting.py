@@ -1,10 +1,11 @@
-"""A whole project from an OpenAPI document. Every action needs approval until its owner says otherwise."""
+"""Draft a project from an OpenAPI document. Its policy asks for approval of every action."""
 
 import io
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import chain, count
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -64,7 +65,7 @@ class DraftedProject:
 
 
 def draft(path: Path, only: Sequence[str]) -> DraftedProject:
-    spec, made, texts = Spec(path), DraftedProject(), []
+    spec, project, texts = Spec(path), DraftedProject(), []
     for route, item in spec.root["paths"].items():
         for method in WRITES if str(route).startswith("/") else ():
             try:
@@ -72,71 +73,68 @@ def draft(path: Path, only: Sequence[str]) -> DraftedProject:
                 if method in spec.follow(item) and (
                     not only or any(fnmatchcase(operation.name, it) for it in only)
                 ):
-                    texts.append(_action(operation, made.actions))
+                    texts.append(_action(operation, project.actions))
             except (Undraftable, ConfigError, SignoffError, ValidationError) as error:
-                made.notes.append(f"Left out {method.upper()} {route}: {first_line(error)}")
+                project.notes.append(f"Left out {method.upper()} {route}: {first_line(error)}")
             except (TypeError, AttributeError, LookupError, RecursionError):
-                made.notes.append(f"Left out {method.upper()} {route}: it is not valid OpenAPI")
+                project.notes.append(f"Left out {method.upper()} {route}: it is not valid OpenAPI")
     if not texts:
         raise SetupError(
-            "\n".join([*made.notes, f"{path}: has no write operation to draft{' by that name' * bool(only)}"])
+            "\n".join(
+                [*project.notes, f"{path}: has no write operation to draft{' by that name' * bool(only)}"]
+            )
         )
     actions = _ACTIONS + "\n".join(texts)
     try:
-        if (
-            len(actions.encode()) > MAX_FILE_BYTES
-            or not Document(Path("actions.yaml"), actions.encode()).value
-        ):
+        if len(actions.encode()) > MAX_FILE_BYTES:
             raise SetupError(f"they would take more than {MAX_FILE_BYTES // 2**20} MiB")
+        Document(Path("actions.yaml"), actions.encode())  # it raises if the gate would refuse the file
     except SetupError as error:
         raise SetupError(
             f"{len(texts)} actions are too much ({error}); choose some with --only 'PATTERN'"
         ) from None
-    config = _CONFIG + _yaml({"apis": {"api": _api(spec, made)}})
-    made.variables = re.findall(r"\$\{(API_\w+)\}", config)
-    made.files = {"signoff.yaml": config, "actions.yaml": actions, "policy.yaml": _POLICY}
-    return made
+    config = _CONFIG + _yaml({"apis": {"api": _api(spec, project)}})
+    project.variables = re.findall(r"\$\{(API_\w+)\}", config)
+    project.files = {"signoff.yaml": config, "actions.yaml": actions, "policy.yaml": _POLICY}
+    return project
 
 
 def _action(operation: Operation, taken: list[str]) -> str:
     action = exact(operation.action())
     action["rest"] = {"api": "api", **action["rest"]}
-    by_schema(action["args"], "args")  # what would not load is left out now, with its reason
+    by_schema(action["args"], "args")  # loading it here leaves a bad action out, with the reason
     settings = RestSettings.model_validate(action["rest"])
     provider = Provider(settings, Connections(), Path(), ())
     Write(settings, action["args"], provider)
     if settings.inspect:
         inspect_hook(settings.inspect, action["args"], provider)
-    name = next(
-        n for n in (f"{operation.name}_{i}".removesuffix("_1") for i in range(1, 10**6)) if n not in taken
-    )
+    names = chain([operation.name], (f"{operation.name}_{number}" for number in count(2)))
+    name = next(name for name in names if name not in taken)
     taken.append(name)
     comment = first_line(f"{operation.method.upper()} {operation.path}. {operation.summary}")
     return f"  # {comment}\n" + "".join(f"  {line}\n" for line in _yaml({name: action}).splitlines())
 
 
-def _api(spec: Spec, made: DraftedProject) -> JsonObject:
-    """The address is the user's to give, so that a document can't say where credentials go."""
+def _api(spec: Spec, project: DraftedProject) -> JsonObject:
+    """The user gives the address, so that a document can't choose where credentials are sent."""
     api: JsonObject = {"base_url": "${API_URL}"}
     try:
         if servers := spec.root.get("servers"):
-            made.notes.append(f"The document gives its address as {first_line(servers[0]['url'])}")
+            project.notes.append(f"The document gives its address as {first_line(servers[0]['url'])}")
         schemes = (spec.root.get("components") or {}).get("securitySchemes") or {}
-        preferred = [name for demand in spec.root.get("security") or () for name in demand]
+        preferred = [name for needed in spec.root.get("security") or () for name in needed]
         found = (
             _credentials(spec.follow(schemes[name])) for name in (*preferred, *schemes) if name in schemes
         )
         return api | next(filter(None, found), {})
     except (Undraftable, TypeError, AttributeError, LookupError):
-        made.notes.append("Its servers or security schemes could not be read; fill in `auth` yourself")
+        project.notes.append("Its servers or security schemes could not be read; fill in `auth` yourself")
         return api
 
 
 def _credentials(scheme: JsonObject) -> JsonObject | None:
-    kind, name = (
-        (scheme.get("type"), str(scheme.get("scheme") or scheme.get("in")).lower()),
-        scheme.get("name"),
-    )
+    kind = (scheme.get("type"), str(scheme.get("scheme") or scheme.get("in")).lower())
+    name = scheme.get("name")
     if kind == ("http", "basic"):
         return {"auth": {"basic": {"username": "${API_USER}", "password": "${API_PASSWORD}"}}}
     if kind in (("apiKey", "header"), ("apiKey", "query")) and re.fullmatch(r"[\w.-]+", str(name), re.ASCII):

@@ -1,4 +1,4 @@
-"""One write operation of an OpenAPI document as a `rest:` action."""
+"""Turn one write operation of an OpenAPI document into a `rest:` action."""
 
 import json
 import re
@@ -10,7 +10,7 @@ from signoff.scaffold.spec import Spec, Undraftable
 
 WRITES = ("post", "put", "patch", "delete")
 _REFUSALS = (400, 401, 403, 404, 422)
-_IGNORED_HEADERS = ("accept", "content-type", "authorization")  # as parameters, by OpenAPI's own rule
+_IGNORED_HEADERS = ("accept", "content-type", "authorization")  # OpenAPI says to ignore these parameters
 _BODIES = (r"^application/json(;|$)", "json", "x-www-form-urlencoded")  # the first is preferred
 _SEPARATORS = {"form": "commas", "spaceDelimited": "spaces", "pipeDelimited": "bars"}
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -23,37 +23,39 @@ class Operation:
     method: str
 
     @property
-    def _own(self) -> JsonObject:
+    def _definition(self) -> JsonObject:
         return self.spec.follow(self.spec.follow(self.spec.root["paths"][self.path])[self.method])
 
     @property
     def name(self) -> str:
-        words = str(self._own.get("operationId") or f"{self.method} {self.path}")
+        words = str(self._definition.get("operationId") or f"{self.method} {self.path}")
         snake = re.sub(r"[^a-z0-9]+", "_", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", words).lower()).strip("_")
         return snake[:120] or self.method
 
     @property
     def summary(self) -> Json:
-        return self._own.get("summary") or ""
+        return self._definition.get("summary") or ""
 
     def action(self) -> JsonObject:
         definitions: JsonObject = {}
         fields, required, rest = self._parameters(definitions)
         rest |= self._body(fields, required, definitions)
-        documented = sorted(int(code) for code in self._own.get("responses", {}) if str(code).isdecimal())
-        # 202 says only that the work was taken on.
+        documented = sorted(
+            int(code) for code in self._definition.get("responses", {}) if str(code).isdecimal()
+        )
+        # 202 says only that the work was accepted, not that it was done.
         done = [code for code in documented if 200 <= code < 300 and code != 202]
         rest["succeeded"] = f"status in {done or [200, 201, 204]}"
         if refusals := [code for code in documented if code in _REFUSALS]:
             rest["failed"] = f"status in {refusals}"
-        if reading := self._reading():
+        if reading := self._inspect_path():
             rest["inspect"] = {"get": _template(reading), "resource": _template(reading), "records": "body"}
         args = {"type": "object", "required": required, "additionalProperties": False, "properties": fields}
         return {"args": args | ({"$defs": definitions} if definitions else {}), "rest": rest}
 
     def _parameters(self, definitions: JsonObject) -> tuple[JsonObject, list[str], JsonObject]:
         shared = self.spec.follow(self.spec.root["paths"][self.path]).get("parameters", [])
-        listed = map(self.spec.follow, (*shared, *self._own.get("parameters", [])))
+        listed = map(self.spec.follow, (*shared, *self._definition.get("parameters", [])))
         given = {(each.get("in"), each["name"]): each for each in listed}
         given = {("path", name): {"required": True} for name in _PLACEHOLDER.findall(self.path)} | given
         fields: JsonObject = {}
@@ -77,7 +79,7 @@ class Operation:
         return fields, required, rest | ({"query": query} if query else {})
 
     def _as_sent(self, parameter: JsonObject) -> Json:
-        """A list would repeat its parameter, and a provider that wants it joined would drop values."""
+        """A list is sent as a repeated parameter. Where the provider wants it joined, it becomes a string."""
         schema, style = parameter.get("schema", {"type": "string"}), parameter.get("style", "form")
         repeats = parameter.get("in") == "query" and parameter.get("explode", style == "form")
         if self.spec.follow(schema).get("type") != "array" or repeats:
@@ -85,7 +87,7 @@ class Operation:
         return {"type": "string", "description": f"Values separated by {_SEPARATORS.get(style, 'commas')}."}
 
     def _body(self, fields: JsonObject, required: list[str], definitions: JsonObject) -> JsonObject:
-        request = self.spec.follow(self._own.get("requestBody"))
+        request = self.spec.follow(self._definition.get("requestBody"))
         content = request.get("content") or {}
         kind = next((kind for test in _BODIES for kind in content if re.search(test, kind)), None)
         if kind is None and content and request.get("required"):
@@ -113,8 +115,8 @@ class Operation:
         required += [name] * bool(request.get("required"))
         return encoding | {"body": name}
 
-    def _reading(self) -> str | None:
-        """The nearest GET of one thing, at or above its path."""
+    def _inspect_path(self) -> str | None:
+        """The nearest path, at or above the operation's, that has a GET for a single resource."""
         path, paths = self.path, self.spec.root["paths"]
         while "{" in path:
             if path.endswith("}") and "get" in self.spec.follow(paths.get(path)):

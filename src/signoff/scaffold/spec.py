@@ -1,4 +1,4 @@
-"""An OpenAPI 3 document, and its schemas as the JSON Schema that actions take."""
+"""Read an OpenAPI 3 document, and convert its schemas to the JSON Schema that actions take."""
 
 import json
 import re
@@ -13,6 +13,7 @@ from signoff.model.schema_keywords import KEYWORDS
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, jsonable
 
 MAX_BYTES = 50 * 2**20
+# These keywords hold one schema, schemas by name, and a list of schemas.
 _ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
 _NAMED = ("properties", "patternProperties", "dependentSchemas")
 _LISTED = ("allOf", "anyOf", "oneOf", "prefixItems")
@@ -21,7 +22,7 @@ _KEPT = {*KEYWORDS[2020], "then", "else", "description", "minContains", "maxCont
 
 
 class Undraftable(Exception):
-    pass
+    """Why an operation can't be drafted as an action."""
 
 
 class Spec:
@@ -68,7 +69,7 @@ class Spec:
         return found
 
     def schema(self, given: Json, definitions: JsonObject) -> Json:
-        """What it refers to is added to `definitions`."""
+        """Convert a schema. The schemas that it refers to are added to `definitions`."""
         if not isinstance(given, dict):
             return given if isinstance(given, bool) else {}
         if reference := given.get("$ref"):
@@ -84,11 +85,10 @@ class Spec:
             word: [self.schema(part, definitions) for part in made[word]] for word in _LISTED if word in made
         }
         for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-            if (
-                isinstance(made.get(exclusive), bool) and made.pop(exclusive) and bound in made
-            ):  # as 3.0 writes it
+            # OpenAPI 3.0 writes an exclusive bound as a flag beside the plain one.
+            if isinstance(made.get(exclusive), bool) and made.pop(exclusive) and bound in made:
                 made[exclusive] = made.pop(bound)
-            for word in (bound, exclusive):  # such as that of an int64, which no argument reaches anyway
+            for word in (bound, exclusive):  # no argument can reach a bound such as an int64's
                 made = {key: value for key, value in made.items() if key != word or abs(value) <= MAX_NUMBER}
         if "description" in made:
             made["description"] = first_line(made["description"])
@@ -97,18 +97,13 @@ class Spec:
         return made
 
     def _without_read_only(self, given: JsonObject) -> JsonObject:
-        fields = given.get("properties")
-        gone = (
-            {name for name, field in fields.items() if self.follow(field).get("readOnly")}
-            if fields
-            else set()
-        )
-        if not (fields and gone):
+        fields = given.get("properties") or {}
+        read_only = {name for name, field in fields.items() if self.follow(field).get("readOnly")}
+        if not read_only:
             return given
-        required = [name for name in given.get("required", []) if name not in gone]
         return given | {
-            "properties": {name: it for name, it in fields.items() if name not in gone},
-            "required": required,
+            "properties": {name: field for name, field in fields.items() if name not in read_only},
+            "required": [name for name in given.get("required", []) if name not in read_only],
         }
 
 
