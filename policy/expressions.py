@@ -3,10 +3,10 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_math, ext_strings
@@ -72,7 +72,12 @@ def _cel_type(shape: Shape, depth: int = 0) -> cel.Type:
     return _SCALARS.get(shape.type or "", cel.Type.DYN)
 
 
-Values: TypeAlias = cel.Activation  # the names that an expression can read, with their values
+@dataclass
+class Values:
+    """The names that expressions read. Answers are kept, because a replay asks several similar policies."""
+
+    activation: cel.Activation
+    answers: dict["Expression", object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,13 +85,16 @@ class Expression:
     _compiled: cel.Expression
 
     def evaluate(self, values: Values) -> object:
+        if self in values.answers:
+            return values.answers[self]
         try:
-            value = self._compiled.eval(values)
+            value = self._compiled.eval(values.activation)
         except RuntimeError as error:
             raise ExpressionError(str(error)) from None
         answer = value.plain_value()
         if not isinstance(answer, bool) and value.type() == cel.Type.ERROR:  # a failure comes back as a value
             raise ExpressionError(re.sub(r"^[A-Z_]+: ", "", str(answer))[:300])
+        values.answers[self] = answer
         return answer
 
 
@@ -119,7 +127,7 @@ class Scope:
     def bind_names(self, given: JsonObject, others: JsonObject) -> Values:
         args = self.args.for_cel(given) if self._has_decimals else given
         bare = {name: args[name] for name in self._bare if name in args}
-        return self._env.Activation(bare | {"args": args} | others)
+        return Values(self._env.Activation(bare | {"args": args} | others))
 
     def compile(self, source: str, gives: Iterable[str] = ()) -> Expression:
         """`gives` names the JSON types that the expression may have; empty for any."""

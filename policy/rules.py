@@ -83,13 +83,19 @@ class Policy:
         return Ruling(effect="deny", policy_version=self.version, message=message, code=code, quotes=quotes)
 
     def judge(
-        self, request: Request, requester: str, facts: Json, now: datetime | None, usage: UsageSoFar
+        self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: UsageSoFar
     ) -> Ruling:
-        """A backtest gives None for `facts` or `now` where it doesn't know them."""
+        return self.judge_bound(
+            lambda scope: scope.bind(request, requester, facts, now), request, facts, now, usage
+        )
+
+    def judge_bound(
+        self, bind: Callable[[Scope], Values], request: Request, facts: Json, now: datetime, usage: UsageSoFar
+    ) -> Ruling:
+        """Like `judge`, for a replay, which binds a call's values once for all its policies."""
         if request.action not in self.scopes:
             return self.deny(f"there is no action {request.action!r}")
-        values = self.scopes[request.action].bind(request, requester, facts, now)
-        ruling = self._first_match(request.action, values, now or ANY_TIME, usage)
+        ruling = self._first_match(request.action, bind(self.scopes[request.action]), now, usage)
         if request.action in (QUESTION, NOTICE):
             return self._question_or_notice(request, ruling)
         return (

@@ -1,6 +1,6 @@
 """Rule on past calls one after another, as the gate would have."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
 from typing import Literal
@@ -11,6 +11,7 @@ from signoff.model.ruling import Level, LevelThresholds, LimitUsage, Requirement
 from signoff.model.state import Request
 from signoff.model.values import JsonObject
 from signoff.policy import grading, lint
+from signoff.policy.expressions import Scope, Values
 from signoff.policy.plans import judge_plan
 from signoff.policy.rules import ANY_TIME, Policy, UsageSoFar
 from signoff.policy_tools.counters import Counters
@@ -49,6 +50,7 @@ class PastStep:
     request: Request
     facts: JsonObject | None  # None where they aren't known
     refusal: str | None = None
+    bound: dict[Scope, Values] = field(default_factory=dict)  # shared by all the policies that judge it
 
 
 @dataclass
@@ -111,8 +113,14 @@ class Replay:
     def _step(self, call: PastCall, step: PastStep, usages: list[LimitUsage], usage: UsageSoFar) -> Ruling:
         if step.refusal is not None:
             return self._policy.deny(f"its inspection refused it: {step.refusal}")
-        # Unknown facts are null, not empty, so that even `has(facts.name)` fails rather than answers.
-        ruling = self._policy.judge(step.request, call.requester, step.facts, call.at, usage)
+
+        def bind(scope: Scope) -> Values:
+            # Unknown facts are null, not empty, so that even `has(facts.name)` fails rather than answers.
+            if scope not in step.bound:
+                step.bound[scope] = scope.bind(step.request, call.requester, step.facts, call.at)
+            return step.bound[scope]
+
+        ruling = self._policy.judge_bound(bind, step.request, step.facts, call.at or ANY_TIME, usage)
         if ruling.effect == "deny" and ruling.source:
             failed = ruling.denied_for == "rule_failed"
             needs_facts = (
