@@ -46,6 +46,7 @@ class ExpressionError(Exception):
 
 
 def is_free(name: str) -> bool:
+    """Whether an argument can be written by this name alone, without `args.` before it."""
     return bool(_IDENTIFIER.fullmatch(name)) and name not in _RESERVED
 
 
@@ -71,9 +72,9 @@ def _cel_type(shape: Shape, depth: int = 0) -> cel.Type:
     return _SCALARS.get(shape.type or "", cel.Type.DYN)
 
 
-@dataclass(slots=True)
+@dataclass
 class Values:
-    """Names with their values. It keeps each answer, for the rules and policies that share an expression."""
+    """The names that expressions read. Answers are kept, because a replay asks several similar policies."""
 
     activation: cel.Activation
     answers: dict["Expression", object] = field(default_factory=dict)
@@ -98,13 +99,14 @@ class Expression:
 
 
 class Scope:
-    """The names that the rules of one action can see. With `own` names, it is those and the arguments."""
+    """The names that one action's rules can read. `own` replaces `facts`, `evidence` and `requester`."""
 
     def __init__(
         self, args_schema: JsonObject, facts_schema: JsonObject | None, own: Iterable[str] | None = None
     ) -> None:
         self.args = Shape.of(args_schema)
         self._facts = Shape.of(facts_schema or {"type": "object"})
+        # `for_cel` is slow, and changes nothing unless a schema has the type "number".
         self._has_decimals = '"number"' in json.dumps([args_schema, facts_schema])
         others = dict.fromkeys(own or (), cel.Type.DYN)
         self._bare = [name for name in self.args.properties if is_free(name) and name not in others]
@@ -137,9 +139,8 @@ class Scope:
         # This copy is only for the type checker. It is never evaluated.
         typed_words, types = self._with_typed_paths(tokens(plain))
         found = self._check(_environment(self._variables | types), " ".join(typed_words))
-        wanted = list(gives)
-        if wanted and not any(found == kind for kind in (cel.Type.DYN, *(_SCALARS[n] for n in wanted))):
-            raise ExpressionError(f"it must give a {wanted[0]}, not {found.name().lower()}")
+        if gives and not any(found == kind for kind in (cel.Type.DYN, *(_SCALARS[n] for n in gives))):
+            raise ExpressionError(f"it must give a {gives[0]}, not {found.name().lower()}")
         return Expression(self._env.compile(plain, disable_check=True))
 
     def _check(self, env: cel.Env, source: str) -> cel.Type:
@@ -215,7 +216,7 @@ def _follow(words: list[str], at: int, path: str, shape: Shape) -> tuple[Shape, 
 
 
 def scope_of(args_schema: JsonObject, facts_schema: JsonObject | None) -> Scope:
-    """Actions with the same schemas share one, so that a rule for all of them is compiled once."""
+    """Actions with the same schemas share a scope, so a rule for all of them is compiled once."""
     return _shared_scope(json.dumps([args_schema, facts_schema]))
 
 
