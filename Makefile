@@ -3,10 +3,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 PEERS := build/peers
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test simulate chaos bench lint format constraints
+.PHONY: install demo test test-slow test-all simulate chaos bench lint format constraints
 
 install: $(READY)
 
@@ -19,8 +20,15 @@ $(READY): pyproject.toml constraints.txt
 demo: $(READY)
 	$(BIN)/signoff demo
 
+# make test ARGS="tests/pure -k limit"; see docs/development.md.
 test: $(READY)
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -o testpaths="tests/stack tests/in_process tests/pure" $(ARGS)
+
+test-slow: $(READY)
+	$(PYTEST) -o testpaths=tests/slow $(ARGS)
+
+test-all: $(READY)
+	$(PYTEST) $(ARGS)
 
 # make simulate SEED=7 PROPOSALS=10000, or PLACEMENT=all; see docs/simulation.md.
 simulate: $(READY)
@@ -29,7 +37,7 @@ simulate: $(READY)
 # make chaos SEED=7 PROPOSALS=200 GUARD_OFF=once; see docs/chaos.md.
 chaos: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m chaos $(SEED:%=--seed %) $(PROPOSALS:%=--proposals %) $(GUARD_OFF:%=--guard-off %) $(ARGS)
-	SIGNOFF_TEST_BACKLOG=500 $(BIN)/pytest --quiet tests/stack/test_operations.py -k backlog
+	SIGNOFF_TEST_BACKLOG=500 $(BIN)/pytest --quiet tests/slow/test_operations.py -k backlog
 
 # make bench PARTS="race rules"; see docs/performance.md.
 bench: $(PEERS)/ready

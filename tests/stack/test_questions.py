@@ -1,4 +1,4 @@
-"""Questions, notices and plans on the real stack. Their finer rules are in tests/unit."""
+"""Questions, notices and plans on the real stack. Their finer rules are in tests/in_process."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""Stages, cover and graded autonomy on the real stack. Their finer rules are in tests/unit."""
+"""Stages, cover and graded autonomy on the real stack. Their finer rules are in tests/in_process."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor

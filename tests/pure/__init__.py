@@ -1,0 +1,1 @@
+"""Rules as plain functions: no gate, and no I/O beyond temporary files."""

@@ -1,0 +1,1 @@
+"""What is slow by nature: the browser, chaos, deployments, restarts, fuzzing and the examples."""
