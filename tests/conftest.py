@@ -7,7 +7,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("support")
 
-from support.local import Local  # noqa: E402
+from support.local import Local, SharedLocal  # noqa: E402
 from support.postgres import postgres_server  # noqa: E402
 from support.provider import Provider  # noqa: E402
 from support.stack import Stack  # noqa: E402
@@ -83,6 +83,15 @@ def make_local(tmp_path, provider):
 @pytest.fixture
 def local(make_local):
     return make_local()
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory, provider):
+    """One `LocalGate` for a file's tests, with the project's Python actions too. Its ledger must verify."""
+    folder = tmp_path_factory.getbasetemp() / "shared"  # a process imports those actions only once
+    folder.mkdir(exist_ok=True)
+    with SharedLocal(folder, provider) as running:
+        yield running
 
 
 @pytest.fixture

@@ -1,117 +1,14 @@
-"""The HTTP contract: statuses, problem documents, limits, who reads what, metrics and logs."""
+"""The HTTP service on the real stack: limits, who reads what, waiting, metrics and logs."""
 
-import asyncio
 import json
 import socket
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from support import until
+from support.api import body, post, problem
 from support.stack import Stack
 
-from signoff import AsyncGate, Gate
 from signoff.model.errors import HTTP_STATUS
-from signoff.worker.serving import free_port
-
-
-def post(stack, content, key=None, by="agent"):
-    content = json.dumps(content) if isinstance(content, dict) else content
-    return stack.http(
-        "POST", "/v1/proposals", by, {"Idempotency-Key": key or uuid.uuid4().hex}, content=content
-    )
-
-
-def body(stack, order, **args):
-    return {"action": "refund", "args": stack.args(order, **args), "reason": "Arrived broken"}
-
-
-def problem(answer):
-    document = answer.json()
-    assert (answer.headers["Content-Type"], document["status"]) == (
-        "application/problem+json",
-        answer.status_code,
-    )
-    return answer.status_code, document["code"]
-
-
-def test_201_then_200_and_tool_is_another_word_for_action(dev, order):
-    first = post(dev, body(dev, order), order.id)
-    again = post(
-        dev, {"tool": "refund", "args": dev.args(order), "reason": "Arrived broken"}, f'"{order.id}"'
-    )
-    assert (first.status_code, again.status_code) in ((201, 200), (202, 200))
-    assert first.json()["id"] == again.json()["id"]
-    assert dev.http("GET", first.headers["Location"]).json().keys() >= {
-        *("id", "status", "final", "action", "args", "digest", "requester", "expires_at", "result"),
-        *("explanation", "superseded_by"),
-    }
-
-
-@pytest.mark.parametrize(
-    "headers", [{}, {"Idempotency-Key": ""}, {"Idempotency-Key": "k" * 256}, {"Idempotency-Key": b"\xe9"}]
-)
-def test_a_usable_key_is_required(dev, order, headers):
-    assert problem(dev.http("POST", "/v1/proposals", headers=headers, json=body(dev, order))) == (
-        400,
-        "invalid_key",
-    )
-
-
-@pytest.mark.parametrize(
-    ("note", "field"),
-    [
-        ("NaN", "args.note"),
-        ("-Infinity", "args.note"),
-        ("1e400", "args.note"),
-        ("9007199254740992", "args.note"),
-        ("[1e16]", "args.note[0]"),
-        ('"a\\u0000b"', "args.note"),
-        ('"\\ud800"', "args.note"),
-        ('{"\\ud800": 1}', "args.note.\\ud800"),
-        ('{"a": 1, "a": 2}', "a"),
-        ("[" * 31 + "]" * 31, "args.note[0]"),
-        ("[" * 100_000 + "]" * 100_000, "body"),
-    ],
-    ids=lambda value: value[:20],
-)
-def test_a_value_that_readers_could_take_differently_is_refused_by_name(stack, order, note, field):
-    answer = post(stack, json.dumps(body(stack, order, note="@")).replace('"@"', note))
-    assert (problem(answer), answer.json()["errors"][0]["field"]) == ((422, "invalid_arguments"), field)
-
-
-@pytest.mark.parametrize(
-    ("change", "field"),
-    [
-        ({"reason": " "}, "reason"),
-        ({"reason": None}, "reason"),
-        ({"args": []}, "args"),
-        ({"evidence": [1]}, "evidence[0]"),
-        ({"evidence": "a photo"}, "evidence"),
-        ({"confidence": 1.5}, "confidence"),
-        ({"confidence": True}, "confidence"),
-        ({"requester": "lead"}, "requester"),
-        ({"idempotency_key": "k"}, "idempotency_key"),
-        ({"salt": "s"}, "salt"),
-        ({"tool": "credit"}, "tool"),
-    ],
-)
-def test_a_bad_field_is_named(dev, order, change, field):
-    answer = post(dev, body(dev, order) | change)
-    assert (problem(answer), answer.json()["errors"][0]["field"]) == ((422, "invalid_arguments"), field)
-
-
-def test_other_errors_are_problem_documents_too(dev, order):
-    assert problem(post(dev, "{not json")) == problem(post(dev, b"\xff\xfe\xfd")) == (400, "invalid_json")
-    assert problem(post(dev, "[]")) == problem(post(dev, "")) == (422, "invalid_arguments")
-    unknown = post(dev, body(dev, order) | {"action": "refnud"})
-    assert (problem(unknown), "did you mean 'refund'" in unknown.text) == ((422, "unknown_action"), True)
-    assert problem(dev.http("GET", "/v1/nothing")) == (404, "not_found")
-    assert problem(dev.http("DELETE", "/v1/proposals")) == (405, "method_not_allowed")
-    for query in ("status=pendng", "cursor=x", "limit=0", "limit=501", "action=%00"):
-        assert problem(dev.http("GET", f"/v1/proposals?{query}")) == (422, "invalid_arguments")
-    for wait in ("-1", "nan", "soon", "3601"):
-        assert problem(dev.http("GET", f"/v1/proposals/p_1?wait={wait}")) == (422, "invalid_arguments")
 
 
 def test_an_odd_id_is_only_not_found(stack):
@@ -192,31 +89,6 @@ def test_wait_answers_when_it_is_final_or_when_time_is_up(stack, order):
         waiting = pool.submit(stack.http, "GET", f"/v1/proposals/{proposal.id}?wait=3600")
         stack.approve(proposal)
         assert waiting.result().json()["status"] == "succeeded"
-
-
-def test_the_async_client_does_the_same(dev, order):
-    async def run():
-        async with (
-            AsyncGate(dev.url, token=dev.tokens["agent"]) as agent,
-            AsyncGate(dev.url, token=dev.tokens["lead"]) as lead,
-        ):
-            sent = await agent.propose(
-                "refund", dev.args(order), key=f'"{order.id}"', reason="Arrived broken"
-            )
-            await asyncio.to_thread(dev.reaches, sent, "pending")
-            pending = await agent.wait(sent.id, timeout=0)
-            await lead.approve(pending.id, digest=pending.digest)
-            return pending.status, (await agent.wait(sent.id)).status, (await agent.events(sent.id))[-1].type
-
-    assert asyncio.run(run()) == ("pending", "succeeded", "succeeded")
-    assert {name for name in dir(Gate) if name[0] != "_"} == {
-        name for name in dir(AsyncGate) if name[0] != "_"
-    }
-
-
-def test_an_unreachable_gate_raises(refused):
-    with refused("unavailable"), Gate(f"http://127.0.0.1:{free_port()}", token="t") as gate:
-        gate.propose("refund", {}, key="k", reason="Arrived broken")
 
 
 def test_metrics_count_what_happened(tmp_path, provider, refused):

@@ -62,14 +62,6 @@ def test_an_old_approval_does_not_survive_a_tightening(dev, order, change, cause
     assert (event.data["present_policy_version"] != proposal.policy_version) == (cause == "policy")
 
 
-def test_a_looser_policy_does_not_lift_what_was_demanded(dev, order):
-    proposal = dev.propose(order, plan="two")
-    with dev.edited(lambda stack: stack.rules.insert(0, {"action": "refund", "effect": "allow"})):
-        assert dev.approve(proposal).status == "pending"
-        dev.approve(proposal, "lead2")
-        dev.reaches(proposal, "succeeded")
-
-
 def test_a_broken_edit_is_reported_and_the_last_good_policy_stays(dev, provider, refused):
     def breaks(stack):
         stack.rules.insert(0, {"action": "refund", "effect": "alow"})
@@ -84,29 +76,10 @@ def test_a_broken_edit_is_reported_and_the_last_good_policy_stays(dev, provider,
     assert dev.metric("signoff_config_ok") == 1
 
 
-def test_the_last_holder_of_a_role_can_lose_it(dev, order, refused):
-    proposal = dev.propose(order, plan="sole")
-    with (
-        dev.edited(lambda stack: stack.settings["people"]["everything"].update(roles=[])),
-        refused("not_eligible"),
-    ):
-        dev.approve(proposal, "everything")
-
-
 def test_when_the_last_approver_loses_the_role_the_backup_is_called(dev, order):
     proposal = dev.propose(order, plan="sole_with_backup")
     with dev.edited(lambda stack: stack.settings["people"]["everything"].update(roles=[])):
         assert until(lambda: dev.events(proposal, "escalated"))[0].data["to"] == ["manager"]
-
-
-def test_a_limit_keeps_its_usage_when_its_rule_moves_or_is_reworded(dev, order):
-    def rewrites(stack):
-        stack.rules.insert(0, stack.rules.pop(10) | {"when": 'plan == "limited" and amount_minor < 900'})
-
-    for amount in (1, 2, 3):
-        dev.reaches(dev.propose(order, amount, action="credit", plan="limited"), "succeeded")
-    with dev.edited(rewrites):
-        assert dev.propose(order, 4, action="credit", plan="limited").status == "pending"
 
 
 def test_an_order_that_moves_from_version_7_to_8_is_stale_and_shows_both(stack, order):
@@ -115,15 +88,6 @@ def test_an_order_that_moves_from_version_7_to_8_is_stale_and_shows_both(stack, 
     stack.approve(proposal)
     assert "from version 7 to version 8" in stack.reaches(proposal, "stale").explanation
     assert not order.calls["execute"]
-
-
-@pytest.mark.parametrize(("version", "status"), [(None, "stale"), (7, "succeeded")])
-def test_records_are_the_precondition_only_where_there_is_no_version(dev, provider, version, status):
-    order = provider.order(version=version)
-    proposal = dev.propose(order)
-    order.note = "edited"
-    dev.approve(proposal)
-    dev.reaches(proposal, status)
 
 
 def test_nothing_runs_until_inspect_answers_again(stack, order):
@@ -173,20 +137,6 @@ def test_a_pause_that_comes_during_the_last_inspection_still_holds(dev, order):
         assert dev.withdraw(proposal).status == "withdrawn"
     dev.finished_history(proposal)
     assert order.paid == []
-
-
-def test_only_operators_pause_and_only_what_exists(dev, refused):
-    with refused("not_eligible"):
-        dev.gate("lead").pause()
-    with refused("unknown_action"):
-        dev.gate("operator").pause(action="refnud")
-    with refused("invalid_arguments"):
-        dev.gate("operator").pause(requester="agnet")
-    with dev.paused():
-        with refused("not_eligible"):
-            dev.gate("agent").resume()
-        assert dev.http("DELETE", "/v1/pauses?acton=refund", "operator").status_code == 422
-        assert [(pause.action, pause.by) for pause in dev.gate("agent").pauses()] == [(None, "operator")]
 
 
 def test_the_executor_believes_signatures_and_not_the_stored_state(tmp_path, provider):

@@ -11,39 +11,6 @@ from support.stack import Stack
 from signoff.worker.serving import free_port
 
 
-def test_the_hook_gets_the_contracts_body_and_key(dev, order):
-    proposal = dev.reaches(dev.propose(order, 100), "succeeded")
-    (call,) = order.calls["execute"]
-    assert call.pop("headers")["Idempotency-Key"] == proposal.id
-    assert call == {
-        "proposal_id": proposal.id,
-        "action": "refund",
-        "args": proposal.args,
-        "idempotency_key": proposal.id,
-        "expected_version": 7,
-        "not_after": proposal.model_dump(mode="json")["expires_at"],
-    }
-
-
-@pytest.mark.parametrize(
-    ("codes", "status"),
-    [
-        ((200, 201, 204), "succeeded"),
-        ((412,), "stale"),
-        ((400, 401, 402, 404, 422), "failed"),
-        ((202, 206, 302, 307, 408, 409, 425, 429, 500, 503), "unknown"),
-    ],
-)
-def test_the_providers_status_decides_the_outcome(dev, provider, codes, status):
-    orders = {code: provider.order(always={"execute": (code, {"said": code})}) for code in codes}
-    made = {code: dev.propose(order, 100, action="blind") for code, order in orders.items()}
-    for code, proposal in made.items():
-        dev.reaches(proposal, status)
-        replies = [event.data["result"] for event in dev.events(proposal) if "result" in event.data]
-        assert replies == ([] if code == 204 else [{"said": code}])
-        assert len(orders[code].calls["execute"]) == 1
-
-
 @pytest.mark.parametrize(
     ("body", "result"),
     [
@@ -83,11 +50,6 @@ def test_with_neither_it_is_unknown_until_an_operator_settles_it(stack, provider
     with refused("already_decided"):
         stack.settle(unknown, applied=False)
     assert len(order.calls["execute"]) == 1
-
-
-def test_only_an_unknown_can_be_settled(dev, order, refused):
-    with refused("not_unknown"):
-        dev.settle(dev.propose(order), applied=True)
 
 
 def test_not_applied_means_not_yet_and_only_a_final_answer_fails_it(dev, order):
@@ -185,20 +147,6 @@ class TestPythonActions:
         books = dev.folder / f"{order.id}.paid"
         return [json.loads(line) for line in books.read_text().splitlines()] if books.exists() else []
 
-    def test_the_function_gets_the_normalised_values_that_were_shown(self, dev, order):
-        proposal = dev.propose(order, action="in_python", currency=" rub ")
-        assert proposal.args["currency"] == "RUB"
-        dev.approve(proposal)
-        assert dev.reaches(proposal, "succeeded").result == {"key": proposal.id, "version": "v1"}
-        assert self.paid(dev, order) == [proposal.args]
-
-    @pytest.mark.parametrize(
-        ("note", "status"),
-        [("declined", "failed"), ("moved", "stale"), ("crash", "unknown"), ("closed", "denied")],
-    )
-    def test_only_the_documented_exceptions_are_certain(self, dev, order, note, status):
-        dev.reaches(dev.propose(order, 100, action="in_python", note=note), status)
-
     def test_a_bug_in_the_function_is_logged_with_its_traceback(self, dev, order):
         proposal = dev.reaches(dev.propose(order, 100, action="in_python", note="crash"), "unknown")
         (line,) = (line for line in dev.dev.lines("hook.failed") if line["proposal_id"] == proposal.id)
@@ -209,10 +157,6 @@ class TestPythonActions:
         until(lambda: dev.events(proposal, "not_sent"))
         (dev.folder / f"{order.id}.go").touch()
         dev.reaches(proposal, "succeeded")
-        assert len(self.paid(dev, order)) == 1
-
-    def test_async_hooks_and_lookup(self, dev, order):
-        assert dev.reaches(dev.propose(order, 100, action="in_asyncio"), "succeeded").result == "found"
         assert len(self.paid(dev, order)) == 1
 
     def test_a_late_return_resolves_the_unknown(self, dev, order):
@@ -288,27 +232,9 @@ class TestRunByTheRequester:
             answers = pool.map(lambda _: stack.http("POST", f"/v1/proposals/{proposal.id}/claim"), range(8))
         assert sorted(answer.status_code for answer in answers) == [200] + [409] * 7
 
-    def test_the_claim_makes_the_last_check(self, dev, order, refused):
-        proposal = dev.propose(order, 100, action="self_run")
-        with dev.paused(), refused("held"):
-            dev.gate("agent").claim(proposal.id)
-        order.version = 8
-        with refused("stale"):
-            dev.gate("agent").claim(proposal.id)
-        assert dev.get(proposal).status == "stale"
-
     def test_no_report_in_time_is_unknown_and_a_late_one_resolves_it(self, dev, order):
         proposal = dev.propose(order, 100, action="self_run_briefly")
         permit = dev.gate("agent").claim(proposal.id)
         dev.reaches(proposal, "unknown")
         dev.gate("agent").report(permit, "failed")
         dev.reaches(proposal, "failed")
-
-    def test_an_unclaimed_one_expires(self, dev, order, refused):
-        proposal = dev.reaches(dev.propose(order, action="self_run", plan="brief_allow"), "expired")
-        with refused("expired"):
-            dev.gate("agent").claim(proposal.id)
-
-    def test_what_signoff_runs_cannot_be_claimed(self, dev, order, refused):
-        with dev.paused(), refused("not_claimable"):
-            dev.gate("agent").claim(dev.propose(order, 100).id)

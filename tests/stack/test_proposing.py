@@ -1,4 +1,4 @@
-"""Arrival: keys, validation, policy's ruling and cumulative limits."""
+"""Arrival on the real stack: the core path, one proposal for one key, outages and cumulative limits."""
 
 import hashlib
 import uuid
@@ -27,12 +27,6 @@ def test_an_approved_refund_runs_once_within_thirty_history_events(stack, order)
     assert order.paid == [48_700]
     assert "Photos are clear" in done.explanation
     assert len(stack.finished_history(proposal).events) <= 30
-
-
-def test_a_denial_carries_the_rules_message(stack, order):
-    proposal = stack.propose(order, 500_000)
-    assert (proposal.status, proposal.final) == ("denied", True)
-    assert "Larger refunds go through finance." in proposal.explanation
 
 
 def test_one_key_is_one_proposal_at_every_stage_and_after_temporal_forgets(stack, order, refused):
@@ -70,28 +64,6 @@ def test_simultaneous_sends_of_one_key_make_one_proposal(stack, order):
     assert order.paid == [100]
 
 
-def test_keys_belong_to_their_requester(dev, order):
-    assert dev.propose(order, key=order.id).id != dev.propose(order, key=order.id, by="other_agent").id
-
-
-@pytest.mark.parametrize(
-    "change",
-    [{"reason": "Another reason"}, {"evidence": ["photo"]}, {"on_behalf_of": "lead"}, {"confidence": 0.5}],
-)
-def test_a_key_compares_the_whole_request(dev, order, refused, change):
-    dev.propose(order, key=order.id)
-    with refused("key_reused"):
-        dev.gate("agent").propose(
-            "refund", dev.args(order), key=order.id, **{"reason": "Arrived broken"} | change
-        )
-
-
-def test_a_repeat_may_spell_out_a_default_or_get_a_new_random_one(dev, order):
-    assert dev.propose(order, key=order.id).id == dev.propose(order, key=order.id, plan="standard").id
-    first, again = (dev.propose(order, key=order.id + "py", action="in_python") for _ in range(2))
-    assert (first.id, first.args) == (again.id, again.args)
-
-
 def test_policy_card_digest_provider_and_audit_hold_the_same_normalised_values(stack, order):
     proposal = stack.propose(order, 48_700.0, note={"share": 0.5, "é": 1.0})
     normal = stack.args(order, 48_700, plan="standard", note={"share": 0.5, "é": 1})
@@ -103,56 +75,6 @@ def test_policy_card_digest_provider_and_audit_hold_the_same_normalised_values(s
     fields = ("action", "args", "requester", "on_behalf_of", "reason", "evidence", "inspection")
     covered = {"proposal_id": proposal.id} | {name: getattr(proposal, name) for name in fields}
     assert proposal.digest == "sha256:" + hashlib.sha256(rfc8785.dumps(covered)).hexdigest()
-
-
-@pytest.mark.parametrize("action", ["refund", "in_python"])
-@pytest.mark.parametrize(
-    ("change", "field"),
-    [
-        ({"currency": ...}, "args.currency"),
-        ({"amount_minor": -5}, "args.amount_minor"),
-        ({"amount_minor": "5000"}, "args.amount_minor"),
-        ({"amount_minor": True}, "args.amount_minor"),
-        ({"amout": 1}, "args.amout"),
-    ],
-)
-def test_bad_arguments_name_their_field_and_nobody_is_asked(dev, order, refused, action, change, field):
-    args = {name: value for name, value in (dev.args(order) | change).items() if value is not ...}
-    with refused("invalid_arguments") as caught:
-        dev.gate("agent").propose(action, args, key=order.id, reason="Arrived broken")
-    assert list(caught.value.errors) == [field]
-    assert not order.calls
-    assert dev.propose(order, key=order.id).status == "pending"  # the key was not spent
-
-
-def test_a_rule_that_errors_denies_by_name_ahead_of_a_broad_allow(dev, order):
-    proposal = dev.propose(order, 100, plan="erring")
-    assert proposal.status == "denied"
-    number = next(n for n, rule in enumerate(dev.rules, 1) if "erring" in rule["when"])
-    assert f"rule {number}:" in proposal.explanation
-    assert "missing" in proposal.explanation
-
-
-def test_on_behalf_of_must_be_a_person_and_can_be_required(dev, order, refused):
-    for by, person in (("assistant", None), ("agent", "nobody"), ("agent", "other_agent")):
-        with refused("invalid_arguments") as caught:
-            dev.propose(order, by=by, on_behalf_of=person)
-        assert list(caught.value.errors) == ["on_behalf_of"]
-    assert dev.propose(order, by="assistant", on_behalf_of="outsider").on_behalf_of == "outsider"
-
-
-@pytest.mark.parametrize(("plan", "by"), [("sole", "everything"), ("many", "agent")])
-def test_what_nobody_could_ever_approve_is_denied_at_once(dev, order, plan, by):
-    proposal = dev.propose(order, plan=plan, by=by)
-    assert proposal.status == "denied"
-    assert "nobody could ever approve it" in proposal.explanation
-
-
-def test_inspect_can_refuse_so_that_nobody_is_asked(dev, order):
-    order.always["inspect"] = (200, {"refuse": "the order was charged back"})
-    refusal, missing = dev.propose(order), dev.propose("no-such-order")
-    assert (refusal.status, refusal.explanation) == ("denied", "Denied: the order was charged back.")
-    assert (missing.status, missing.explanation) == ("denied", "Denied: its target was not found.")
 
 
 @pytest.mark.parametrize("answer", [(500, {}), (200, b"<html>"), (200, {"verison": 7}), (302, {}), "lose"])

@@ -21,32 +21,6 @@ def test_an_approval_of_48700_never_pays_84700(stack, order, refused):
     assert order.paid == [84_700]
 
 
-def test_a_revision_to_500000_is_judged_afresh_and_voids_the_original(stack, order, refused):
-    first = stack.propose(order, plan="standard")
-    second = stack.revise(first, amount_minor=500_000)
-    assert (second.status, stack.get(first).status) == ("denied", "superseded")
-    with refused("already_decided"):
-        stack.approve(first)
-    assert order.paid == []
-
-
-def test_a_requesters_revision_may_be_allowed(dev, order):
-    dev.reaches(dev.revise(dev.propose(order), amount_minor=100), "succeeded")
-    assert order.paid == [100]
-
-
-def test_an_approvers_revision_is_never_allowed_and_bars_its_editor_down_the_line(stack, order, refused):
-    second = stack.revise(stack.propose(order, on_behalf_of="outsider"), "lead", amount_minor=100)
-    assert (second.status, second.editors) == ("pending", ["lead"])
-    third = stack.revise(second, amount_minor=9_000)
-    assert (third.requester, third.on_behalf_of, third.editors) == ("agent", "outsider", ["lead"])
-    with refused("self_approval"):
-        stack.approve(third)
-    stack.approve(third, "lead2")
-    stack.reaches(third, "succeeded")
-    assert order.paid == [9_000]
-
-
 def test_a_revision_that_is_refused_changes_nothing(stack, order, refused):
     proposal = stack.propose(order, plan="sole")
     with refused("invalid_arguments"):
@@ -75,14 +49,6 @@ def test_a_repeated_revision_gives_the_same_successor_and_another_is_too_late(st
         stack.revise(proposal, amount_minor=30_000)
 
 
-def test_three_revisions_are_the_most(dev, order, refused):
-    proposal = dev.propose(order)
-    for amount in (40_000, 30_000, 20_000):
-        proposal = dev.revise(proposal, amount_minor=amount)
-    with refused("revision_limit"):
-        dev.revise(proposal, amount_minor=10_000)
-
-
 def test_a_stale_or_expired_proposal_can_be_proposed_again_and_keeps_its_status(stack, order):
     stale, expired = stack.propose(order), stack.propose(order, plan="brief")
     order.version = 8
@@ -96,12 +62,6 @@ def test_a_stale_or_expired_proposal_can_be_proposed_again_and_keeps_its_status(
     stack.approve(new)
     stack.reaches(new, "succeeded")
     assert order.paid == [48_700]
-
-
-def test_what_was_rejected_or_has_run_cannot_be_revised(dev, order, refused):
-    for ended in (dev.reject(dev.propose(order)), dev.reaches(dev.propose(order, 100), "succeeded")):
-        with refused("already_decided"):
-            dev.revise(ended, amount_minor=200)
 
 
 def test_a_revision_takes_over_its_predecessors_share_of_a_limit(stack, order):

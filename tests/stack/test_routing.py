@@ -1,6 +1,5 @@
 """Stages, cover and graded autonomy on the real stack. Their finer rules are in tests/in_process."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 
 from support import until
@@ -45,29 +44,6 @@ def test_an_answer_to_doubt_runs_the_action_or_its_alternative(stack, provider):
         stack.answer(proposal, option)
         assert stack.gate("agent").wait(proposal.id).status == "succeeded"
     assert (first.paid, second.paid) == ([100], [60])
-
-
-def test_the_commands(dev, order):
-    def run(name, *words):
-        ran = dev.cli(*words, "--as", name)
-        assert ran.returncode == 0, ran.stderr
-        return ran.stdout
-
-    ends = dev.propose(order, 1).expires_at.isoformat()
-    (absence,) = json.loads(run("auditor", "away", "--until", ends, "--delegate", "outsider", "--json"))[
-        "items"
-    ]
-    assert run("auditor", "away", "--end", absence["id"]) == "Nobody is away.\n"
-    sampled = dev.when(dev.propose(order, plan="sampled"), lambda now: now.review_by)
-    assert sampled.id in run("lead", "review")
-    run("lead", "review", sampled.id, "--wrong")
-    assert dev.when(sampled, lambda now: now.feedback).feedback.right is False
-    voted = dev.approve(dev.propose(order, plan="two"))
-    assert "0 of 2" in run("lead", "retract", voted.id)
-    dev.reject(voted, comment="No receipt")
-    assert "No receipt" in run("lead", "precedents", "refund", "--limit", "1")
-    dev.grade(dev.reaches(dev.unsure(order, 1, action="credit"), "succeeded"), True)
-    assert "silent 0.9, notify 0.7" in run("lead", "thresholds", "--action", "credit")
 
 
 def test_a_check_is_made_by_a_worker_of_the_actions_queue(stack, order, refused):

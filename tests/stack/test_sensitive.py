@@ -45,14 +45,6 @@ def test_it_is_masked_wherever_it_is_repeated_and_the_provider_gets_it(stack, or
     assert proposal.digest == "sha256:" + hashlib.sha256(rfc8785.dumps(covered)).hexdigest()
 
 
-def test_the_mask_follows_the_value_but_cannot_be_looked_up(dev, order, secret, refused):
-    first, other = (dev.propose(order, action="discreet", note=secret, key=order.id + key) for key in "ab")
-    assert first.args["note"] != other.args["note"]
-    assert dev.revise(first, note=secret + "2").args["note"] != first.args["note"]
-    with refused("key_reused"):
-        dev.propose(order, action="discreet", note=secret + "2", key=order.id + "b")
-
-
 def test_a_revision_keeps_what_is_behind_the_mask_and_hides_what_it_replaced(stack, order, secret):
     order.note, replacement = secret, secret.replace("IBAN", "NEW")
     first = stack.propose(order, action="discreet", note=secret)
@@ -74,16 +66,3 @@ def test_errors_and_tracebacks_do_not_repeat_it(dev, order, secret, refused):
     proposal = dev.reaches(dev.propose(order, 100, action="indiscreet", note=f"{secret}\n'\""), "unknown")
     until(lambda: "KeyError: '[masked " in dev.dev.output)
     assert secret not in everything_readable(dev, proposal)
-
-
-def test_a_secret_cannot_be_chosen_to_hide_another_argument(dev, order):
-    proposal = dev.propose(order, action="discreet", note=order.id)
-    assert proposal.args["order_id"] == dev.events(proposal)[0].data["args"]["order_id"] == order.id
-
-
-def test_the_permit_carries_the_real_value(dev, order, secret):
-    proposal = dev.propose(order, 100, action="secret_by_requester", note=secret)
-    assert (secret in proposal.model_dump_json(), dev.gate("agent").claim(proposal.id).args["note"]) == (
-        False,
-        secret,
-    )

@@ -2,7 +2,6 @@
 
 import threading
 import time
-from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -10,8 +9,6 @@ from standardwebhooks import Webhook
 from support import until
 from support.provider import SECRET
 from support.stack import Stack
-
-from signoff.channels.webhook import retry_after
 
 
 class Receiver(BaseHTTPRequestHandler):
@@ -138,13 +135,3 @@ def test_what_was_undelivered_at_a_kill_9_is_delivered_after_it(gate, order):
     gate.receiver.answer = lambda call: (204, {})
     gate.dev.start()
     assert until(lambda: agrees_with_polling(gate, proposal), 120)
-
-
-@pytest.mark.parametrize(
-    ("header", "seconds"),
-    [("120", 120), ("Tue, 15 Jan 2030 12:01:00 GMT", 60), ("", None), ("soon", None), ("9" * 30, None)],
-)
-def test_retry_after_is_seconds_or_a_date(header, seconds):
-    assert retry_after(header, datetime(2030, 1, 15, 12, tzinfo=UTC)) == (
-        seconds and timedelta(seconds=seconds)
-    )

@@ -32,7 +32,8 @@ def counted(stack):
         actions.write(f"\nimport {__name__}\n")
     stack.settings["sweep_every"] = "1h"
     stack.save()
-    stack.dev.env |= {TRACE: str(stack.folder / "sql"), "PYTHONPATH": str(Path(__file__).parents[1])}
+    path = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]))
+    stack.dev.env |= {TRACE: str(stack.folder / "sql"), "PYTHONPATH": path}
     return stack
 
 

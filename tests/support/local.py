@@ -1,6 +1,10 @@
 """`Stack`'s verbs on a `LocalGate`, for rules that need days of time or many cases, and no Temporal."""
 
 import copy
+import shutil
+from pathlib import Path
+
+import httpx
 
 from signoff.ledger.listing import Listing, select
 from signoff.ledger.tags import awaiting
@@ -8,7 +12,7 @@ from signoff.ledger.verify import verify
 from signoff.model.state import Status
 from signoff.testing import LocalGate
 from support import project
-from support.stack import Stack
+from support.stack import Stack, signoff_here
 
 
 class Local(Stack):
@@ -25,7 +29,7 @@ class Local(Stack):
 
     def __enter__(self):
         self.local.__enter__()
-        self.service = self.local._open.service
+        self.service, self.url = self.local._open.service, self.local.url
         return self
 
     def __exit__(self, *_):
@@ -57,3 +61,28 @@ class Local(Stack):
             self.service.live.poll()
             self.service.live.poll_shadow()
         assert self.service.live.problems == []
+
+
+class SharedLocal(Local):
+    """A `Local` for many tests. Their clients may act from other threads and processes, so `when` waits."""
+
+    when, http = Stack.when, Stack.http
+
+    def __init__(self, folder, provider):
+        # Under a name of its own, since a test may load a stack's `python_actions` into this process.
+        shutil.copy(Path(__file__).with_name("python_actions.py"), folder / "shared_actions.py")
+        super().__init__(folder, provider, actions_from=["shared_actions"])
+
+    def __enter__(self):
+        super().__enter__()
+        self.tokens = {name: self.local.token(name) for name in [*project.PEOPLE, *project.SERVICES]}
+        self._http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)
+        self.port = self._http.base_url.port
+        return self
+
+    def __exit__(self, *_):
+        self._http.close()
+        super().__exit__()
+
+    def cli(self, *words, by):
+        return signoff_here(*words, cwd=self.folder, SIGNOFF_URL=self.url, SIGNOFF_TOKEN=self.tokens[by])

@@ -8,14 +8,16 @@ import subprocess
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, chdir, closing, contextmanager
 from datetime import date, timedelta
 
 import httpx
+from click.testing import CliRunner
 from prometheus_client.parser import text_string_to_metric_families
 from temporalio.client import Client
 
 from signoff import Gate
+from signoff.cli import main
 from signoff.config.files import load_config
 from signoff.config.places import DevAccess, make_state
 from signoff.ledger import tokens
@@ -35,6 +37,14 @@ def signoff(*words, cwd, input="", **env):
     return subprocess.run(
         command, cwd=cwd, input=input, env=environment(**env), capture_output=True, text=True
     )
+
+
+def signoff_here(*words, cwd, input="", **env):
+    """As `signoff`, but in this process, which saves starting Python."""
+    env = dict.fromkeys(os.environ) | environment(**env)
+    with chdir(cwd):
+        ran = CliRunner().invoke(main, list(map(str, words)), input=input, env=env, catch_exceptions=False)
+    return subprocess.CompletedProcess(words, ran.exit_code, ran.stdout, ran.stderr)
 
 
 def child_of(pid):
