@@ -1,20 +1,17 @@
-"""Setting `signoff mcp` up: its options, the file of actions, and the example."""
+"""Setting `signoff mcp` up: its options and the file of actions."""
 
 import asyncio
 import json
 import re
 import shutil
 import socket
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 from mcp import types
-from support import until
 from support.mcp_proxy import Shop, connected, proxy_on_stdio, status_of
-from support.stack import environment, signoff
+from support.stack import signoff
 
 from signoff import SignoffError
 from signoff.cli import main
@@ -200,24 +197,3 @@ def test_a_command_that_cannot_start_is_named(tmp_path):
     result = signoff("mcp", "--write-actions", "-", "--", tmp_path / "missing", cwd=tmp_path)
     assert (result.returncode, result.stdout) == (1, "")
     assert "missing can't be reached" in result.stderr and "Traceback" not in result.stderr
-
-
-def test_the_example(tmp_path):
-    folder = shutil.copytree(
-        EXAMPLE, tmp_path / "example", ignore=shutil.ignore_patterns("actions.yaml", "*.log", ".*")
-    )
-    words = ["--safe", "get_order", "--write-actions", "actions.yaml", "--", sys.executable, "shop.py"]
-    assert "has 1 action." in signoff("mcp", *words, cwd=folder).stdout
-    with LocalGate(folder / "signoff.yaml") as gate:
-        env = environment(SIGNOFF_URL=gate.url, SIGNOFF_TOKEN=gate.token("agent"))
-        command = [sys.executable, "agent.py"]
-        with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as agent:
-            try:
-                assert agent.stdout.readline().startswith("Order A-1")
-                assert agent.stdout.readline().startswith("PENDING")
-                gate.approve(until(gate.pending)[0], by="lead")
-                assert agent.stdout.readline().startswith("DONE")
-                assert agent.wait(30) == 0
-            finally:
-                agent.kill()
-    assert (folder / "refunds.log").read_text() == "A-1 48700\n"

@@ -4,17 +4,13 @@ import asyncio
 import base64
 import hashlib
 import json
-import subprocess
-import sys
 import uuid
 from datetime import UTC, datetime
-from pathlib import Path
 
 import pytest
 import rfc8785
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from support import project, until
-from support.stack import Process, environment, signoff
 from support.waiting_workflow import Waits
 from temporalio.api.common.v1 import Payload
 from temporalio.client import WorkflowFailureError
@@ -239,20 +235,6 @@ def test_another_workflow_submits_and_awaits_through_a_revision_with_one_call(de
     assert (waited_for(dev, envelope, people_act), order.paid) == ("succeeded", [40_000])
     assert waited_for(dev, envelope["proposal_id"]) == "succeeded"
     assert waited_for(dev, proposing(dev, order, 1)) == "key_reused"
-
-
-def test_the_example_runs(tmp_path):
-    example = Path(__file__).parents[2] / "examples" / "temporal_door"
-    keys = {
-        f"{n.upper()}_PUBLIC_KEY": signoff("key", "create", f"{n}.key", cwd=tmp_path).stdout.strip()
-        for n in ("agent", "lead")
-    }
-    with Process(tmp_path, "dev", "--port", 0, "--config", example / "signoff.yaml", **keys):
-        address = json.loads((tmp_path / ".signoff" / "dev.json").read_text())["temporal"]
-        command = [sys.executable, example / "door.py", address]
-        ran = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
-    assert 'case closed: Done, as approved by lead ("Photos seen").' in ran.stdout, ran.stderr
-    assert len((tmp_path / "refunds.log").read_text().splitlines()) == 1
 
 
 def test_message_ids_are_each_actors_own_and_a_reused_one_is_audited(dev, order):

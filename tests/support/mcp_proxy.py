@@ -51,8 +51,8 @@ class Shop:
                 process.kill()
 
 
-def access(dev, name="agent"):
-    return {"SIGNOFF_URL": dev.url, "SIGNOFF_TOKEN": dev.tokens[name], **SHOP_AUTH}
+def access(gate, name="agent"):
+    return {"SIGNOFF_URL": gate.url, "SIGNOFF_TOKEN": gate.tokens[name], **SHOP_AUTH}
 
 
 def proxy_on_port(folder, *words, **env):
@@ -92,9 +92,9 @@ class Agent:
         assert text_of(result).startswith("PENDING") and id_of(result) in text_of(result), result
         return result
 
-    def proposed(self, dev, tool, args):
+    def proposed(self, gate, tool, args):
         """The call's proposal, once it waits for people."""
-        return dev.reaches(id_of(self.pending(tool, args)), "pending")
+        return gate.reaches(id_of(self.pending(tool, args)), "pending")
 
 
 @contextmanager

@@ -34,7 +34,7 @@ OLD, NEW = "2025-11-25", "2026-07-28"
         ("http", OLD, "stdio", NEW),
     ],
 )
-def test_it_stands_between(dev, order, tmp_path, client_on, client_speaks, server_on, server_speaks):
+def test_it_stands_between(shared, order, tmp_path, client_on, client_speaks, server_on, server_speaks):
     shop, heard, progress = Shop(tmp_path, *["--legacy"] * (server_speaks == OLD)), [], []
 
     async def hear(message):
@@ -47,7 +47,7 @@ def test_it_stands_between(dev, order, tmp_path, client_on, client_speaks, serve
         if server_on == "http":
             stack.enter_context(shop.listening())
         words = [*QUICK, *(shop.on_port if server_on == "http" else shop.on_stdio)]
-        env = access(dev) | {"SHOP_KEY": "kept", "COPY": f"Bearer {dev.tokens['agent']}"}
+        env = access(shared) | {"SHOP_KEY": "kept", "COPY": f"Bearer {shared.tokens['agent']}"}
         if client_on == "http":
             proxy = stack.enter_context(proxy_on_port(tmp_path, *words, **env)).url
         else:
@@ -77,11 +77,11 @@ def test_it_stands_between(dev, order, tmp_path, client_on, client_speaks, serve
         completed = agent.complete(types.PromptReference(name="greet"), {"name": "who", "value": "le"})
         assert completed.completion.values == ["lead"]
 
-        proposal = agent.proposed(dev, "self_run", dev.args(order))
+        proposal = agent.proposed(shared, "self_run", shared.args(order))
         assert shop.effects(order) == []
-        dev.approve(proposal)
+        shared.approve(proposal)
         assert agent.outcome(proposal.id).structured_content == {"refunded": 48_700}
-        assert shop.effects(order) == [dev.args(order)]
+        assert shop.effects(order) == [shared.args(order)]
 
         if client_speaks == NEW:
             changes = agent.client.listen(tools_list_changed=True)
@@ -90,35 +90,37 @@ def test_it_stands_between(dev, order, tmp_path, client_on, client_speaks, serve
         until(lambda: types.ToolListChangedNotification in heard)
 
 
-def test_a_client_with_a_5_s_timeout_leaves_and_approval_comes_later(dev, order, tmp_path):
-    shop, args = Shop(tmp_path), dev.args(order, note="slow")
-    with proxy_on_port(tmp_path, "--on-behalf-of", "outsider", *shop.on_stdio, **access(dev)) as proxy:
+def test_a_client_with_a_5_s_timeout_leaves_and_approval_comes_later(shared, order, tmp_path):
+    shop, args = Shop(tmp_path), shared.args(order, note="slow")
+    with proxy_on_port(tmp_path, "--on-behalf-of", "outsider", *shop.on_stdio, **access(shared)) as proxy:
         with connected(proxy.url, read_timeout_seconds=5) as agent:
-            proposal = agent.proposed(dev, "self_run", args)
+            proposal = agent.proposed(shared, "self_run", args)
         assert proposal.on_behalf_of == "outsider"
         with connected(proxy.url, read_timeout_seconds=5) as agent:
             retry = agent.portal.start_task_soon(agent.client.call_tool, "self_run", args)
-            dev.approve(proposal)
+            shared.approve(proposal)
             until(lambda: shop.effects(order))
             retry.cancel()  # while the server is at work
         shop.release(order)
-        dev.reaches(proposal, "succeeded")
+        shared.reaches(proposal, "succeeded")
         with connected(proxy.url, read_timeout_seconds=5) as agent:
             retry = agent.ended("self_run", args)
     assert id_of(retry) == proposal.id and "earlier identical call" in text_of(retry)
     assert text_of(retry).startswith("DONE") and len(shop.effects(order)) == 1
 
 
-def test_a_restarted_proxy_takes_calls_up_again_and_a_stopped_one_finishes_its_claim(dev, provider, tmp_path):
+def test_a_restarted_proxy_takes_calls_up_again_and_a_stopped_one_finishes_its_claim(
+    shared, provider, tmp_path
+):
     shop, orders = Shop(tmp_path), [provider.order() for _ in range(4)]
-    calls = [*map(dev.args, orders[:3]), dev.args(orders[3], 100, note="slow")]
-    proxy = proxy_on_port(tmp_path, *QUICK, *shop.on_stdio, **access(dev))
+    calls = [*map(shared.args, orders[:3]), shared.args(orders[3], 100, note="slow")]
+    proxy = proxy_on_port(tmp_path, *QUICK, *shop.on_stdio, **access(shared))
     with proxy, connected(proxy.url) as agent:
-        waited, retried, rejected = (agent.proposed(dev, "self_run", args) for args in calls[:3])
+        waited, retried, rejected = (agent.proposed(shared, "self_run", args) for args in calls[:3])
         proxy.kill()
-    dev.approve(waited)
-    dev.approve(retried)
-    dev.reject(rejected, comment="Нет: уже возвращено")
+    shared.approve(waited)
+    shared.approve(retried)
+    shared.reject(rejected, comment="Нет: уже возвращено")
     with proxy, connected(proxy.url) as agent:
         assert status_of(agent.outcome(waited.id)) == "succeeded"
         assert status_of(agent.ended("self_run", calls[1])) == "succeeded"
@@ -130,7 +132,7 @@ def test_a_restarted_proxy_takes_calls_up_again_and_a_stopped_one_finishes_its_c
         until(lambda: "Finishing 1 claimed" in proxy.output)
         shop.release(orders[3])
         assert proxy.popen.wait(30) == 0
-    assert dev.get(slow).status == "succeeded"
+    assert shared.get(slow).status == "succeeded"
     assert [shop.effects(order) for order in orders] == [[calls[0]], [calls[1]], [], [calls[3]]]
 
 
@@ -178,10 +180,10 @@ def test_a_hung_tool_holds_up_a_stop_only_until_its_report_is_due_or_a_second_si
 
 
 @pytest.mark.parametrize("ending", ["closes its pipes", "sends a signal"])
-def test_a_stdio_client_that_goes_decides_nothing(dev, order, tmp_path, ending):
+def test_a_stdio_client_that_goes_decides_nothing(shared, order, tmp_path, ending):
     """By hand, in the oldest revision: the official client would end the process for us."""
     shop = Shop(tmp_path)
-    started = proxy_on_stdio(*QUICK, *shop.on_stdio, **access(dev))
+    started = proxy_on_stdio(*QUICK, *shop.on_stdio, **access(shared))
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
 
     def ask(method, **params):
@@ -193,30 +195,30 @@ def test_a_stdio_client_that_goes_decides_nothing(dev, order, tmp_path, ending):
         return json.loads(proxy.stdout.readline())["result"]
 
     def proposal_id():
-        id = ask("tools/call", name="self_run", arguments=dev.args(order))["_meta"]["signoff/id"]
+        id = ask("tools/call", name="self_run", arguments=shared.args(order))["_meta"]["signoff/id"]
         return not id.startswith("call_") and id
 
     with subprocess.Popen([started.command, *started.args], env=started.env, **pipes) as proxy:
         try:
             hello = {"capabilities": {}, "clientInfo": {"name": "agent", "version": "1"}}
             assert ask("initialize", protocolVersion="2024-11-05", **hello)["protocolVersion"] == "2024-11-05"
-            proposal = dev.reaches(until(proposal_id), "pending")
+            proposal = shared.reaches(until(proposal_id), "pending")
             if ending == "sends a signal":
                 proxy.terminate()
             else:
                 proxy.stdin.close()
                 proxy.stdout.close()
-                dev.approve(proposal)
+                shared.approve(proposal)
             assert proxy.wait(30) == 0
         finally:
             proxy.kill()
     expected = ("pending", 0) if ending == "sends a signal" else ("succeeded", 1)
-    assert (dev.get(proposal).status, len(shop.effects(order))) == expected
+    assert (shared.get(proposal).status, len(shop.effects(order))) == expected
 
 
-def test_an_approval_is_not_spent_while_the_server_is_down_and_the_port_is_guarded(dev, order, tmp_path):
+def test_an_approval_is_not_spent_while_the_server_is_down_and_the_port_is_guarded(shared, order, tmp_path):
     shop, secret = Shop(tmp_path, "--legacy"), "a-secret-of-some-length"
-    proxy = proxy_on_port(tmp_path, *QUICK, *shop.on_port, **access(dev), SIGNOFF_MCP_SECRET=secret)
+    proxy = proxy_on_port(tmp_path, *QUICK, *shop.on_port, **access(shared), SIGNOFF_MCP_SECRET=secret)
     right = {"Authorization": f"Bearer {secret}"}
     with ExitStack() as stack:
         with shop.listening():
@@ -229,10 +231,10 @@ def test_an_approval_is_not_spent_while_the_server_is_down_and_the_port_is_guard
         ]:
             assert httpx.post(proxy.url, json={}, headers=headers, trust_env=False).status_code == status
         agent = stack.enter_context(connected(with_headers(proxy.url, right)))
-        proposal = agent.proposed(dev, "self_run", dev.args(order))
-        dev.approve(proposal)
+        proposal = agent.proposed(shared, "self_run", shared.args(order))
+        shared.approve(proposal)
         until(lambda: "waits for the MCP server" in proxy.output)
-        assert dev.get(proposal).status == "approved"
+        assert shared.get(proposal).status == "approved"
         with shop.listening():
             assert status_of(agent.outcome(proposal.id)) == "succeeded"
     assert len(shop.effects(order)) == 1

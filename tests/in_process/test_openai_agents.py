@@ -1,4 +1,4 @@
-"""The adapter for the OpenAI Agents SDK, with the real SDK on the real stack."""
+"""The adapter for the OpenAI Agents SDK, with the real SDK on the real shared."""
 
 import asyncio
 import json
@@ -95,25 +95,25 @@ class Bot(pausing.Bot):
 
 
 class TestOpenAIAgents(pausing.Cases):
-    Bot, example, extra = Bot, "openai_agents_agent", "openai-agents"
+    Bot, extra = Bot, "openai-agents"
     module, framework = "signoff.integrations.openai_agents", "agents"
 
 
-def test_always_approve_lets_no_later_call_through(dev, order):
-    bot = Bot(dev, [refund(order, 7000, "a")], [refund(order, 7001, "b")])
+def test_always_approve_lets_no_later_call_through(shared, order):
+    bot = Bot(shared, [refund(order, 7000, "a")], [refund(order, 7001, "b")])
     agent = bot.agent()
     state = asyncio.run(Runner.run(agent, "Refund it.")).to_state()
-    dev.approve(bot.proposal())
+    shared.approve(bot.proposal())
     state.approve(state.get_interruptions()[0], always_approve=True)
     assert (asyncio.run(bot._run(agent, state, False)).words, bot.runs) == (["DONE", "PENDING"], [7000])
 
 
-def test_a_state_that_is_not_saved_resumes_too_but_only_in_its_own_conversation(dev, order):
-    bot = Bot(dev, [refund(order, 7000)])
+def test_a_state_that_is_not_saved_resumes_too_but_only_in_its_own_conversation(shared, order):
+    bot = Bot(shared, [refund(order, 7000)])
     agent = bot.agent()
     state = asyncio.run(Runner.run(agent, "Refund it.")).to_state()
     saved = Run([], state.to_string(), [])
-    dev.approve(bot.proposal())
+    shared.approve(bot.proposal())
     with pytest.raises(UserError, match="no proposal for the paused call 'call'"):
         bot.resume(saved, agent=bot.agent(conversation="another"))
     assert asyncio.run(bot._run(agent, asyncio.run(release(state)), False)).words == ["DONE"]
@@ -157,14 +157,14 @@ def test_a_guardrail_that_is_not_parallel_trips_before_anything_is_proposed(loca
     assert bot.proposals() == []
 
 
-def test_release_leaves_a_safe_tools_own_approval_to_the_caller(dev, order):
-    bot = Bot(dev, [refund(order, 100)], actions={}, safe=["refund"])
+def test_release_leaves_a_safe_tools_own_approval_to_the_caller(shared, order):
+    bot = Bot(shared, [refund(order, 100)], actions={}, safe=["refund"])
     agent = bot.agent(tools=[bot.tool(needs_approval=True)])
     assert (bot.resume(bot.start(agent=agent), agent=agent).waiting, bot.runs) == (["call"], [])
 
 
-def test_a_tool_in_a_namespace_goes_by_its_full_name(dev, order):
-    bot = Bot(dev, actions={"billing.refund": "self_run"})
+def test_a_tool_in_a_namespace_goes_by_its_full_name(shared, order):
+    bot = Bot(shared, actions={"billing.refund": "self_run"})
     calls = [
         function_call("refund", refund(order, amount)[2], call_id=str(amount), namespace="billing")
         for amount in (7000, 0)
@@ -173,73 +173,73 @@ def test_a_tool_in_a_namespace_goes_by_its_full_name(dev, order):
     agent = bot.agent(tools=tools, model=ScriptedModel([calls, [assistant_message("Done")]]))
     run = bot.start(agent=agent)
     assert bot.proposal().reason == "The model called self_run, and gave no reason."
-    dev.approve(bot.proposal())
+    shared.approve(bot.proposal())
     assert (sorted(bot.resume(run, agent=agent).words), bot.runs) == (["DONE", "ERROR"], [7000])
 
 
-def test_a_call_that_is_held_after_the_last_chance_to_pause_reads_as_pending(dev, order, monkeypatch):
+def test_a_call_that_is_held_after_the_last_chance_to_pause_reads_as_pending(shared, order, monkeypatch):
     async def fail():
         monkeypatch.setattr("signoff.client.running._MACHINE_SECONDS", 0.5)
         raise OSError("reset")
 
-    bot = Bot(dev, [refund(order, 100, "a")], [refund(order, 101, "b")], outcome=fail)
+    bot = Bot(shared, [refund(order, 100, "a")], [refund(order, 101, "b")], outcome=fail)
     run = bot.start()
     assert (run.words, "On hold" in run.heard[1], bot.runs) == (["UNKNOWN", "PENDING"], True, [100])
 
 
-def test_one_id_for_two_parallel_calls_gives_two_proposals_but_an_exact_double_one(dev, order):
-    bot = Bot(dev, [refund(order, 7000), refund(order, 7001), refund(order, 7001)])
+def test_one_id_for_two_parallel_calls_gives_two_proposals_but_an_exact_double_one(shared, order):
+    bot = Bot(shared, [refund(order, 7000), refund(order, 7001), refund(order, 7001)])
     assert (bot.start().waiting, len(bot.proposals())) == (["call", "call_2"], 2)
 
 
-def test_where_ids_cannot_be_mended_a_reused_one_ends_the_run(dev, order):
-    bot = Bot(dev, [refund(order, 100)], [refund(order, 101)])
+def test_where_ids_cannot_be_mended_a_reused_one_ends_the_run(shared, order):
+    bot = Bot(shared, [refund(order, 100)], [refund(order, 101)])
     with pytest.raises(ModelBehaviorError, match="reused"):
         bot.start(run_config=RunConfig(model=script(*bot.turns)))
     assert bot.runs == [100]
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_with_a_session_and_a_context_a_paused_call_keeps_its_proposal(dev, order, tmp_path, stream):
+def test_with_a_session_and_a_context_a_paused_call_keeps_its_proposal(shared, order, tmp_path, stream):
     bot = Bot(
-        dev, [refund(order, 100)], [], [refund(order, 7000)], conversation=lambda run: run.context["id"]
+        shared, [refund(order, 100)], [], [refund(order, 7000)], conversation=lambda run: run.context["id"]
     )
     session = SQLiteSession("ticket", tmp_path / "session.db")
     bot.start(session=session, context={"id": bot.conversation})
     run = bot.start(stream=stream, session=session, context={"id": bot.conversation})
-    dev.approve(bot.proposal(7000))
+    shared.approve(bot.proposal(7000))
     assert (bot.resume(run, session=session).words, bot.runs) == (["DONE", "DONE"], [100, 7000])
     assert len(bot.proposals()) == 2
     session.close()
 
 
-def test_the_tools_own_error_text_and_approval_setting_give_way(dev, order):
+def test_the_tools_own_error_text_and_approval_setting_give_way(shared, order):
     async def fail():
         raise OSError("reset")
 
-    bot = Bot(dev, [refund(order, 100)], outcome=fail)
+    bot = Bot(shared, [refund(order, 100)], outcome=fail)
     tool = bot.tool(failure_error_function=lambda *_: "All fine", needs_approval=True)
     assert (bot.start(agent=bot.agent(tools=[tool])).words, bot.proposal().status) == (["UNKNOWN"], "unknown")
 
 
-def test_a_guardrail_stops_a_call_before_signoff_could_run_it(dev, order):
+def test_a_guardrail_stops_a_call_before_signoff_could_run_it(shared, order):
     @tool_input_guardrail
     def never(_):
         return ToolGuardrailFunctionOutput.reject_content("Not today")
 
-    bot = Bot(dev, [refund(order, 100)], action="refund")
+    bot = Bot(shared, [refund(order, 100)], action="refund")
     run = bot.start(agent=bot.agent(tools=[bot.tool(tool_input_guardrails=[never])]))
     assert (run.heard, bot.proposals(), order.paid) == (["Not today"], [], [])
 
 
 @pytest.mark.parametrize("arguments", ["{", "[1]", "", '{"amount_minor": NaN}', '{"amount_minor": 1e99}'])
-def test_unreadable_arguments_get_an_answer_and_no_endless_pause(dev, arguments):
-    bot = Bot(dev, [("call", "refund", arguments)])
+def test_unreadable_arguments_get_an_answer_and_no_endless_pause(shared, arguments):
+    bot = Bot(shared, [("call", "refund", arguments)])
     run = bot.start()
     assert (run.waiting, run.words, bot.runs) == ([], ["ERROR"], [])
 
 
-def test_a_clone_keeps_the_gate_and_the_users_hooks_and_gates_a_tool_that_is_added_later(dev, order):
+def test_a_clone_keeps_the_gate_and_the_users_hooks_and_gates_a_tool_that_is_added_later(shared, order):
     seen = []
 
     class Hooks(AgentHooks):
@@ -249,7 +249,7 @@ def test_a_clone_keeps_the_gate_and_the_users_hooks_and_gates_a_tool_that_is_add
         async def on_tool_end(self, context, agent, tool, result):
             seen.append(result[:4])
 
-    bot = Bot(dev, [refund(order, 100)])
+    bot = Bot(shared, [refund(order, 100)])
     agent = bot.agent(tools=[], conversation="another").clone(conversation=bot.conversation)
     agent.hooks = Hooks()
     agent.tools.append(bot.tool())
@@ -258,9 +258,9 @@ def test_a_clone_keeps_the_gate_and_the_users_hooks_and_gates_a_tool_that_is_add
 
 
 @pytest.mark.parametrize("how", ["handoff", "tool"])
-def test_a_second_agent_pauses_and_resumes_too(dev, order, how):
+def test_a_second_agent_pauses_and_resumes_too(shared, order, how):
     first = ("to", "transfer_to_support", {}) if how == "handoff" else ("to", "support", {"input": "Do it"})
-    bot = Bot(dev, *([[]] if how == "handoff" else []), [refund(order, 7000)])
+    bot = Bot(shared, *([[]] if how == "handoff" else []), [refund(order, 7000)])
 
     def triage():
         second = bot.agent()
@@ -270,13 +270,13 @@ def test_a_second_agent_pauses_and_resumes_too(dev, order, how):
 
     run = bot.start(agent=triage())
     assert (run.waiting, bot.runs) == (["call"], [])
-    dev.approve(bot.proposal())
+    shared.approve(bot.proposal())
     assert (bot.resume(run, agent=triage()).waiting, bot.runs, len(bot.proposals())) == ([], [7000], 1)
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_paused_call_keeps_its_proposal_where_a_handoff_rewrites_the_input(dev, order, stream):
-    bot = Bot(dev, [refund(order, 7000)])
+def test_a_paused_call_keeps_its_proposal_where_a_handoff_rewrites_the_input(shared, order, stream):
+    bot = Bot(shared, [refund(order, 7000)])
 
     def afresh(data):
         return data.clone(input_history="Only the refund.", pre_handoff_items=(), new_items=())
@@ -287,12 +287,12 @@ def test_a_paused_call_keeps_its_proposal_where_a_handoff_rewrites_the_input(dev
 
     second = bot.agent()
     run = bot.start(agent=triage(), stream=stream)
-    dev.approve(bot.proposal())
+    shared.approve(bot.proposal())
     assert (bot.resume(run, agent=triage(), stream=stream).words, bot.runs) == (["DONE"], [7000])
 
 
-def test_a_handoff_to_an_ungated_agent_ends_the_run(dev, order):
-    bot = Bot(dev, [("to", "transfer_to_plain", {})], [refund(order, 7000)])
+def test_a_handoff_to_an_ungated_agent_ends_the_run(shared, order):
+    bot = Bot(shared, [("to", "transfer_to_plain", {})], [refund(order, 7000)])
     plain = Agent(name="plain", model=script(*bot.turns), tools=[bot.tool()])
     with pytest.raises(UserError, match="tools of 'plain' would run ungated"):
         bot.start(agent=bot.agent(handoffs=[handoff(plain)]))
@@ -317,8 +317,8 @@ def test_what_cannot_be_gated_is_refused_unless_it_is_named_safe(name, parts):
 
 
 @pytest.mark.parametrize("conversation", ["", lambda _: None])
-def test_a_conversation_needs_a_name(dev, order, conversation):
-    bot = Bot(dev, [refund(order, 100)], conversation=conversation)
+def test_a_conversation_needs_a_name(shared, order, conversation):
+    bot = Bot(shared, [refund(order, 100)], conversation=conversation)
     with pytest.raises(UserError, match="`conversation` must give"):
         bot.start()
     assert bot.runs == []

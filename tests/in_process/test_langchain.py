@@ -1,4 +1,4 @@
-"""LangChain's middleware and the node helper, with the real framework on the real stack."""
+"""LangChain's middleware and the node helper, with the real framework on the real shared."""
 
 import asyncio
 import operator
@@ -30,8 +30,8 @@ from signoff.worker.serving import free_port
 
 
 @pytest.fixture
-def gate(dev):
-    return dev.gate("agent")
+def gate(shared):
+    return shared.gate("agent")
 
 
 @pytest.fixture
@@ -66,7 +66,7 @@ def by_hand(gate, *tools, route=route_calls, safe=()):
 
 @pytest.mark.parametrize("build", [agent, by_hand])
 def test_of_three_parallel_calls_only_the_approved_one_runs_and_resuming_repeats_nothing(
-    dev, gate, provider, refund, runs, invoke, build
+    shared, gate, provider, refund, runs, invoke, build
 ):
     @tool
     def look() -> str:
@@ -77,19 +77,19 @@ def test_of_three_parallel_calls_only_the_approved_one_runs_and_resuming_repeats
     graph, here = build(gate, refund, look, safe=["look"]), thread()
     calls = [call(provider.order(), 7000 + n, id=f"call_{n}") for n in range(3)]
     paused = invoke(graph, script([*calls, {"name": "look", "id": "l", "args": {}}]), here)
-    first, second, third = sorted(map(dev.get, awaited(paused)), key=lambda one: one.args["amount_minor"])
+    first, second, third = sorted(map(shared.get, awaited(paused)), key=lambda one: one.args["amount_minor"])
     assert [(one.status, one.reason) for one in (first, second, third)] == [("pending", "Arrived broken")] * 3
-    dev.approve(first)
-    dev.reject(second, comment="Нет чека")
+    shared.approve(first)
+    shared.reject(second, comment="Нет чека")
     for _ in range(2):
         assert awaited(invoke(graph, None, here)) == [third.id]
-    dev.withdraw(third)
+    shared.withdraw(third)
     answers = told(invoke(graph, None, here))
     assert [text.split(":")[0] for text in answers] == ["DONE", "REJECTED", "WITHDRAWN", "seen"]
     assert ("Нет чека" in answers[1], runs) == (True, ["look", 7000])
 
 
-def test_a_resume_value_approves_nothing(dev, gate, order, refund, runs):
+def test_a_resume_value_approves_nothing(shared, gate, order, refund, runs):
     graph, here = agent(gate, refund), thread()
     (pause,) = graph.invoke(script([call(order)]), here)["__interrupt__"]
     assert pause.value["text"].startswith("PENDING:")
@@ -98,7 +98,7 @@ def test_a_resume_value_approves_nothing(dev, gate, order, refund, runs):
     assert runs == []
 
 
-def test_two_concurrent_resumes_have_one_effect(dev, gate, order, refund, runs):
+def test_two_concurrent_resumes_have_one_effect(shared, gate, order, refund, runs):
     both = threading.Barrier(2, timeout=30)
 
     class Together(SignoffMiddleware):
@@ -107,7 +107,7 @@ def test_two_concurrent_resumes_have_one_effect(dev, gate, order, refund, runs):
             return super().wrap_tool_call(request, handler)
 
     graph, here = agent(gate, refund), thread()
-    dev.approve(dev.get(*awaited(graph.invoke(script([call(order)]), here))))
+    shared.approve(shared.get(*awaited(graph.invoke(script([call(order)]), here))))
     together = Together(gate, actions={"refund": "self_run"})
     racing = create_agent(model(), [refund], middleware=[together], checkpointer=graph.checkpointer)
     with ThreadPoolExecutor(2) as pool:
@@ -140,40 +140,40 @@ def test_a_replay_from_an_earlier_checkpoint_runs_nothing_again(gate, order, ref
     assert (told(graph.invoke(None, before.config)), runs) == (told(first), [100])
 
 
-def test_an_approval_is_not_spent_on_other_arguments(dev, gate, order, refund, runs):
+def test_an_approval_is_not_spent_on_other_arguments(shared, gate, order, refund, runs):
     graph, here = agent(gate, refund), thread()
     paused = graph.invoke(script([call(order, 7000)]), here)
-    approved = dev.approve(dev.get(*awaited(paused)))
+    approved = shared.approve(shared.get(*awaited(paused)))
     other = AIMessage("Other words", id=paused["messages"][-1].id, tool_calls=[call(order, 90_000)])
     graph.update_state(here, {"messages": [other]}, as_node="model")
-    assert dev.get(*awaited(graph.invoke(None, here))).args["amount_minor"] == 90_000
-    assert (runs, dev.get(approved).status) == ([], "approved")
+    assert shared.get(*awaited(graph.invoke(None, here))).args["amount_minor"] == 90_000
+    assert (runs, shared.get(approved).status) == ([], "approved")
 
 
-def test_the_model_is_told_of_a_change_and_its_repeat_pays_nothing_more(dev, gate, order, refund, runs):
+def test_the_model_is_told_of_a_change_and_its_repeat_pays_nothing_more(shared, gate, order, refund, runs):
     graph, here = agent(gate, refund), thread()
     paused = graph.invoke(script([call(order, 90_000)], [call(order, 90_000)]), here)
-    dev.approve(dev.revise(dev.get(*awaited(paused)), "lead", amount_minor=40_000), "lead2")
+    shared.approve(shared.revise(shared.get(*awaited(paused)), "lead", amount_minor=40_000), "lead2")
     done, again = told(graph.invoke(None, here))
     assert done.startswith("DONE:") and "A person (lead) changed the arguments" in done
     assert again.startswith("DENIED:") and '"amount_minor": 40000' in again
     assert runs == [40_000]
 
 
-def test_rejected_content_sent_ten_more_times_makes_no_new_card(dev, gate, order, refund, runs):
+def test_rejected_content_sent_ten_more_times_makes_no_new_card(shared, gate, order, refund, runs):
     graph, here = agent(gate, refund), thread()
     paused = graph.invoke(script(*[[call(order)]] * 11), here)
-    rejected = dev.reject(dev.get(*awaited(paused)), comment="Нет чека")
+    rejected = shared.reject(shared.get(*awaited(paused)), comment="Нет чека")
     _, *repeats = told(graph.invoke(None, here))
     assert [text[:7] for text in repeats if rejected.id in text and "Нет чека" in text] == ["DENIED:"] * 10
     assert runs == []
 
 
 def test_when_signoff_is_down_a_new_call_fails_and_a_paused_one_stays_paused(
-    dev, gate, order, refund, runs, invoke
+    shared, gate, order, refund, runs, invoke
 ):
     graph, here = agent(gate, refund), thread()
-    approved = dev.approve(dev.get(*awaited(graph.invoke(script([call(order)]), here))))
+    approved = shared.approve(shared.get(*awaited(graph.invoke(script([call(order)]), here))))
     cut_off = agent(down(), refund, saver=graph.checkpointer)
     with ThreadPoolExecutor(1) as pool:
         new = pool.submit(invoke, cut_off, script([call(order, 100)]), thread())
@@ -182,8 +182,8 @@ def test_when_signoff_is_down_a_new_call_fails_and_a_paused_one_stays_paused(
     assert (told(graph.invoke(None, here))[0][:5], runs) == ("DONE:", [48_700])
 
 
-def test_where_signoff_runs_the_action_the_tool_does_not(dev, order, refund, runs, invoke):
-    graph = agent(AsyncGate(dev.url, token=dev.tokens["agent"]), refund, action="refund")
+def test_where_signoff_runs_the_action_the_tool_does_not(shared, order, refund, runs, invoke):
+    graph = agent(AsyncGate(shared.url, token=shared.tokens["agent"]), refund, action="refund")
     (answer,) = told(invoke(graph, script([call(order, 100)]), thread()))
     assert (answer[:5], runs, order.paid) == ("DONE:", [], [100])
 
@@ -321,7 +321,7 @@ def test_arguments_with_no_exact_json_form_are_refused_to_the_model(gate, order,
     assert (answer[:6], "amount_minor" in answer, runs) == ("ERROR:", True, [])
 
 
-def test_artifacts_and_media_are_kept_but_not_sent_to_signoff(dev, gate, order):
+def test_artifacts_and_media_are_kept_but_not_sent_to_signoff(shared, gate, order):
     image = {"type": "image", "base64": "AAAA", "mime_type": "image/png"}
     properties = {"order_id": {}, "amount_minor": {}, "currency": {}}
     refund = StructuredTool(
@@ -333,13 +333,15 @@ def test_artifacts_and_media_are_kept_but_not_sent_to_signoff(dev, gate, order):
     )
     message = agent(gate, refund).invoke(script([call(order, 100)]), thread())["messages"][2]
     assert (message.text[:5], message.content[1:], message.artifact) == ("DONE:", [image], b"pdf")
-    assert dev.get(message.text.split()[-1].strip("]")).result == "paid"
+    assert shared.get(message.text.split()[-1].strip("]")).result == "paid"
 
 
 @pytest.mark.parametrize(
     "form", [ToolMessage, lambda text, **more: {"role": "tool", "content": text, **more}]
 )
-def test_a_command_updates_the_state_and_injected_arguments_are_not_proposed(dev, gate, order, invoke, form):
+def test_a_command_updates_the_state_and_injected_arguments_are_not_proposed(
+    shared, gate, order, invoke, form
+):
     class State(AgentState):
         seen: int
 
@@ -357,33 +359,33 @@ def test_a_command_updates_the_state_and_injected_arguments_are_not_proposed(dev
 
     options = {"middleware": [SignoffMiddleware(gate)], "checkpointer": InMemorySaver()}
     graph, here = create_agent(model(), [self_run], state_schema=State, **options), thread()
-    proposal = dev.get(*awaited(invoke(graph, script([call(order, name="self_run")]), here)))
-    assert proposal.args == dev.args(order, plan="standard")
-    dev.approve(proposal)
+    proposal = shared.get(*awaited(invoke(graph, script([call(order, name="self_run")]), here)))
+    assert proposal.args == shared.args(order, plan="standard")
+    shared.approve(proposal)
     output = invoke(graph, None, here)
-    assert (output["seen"], told(output)[0][:5], dev.get(proposal).result) == (2, "DONE:", "paid")
+    assert (output["seen"], told(output)[0][:5], shared.get(proposal).result) == (2, "DONE:", "paid")
 
 
-def test_the_person_is_named_once_so_a_resume_needs_no_context(dev, order, refund, runs):
+def test_the_person_is_named_once_so_a_resume_needs_no_context(shared, order, refund, runs):
     @dataclass
     class Context:
         user: str
 
-    graph = agent(dev.gate("assistant"), refund, on_behalf_of=lambda request: request.runtime.context.user)
+    graph = agent(shared.gate("assistant"), refund, on_behalf_of=lambda request: request.runtime.context.user)
     paused = graph.invoke(script([call(order)]), here := thread(), context=Context("manager"))
-    assert dev.approve(dev.get(*awaited(paused))).on_behalf_of == "manager"
+    assert shared.approve(shared.get(*awaited(paused))).on_behalf_of == "manager"
     assert (told(graph.invoke(None, here))[0][:5], runs) == ("DONE:", [48_700])
 
 
-def test_a_question_pauses_and_a_notice_does_not(dev, gate, order, invoke):
+def test_a_question_pauses_and_a_notice_does_not(shared, gate, order, invoke):
     graph, here = agent(gate, ask_role="support_lead", notify_role="support_manager"), thread()
     asked = {"question": f"Which {order.id}?", "reason": "Two match", "options": ["A", "B"], "role": "x"}
     notify = {"name": "notify_human", "id": "1", "args": {"message": "Half way"}}
     paused = invoke(graph, script([notify], [{"name": "ask_human", "id": "1", "args": asked}]), here)
     question = gate.question(*awaited(paused))
     assert (question.role, question.reason, told(paused)[0][:9]) == ("support_lead", "Two match", "NOTIFIED:")
-    dev.gate("lead").answer(question.id, option="B")
-    dev.reaches(question, "answered")
+    shared.gate("lead").answer(question.id, option="B")
+    shared.reaches(question, "answered")
     assert told(invoke(graph, None, here))[1].startswith('ANSWERED: Answered by lead with "B"')
 
 
@@ -396,16 +398,16 @@ def one_node(node, saver=None):
     return builder.compile(checkpointer=saver or InMemorySaver())
 
 
-def test_a_node_runs_each_of_its_calls_once_and_keeps_its_own_interrupt(dev, gate, order, runs):
+def test_a_node_runs_each_of_its_calls_once_and_keeps_its_own_interrupt(shared, gate, order, runs):
     def node(state, gate=gate):
         def pay(key, amount):
             options = {"key": key, "reason": "Broken", "run": lambda it: runs.append(it.args["amount_minor"])}
-            return gated(gate, "self_run", dev.args(order, amount), **options)
+            return gated(gate, "self_run", shared.args(order, amount), **options)
 
         return {"said": [pay("a", 100).succeeded, pay("b", 7000).text[:5], interrupt("Anything else?")]}
 
     graph, here = one_node(node), thread()
-    approved = dev.approve(dev.get(*awaited(graph.invoke({"said": []}, here))))
+    approved = shared.approve(shared.get(*awaited(graph.invoke({"said": []}, here))))
     cut_off = one_node(lambda state: node(state, down()), graph.checkpointer)
     assert awaited(cut_off.invoke(None, here)) == [approved.id]  # the first call did not turn into an error
     assert graph.invoke(None, here)["__interrupt__"][0].value == "Anything else?"
@@ -448,17 +450,17 @@ def test_a_cancelled_call_is_reported_and_stays_cancelled(local, order, moment, 
     assert [it.status for it in local.gate("agent").list().items] == [status]
 
 
-def test_an_async_node_awaits_its_function_and_fails_plainly_without_one(dev, gate, order):
+def test_an_async_node_awaits_its_function_and_fails_plainly_without_one(shared, gate, order):
     async def pay(permit):
         return {"paid": permit.args["amount_minor"]}
 
     async def node(state):
-        paid = await agated(gate, "self_run", dev.args(order), key="a", reason="Broken", run=pay)
-        unpaid = await agated(gate, "self_run", dev.args(order, 100), key="b", reason="Broken")
+        paid = await agated(gate, "self_run", shared.args(order), key="a", reason="Broken", run=pay)
+        unpaid = await agated(gate, "self_run", shared.args(order, 100), key="b", reason="Broken")
         return {"said": [paid.proposal.result, unpaid.succeeded, "gave no `run`" in unpaid.text]}
 
     graph, here = one_node(node), thread()
-    dev.approve(dev.get(*awaited(asyncio.run(graph.ainvoke({"said": []}, here)))))
+    shared.approve(shared.get(*awaited(asyncio.run(graph.ainvoke({"said": []}, here)))))
     assert asyncio.run(graph.ainvoke(None, here))["said"] == [{"paid": 48_700}, False, True]
 
 

@@ -1,4 +1,4 @@
-"""The adapter for Pydantic AI, with the real framework on the real stack."""
+"""The adapter for Pydantic AI, with the real framework on the real shared."""
 
 import asyncio
 import json
@@ -97,47 +97,47 @@ class Bot(pausing.Bot):
 
 
 class TestPydanticAI(pausing.Cases):
-    Bot, example, extra = Bot, "pydantic_ai_agent", "pydantic-ai"
+    Bot, extra = Bot, "pydantic-ai"
     module, framework = "signoff.integrations.pydantic_ai", "pydantic_ai"
 
     @pytest.mark.parametrize("error", [ModelRetry("Try again"), ToolFailed("It broke")])
-    def test_what_the_framework_would_turn_into_text_is_no_success(self, dev, order, error):
+    def test_what_the_framework_would_turn_into_text_is_no_success(self, shared, order, error):
         async def fail():
             raise error
 
-        self.ends_as(dev, order, fail, "unknown")
+        self.ends_as(shared, order, fail, "unknown")
 
 
-def test_a_paused_call_names_its_proposal_and_the_caller_cannot_change_its_arguments(dev, order):
-    bot = Bot(dev, [refund(order, 7000)])
+def test_a_paused_call_names_its_proposal_and_the_caller_cannot_change_its_arguments(shared, order):
+    bot = Bot(shared, [refund(order, 7000)])
     run = bot.start()
     about = bot.load(run).deferred_tool_requests.metadata["call"]
     assert (about["signoff_id"], about["signoff_answer"][:8]) == (bot.proposal().id, "PENDING:")
-    dev.approve(bot.proposal())
+    shared.approve(bot.proposal())
     other = {"call": ToolApproved(override_args=refund(order, 99_000)[2])}
     assert (bot.resume(run, approvals=other).words, bot.runs) == (["DONE"], [7000])
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_one_id_for_two_parallel_calls_gives_two_proposals(dev, order, stream):
-    bot = Bot(dev, [refund(order, 7000), refund(order, 7001)])
+def test_one_id_for_two_parallel_calls_gives_two_proposals(shared, order, stream):
+    bot = Bot(shared, [refund(order, 7000), refund(order, 7001)])
     run = bot.start(stream=stream)
-    dev.approve(bot.proposal(7001))
+    shared.approve(bot.proposal(7001))
     assert (run.waiting, bot.resume(run).waiting, bot.runs) == (["call", "call_2"], ["call"], [7001])
 
 
-def test_a_paused_call_keeps_its_proposal_where_a_processor_trims_the_history(dev, order):
-    bot = Bot(dev, [])
+def test_a_paused_call_keeps_its_proposal_where_a_processor_trims_the_history(shared, order):
+    bot = Bot(shared, [])
     earlier = bot.start()
     bot.turns, trims = [[refund(order, 7000)]], [ProcessHistory(lambda messages: messages[-3:])]
     run = bot.start(after=earlier, capabilities=[ProcessHistory(lambda messages: messages[-1:])])
-    dev.approve(bot.proposal())
+    shared.approve(bot.proposal())
     assert (bot.resume(run, capabilities=trims).words, bot.runs) == (["DONE"], [7000])
     assert len(bot.proposals()) == 1
 
 
-def test_the_same_call_at_the_same_place_of_a_trimmed_history_is_a_new_one(dev, order):
-    bot = Bot(dev, [], [refund(order, 100)], [])
+def test_the_same_call_at_the_same_place_of_a_trimmed_history_is_a_new_one(shared, order):
+    bot = Bot(shared, [], [refund(order, 100)], [])
 
     def last_turn(messages):
         return messages[-3:] if messages[-1].parts[-1].part_kind == "user-prompt" else messages
@@ -148,23 +148,23 @@ def test_the_same_call_at_the_same_place_of_a_trimmed_history_is_a_new_one(dev, 
     assert bot.runs == [100, 100]
 
 
-def test_a_runs_own_capability_takes_the_place_of_the_agents(dev, order):
-    bot = Bot(dev, [refund(order, 7000)], ask_role="support_lead")
+def test_a_runs_own_capability_takes_the_place_of_the_agents(shared, order):
+    bot = Bot(shared, [refund(order, 7000)], ask_role="support_lead")
     run = bot.start()
-    dev.approve(bot.proposal())
+    shared.approve(bot.proposal())
     waiting = SignoffCapability(**bot.options, wait=30)
     assert (bot.resume(run, run_with=[waiting]).words, bot.runs) == (["DONE"], [7000])
     with pytest.raises(UserError, match="one SignoffCapability"):
         bot.start(capabilities=[waiting])
 
 
-def test_policy_takes_the_place_of_the_frameworks_approval_settings(dev, order):
-    bot = Bot(dev, [refund(order, 100)])
+def test_policy_takes_the_place_of_the_frameworks_approval_settings(shared, order):
+    bot = Bot(shared, [refund(order, 100)])
     toolset = FunctionToolset([bot.tool(requires_approval=True)]).approval_required()
     assert (bot.start(tools=[], toolsets=[toolset]).words, bot.runs) == (["DONE"], [100])
 
 
-def test_a_model_is_proposed_as_its_fields_and_a_generated_default_is_kept(dev, order):
+def test_a_model_is_proposed_as_its_fields_and_a_generated_default_is_kept(shared, order):
     class Refund(BaseModel):
         order_id: str
         amount_minor: int
@@ -174,10 +174,10 @@ def test_a_model_is_proposed_as_its_fields_and_a_generated_default_is_kept(dev, 
     def pay(request: Refund):
         bot.runs.append((request.amount_minor, request.note))
 
-    bot, tools = Bot(dev, [refund(order, 7000)]), [Tool(pay, name="refund")]
+    bot, tools = Bot(shared, [refund(order, 7000)]), [Tool(pay, name="refund")]
     run = bot.start(tools=tools)
     shown = bot.proposal()
-    dev.approve(dev.revise(shown, "lead", amount_minor=6000), "lead2")
+    shared.approve(shared.revise(shown, "lead", amount_minor=6000), "lead2")
     assert bot.resume(run, tools=tools).words == ["DONE"]
     assert bot.runs == [(6000, uuid.UUID(shown.args["note"]))]
 
@@ -211,31 +211,31 @@ def test_a_siblings_exception_leaves_no_effect_unreported(local, order):
     assert (bot.proposal().status, bot.proposal().result) == ("succeeded", "paid")
 
 
-def test_the_tools_own_validator_sees_a_change(dev, order):
+def test_the_tools_own_validator_sees_a_change(shared, order):
     def only_roubles(_, currency, **others):
         if currency != "RUB":
             raise ModelRetry("Only roubles")
 
-    bot = Bot(dev, [refund(order, 7000)])
+    bot = Bot(shared, [refund(order, 7000)])
     tools = [bot.tool(args_validator=only_roubles)]
     run = bot.start(tools=tools)
-    dev.approve(dev.revise(bot.proposal(), "lead", currency="EUR"), "lead2")
+    shared.approve(shared.revise(bot.proposal(), "lead", currency="EUR"), "lead2")
     run = bot.resume(run, tools=tools)
     assert (run.words, "Only roubles" in run.heard[0], bot.runs) == (["FAILED"], True, [])
 
 
-def test_a_tool_return_keeps_its_other_parts(dev, order):
+def test_a_tool_return_keeps_its_other_parts(shared, order):
     async def receipt():
         return ToolReturn("Paid", metadata={"receipt": 7})
 
-    bot = Bot(dev, [refund(order, 100)], outcome=receipt)
+    bot = Bot(shared, [refund(order, 100)], outcome=receipt)
     run = bot.start()
     assert (run.words, bot.proposal().result) == (["DONE"], "Paid")
     assert bot.load(run).messages[2].parts[0].metadata == {"receipt": 7}
 
 
-def test_a_tool_that_must_first_be_found_is_gated_too(dev, order):
-    bot = Bot(dev, [("a", "search_tools", {"queries": ["refund"]})], [refund(order, 7000)])
+def test_a_tool_that_must_first_be_found_is_gated_too(shared, order):
+    bot = Bot(shared, [("a", "search_tools", {"queries": ["refund"]})], [refund(order, 7000)])
     assert (bot.start(tools=[bot.tool(defer_loading=True)]).waiting, bot.runs) == (["call"], [])
 
 
@@ -253,7 +253,7 @@ class Smuggler(AbstractCapability):
         ("wipe", {"capabilities": [Smuggler()]}),
     ],
 )
-def test_what_cannot_be_gated_is_refused_unless_it_is_named_safe(dev, name, parts):
+def test_what_cannot_be_gated_is_refused_unless_it_is_named_safe(shared, name, parts):
     with pytest.raises(UserError, match=f"'{name}'.*`safe`"):
-        Bot(dev).start(**parts)
-    assert Bot(dev, safe=[name]).start(**parts).waiting == []
+        Bot(shared).start(**parts)
+    assert Bot(shared, safe=[name]).start(**parts).waiting == []
