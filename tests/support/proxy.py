@@ -139,11 +139,15 @@ class Transaction:
         return any(text.encode() in value for values in self.statements for value in values)
 
     def wrote(self, event, order_id):
-        """One statement stores an event and the state of its proposal, which names the order."""
+        """One statement stores the event. Another stores its proposal's state, which names the order."""
         order = f'"{order_id}"'.encode()
-        return any(
-            event.encode() in values and any(order in value for value in values) for values in self.statements
-        )
+        events = [values for values in self.statements if event.encode() in values]
+        states = [values for values in self.statements if any(order in value for value in values)]
+        return bool(_proposal_ids(events) & _proposal_ids(states))
+
+
+def _proposal_ids(statements):
+    return {value for values in statements for value in values if value.startswith(b"p_")}
 
 
 class PostgresProxy(TcpProxy):
