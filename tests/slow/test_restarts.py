@@ -336,3 +336,20 @@ def test_with_many_open_the_sweep_lists_workflows_only_if_their_number_is_off(ap
 
     with closing(Ledger(apart.ledger_url)) as ledger:
         assert apart.temporal(sweeps) == [(0, 1), (0, 1), (1, 2)]
+
+
+def test_a_plan_goes_on_after_a_kill_in_a_step_and_another_in_a_question(tmp_path, provider):
+    stack, one, two = Stack(tmp_path, provider), provider.order(), provider.order()
+    one.script["execute"], two.script["execute"] = ["hang"], [(402, {"error": "declined"})]
+    with stack.dev:
+        plan = stack.approve(stack.plan(("looked_up", stack.args(one)), ("refund", stack.args(two))))
+        until(lambda: one.payments)
+        stack.dev.kill()
+        stack.dev.start()
+        question = stack.stuck(plan)
+        stack.dev.kill()
+        stack.dev.start()
+        stack.answer(question, "retry")
+        stack.reaches(plan, "succeeded")
+    assert (one.paid, two.paid) == ([48_700], [48_700])
+    stack.check_clean_ending()

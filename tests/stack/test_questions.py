@@ -88,23 +88,6 @@ def test_a_plan_is_approved_once_and_its_steps_run_in_order(stack, provider):
     assert "Step 3 (succeeded)" in stack.cli("show", plan.id, "--as", "lead").stdout
 
 
-def test_a_plan_goes_on_after_a_kill_in_a_step_and_another_in_a_question(tmp_path, provider):
-    stack, one, two = Stack(tmp_path, provider), provider.order(), provider.order()
-    one.script["execute"], two.script["execute"] = ["hang"], [(402, {"error": "declined"})]
-    with stack.dev:
-        plan = stack.approve(stack.plan(("looked_up", stack.args(one)), ("refund", stack.args(two))))
-        until(lambda: one.payments)
-        stack.dev.kill()
-        stack.dev.start()
-        question = stack.stuck(plan)
-        stack.dev.kill()
-        stack.dev.start()
-        stack.answer(question, "retry")
-        stack.reaches(plan, "succeeded")
-    assert (one.paid, two.paid) == ([48_700], [48_700])
-    stack.check_clean_ending()
-
-
 def test_a_plan_whose_steps_use_their_own_task_queue_is_inspected_there(dev, order, refused):
     dev.reaches(dev.plan(("own_queue", dev.args(order, 100)), ("credit", dev.args(order, 200))), "succeeded")
     with refused("invalid_arguments") as caught:

@@ -1,0 +1,14 @@
+"""The inbox without a browser."""
+
+import re
+from contextlib import contextmanager
+
+import httpx
+
+
+@contextmanager
+def signed_in(stack, name):
+    with httpx.Client(base_url=stack.url, trust_env=False, timeout=90) as client:
+        client.get(stack.dev_link(name))
+        client.csrf = re.search(r'name="csrf" value="(.+?)"', client.get("/").text)[1]
+        yield client
