@@ -40,3 +40,9 @@ def test_no_door_or_activity_reaches_through_the_service_to_the_ledger(folder):
     assert [
         path.name for path, node in nodes if isinstance(node, ast.Attribute) and node.attr == "ledger"
     ] == []
+
+
+def test_every_test_file_is_in_a_layer():
+    """pytest looks only in these folders, so a file elsewhere would never run."""
+    folders = {path.relative_to(ROOT / "tests").parts[0] for path in (ROOT / "tests").rglob("test_*.py")}
+    assert folders == {"pure", "in_process", "stack", "slow"}
