@@ -6,7 +6,7 @@ import signal
 
 import pytest
 from support import chat, until
-from support.stack import Stack, child_of
+from support.stack import Stack, child_of, signoff_here
 
 CLICKS = {"slack": chat.slack_click, "feishu": chat.feishu_click}
 both = pytest.mark.parametrize("channel", CLICKS)
@@ -15,7 +15,7 @@ both = pytest.mark.parametrize("channel", CLICKS)
 @pytest.fixture(scope="module")
 def gate(tmp_path_factory, provider):
     with chat.chat_services() as chats:
-        stack = Stack(tmp_path_factory.mktemp("chat"), provider)
+        stack = Stack(tmp_path_factory.mktemp("chat"), provider, actions_from=[])
         stack.settings |= {"public_url": stack.url, "slack": chat.SLACK | {"api_url": f"{chats.url}/api/"}}
         stack.settings["feishu"] = chat.FEISHU | {"api_url": chats.url}
         for name in ("lead", "lead2", "manager"):
@@ -271,7 +271,7 @@ def test_a_feishu_card_whose_reply_was_lost_is_found_again_and_updated(gate, ord
 
 @both
 def test_channel_test_sends_a_sample_or_says_why_not(gate, channel):
-    assert gate.cli("channel", "test", channel, "manager").returncode == 0
+    assert signoff_here("channel", "test", channel, "manager", cwd=gate.folder).returncode == 0
     assert any(
         c["to"] == f"{channel}-manager" and "p_sample" in json.dumps(c)
         for c in list(gate.chats.cards.values())
@@ -282,8 +282,8 @@ def test_channel_test_sends_a_sample_or_says_why_not(gate, channel):
         if "p_sample" in json.dumps(c) and c["to"] == f"{channel}-manager"
     ]
     assert told(gate, channel, "manager", button(sample[0], "approve"), "you are manager")
-    assert "has no" in gate.cli("channel", "test", channel, "operator").stderr
-    assert "is not set up" in gate.cli("channel", "test", "mail", "lead").stderr
+    assert "has no" in signoff_here("channel", "test", channel, "operator", cwd=gate.folder).stderr
+    assert "is not set up" in signoff_here("channel", "test", "mail", "lead", cwd=gate.folder).stderr
 
 
 @both

@@ -9,7 +9,7 @@ import sys
 import httpx
 import pytest
 from support import until
-from support.stack import Process, environment, signoff
+from support.stack import Process, environment, signoff, signoff_here
 
 
 class Shop:
@@ -17,8 +17,8 @@ class Shop:
         self.folder, self.process = folder, process
         self.access = json.loads((folder / ".signoff" / "dev.json").read_text())
 
-    def run(self, line, code=0, **options):
-        ran = signoff(*shlex.split(line), cwd=self.folder, **options)
+    def run(self, line, code=0, start=signoff_here, **options):
+        ran = start(*shlex.split(line), cwd=self.folder, **options)
         assert ran.returncode == code, ran.stdout + ran.stderr
         assert "Traceback" not in ran.stderr
         return ran
@@ -48,13 +48,13 @@ def test_the_commands_that_dev_prints_work(shop):
     assert [line for line in printed if "list" in line] == [
         f"list --as {name}" for name in ("agent", "lead", "manager")
     ]
-    proposal_id = shop.run(printed[3]).stdout.split()[0]
+    proposal_id = shop.run(printed[3], start=signoff).stdout.split()[0]
     assert re.search(
         rf"{proposal_id} +pending +agent +\d+m( \d+s)? +refund: Refund 487.00 RUB on order-1001",
-        shop.run(printed[1]).stdout,
+        shop.run(printed[1], start=signoff).stdout,
     )
 
-    declined = shop.run(printed[4].replace("ID", proposal_id), code=1, input="n\n")
+    declined = shop.run(printed[4].replace("ID", proposal_id), code=1, start=signoff, input="n\n")
     assert shop.json(f"show {proposal_id} --as lead")["votes"] == []
     for fact in (
         "refunded_minor: 0.00 RUB (0) → 487.00 RUB (48700)",
@@ -64,7 +64,7 @@ def test_the_commands_that_dev_prints_work(shop):
         "NO",
     ):
         assert fact in declined.stdout
-    shown = shop.run(printed[4].replace("ID", proposal_id), input="y\n").stdout
+    shown = shop.run(printed[4].replace("ID", proposal_id), start=signoff, input="y\n").stdout
     until(lambda: shop.books("payments"))
     (vote,) = (
         event for event in shop.json(f"show {proposal_id} --as agent")["events"] if event["type"] == "voted"
@@ -120,7 +120,7 @@ def test_pause_and_resume(shop):
 
 
 def test_a_token_is_all_that_create_prints_and_is_stored_only_as_a_hash(shop):
-    token = shop.run("token create agent").stdout
+    token = shop.run("token create agent", start=signoff).stdout
     assert re.fullmatch(r"sgn_\S{43}\n", token)
     shop.run("list", SIGNOFF_URL=shop.access["url"], SIGNOFF_TOKEN=token)
     assert not any(

@@ -11,19 +11,19 @@ from signoff import SignoffError
 from signoff.ledger.engines import create_engine
 
 
-def test_a_question_over_http_is_answered_and_says_by_whom(stack):
+def test_a_question_over_http_is_answered_and_says_by_whom(dev):
     body = {"question": "Which order?", "reason": "Two match", "role": "support_lead", "options": ["A", "B"]}
-    made = stack.http("POST", "/v1/questions", json=body | {"suggestion": "B"})
+    made = dev.http("POST", "/v1/questions", json=body | {"suggestion": "B"})
     path = made.headers["Location"]
-    stack.reaches(made.json()["id"], "pending")
+    dev.reaches(made.json()["id"], "pending")
     with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(stack.http, "GET", f"{path}?wait=60")
-        assert stack.http("POST", f"{path}/answer", json={"option": "A"}).json()["code"] == "self_approval"
-        until(lambda: stack.http("POST", f"{path}/answer", "lead", json={"option": "A"}).status_code == 200)
+        waiting = pool.submit(dev.http, "GET", f"{path}?wait=60")
+        assert dev.http("POST", f"{path}/answer", json={"option": "A"}).json()["code"] == "self_approval"
+        until(lambda: dev.http("POST", f"{path}/answer", "lead", json={"option": "A"}).status_code == 200)
         got = waiting.result().json()
     assert (got["status"], got["final"], got["answered_by"]) == ("answered", True, "lead")
     assert (got["answer"], got["suggestion"], got["blocking"]) == ({"option": "A", "text": None}, "B", True)
-    assert [event.type for event in stack.events(got["id"])] == [
+    assert [event.type for event in dev.events(got["id"])] == [
         "received",
         "asked",
         "refused",

@@ -21,23 +21,23 @@ def test_an_approval_of_48700_never_pays_84700(stack, order, refused):
     assert order.paid == [84_700]
 
 
-def test_a_revision_that_is_refused_changes_nothing(stack, order, refused):
-    proposal = stack.propose(order, plan="sole")
+def test_a_revision_that_is_refused_changes_nothing(dev, order, refused):
+    proposal = dev.propose(order, plan="sole")
     with refused("invalid_arguments"):
-        stack.revise(proposal, amount_minor=-1)
+        dev.revise(proposal, amount_minor=-1)
     with refused("no_approver"):
-        stack.revise(proposal, "everything", amount_minor=40_000)
+        dev.revise(proposal, "everything", amount_minor=40_000)
     with refused("not_eligible"):
-        stack.revise(proposal, "outsider", amount_minor=40_000)
+        dev.revise(proposal, "outsider", amount_minor=40_000)
     with refused("digest_mismatch"):
-        stack.gate("agent").revise(proposal.id, proposal.args, digest="sha256:0")
+        dev.gate("agent").revise(proposal.id, proposal.args, digest="sha256:0")
     order.always["inspect"] = (503, {})
     with refused("unavailable"):
-        stack.revise(proposal, amount_minor=40_000)
+        dev.revise(proposal, amount_minor=40_000)
     order.always.clear()
-    assert (stack.get(proposal).status, stack.get(proposal).superseded_by) == ("pending", None)
-    stack.approve(proposal, "everything")
-    stack.reaches(proposal, "succeeded")
+    assert (dev.get(proposal).status, dev.get(proposal).superseded_by) == ("pending", None)
+    dev.approve(proposal, "everything")
+    dev.reaches(proposal, "succeeded")
 
 
 def test_a_repeated_revision_gives_the_same_successor_and_another_is_too_late(stack, order, refused):
@@ -49,18 +49,18 @@ def test_a_repeated_revision_gives_the_same_successor_and_another_is_too_late(st
         stack.revise(proposal, amount_minor=30_000)
 
 
-def test_a_stale_or_expired_proposal_can_be_proposed_again_and_keeps_its_status(stack, order):
-    stale, expired = stack.propose(order), stack.propose(order, plan="brief")
+def test_a_stale_or_expired_proposal_can_be_proposed_again_and_keeps_its_status(dev, order):
+    stale, expired = dev.propose(order), dev.propose(order, plan="brief")
     order.version = 8
-    stack.approve(stale)
+    dev.approve(stale)
     for old, status in ((stale, "stale"), (expired, "expired")):
-        stack.reaches(old, status)
-        stack.finished_history(old)
-        new = stack.revise(old, plan="standard")
-        assert (stack.get(old).status, stack.get(old).superseded_by) == (status, new.id)
+        dev.reaches(old, status)
+        dev.finished_history(old)
+        new = dev.revise(old, plan="standard")
+        assert (dev.get(old).status, dev.get(old).superseded_by) == (status, new.id)
         assert (new.status, new.inspection["version"]) == ("pending", 8)
-    stack.approve(new)
-    stack.reaches(new, "succeeded")
+    dev.approve(new)
+    dev.reaches(new, "succeeded")
     assert order.paid == [48_700]
 
 

@@ -5,16 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from support import until
 
 
-def test_stages_an_adjustment_and_a_vote_taken_back(stack, order):
-    proposal = stack.revise(stack.propose(order, plan="staged"), "lead", amount_minor=40_000)
-    with stack.paused():
-        stack.approve(stack.approve(proposal), "manager")
-        stack.held(proposal, "paused")
-        stack.signal(proposal, stack.signer("lead").retract(proposal.id))
-        stack.reaches(proposal, "pending")
+def test_stages_an_adjustment_and_a_vote_taken_back(dev, order):
+    proposal = dev.revise(dev.propose(order, plan="staged"), "lead", amount_minor=40_000)
+    with dev.paused():
+        dev.approve(dev.approve(proposal), "manager")
+        dev.held(proposal, "paused")
+        dev.signal(proposal, dev.signer("lead").retract(proposal.id))
+        dev.reaches(proposal, "pending")
     assert order.paid == []
-    stack.approve(proposal, "lead2")
-    assert (stack.reaches(proposal, "succeeded").adjusters, order.paid) == (["lead"], [40_000])
+    dev.approve(proposal, "lead2")
+    assert (dev.reaches(proposal, "succeeded").adjusters, order.paid) == (["lead"], [40_000])
 
 
 def test_a_pending_proposal_follows_a_delegation(stack, order):
@@ -36,20 +36,20 @@ def test_simultaneous_feedback_is_each_counted_once_and_moves_the_thresholds_onc
     assert stack.metric("signoff_alerts_total", severity="info") >= 10
 
 
-def test_an_answer_to_doubt_runs_the_action_or_its_alternative(stack, provider):
+def test_an_answer_to_doubt_runs_the_action_or_its_alternative(dev, provider):
     first, second = provider.order(), provider.order()
-    less = {"label": "Less", "args": stack.args(second, 60, plan="graded")}
-    held = [stack.unsure(first, 0.1), stack.unsure(second, None, alternatives=[less])]
+    less = {"label": "Less", "args": dev.args(second, 60, plan="graded")}
+    held = [dev.unsure(first, 0.1), dev.unsure(second, None, alternatives=[less])]
     for proposal, option in zip(held, ("proceed", "alternative-1"), strict=True):
-        stack.answer(proposal, option)
-        assert stack.gate("agent").wait(proposal.id).status == "succeeded"
+        dev.answer(proposal, option)
+        assert dev.gate("agent").wait(proposal.id).status == "succeeded"
     assert (first.paid, second.paid) == ([100], [60])
 
 
-def test_a_check_is_made_by_a_worker_of_the_actions_queue(stack, order, refused):
-    found = stack.gate("agent").check("own_queue", stack.args(order))
+def test_a_check_is_made_by_a_worker_of_the_actions_queue(dev, order, refused):
+    found = dev.gate("agent").check("own_queue", dev.args(order))
     assert (found.effect, found.inspection["version"], order.paid) == ("require_approval", 7, [])
     order.always["inspect"] = (503, {})
     with refused("unavailable") as caught:
-        stack.gate("agent").check("own_queue", stack.args(order))
+        dev.gate("agent").check("own_queue", dev.args(order))
     assert "could not be inspected" in caught.value.detail

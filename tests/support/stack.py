@@ -314,7 +314,7 @@ class Stack:
         for gate in self._gates.values():
             gate.close()
         self._http.close()
-        verified = self.cli("audit", "verify")
+        verified = signoff_here("audit", "verify", cwd=self.folder)
         assert verified.returncode == 0, verified.stdout + verified.stderr
         lines = [line for process in processes for line in process.lines()]
         assert [line for line in lines if "exception" in line and line["event"] != "hook.failed"] == []
