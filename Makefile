@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 PEERS := build/peers
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -22,13 +22,13 @@ demo: $(READY)
 
 # make test ARGS="tests/pure -k limit"; see docs/development.md.
 test: $(READY)
-	$(PYTEST) -o testpaths="tests/stack tests/in_process tests/pure" $(ARGS)
+	$(PYTEST) --numprocesses 4 -o testpaths="tests/stack tests/in_process tests/pure" $(ARGS)
 
 test-slow: $(READY)
-	$(PYTEST) -o testpaths=tests/slow $(ARGS)
+	$(PYTEST) --numprocesses 3 -o testpaths=tests/slow $(ARGS)
 
 test-all: $(READY)
-	$(PYTEST) $(ARGS)
+	$(PYTEST) --numprocesses 3 $(ARGS)
 
 # make simulate SEED=7 PROPOSALS=10000, or PLACEMENT=all; see docs/simulation.md.
 simulate: $(READY)

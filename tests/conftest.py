@@ -10,7 +10,6 @@ pytest.register_assert_rewrite("support")
 from support.local import Local, SharedLocal  # noqa: E402
 from support.postgres import postgres_server  # noqa: E402
 from support.provider import Provider  # noqa: E402
-from support.stack import Stack  # noqa: E402
 
 from signoff import SignoffError  # noqa: E402
 
@@ -42,35 +41,6 @@ def order(provider):
 def new_database():
     with postgres_server() as make:
         yield make
-
-
-def _running(folder, provider, ledger):
-    stack = Stack(folder, provider, ledger, sweep_every="8s")  # several stand idle for most of the run
-    with stack.dev:
-        yield stack
-    stack.check_clean_ending(stack.dev)
-
-
-@pytest.fixture(scope="session")
-def sqlite_stack(tmp_path_factory, provider):
-    yield from _running(tmp_path_factory.mktemp("sqlite"), provider, None)
-
-
-@pytest.fixture(scope="session")
-def postgres_stack(tmp_path_factory, provider, new_database):
-    yield from _running(tmp_path_factory.mktemp("postgres"), provider, new_database())
-
-
-@pytest.fixture(params=["sqlite", "postgres"])
-def stack(request):
-    """`signoff dev`, once on each kind of ledger."""
-    return request.getfixturevalue(f"{request.param}_stack")
-
-
-@pytest.fixture
-def dev(sqlite_stack):
-    """`signoff dev`, where the kind of ledger can't matter."""
-    return sqlite_stack
 
 
 @pytest.fixture
