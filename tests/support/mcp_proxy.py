@@ -16,6 +16,7 @@ from signoff.worker.serving import free_port
 from support import until
 from support.stack import Process, environment
 
+QUICK = ("--answer-within", "400ms")
 SHOP_AUTH = {"SHOP_AUTH": "Bearer of-the-shop"}
 
 
@@ -155,3 +156,10 @@ class Relay:
                 self.flowing.wait()
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
+
+
+def on_local(local, folder, **tools):
+    (folder / "tools.json").write_text(json.dumps(tools))
+    shop = Shop(folder, "--tools", str(folder / "tools.json"))
+    env = {"SIGNOFF_URL": local.local.url, "SIGNOFF_TOKEN": local.local.token("agent")}
+    return shop, proxy_on_port(folder, *QUICK, *shop.on_stdio, **env)

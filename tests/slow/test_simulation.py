@@ -1,6 +1,10 @@
-"""The simulation must notice each guard that is taken out. See docs/simulation.md."""
+"""The simulation notices each guard that is taken out, and repeats a run exactly. See docs/simulation.md."""
 
+import os
+import subprocess
+import sys
 from itertools import islice
+from pathlib import Path
 
 import pytest
 from simulation import runs
@@ -41,3 +45,26 @@ def test_the_checker_notices_a_missing_guard(pool, guard):
     promise, words, seed = WITHOUT[guard]
     found = (each for summary in islice(runs.seeds(pool, seed, guard), 40) for each in summary.findings)
     assert any(each.promise == promise and words in each.detail for each in found)
+
+
+def simulate(*words, **env):
+    path = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]))
+    command = [sys.executable, "-m", "simulation", "--jobs", "1", *words]
+    return subprocess.run(
+        command, env=os.environ | env | {"PYTHONPATH": path}, capture_output=True, text=True
+    )
+
+
+def test_a_failure_prints_a_trace_and_a_command_that_repeats_it_exactly():
+    first = simulate("--seed", "0", "--guard-off", "idempotent-only", PYTHONHASHSEED="1")
+    assert first.returncode == 1, first.stdout + first.stderr
+    assert "PAYS" in first.stdout
+    assert first.stdout.endswith("make simulate SEED=0 PROPOSALS=1 GUARD_OFF=idempotent-only\n")
+    again = simulate("--seed", "0", "--proposals", "1", "--guard-off", "idempotent-only", PYTHONHASHSEED="2")
+    assert again.stdout.splitlines()[1:] == first.stdout.splitlines()[1:]
+
+
+def test_a_run_does_not_depend_on_the_runs_before_it(pool):
+    after_others = next(runs.seeds(pool, 3, whole_trace=True))
+    alone = simulate("--seed", "3", "--proposals", "1", "--trace")
+    assert (alone.returncode, after_others.report in alone.stdout) == (0, True)
