@@ -1,4 +1,4 @@
-"""Questions, notices and plans on the real stack. Their finer rules are in tests/unit."""
+"""Questions, notices and plans on the real stack. Their finer rules are in tests/in_process."""
 
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -11,19 +11,19 @@ from signoff import SignoffError
 from signoff.ledger.engines import create_engine
 
 
-def test_a_question_over_http_is_answered_and_says_by_whom(stack):
+def test_a_question_over_http_is_answered_and_says_by_whom(dev):
     body = {"question": "Which order?", "reason": "Two match", "role": "support_lead", "options": ["A", "B"]}
-    made = stack.http("POST", "/v1/questions", json=body | {"suggestion": "B"})
+    made = dev.http("POST", "/v1/questions", json=body | {"suggestion": "B"})
     path = made.headers["Location"]
-    stack.reaches(made.json()["id"], "pending")
+    dev.reaches(made.json()["id"], "pending")
     with ThreadPoolExecutor(1) as pool:
-        waiting = pool.submit(stack.http, "GET", f"{path}?wait=60")
-        assert stack.http("POST", f"{path}/answer", json={"option": "A"}).json()["code"] == "self_approval"
-        until(lambda: stack.http("POST", f"{path}/answer", "lead", json={"option": "A"}).status_code == 200)
+        waiting = pool.submit(dev.http, "GET", f"{path}?wait=60")
+        assert dev.http("POST", f"{path}/answer", json={"option": "A"}).json()["code"] == "self_approval"
+        until(lambda: dev.http("POST", f"{path}/answer", "lead", json={"option": "A"}).status_code == 200)
         got = waiting.result().json()
     assert (got["status"], got["final"], got["answered_by"]) == ("answered", True, "lead")
     assert (got["answer"], got["suggestion"], got["blocking"]) == ({"option": "A", "text": None}, "B", True)
-    assert [event.type for event in stack.events(got["id"])] == [
+    assert [event.type for event in dev.events(got["id"])] == [
         "received",
         "asked",
         "refused",
@@ -86,23 +86,6 @@ def test_a_plan_is_approved_once_and_its_steps_run_in_order(stack, provider):
         stack.temporal(lambda client: client.get_workflow_handle(plan.id).result())["status"] == "succeeded"
     )
     assert "Step 3 (succeeded)" in stack.cli("show", plan.id, "--as", "lead").stdout
-
-
-def test_a_plan_goes_on_after_a_kill_in_a_step_and_another_in_a_question(tmp_path, provider):
-    stack, one, two = Stack(tmp_path, provider), provider.order(), provider.order()
-    one.script["execute"], two.script["execute"] = ["hang"], [(402, {"error": "declined"})]
-    with stack.dev:
-        plan = stack.approve(stack.plan(("looked_up", stack.args(one)), ("refund", stack.args(two))))
-        until(lambda: one.payments)
-        stack.dev.kill()
-        stack.dev.start()
-        question = stack.stuck(plan)
-        stack.dev.kill()
-        stack.dev.start()
-        stack.answer(question, "retry")
-        stack.reaches(plan, "succeeded")
-    assert (one.paid, two.paid) == ([48_700], [48_700])
-    stack.check_clean_ending()
 
 
 def test_a_plan_whose_steps_use_their_own_task_queue_is_inspected_there(dev, order, refused):

@@ -16,6 +16,7 @@ from signoff.worker.serving import free_port
 from support import until
 from support.stack import Process, environment
 
+QUICK = ("--answer-within", "400ms")
 SHOP_AUTH = {"SHOP_AUTH": "Bearer of-the-shop"}
 
 
@@ -51,8 +52,8 @@ class Shop:
                 process.kill()
 
 
-def access(dev, name="agent"):
-    return {"SIGNOFF_URL": dev.url, "SIGNOFF_TOKEN": dev.tokens[name], **SHOP_AUTH}
+def access(gate, name="agent"):
+    return {"SIGNOFF_URL": gate.url, "SIGNOFF_TOKEN": gate.tokens[name], **SHOP_AUTH}
 
 
 def proxy_on_port(folder, *words, **env):
@@ -92,9 +93,9 @@ class Agent:
         assert text_of(result).startswith("PENDING") and id_of(result) in text_of(result), result
         return result
 
-    def proposed(self, dev, tool, args):
+    def proposed(self, gate, tool, args):
         """The call's proposal, once it waits for people."""
-        return dev.reaches(id_of(self.pending(tool, args)), "pending")
+        return gate.reaches(id_of(self.pending(tool, args)), "pending")
 
 
 @contextmanager
@@ -155,3 +156,10 @@ class Relay:
                 self.flowing.wait()
                 sink.sendall(data)
             sink.shutdown(socket.SHUT_WR)
+
+
+def on_local(local, folder, **tools):
+    (folder / "tools.json").write_text(json.dumps(tools))
+    shop = Shop(folder, "--tools", str(folder / "tools.json"))
+    env = {"SIGNOFF_URL": local.local.url, "SIGNOFF_TOKEN": local.local.token("agent")}
+    return shop, proxy_on_port(folder, *QUICK, *shop.on_stdio, **env)

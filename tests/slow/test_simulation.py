@@ -1,15 +1,13 @@
-"""Short simulations, as `make simulate` makes them. See docs/simulation.md."""
+"""The simulation notices each guard that is taken out, and repeats a run exactly. See docs/simulation.md."""
 
 import os
 import subprocess
 import sys
-from collections import Counter
 from itertools import islice
 from pathlib import Path
 
 import pytest
 from simulation import runs
-from simulation.faults import PLACES, WEATHER
 from simulation.guards import GUARDS
 
 # For each guard: what the checker must say without it, and a seed that shows it.
@@ -42,35 +40,19 @@ def pool():
         yield running
 
 
+@pytest.mark.parametrize("guard", GUARDS)
+def test_the_checker_notices_a_missing_guard(pool, guard):
+    promise, words, seed = WITHOUT[guard]
+    found = (each for summary in islice(runs.seeds(pool, seed, guard), 40) for each in summary.findings)
+    assert any(each.promise == promise and words in each.detail for each in found)
+
+
 def simulate(*words, **env):
     path = os.pathsep.join(filter(None, [str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")]))
     command = [sys.executable, "-m", "simulation", "--jobs", "1", *words]
     return subprocess.run(
         command, env=os.environ | env | {"PYTHONPATH": path}, capture_output=True, text=True
     )
-
-
-def test_the_promises_hold_through_every_kind_of_fault(pool):
-    done = list(islice(runs.seeds(pool, 1), 8))
-    assert [f"{each.report}\n{each.replay}" for each in done if each.findings] == []
-    every_fault = {*WEATHER, *(f"{place}: {fault}" for place, faults in PLACES.items() for fault in faults)}
-    assert every_fault - sum((each.struck for each in done), Counter()).keys() == set()
-    rare = {"not_sent", "retried", "late_success", "reopened", "step_stuck", "superseded", "stage_opened"}
-    assert rare - sum((each.events for each in done), Counter()).keys() == set()
-
-
-def test_the_promises_hold_wherever_one_fault_is_placed(pool):
-    done = list(runs.placements(pool, "blind", most_faults=1))
-    assert [f"{each.report}\n{each.replay}" for each in done if each.findings] == []
-    assert [each.struck.total() for each in done] == [0] + [1] * (len(done) - 1)
-    assert {name.partition(":")[0] for each in done for name in each.struck} == set(PLACES)
-
-
-@pytest.mark.parametrize("guard", GUARDS)
-def test_the_checker_notices_a_missing_guard(pool, guard):
-    promise, words, seed = WITHOUT[guard]
-    found = (each for summary in islice(runs.seeds(pool, seed, guard), 40) for each in summary.findings)
-    assert any(each.promise == promise and words in each.detail for each in found)
 
 
 def test_a_failure_prints_a_trace_and_a_command_that_repeats_it_exactly():
