@@ -9,7 +9,7 @@ from signoff.model.state import Status
 from signoff.service import queries
 from signoff.service.core import Service
 from signoff.service.inbound import Inbound
-from signoff.service.workflow_state import outcome_of
+from signoff.service.workflow_steps import outcome_of
 from signoff.workflows import wire
 
 _ATTEMPTS_TO_APPEAR = 30

@@ -1,14 +1,15 @@
-"""The activities of a proposal's workflow."""
+"""The activities of a proposal's workflow, and of a dry run's."""
 
 import structlog
 from temporalio import activity
 
-from signoff.activities.retries import heartbeating, later, later_if_out_of_date
+from signoff.activities.retries import heartbeating, later, later_if_out_of_date, refusal
+from signoff.model.errors import SignoffError
 from signoff.model.state import State
+from signoff.service import dry_run
 from signoff.service.core import Service
-from signoff.service.inbound import Handled
-from signoff.service.workflow_state import workflow_state
-from signoff.service.workflow_steps import WorkflowSteps
+from signoff.service.inbound import Handled, Inbound
+from signoff.service.workflow_steps import WorkflowSteps, workflow_state
 from signoff.workflows import wire
 
 _CHEAP_TO_ASK_ABOUT = ("paused", "resource_busy", "worker_stalled")  # no provider is called for these holds
@@ -30,7 +31,7 @@ class ProposalActivities:
     async def abandon(self, proposal_id: str, message: bytes) -> wire.Receipt:
         structlog.contextvars.bind_contextvars(proposal_id=proposal_id)
         with later_if_out_of_date():
-            handled = await self.steps.abandon(proposal_id, message)
+            handled = await Inbound(self._service, proposal_id, message).abandon()
         return self._receipt(handled.state, handled)
 
     @activity.defn(name=wire.ERRAND)
@@ -56,6 +57,13 @@ class ProposalActivities:
         if (after := workflow_state(self._service, state)).job != job:
             return after
         raise later(f"still {state.status}", soon=state.held_for in _CHEAP_TO_ASK_ABOUT)
+
+    @activity.defn(name=wire.RUN_CHECK)
+    async def dry_run(self, message: bytes) -> str:
+        try:
+            return (await dry_run.of_message(self._service, message)).model_dump_json()
+        except SignoffError as error:
+            raise refusal(error) from None
 
     def _serves(self, state: State) -> bool:
         return self._service.live.queue_for(state) == activity.info().task_queue

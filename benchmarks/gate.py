@@ -13,7 +13,7 @@ from signoff.config.files import load_config
 from signoff.config.places import make_state
 from signoff.ledger import tokens
 from signoff.ledger.store import Ledger
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 
 ALLOWED, ASKED = 4_200, 48_700  # amounts, which pick a rule
 Proposal = dict[str, Any]

@@ -27,10 +27,8 @@ class FailureTest:
     def outcome(self, reported: ReportedOutcome, result: Json) -> ReportedOutcome:
         """The outcome is unknown if the test can't be evaluated, or passes on a truncated result."""
         keys = set(result) if isinstance(result, dict) else set()
-        if reported == "failed" or (reported, keys) == (
-            "unknown",
-            {"exception"},
-        ):  # the action may have run halfway
+        has_raised = reported == "unknown" and keys == {"exception"}  # it may have run halfway
+        if reported == "failed" or has_raised:
             return reported
         is_truncated = keys == {"truncated", "text"}
         if is_truncated and str(result["text"]).startswith('"'):

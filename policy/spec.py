@@ -9,7 +9,7 @@ from signoff.model.directory import Name
 from signoff.model.durations import Duration
 from signoff.model.kinds import NOTICE, QUESTION
 from signoff.model.ruling import DEFAULT_EXPIRY, Adjustment, Effect, LevelThresholds
-from signoff.policy.calendar_spec import CalendarSpec
+from signoff.policy.calendars import CalendarSpec
 from signoff.policy.grading import DEFAULTS
 from signoff.policy.routing_spec import RoutingSpec
 from signoff.policy.written import ConfigError, Written, as_list

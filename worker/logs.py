@@ -1,10 +1,13 @@
-"""One log stream for Signoff, Temporal's SDK and uvicorn: JSON, or plain lines on a terminal."""
+"""One log stream for Signoff, Temporal's SDK and uvicorn, and the export of the hooks' spans."""
 
 import logging
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import structlog
+from opentelemetry import trace
 from structlog.typing import EventDict, Processor
 
 from signoff.model.errors import SetupError
@@ -95,3 +98,25 @@ def log_event(state: State | None, event: AuditEvent) -> None:
         logging.ERROR if data.get("severity") == "critical" else _LEVEL_OF_EVENT.get(event.type, logging.INFO)
     )
     log.log(level, name, **about, actor=event.sender.actor, **data)
+
+
+@contextmanager
+def exporting_spans() -> Iterator[None]:
+    """Send them to an OpenTelemetry collector, if the environment names one."""
+    if not any(os.environ.get(f"OTEL_EXPORTER_OTLP_{name}") for name in ("ENDPOINT", "TRACES_ENDPOINT")):
+        yield
+        return
+    try:
+        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+        from opentelemetry.sdk.trace import TracerProvider
+        from opentelemetry.sdk.trace.export import BatchSpanProcessor
+    except ImportError:
+        raise SetupError("An OTLP endpoint is set, so install Signoff with its `otel` extra.") from None
+    os.environ.setdefault("OTEL_SERVICE_NAME", "signoff")
+    provider = TracerProvider()
+    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter()))
+    trace.set_tracer_provider(provider)
+    try:
+        yield
+    finally:
+        provider.shutdown()

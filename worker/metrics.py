@@ -6,6 +6,7 @@ Gauges are read from the ledger at each scrape, so every process reports the sam
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 
 import structlog
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, generate_latest
@@ -32,26 +33,16 @@ class Metrics:
         self._live = live
         self.registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
-        self._endings = Counter(
-            "signoff_proposals", "Proposals that ended.", ["action", "status"], registry=registry
-        )
-        self._refusals = Counter(
-            "signoff_refusals", "Refused attempts, as audited.", ["code"], registry=registry
-        )
-        self._escalations = Counter("signoff_escalations", "Escalations to backups.", registry=registry)
-        self._late = Counter(
-            "signoff_contradictions", "Late answers that contradict an ending.", registry=registry
-        )
-        self._alerts = Counter(
-            "signoff_alerts", "Actions that ran with an alert.", ["severity"], registry=registry
-        )
+        counter = partial(Counter, registry=registry)
+        self._endings = counter("signoff_proposals", "Proposals that ended.", ["action", "status"])
+        self._refusals = counter("signoff_refusals", "Refused attempts, as audited.", ["code"])
+        self._escalations = counter("signoff_escalations", "Escalations to backups.")
+        self._late = counter("signoff_contradictions", "Late answers that contradict an ending.")
+        self._alerts = counter("signoff_alerts", "Actions that ran with an alert.", ["severity"])
         for severity in ("info", "critical"):
             self._alerts.labels(severity)
-        self._undelivered = Counter(
-            "signoff_delivery_failures",
-            "Deliveries that began to fail, or were given up on.",
-            ["channel"],
-            registry=registry,
+        self._undelivered = counter(
+            "signoff_delivery_failures", "Deliveries that began to fail, or were given up on.", ["channel"]
         )
         for channel in ("webhook", "mail", "slack", "feishu"):
             self._undelivered.labels(channel)

@@ -20,20 +20,19 @@ from temporalio.service import RPCError
 
 from signoff.api import create_app, create_health_app
 from signoff.channels.doors import chat_doors
-from signoff.config.following import following
 from signoff.config.keys import api_signing_key, write_private
-from signoff.config.live import LiveConfig
+from signoff.config.live import LiveConfig, following
 from signoff.config.places import SHOP_CONFIG, DevAccess, make_state
 from signoff.inbox import add_inbox
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError, suggest
 from signoff.service.core import Service
 from signoff.service.door import Door
+from signoff.serving import listen, serving
 from signoff.worker import restoring
 from signoff.worker.assembly import connect, converter, open_service
+from signoff.worker.logs import exporting_spans
 from signoff.worker.metrics import Metrics
-from signoff.worker.serving import listen, serving
-from signoff.worker.spans import exporting_spans
 from signoff.worker.temporal_binary import find_temporal
 from signoff.worker.temporal_client import TemporalClient
 from signoff.worker.temporal_server import TemporalServer, state_lock

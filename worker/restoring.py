@@ -56,9 +56,7 @@ async def reconcile(service: Service, temporal: TemporalClient) -> Counter[str]:
         known.setdefault(proposal_id, Restored(may_have_run=True))  # Temporal has lost it too
 
     def led_to_an_effect(proposal_id: str) -> bool:
-        """Whether it may have run, itself or through a revision, step or alternative that the ledger has
-        lost.
-        """
+        """Whether it may have run, itself or through a lost revision, step or alternative."""
         if proposal_id not in known:
             return False
         later = (child_id(proposal_id, number) for number in count(children.get(proposal_id, 0)))

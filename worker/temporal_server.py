@@ -20,9 +20,9 @@ from temporalio.service import RPCError
 
 from signoff.config.places import DevAccess
 from signoff.model.errors import SetupError
+from signoff.serving import LOOPBACK, free_port, listen
 from signoff.worker import kill_with_parent
 from signoff.worker.assembly import background, runtime
-from signoff.worker.serving import LOOPBACK, free_port, listen
 
 log = structlog.get_logger()
 

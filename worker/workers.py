@@ -14,11 +14,9 @@ from temporalio.service import RPCError
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
 
-from signoff.activities.deliveries import DeliveryActivity
-from signoff.activities.dry_run import DryRunActivity
+from signoff.activities.background import DeliveryActivity, SweepActivity
 from signoff.activities.outcome import OutcomeActivity
 from signoff.activities.proposal import ProposalActivities
-from signoff.activities.sweep import SweepActivity
 from signoff.channels import channels_in
 from signoff.ledger import heartbeats
 from signoff.model.errors import LedgerDown, SignoffError
@@ -29,10 +27,8 @@ from signoff.worker import restoring
 from signoff.worker.assembly import background
 from signoff.worker.temporal_client import TemporalClient
 from signoff.workflows import wire
-from signoff.workflows.check import CheckWorkflow
-from signoff.workflows.delivery import DeliveryWorkflow
+from signoff.workflows.one_activity import CheckWorkflow, DeliveryWorkflow, SweepWorkflow
 from signoff.workflows.proposal import ProposalWorkflow
-from signoff.workflows.sweep import SweepWorkflow
 
 log = structlog.get_logger()
 
@@ -65,7 +61,7 @@ async def working(service: Service, temporal: TemporalClient, queues: Collection
             activities=[
                 proposals.advance,
                 proposals.receive_with_hooks,
-                DryRunActivity(service).run,
+                proposals.dry_run,
                 *(everything if queue == temporal.task_queue else []),
             ],
             workflow_runner=sandbox(),

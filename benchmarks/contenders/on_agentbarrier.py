@@ -17,7 +17,7 @@ from support import until
 from benchmarks.client import Http
 from benchmarks.contenders import Contender
 from benchmarks.effects import pay
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 
 
 def _listens(port: int) -> bool:

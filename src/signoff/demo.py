@@ -17,8 +17,8 @@ from signoff.ledger.store import Ledger
 from signoff.ledger.verify import verify
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.views import Event, Proposal
+from signoff.serving import listen
 from signoff.worker import processes
-from signoff.worker.serving import listen
 
 _TIMEOUT_SECONDS = 30
 

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import signoff
 from signoff.actions.rest.settings import InspectSettings, RestSettings
@@ -21,10 +22,10 @@ from signoff.config.settings import (
     TemporalSettings,
     WebhookSettings,
 )
-from signoff.lifecycle.transitions import diagram
+from signoff.lifecycle.transitions import TRANSITIONS
 from signoff.model.directory import Person
 from signoff.model.errors import HTTP_STATUS
-from signoff.policy.calendar_spec import CalendarSpec
+from signoff.policy.calendars import CalendarSpec
 from signoff.policy.spec import GradedSpec, LimitSpec, RuleSpec
 
 ROOT = Path(__file__).parents[2]
@@ -51,8 +52,19 @@ def test_importing_loads_nothing_heavy(statement, unwanted):
     assert unwanted & set(loaded.split()) == set()
 
 
+def test_the_help_lists_each_command_with_its_own_first_sentence():
+    listed = CliRunner().invoke(main, ["--help"], terminal_width=120).output
+    for name, command in main.commands.items():
+        assert re.search(rf"^  {name} +{re.escape(command.get_short_help_str(90))}$", listed, re.MULTILINE)
+        assert command.name == name
+
+
 def test_the_docs_diagram_is_the_transition_table():
-    assert diagram() in (ROOT / "docs" / "concepts.md").read_text()
+    edges = (
+        f"    {old} --> {new}: {event}" for old, row in TRANSITIONS.items() for event, new in row.items()
+    )
+    diagram = "\n".join(["stateDiagram-v2", "    [*] --> received", *edges])
+    assert diagram in (ROOT / "docs" / "concepts.md").read_text()
 
 
 def test_the_docs_name_every_code_setting_command_and_public_name():

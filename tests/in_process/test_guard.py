@@ -9,7 +9,7 @@ import pytest
 from support import until
 
 from signoff import AsyncGate, Gate, GuardError, NotDone
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 
 
 def guarded(gate, action="self_run", outcome=lambda amount: {"paid": amount}, **options):

@@ -7,7 +7,7 @@ import pytest
 from support.api import body, post, problem
 
 from signoff import AsyncGate, Gate
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 
 
 def test_201_then_200_and_tool_is_another_word_for_action(shared, order):

@@ -26,7 +26,7 @@ from support.pausing import converting
 
 from signoff import AsyncGate, Gate, SignoffError
 from signoff.integrations.langchain import SignoffMiddleware, agated, gated, route_calls
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 
 
 @pytest.fixture

@@ -32,8 +32,8 @@ from support.resuming import World, signed
 from signoff import AsyncGate, Gate, SignoffError
 from signoff.client import running
 from signoff.integrations.langchain import Resumer, gated
+from signoff.serving import free_port
 from signoff.testing import LocalGate
-from signoff.worker.serving import free_port
 
 
 @pytest.fixture(scope="module")

@@ -7,6 +7,7 @@ from datetime import timedelta
 
 import psycopg
 import pytest
+import sqlalchemy as sa
 
 from signoff.ledger import engines, store
 from signoff.ledger.store import Ledger
@@ -130,3 +131,29 @@ def test_a_deadline_that_passes_while_the_others_run_is_not_committed_as_met(led
         writer.save(None, receive(State(id="p_1", request=request, expires_at=deadline, **who)))
     assert at_once(ledger, admit, outlast)[0] == deadline
     assert ledger.heard == ["received", "expired"]
+
+
+@pytest.mark.parametrize("frozen_after", ["INSERT INTO events", "INSERT INTO event_details"])
+def test_a_writer_that_freezes_amid_its_statements_loses_the_lock(new_database, frozen_after):
+    url = new_database() + "?options=-c%20idle_in_transaction_session_timeout%3D500ms"
+    with closing(Ledger(url)) as frozen, closing(Ledger(url)) as other:
+        frozen.prepare("default")
+
+        @sa.event.listens_for(frozen._engine, "after_cursor_execute")
+        def let_the_other_write(connection, cursor, statement, *_):
+            if statement.startswith(frozen_after):
+                with other.writing() as writer:
+                    writer.set("written", "yes")
+
+        with pytest.raises(LedgerDown), frozen.writing() as writer:
+            writer.note_on_the_gate(AuditEvent("paused", details={"reason": "a drill"}))
+        with other.reading() as reader:
+            assert (reader.setting("written"), reader.last_seq()) == ("yes", 0)
+
+
+@pytest.mark.parametrize("text", ["'); DROP TABLE events; --", "100%s %(x)s %%", "\\' \\", "$1 $$ ё"])
+def test_text_in_statements_that_go_together_stays_text(ledger, text):
+    with ledger.writing() as writer:
+        writer.note_on_the_gate(AuditEvent("paused", Sender(actor=text), details={"reason": text}))
+    with ledger.reading() as reader:
+        assert [(link.actor, link.details) for link in reader.links("gate")] == [(text, {"reason": text})]

@@ -19,7 +19,7 @@ from signoff.model.directory import Directory, Person
 from signoff.model.ruling import Grading, Requirement
 from signoff.model.state import Progress, Request, RequirementState, Sender, State
 from signoff.policy import approvers, calendars, grading
-from signoff.policy.calendar_spec import CalendarSpec
+from signoff.policy.calendars import CalendarSpec
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 ROLES = {"lead": {"a"}, "manager": {"b"}, "both": {"a", "b"}, "outsider": set()}

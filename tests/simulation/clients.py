@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from signoff.model.errors import LedgerDown, SignoffError
 from signoff.model.state import proposal_id
-from signoff.service import commands, queries, sign_in
+from signoff.service import commands, queries
 from simulation.evidence import Exchange
 
 _PATIENCE_SECONDS = 15
@@ -66,7 +66,7 @@ class Clients:
         api = world.loop.dice.choice(world.gate.apis)
 
         async def serve():
-            if actor not in sign_in.current_directory(api.door):
+            if actor not in api.door.current_directory():
                 raise SignoffError("unauthenticated", "They are not in the directory.")
             return await call(replace(api.door, request_id=request_id))
 

@@ -10,8 +10,8 @@ from unittest.mock import patch
 import sqlalchemy as sa
 from temporalio import activity
 
+from signoff.activities.background import SweepActivity
 from signoff.activities.proposal import ProposalActivities
-from signoff.activities.sweep import SweepActivity
 from signoff.config import files
 from signoff.config.live import POLL_SECONDS, LiveConfig
 from signoff.ledger.store import Ledger

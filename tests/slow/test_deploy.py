@@ -34,7 +34,7 @@ from support.provider import SECRET
 from support.stack import environment
 
 from signoff import Gate
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 from signoff.worker.temporal_binary import find_temporal
 
 RULES = load((CHART / "files/alerts.yaml").read_text())["groups"][0]["rules"]

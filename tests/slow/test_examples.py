@@ -18,9 +18,9 @@ from support.stack import Process, environment, signoff
 
 from signoff import Gate, demo
 from signoff.cli import render
+from signoff.serving import free_port
 from signoff.shop.store import Store
 from signoff.testing import LocalGate
-from signoff.worker.serving import free_port
 
 ROOT = Path(__file__).parents[2]
 

@@ -20,8 +20,8 @@ from temporalio.client import Client
 
 from signoff import Gate
 from signoff.ledger import store, tokens
+from signoff.serving import free_port
 from signoff.temporal import encrypting
-from signoff.worker.serving import free_port
 
 BACKLOG = int(os.environ.get("SIGNOFF_TEST_BACKLOG", "30"))  # `make chaos` gives 500
 KEYS = {name: base64.b64encode(bytes([n]) * 32).decode() for n, name in enumerate(("old", "new"))}

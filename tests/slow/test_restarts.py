@@ -18,7 +18,7 @@ from signoff.config.live import LiveConfig
 from signoff.ledger.store import Ledger
 from signoff.service import sweep
 from signoff.service.core import Service
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 from signoff.worker.temporal_client import TemporalClient
 
 

@@ -15,7 +15,7 @@ from support.postgres import postgres_programs
 from support.stack import Process, deployment, environment, signoff, together
 
 from signoff.ledger import migrations
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 
 ROOT = Path(__file__).parents[2]
 

@@ -1,13 +1,15 @@
-"""The simulation notices each guard that is taken out, and repeats a run exactly. See docs/simulation.md."""
+"""Fixed seeds pass, each guard that is taken out is noticed, and a run repeats. See docs/simulation.md."""
 
 import os
 import subprocess
 import sys
+from collections import Counter
 from itertools import islice
 from pathlib import Path
 
 import pytest
 from simulation import runs
+from simulation.faults import PLACES, WEATHER
 from simulation.guards import GUARDS
 
 # For each guard: what the checker must say without it, and a seed that shows it.
@@ -68,3 +70,17 @@ def test_a_run_does_not_depend_on_the_runs_before_it(pool):
     after_others = next(runs.seeds(pool, 3, whole_trace=True))
     alone = simulate("--seed", "3", "--proposals", "1", "--trace")
     assert (alone.returncode, after_others.report in alone.stdout) == (0, True)
+
+
+def test_the_promises_hold_through_every_kind_of_fault(pool):
+    """A change to the code shifts what a seed does, so it goes on past the eighth if a fault is missing."""
+    every_fault = {*WEATHER, *(f"{place}: {fault}" for place, faults in PLACES.items() for fault in faults)}
+    done = []
+    for summary in islice(runs.seeds(pool, 1), 20):
+        done.append(summary)
+        if len(done) >= 8 and every_fault <= {fault for each in done for fault in each.struck}:
+            break
+    assert [f"{each.report}\n{each.replay}" for each in done if each.findings] == []
+    assert every_fault - sum((each.struck for each in done), Counter()).keys() == set()
+    rare = {"not_sent", "retried", "late_success", "reopened", "step_stuck", "superseded", "stage_opened"}
+    assert rare - sum((each.events for each in done), Counter()).keys() == set()

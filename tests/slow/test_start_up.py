@@ -2,7 +2,7 @@
 
 from support.stack import signoff
 
-from signoff.worker.serving import listen
+from signoff.serving import listen
 
 
 def test_start_up_problems_are_plain_errors(tmp_path):

@@ -11,7 +11,7 @@ from support import until
 from support.inbox import signed_in
 from support.stack import Process, Stack
 
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 
 
 def test_a_form_from_elsewhere_decides_nothing(dev, order):

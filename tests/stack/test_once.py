@@ -8,7 +8,7 @@ from support import until
 from support.provider import Provider
 from support.stack import Stack
 
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 
 
 @pytest.mark.parametrize(

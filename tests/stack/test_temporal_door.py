@@ -18,6 +18,7 @@ from temporalio.common import RawValue, WorkflowIDReusePolicy
 from temporalio.worker import Worker
 
 from signoff.model.envelope import Envelope, SigningKey
+from signoff.model.values import canonical
 from signoff.temporal import Signer
 
 UNDECODABLE = RawValue(Payload(metadata={"encoding": b"json/plain"}, data=b"\xff{"))
@@ -244,7 +245,7 @@ def test_message_ids_are_each_actors_own_and_a_reused_one_is_audited(dev, order)
         envelope = Envelope(
             **sealed(dev, name, proposal, {"decision": decision}) | {"message_id": "decision"}
         )
-        signature = load_pem_private_key(project.KEYS[name].pem(), None).sign(envelope.signed_bytes())
+        signature = load_pem_private_key(project.KEYS[name].pem(), None).sign(canonical(envelope.statement()))
         return envelope.model_dump() | {"signature": base64.b64encode(signature).decode()}
 
     for name, decision in (("lead", "approve"), ("lead", "reject"), ("lead2", "reject")):

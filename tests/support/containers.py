@@ -14,7 +14,7 @@ import httpx
 import pytest
 from ruamel.yaml import YAML
 
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 from support import until
 from support.stack import Process, environment, signoff
 

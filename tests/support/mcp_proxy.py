@@ -12,7 +12,7 @@ from pathlib import Path
 from anyio.from_thread import start_blocking_portal
 from mcp import Client, StdioServerParameters
 
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 from support import until
 from support.stack import Process, environment
 

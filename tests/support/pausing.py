@@ -11,7 +11,7 @@ import pytest
 from pydantic import AfterValidator, Field
 
 from signoff import AsyncGate, Gate, NotDone
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 from support import until
 
 SAID = "It arrived broken."

@@ -12,7 +12,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from signoff.worker.serving import free_port
+from signoff.serving import free_port
 from support import until
 
 

@@ -22,8 +22,8 @@ from signoff.config.files import load_config
 from signoff.config.places import DevAccess, make_state
 from signoff.ledger import tokens
 from signoff.ledger.store import Ledger
+from signoff.serving import free_port
 from signoff.temporal import Signer
-from signoff.worker.serving import free_port
 from support import project, until
 
 

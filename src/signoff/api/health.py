@@ -40,8 +40,8 @@ async def readyz(
         await asyncio.wait_for(service.workflows.ping(), 0.8 if only else None)
     except (SignoffError, TimeoutError):
         parts["temporal"] = "unreachable"
-    if context := getattr(request.app.state, "context", None):  # a worker has no key
-        parts["signing_key"] = "ok" if context.door.is_trusted else "not active"
+    if door := getattr(request.app.state, "door", None):  # a worker has no key
+        parts["signing_key"] = "ok" if door.is_trusted else "not active"
     is_current = service.live.is_current
     ready = is_current and set(parts.values()) == {"ok"}
     response.status_code = 200 if (is_current and parts[only] == "ok" if only else ready) else 503

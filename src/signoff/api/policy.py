@@ -1,4 +1,4 @@
-"""The routes that show what a policy would do."""
+"""The routes that show what the policy would do, and which fields are money."""
 
 from fastapi import APIRouter
 
@@ -6,20 +6,24 @@ from signoff.api.problems import BAD_BODY, refuses
 from signoff.api.proposals import Cursor, PageSize
 from signoff.api.requests import ApiDoor, Caller, JsonBody, request_body
 from signoff.model import bodies, views
+from signoff.model.money import MoneyList
 from signoff.service import commands, queries
 
-router = APIRouter(prefix="/v1", tags=["policy"])
+router = APIRouter(prefix="/v1")
 
 
 @router.post(
-    "/check", openapi_extra=request_body(bodies.ProposalBody), responses=refuses(*BAD_BODY, "unknown_action")
+    "/check",
+    tags=["policy"],
+    openapi_extra=request_body(bodies.ProposalBody),
+    responses=refuses(*BAD_BODY, "unknown_action"),
 )
 async def check(door: ApiDoor, caller: Caller, body: JsonBody) -> views.Check:
     """What would become of this proposal, and why. It is inspected, but nothing is created or reserved."""
     return await commands.dry_run(door, caller, body)
 
 
-@router.get("/shadow", responses=refuses("not_eligible"))
+@router.get("/shadow", tags=["policy"], responses=refuses("not_eligible"))
 async def list_differences(
     door: ApiDoor,
     caller: Caller,
@@ -28,3 +32,9 @@ async def list_differences(
 ) -> views.ShadowPage:
     """Where the present shadow policy would have ruled otherwise, newest first."""
     return await queries.shadow_differences(door, caller, cursor=cursor, size=limit)
+
+
+@router.get("/money", tags=["money"], responses=refuses())
+async def list_money(door: ApiDoor, _: Caller) -> MoneyList:
+    """The money fields of each action that has any."""
+    return MoneyList(actions=door.live.money)

@@ -11,7 +11,6 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from signoff.api.requests import context
 from signoff.model import views
 from signoff.model.errors import HTTP_STATUS, LedgerDown, SignoffError, field_path, invalid, invalid_key
 from signoff.service import queries
@@ -62,7 +61,7 @@ def install(app: FastAPI) -> None:
         if HTTP_STATUS[error.code] == HTTPStatus.CONFLICT and "proposal_id" in request.path_params:
             try:  # A caller who lost a race is shown who won, if they may read the proposal.
                 state = await queries.proposal(
-                    context(request).door, request.state.caller, request.path_params["proposal_id"]
+                    request.app.state.door, request.state.caller, request.path_params["proposal_id"]
                 )
                 return _respond(error, present(state))
             except (SignoffError, LedgerDown) as failure:

@@ -1,7 +1,6 @@
 """What every route needs from a request: who sent it, and its body within the limits."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Annotated, Any
 
 import structlog
@@ -13,25 +12,14 @@ from signoff.model.bodies import Body
 from signoff.model.errors import SignoffError, suggest
 from signoff.model.values import Json, exact, parse
 from signoff.model.views import REQUEST_ID
-from signoff.service import sign_in
-from signoff.service.door import Door
+from signoff.service.door import Door, hash_of
 
 _bearer = HTTPBearer(auto_error=False, description="From `signoff token create NAME`.")
 
 
-@dataclass(frozen=True)
-class ApiContext:
-    door: Door
-    other_tokens: Callable[[str], str | None]
-
-
-def context(request: Request) -> ApiContext:
-    found: ApiContext = request.app.state.context
-    return found
-
-
 async def _door(request: Request) -> Door:
-    return replace(context(request).door, request_id=request.headers.get(REQUEST_ID) or None)
+    door: Door = request.app.state.door
+    return replace(door, request_id=request.headers.get(REQUEST_ID) or None)
 
 
 async def _trace(request: Request) -> dict[str, str]:
@@ -43,10 +31,10 @@ async def _caller(
 ) -> str:
     if given is None:
         raise SignoffError("unauthenticated", "Send a token: Authorization: Bearer TOKEN.")
-    door, token = context(request).door, given.credentials
-    local = context(request).other_tokens(token)
-    name = local or await sign_in.token_owner(door, sign_in.hash_of(token))
-    directory = sign_in.current_directory(door)
+    door, token = request.app.state.door, given.credentials
+    local = request.app.state.other_tokens(token)
+    name: str = local or await door.token_owner(hash_of(token))
+    directory = door.current_directory()
     if name not in directory:
         near = suggest(name, [*directory.people, *directory.services]) if local else "."
         raise SignoffError("unauthenticated", f"{name[:128]!r} is not in the directory{near}")

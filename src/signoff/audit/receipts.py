@@ -11,14 +11,13 @@ from signoff.ledger.chain import (
     Link,
     commit,
     dumps,
-    erasure_statement,
     flattened,
-    is_sealed,
     signed_statement,
 )
+from signoff.ledger.claim_trail import Disagreement
 from signoff.ledger.reader import Reader
-from signoff.ledger.verify import UNREADABLE, flaw_in
-from signoff.model.envelope import TEMPORAL_DOOR, SigningKey
+from signoff.ledger.verify import UNREADABLE, check_erasure, flaw_in
+from signoff.model.envelope import TEMPORAL_DOOR, SigningKey, is_sealed
 from signoff.model.errors import SetupError
 from signoff.model.kinds import PROCEED
 from signoff.model.state import Sender, State
@@ -98,6 +97,8 @@ def check(data: bytes, trust: Trust) -> JsonObject:
             )
             votes = _votes(of_plan)
         _check_statement(receipt["proposal"], links, votes)
+    except Disagreement as finding:
+        raise Unproven(str(finding)) from None
     except UNREADABLE as error:
         raise Unproven(f"its fields are not those of a receipt ({type(error).__name__})") from None
     return receipt
@@ -124,7 +125,7 @@ def _checked_links(history: JsonObject, deployment: str, trust: Trust) -> list[L
     for event in history["events"]:
         link = Link(**{name: event[name] for name in Link.__dataclass_fields__})
         if link.type == ERASED:
-            _check_erasure(link, previous, trust)
+            check_erasure(link, previous, trust.keys)
         previous = link.hash(previous)
         is_linked = (link.chain, previous) == (proposal["id"], event["hash"])
         _require(is_linked, f"event {link.seq} is not the next link of its chain")
@@ -136,13 +137,6 @@ def _checked_links(history: JsonObject, deployment: str, trust: Trust) -> list[L
             _check_vote(link, event, proposal["digest"])
         links.append(link)
     return links
-
-
-def _check_erasure(link: Link, previous: str | None, trust: Trust) -> None:
-    signature, statement = link.data["seal"], erasure_statement(link.chain, previous, link.data, link.details)
-    _require(is_sealed(statement, signature), f"the erasure in event {link.seq} has no valid signature")
-    key = signature["public_key"]
-    _require(key in trust.keys, f"the erasure in event {link.seq} was signed by {key}, which is not trusted")
 
 
 def _check_message(link: Link, event: JsonObject, deployment: str, trust: Trust) -> None:

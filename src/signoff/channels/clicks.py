@@ -14,7 +14,7 @@ from signoff.model.envelope import MessageKind
 from signoff.model.errors import LedgerDown, SignoffError
 from signoff.model.text import visible
 from signoff.model.values import Json, exact
-from signoff.service import commands, queries, sign_in
+from signoff.service import commands, queries
 from signoff.service.door import Door
 
 T = TypeVar("T")
@@ -88,7 +88,7 @@ class Clicks:
 
     async def _person(self, click: Click) -> str:
         channel = self.door.name
-        for name, person in sign_in.current_directory(self.door).people.items():
+        for name, person in self.door.current_directory().people.items():
             if person.account_on(channel) == click.account:
                 return name
         refusal = SignoffError("not_eligible", "Your account is not in Signoff's directory.")

@@ -13,7 +13,7 @@ from signoff.config.settings import MailSettings
 from signoff.model.directory import Directory, Person
 from signoff.model.text import visible
 from signoff.model.values import fingerprint
-from signoff.service.channel import Notification, Undelivered, summary
+from signoff.service.channel import Notification, Undelivered, account_of, summary
 
 _TIMEOUT_SECONDS = 20
 _HEADLINES = {
@@ -56,11 +56,9 @@ class Mail:
         return person.email is not None
 
     async def send(self, to: str, notification: Notification) -> None:
-        person = self.directory().people.get(to)
-        if person is None or person.email is None:
-            raise Undelivered(f"{to} has no e-mail address in the directory", permanent=True)
+        account = account_of(self.directory(), to, "mail", "e-mail address")
         try:
-            await asyncio.to_thread(self._submit, self._message(person.email, notification))
+            await asyncio.to_thread(self._submit, self._message(account, notification))
         except smtplib.SMTPRecipientsRefused as error:
             code = next(iter(error.recipients.values()))[0]
             raise Undelivered(f"the server refused the address ({code})", permanent=code >= 500) from None

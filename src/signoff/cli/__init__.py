@@ -1,65 +1,71 @@
-"""The `signoff` command. Each subcommand imports what it needs when it runs, so that `--help` is quick."""
+"""The `signoff` command. It imports a subcommand's module only to run it, so that `--help` is quick."""
 
 import atexit
 import gc
+from collections import ChainMap, UserDict
+from importlib import import_module
 from typing import Any
 
 import click
 
-from signoff.cli import (
-    absences,
-    audit,
-    channels,
-    explain,
-    feedback,
-    keys,
-    mcp,
-    operating,
-    pauses,
-    policy,
-    proposals,
-    questions,
-    scaffold,
-    serve,
-    shadow,
-    tokens,
-)
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.text import visible
 
-policy.policy.add_command(explain.explain)
-policy.policy.add_command(shadow.shadow)
-
-_SECTIONS: dict[str, list[click.Command]] = {
-    "Run the gate": [serve.demo, scaffold.init, serve.dev, serve.api, serve.worker, mcp.mcp],
-    "Use it": [
-        *(proposals.propose, proposals.list_, proposals.show, proposals.approve, proposals.reject),
-        *(proposals.retract, proposals.revise, proposals.withdraw, questions.ask, questions.answer),
-    ],
-    "Keep the queue moving": [
-        *(absences.away, feedback.review, feedback.precedents, feedback.thresholds),
-        *(proposals.settle, pauses.pause, pauses.resume),
-    ],
-    "Look after it": [
-        policy.policy,
-        scaffold.schema,
-        operating.doctor,
-        operating.migrate,
-        tokens.token,
-        keys.key,
-        channels.channel,
-        audit.audit,
-    ],
+# Each command's module, and the first sentence of its help.
+_SECTIONS = {
+    "Run the gate": {
+        "demo": ("serve", "Run the refund story, end to end, on the real stack."),
+        "init": ("scaffold", "Write a project to start from."),
+        "dev": ("serve", "Run Temporal, the ledger, a worker, the API and the inbox here."),
+        "api": ("serve", "Run only the HTTP API and the inbox, beside your own Temporal."),
+        "worker": ("serve", "Run only a worker, beside your own Temporal."),
+        "mcp": ("mcp", "Gate the tools of an MCP server, as a proxy in front of it."),
+    },
+    "Use it": {
+        "propose": ("proposals", "Propose an action."),
+        "list": ("proposals", "List the proposals that you may read, newest first."),
+        "show": ("proposals", "Show a proposal's card and its audit trail."),
+        "approve": ("proposals", "Show a proposal's card, and approve exactly what it shows."),
+        "reject": ("proposals", "Show a proposal's card, and reject it."),
+        "retract": ("proposals", "Take your approval back, if it has not started to run."),
+        "revise": ("proposals", "Change arguments, or propose a stale or expired one again."),
+        "withdraw": ("proposals", "Take back a proposal that has not started to run."),
+        "ask": ("questions", "Ask the holders of a role to decide something."),
+        "answer": ("questions", "Answer a question."),
+    },
+    "Keep the queue moving": {
+        "away": ("queue", "Say when you are away and who covers; or list absences."),
+        "review": ("queue", "Say whether an action was right; or list those sampled for you."),
+        "precedents": ("queue", "List what people decided on an action before."),
+        "thresholds": ("queue", "Show what graded rules have learned."),
+        "settle": ("proposals", "End an unknown outcome, having asked the provider (operators)."),
+        "pause": ("queue", "Hold effects, approved ones too (operators)."),
+        "resume": ("queue", "Lift a pause, and show those that remain (operators)."),
+    },
+    "Look after it": {
+        "policy": ("policy", "Check, test and backtest the policy."),
+        "schema": ("scaffold", "Print the JSON Schema of a kind of file, for editors."),
+        "doctor": ("operating", "Check the config, the ledger, Temporal and the workers."),
+        "migrate": ("operating", "Create the ledger's tables, or bring them up to today's format."),
+        "token": ("credentials", "Make, list and revoke tokens for the HTTP API."),
+        "key": ("credentials", "Make signing keys, for the Temporal door and the API."),
+        "channel": ("operating", "Try mail, Slack, Feishu or a webhook."),
+        "audit": ("audit", "Check, export and erase what the ledger holds."),
+    },
 }
+
+
+class _Commands(UserDict[str, Any]):
+    def __getitem__(self, name: str) -> Any:
+        module, _ = self.data[name]
+        return getattr(import_module(f"signoff.cli.{module}"), "list_" if name == "list" else name)
 
 
 class _Root(click.Group):
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
-                formatter.write_dl(
-                    [(str(command.name), command.get_short_help_str(70)) for command in commands]
-                )
+                formatter.write_dl([(name, summary) for name, (_, summary) in commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -77,7 +83,7 @@ class _Root(click.Group):
 @click.group(
     cls=_Root,
     context_settings={"help_option_names": ["-h", "--help"]},
-    commands=[command for commands in _SECTIONS.values() for command in commands],
+    commands=_Commands(ChainMap(*_SECTIONS.values())),
 )
 @click.version_option(package_name="signoff", prog_name="signoff")
 def main() -> None:

@@ -8,19 +8,25 @@ from contextlib import closing, contextmanager
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import Any, TextIO
 
 import click
 
+from signoff.audit import checkpoints, erasing, receipts
+from signoff.audit.documents import Unproven, api_public_keys, signing_key
+from signoff.audit.export import records, write_csv, write_lines
 from signoff.cli import options
+from signoff.config.files import Config, load_config
+from signoff.config.places import config_or_shop
+from signoff.ledger.erasure import scrub
+from signoff.ledger.store import Ledger
+from signoff.ledger.verify import require_todays_format
+from signoff.ledger.verify import verify as verify_ledger
+from signoff.model.directory import Key
+from signoff.model.durations import parse_duration
 from signoff.model.errors import SetupError
 from signoff.model.text import visible
 
-if TYPE_CHECKING:
-    from signoff.config.files import Config
-    from signoff.ledger.store import Ledger
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _SHORTEST_MENTION = 3
 
 
@@ -40,22 +46,12 @@ def _moment(text: str) -> datetime:
     return given.astimezone(UTC) if given.tzinfo else given.replace(tzinfo=UTC)
 
 
-def _duration(text: str) -> timedelta:
-    from signoff.model.durations import parse_duration
-
-    return parse_duration(text)
-
-
-def _public_key(text: str) -> str:
-    from signoff.model.directory import Key
-
-    return Key(public_key=text).public_key
-
-
 _TIME = _Parsed("time", _moment, "a date or a time, such as 2030-01-31 or 2030-01-31T09:00+03:00")
-_AGE = _Parsed("duration", _duration, "a duration of at most 3660d, such as 90d")
-_PUBLIC_KEY = _Parsed("key", _public_key, "a public key, as `signoff key show` prints it")
-_key = click.option("--key", type=_FILE, help="The private key to sign with.  [default: the API's]")
+_AGE = _Parsed("duration", parse_duration, "a duration of at most 3660d, such as 90d")
+_PUBLIC_KEY = _Parsed(
+    "key", lambda text: Key(public_key=text).public_key, "a public key, as `signoff key show` prints it"
+)
+_key = click.option("--key", type=options.FILE, help="The private key to sign with.  [default: the API's]")
 _erasers = click.option(
     "--erasure-key",
     "erasers",
@@ -63,21 +59,15 @@ _erasers = click.option(
     multiple=True,
     help="Also accept erasures that it signed. Repeatable.",
 )
-_output = click.option("-o", "--output", type=_FILE, help="A new file to write.  [default: standard output]")
+_output = click.option(
+    "-o", "--output", type=options.FILE, help="A new file to write.  [default: standard output]"
+)
 
 
 @contextmanager
-def _open_ledger(config: Path | None, state: Path) -> "Iterator[tuple[Config, Ledger]]":
-    from signoff.config.files import load_config
-    from signoff.config.places import config_or_shop
-    from signoff.ledger.store import Ledger
-    from signoff.ledger.verify import require_todays_format
-
+def _open_ledger(config: Path | None, state: Path) -> Iterator[tuple[Config, Ledger]]:
     loaded = load_config(config_or_shop(config))
-    url = loaded.ledger_url(state)
-    if url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists():
-        raise SetupError(f"There is no ledger at {url.removeprefix('sqlite:///')}; see --state and --config.")
-    with closing(Ledger(url)) as ledger:
+    with closing(Ledger(loaded.existing_ledger_url(state))) as ledger:
         with ledger.reading() as reader:
             require_todays_format(reader)
         yield loaded, ledger
@@ -108,7 +98,9 @@ def audit() -> None:
 
 
 @audit.command()
-@click.option("--checkpoint", "files", type=_FILE, multiple=True, help="Hold the ledger to it. Repeatable.")
+@click.option(
+    "--checkpoint", "files", type=options.FILE, multiple=True, help="Hold the ledger to it. Repeatable."
+)
 @click.option(
     "--public-key",
     "keys",
@@ -129,10 +121,6 @@ def verify(
     as_json: bool,
 ) -> None:
     """Check every hash chain and signature, and each proposal against its events."""
-    from signoff.audit import checkpoints
-    from signoff.audit.keys import api_public_keys
-    from signoff.ledger.verify import verify as verify_ledger
-
     given = {str(file): file.read_bytes() for file in files}
     with _open_ledger(config, state) as (loaded, ledger), ledger.reading() as reader:
         known = api_public_keys(loaded, state)
@@ -169,10 +157,6 @@ def checkpoint(
     state: Path,
 ) -> None:
     """Sign a hash of all events so far, to keep somewhere else."""
-    from signoff.audit import checkpoints
-    from signoff.audit.keys import api_public_keys, signing_key
-    from signoff.ledger.verify import verify as verify_ledger
-
     with (
         _open_ledger(config, state) as (loaded, ledger),
         _open_output(output) as out,
@@ -205,8 +189,6 @@ def export(
     state: Path,
 ) -> None:
     """Write the audit trail as JSON Lines or CSV, with sensitive values masked."""
-    from signoff.audit.export import records, write_csv, write_lines
-
     if since and until and until <= since:
         raise click.UsageError("--until must be later than --since.")
     is_csv = form == "csv" or (form is None and output is not None and output.suffix.lower() == ".csv")
@@ -228,9 +210,6 @@ def receipt(
     proposal_id: str, output: Path | None, key: Path | None, config: Path | None, state: Path
 ) -> None:
     """Write one proposal's proof, which can be verified without the ledger."""
-    from signoff.audit import receipts
-    from signoff.audit.keys import signing_key
-
     with _open_ledger(config, state) as (loaded, ledger), _open_output(output) as out:
         with ledger.reading() as reader:
             made = receipts.make(reader, proposal_id, signing_key(loaded, state, key), ledger.now())
@@ -238,7 +217,7 @@ def receipt(
 
 
 @audit.command("verify-receipt")
-@click.argument("file", type=_FILE)
+@click.argument("file", type=options.FILE)
 @click.option(
     "--public-key",
     "keys",
@@ -260,9 +239,6 @@ def verify_receipt(
     file: Path, keys: tuple[str, ...], own_keys: tuple[tuple[str, str], ...], as_json: bool
 ) -> None:
     """Check a receipt with public keys alone: no config, ledger or network."""
-    from signoff.audit import receipts
-    from signoff.audit.documents import Unproven
-
     try:
         found = receipts.check(file.read_bytes(), receipts.Trust(keys, {key: name for name, key in own_keys}))
     except Unproven as flaw:
@@ -299,10 +275,6 @@ def erase(
     state: Path,
 ) -> None:
     """Erase the personal data of finished proposals, and of those that copy their words."""
-    from signoff.audit import erasing
-    from signoff.audit.keys import api_public_keys, signing_key
-    from signoff.ledger.erasure import scrub
-
     if [bool(ids), mentioning is not None, older_than is not None].count(True) != 1:
         raise click.UsageError("Give one of: ids, --mentioning, --older-than.")
     if mentioning is not None and len(mentioning.strip()) < _SHORTEST_MENTION:

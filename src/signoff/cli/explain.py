@@ -1,13 +1,21 @@
-"""`signoff policy explain`: say why a policy rules as it does on one proposal."""
+"""`signoff policy explain` and `signoff policy shadow`, which show rulings."""
 
+import asyncio
 import json
-from pathlib import Path
 from typing import Any
 
 import click
 
-from signoff.cli import options
+from signoff.cli import options, render
+from signoff.cli.money import in_minor_units
 from signoff.cli.proposals import arguments, read_value
+from signoff.client import Gate
+from signoff.config.live import LiveConfig
+from signoff.config.places import config_or_shop
+from signoff.model.durations import parse_moment
+from signoff.model.text import visible
+from signoff.model.views import Verdict
+from signoff.policy_tools.policies import PolicyFile
 
 
 @click.command()
@@ -19,8 +27,8 @@ from signoff.cli.proposals import arguments, read_value
 @click.option("--evidence", multiple=True, help="Text, or a JSON object. May be repeated.")
 @click.option("--on-behalf-of", metavar="NAME")
 @click.option("--confidence", type=float, help="From 0 to 1.")
-@click.option("--now", metavar="TIME", help="Such as 2030-07-14T13:00Z.")
-@click.option("--policy", type=click.Path(dir_okay=False, path_type=Path), help="In place of the config's.")
+@click.option("--now", type=parse_moment, metavar="TIME", help="Such as 2030-07-14T13:00Z.")
+@click.option("--policy", type=options.FILE, help="In place of the config's.")
 @options.config
 @options.as_json
 def explain(
@@ -35,19 +43,13 @@ def explain(
 
     It needs no running gate, and takes every limit to be unused.
     """
-    import asyncio
-
-    from signoff.cli import render
-    from signoff.cli.money import in_minor_units
-    from signoff.config.live import LiveConfig
-    from signoff.config.places import config_or_shop
-    from signoff.model.text import visible
     from signoff.testing._offline import check_offline
 
     body = {name: given.pop(name) for name in ("action", "on_behalf_of", "confidence")}
     body |= {"reason": "A check."}
     body["evidence"] = [read_value(item) if item.lstrip().startswith("{") else item for item in evidence]
     live = LiveConfig(config_or_shop(given.pop("config")), clock=float)  # it reads the files only once
+    live.policy = PolicyFile.load(live, given.pop("policy")).policy
     fetched = None if facts is None else arguments(facts, (), float)
     with in_minor_units(live.money, body["action"], arguments(whole, pairs), {}) as args:
         found = asyncio.run(check_offline(live, body | {"args": args}, fetched, **given))
@@ -60,3 +62,31 @@ def explain(
     rows = [[each.rule, each.effect, each.outcome.replace("_", " "), each.why] for each in found.rules]
     if rows:
         render.console().print("", render.table(["Rule", "Effect", "Outcome", "Why"], rows, 3))
+
+
+@click.command()
+@options.with_gate
+@click.option("--limit", type=int, default=50, show_default=True, help="Differences on a page.")
+@click.option("--cursor", help="Where the last page ended.")
+def shadow(gate: Gate, as_json: bool, **paging: Any) -> None:
+    """List where the shadow policy would have ruled otherwise (operators, auditors)."""
+
+    def label(verdict: Verdict) -> str:
+        effect = f"ask {', '.join(verdict.asks)}" if verdict.asks else verdict.effect
+        return f"{effect} ({verdict.rule or 'no rule'})"
+
+    page = gate.shadow(**paging)
+    if as_json:
+        return click.echo(json.dumps(page.model_dump(mode="json")))
+    if page.policy_version is None:
+        return click.echo("There is no shadow policy; name one in the config's `shadow_policy`.")
+    click.echo(
+        f"{page.different} of the {page.compared} proposals that this version has seen would go otherwise."
+    )
+    rows: list[list[Any]] = []
+    for one in page.items:
+        change = f"{label(one.live)} → {label(one.shadow)}"
+        rows.append([one.proposal.id, one.proposal.action, render.status(one.proposal), change])
+    if rows:
+        render.console().print("", render.table(["ID", "Action", "Ended as", "Live → shadow"], rows, 3))
+    return click.echo(f"There are more: add --cursor {page.next_cursor}") if page.next_cursor else None

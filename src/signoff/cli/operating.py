@@ -1,29 +1,30 @@
-"""`signoff migrate` and `signoff doctor`."""
+"""`signoff migrate`, `signoff doctor` and `signoff channel`."""
 
-from __future__ import annotations
-
+import asyncio
 import json
 import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from signoff.cli import options
+from signoff.channels import channels_in
+from signoff.channels.sample import sample
+from signoff.cli import options, render
+from signoff.config.files import CHANNELS, Config, load_config
+from signoff.config.live import LiveConfig
 from signoff.config.places import config_here, make_state
-
-if TYPE_CHECKING:
-    from signoff.config.files import Config
-    from signoff.ledger.store import Ledger
+from signoff.ledger.migrations import REVISIONS
+from signoff.ledger.store import Ledger
+from signoff.model.errors import SetupError, suggest
+from signoff.service.channel import Undelivered
+from signoff.worker.logs import configure_logs
 
 
 @contextmanager
 def open_ledger(loaded: Config, state: Path, *, migrate: bool = False) -> Iterator[Ledger]:
-    from signoff.ledger.store import Ledger
-
     if loaded.settings.ledger is None:
         if not state.exists() and sys.stderr.isatty():
             click.echo(f"Starting a new ledger in {state}; it is found only with that --state.", err=True)
@@ -41,15 +42,9 @@ def open_ledger(loaded: Config, state: Path, *, migrate: bool = False) -> Iterat
 )
 def migrate(config: Path | None, state: Path, restored: bool) -> None:
     """Create the ledger's tables, or bring them up to today's format."""
-    import asyncio
-
-    from signoff.config.files import load_config
-    from signoff.ledger.migrations import REVISIONS
-
     with open_ledger(load_config(config_here(config)), state, migrate=True):
         click.echo(f"The ledger has today's format, {REVISIONS[-1]}.")
     if restored:
-        from signoff.worker.logs import configure_logs
         from signoff.worker.processes import reconcile_restored
 
         configure_logs("error")
@@ -66,9 +61,6 @@ def migrate(config: Path | None, state: Path, restored: bool) -> None:
 @options.as_json
 def doctor(config: Path | None, state: Path, as_json: bool) -> None:
     """Check the config, the ledger, Temporal and the workers. Exits with 1 if any has failed."""
-    import asyncio
-
-    from signoff.cli import render
     from signoff.worker.doctor import examine
 
     found = asyncio.run(examine(config_here(config), state))
@@ -80,3 +72,39 @@ def doctor(config: Path | None, state: Path, as_json: bool) -> None:
             render.table(["Part", "Result", ""], ([*asdict(each).values()] for each in found), 2)
         )
     raise SystemExit(int(failed))
+
+
+@click.group()
+def channel() -> None:
+    """Try mail, Slack, Feishu or a webhook."""
+
+
+@channel.command("test")
+@click.argument("name")
+@click.argument("to")
+@options.config
+def send_sample(name: str, to: str, config: Path | None) -> None:
+    """Send a sample by NAME (mail, slack, feishu or webhook) to TO: a person, or a webhook's name.
+
+    It tries once, and records nothing.
+    """
+    live = LiveConfig(config_here(config))
+    if CHANNELS in live.config.unset:
+        raise live.config.unset[CHANNELS]
+    if name not in (channels := channels_in(live)):
+        raise SetupError(
+            f"{name} is not set up in {live.config.document.path}{suggest(name, channels) or '.'}"
+        )
+    if to not in (known := live.settings.webhooks if name == "webhook" else live.directory.people):
+        raise SetupError(f"There is no {to!r} to send to{suggest(to, known)}")
+
+    async def send() -> None:
+        try:
+            await channels[name].send(to, sample())
+        except Undelivered as failure:
+            raise SetupError(f"Not delivered: {failure}") from None
+        finally:
+            await live.connections.close()
+
+    asyncio.run(send())
+    click.echo(f"Sent a sample to {to}, by {name}.")

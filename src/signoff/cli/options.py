@@ -30,6 +30,9 @@ identity = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
 def with_gate(command: Callable[..., None]) -> Callable[..., None]:
     """Give the command a `Gate` for the chosen identity as its first argument, and `as_json`."""
 

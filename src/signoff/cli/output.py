@@ -1,18 +1,17 @@
 """Print a command's result for people, or as JSON for scripts."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import click
 
-if TYPE_CHECKING:
-    from signoff.client import Gate
-    from signoff.model.views import Acknowledged, Proposal, ProposalPage, View
+from signoff.cli import render
+from signoff.cli.money import money_of
+from signoff.client import Gate
+from signoff.model.views import Acknowledged, Proposal, ProposalPage, View
 
-V = TypeVar("V", bound="View")
+V = TypeVar("V", bound=View)
 
 ENDED_WITHOUT_EFFECT = 3
 STILL_OPEN = 4
@@ -21,8 +20,6 @@ STILL_OPEN = 4
 def print_items(
     items: Sequence[V], as_json: bool, headings: str, row: Callable[[V], list[str]], none: str
 ) -> None:
-    from signoff.cli import render
-
     if as_json:
         click.echo(json.dumps({"items": [item.model_dump(mode="json") for item in items]}))
     else:
@@ -31,8 +28,6 @@ def print_items(
 
 
 def print_proposal(proposal: Proposal, as_json: bool) -> None:
-    from signoff.cli import render
-
     if as_json:
         click.echo(json.dumps(proposal.model_dump(mode="json")))
     else:
@@ -49,9 +44,6 @@ def print_acknowledged(acknowledged: Acknowledged, as_json: bool) -> None:
 
 
 def print_page(gate: Gate, page: ProposalPage, as_json: bool, none: str) -> None:
-    from signoff.cli import render
-    from signoff.cli.money import money_of
-
     if as_json:
         click.echo(json.dumps(page.model_dump(mode="json")))
     else:

@@ -5,24 +5,34 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+from zoneinfo import ZoneInfo
 
 import click
 
-from signoff.cli import options
+from signoff.cli import explain, options, render
+from signoff.config.live import LiveConfig
+from signoff.config.places import SHOP_CONFIG, config_or_shop
+from signoff.model.durations import parse_duration
 from signoff.model.errors import SetupError
 from signoff.model.text import visible
+from signoff.policy_tools.backtest import Backtest
+from signoff.policy_tools.cases import run_cases, usual_requester
+from signoff.policy_tools.files import read_calls, with_facts
+from signoff.policy_tools.policies import PolicyFile
+from signoff.policy_tools.reading import CallReader
+from signoff.policy_tools.replay import Replay
+from signoff.policy_tools.reports import Table, of_backtest, of_suggestions, of_tests, with_progress
+from signoff.policy_tools.spellings import Spellings
+from signoff.policy_tools.suggest import suggest_changes
+from signoff.policy_tools.tally import Remarks
 
-if TYPE_CHECKING:
-    from signoff.config.live import LiveConfig
-    from signoff.policy_tools.reports import Table
-    from signoff.policy_tools.spellings import Spellings
-
-_FILE = click.Path(dir_okay=False, path_type=Path)
 _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 _FOR_FILES = ("inspect", "supplied", "at", "requester", "decimal", "encoding", "skip_bad")
 
-_candidate = click.option("--policy", "candidate", type=_FILE, help="A policy file in place of the config's.")
+_candidate = click.option(
+    "--policy", "candidate", type=options.FILE, help="A policy file in place of the config's."
+)
 _since = click.option(
     "--since", metavar="WHEN", help="Count only from this time on, or for the last 30d, say."
 )
@@ -39,10 +49,6 @@ def policy() -> None:
 @options.as_json
 def check(strict: bool, config: Path | None, as_json: bool) -> None:
     """Load the config and the policy as the gate would, and warn of what looks unintended."""
-    from signoff.config.live import LiveConfig
-    from signoff.config.places import SHOP_CONFIG, config_or_shop
-    from signoff.policy_tools.policies import PolicyFile
-
     path = config_or_shop(config)
     try:
         live = LiveConfig(path)
@@ -71,16 +77,12 @@ def check(strict: bool, config: Path | None, as_json: bool) -> None:
 
 
 @policy.command("test")
-@click.argument("file", type=_FILE, required=False)
+@click.argument("file", type=options.FILE, required=False)
 @_candidate
 @options.config
 @options.as_json
 def run_tests(file: Path | None, candidate: Path | None, config: Path | None, as_json: bool) -> None:
     """Run the cases in FILE, by default policy_tests.yaml beside the config."""
-    from signoff.policy_tools.cases import run_cases
-    from signoff.policy_tools.policies import PolicyFile
-    from signoff.policy_tools.reports import of_tests
-
     live = _load_config(config)
     tested = PolicyFile.load(live, candidate).policy
     report = run_cases(live, tested, file or live.config.path_of("policy_tests.yaml"))
@@ -90,7 +92,7 @@ def run_tests(file: Path | None, candidate: Path | None, config: Path | None, as
 
 
 @policy.command()
-@click.argument("file", type=_FILE, required=False)
+@click.argument("file", type=options.FILE, required=False)
 @_candidate
 @_since
 @click.option("--inspect", is_flag=True, help="Fetch missing facts through the actions' inspect hooks.")
@@ -108,15 +110,6 @@ def run_tests(file: Path | None, candidate: Path | None, config: Path | None, as
 @options.as_json
 def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bool, **given: Any) -> None:
     """Replay the ledger, or FILE's tool calls (JSON, JSON Lines or CSV), under a policy."""
-    from signoff.policy_tools.backtest import Backtest
-    from signoff.policy_tools.cases import usual_requester
-    from signoff.policy_tools.files import read_calls, with_facts
-    from signoff.policy_tools.policies import PolicyFile
-    from signoff.policy_tools.reading import CallReader
-    from signoff.policy_tools.replay import Replay
-    from signoff.policy_tools.reports import of_backtest, with_progress
-    from signoff.policy_tools.tally import Remarks
-
     live, remarks, spellings = _load_config(given["config"]), Remarks(), _spellings(given)
     tried, since = PolicyFile.load(live, candidate), _moment(given["since"], "--since", spellings)
     present = Replay(live.policy, live.directory) if file and candidate else None
@@ -125,7 +118,7 @@ def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bo
 
         for name in filter(given.get, _FOR_FILES):
             raise click.UsageError(f"--{name.replace('supplied', 'set').replace('_', '-')} needs a FILE.")
-        calls = read_ledger(live.config.ledger_url(state), remarks)
+        calls = read_ledger(live.config.existing_ledger_url(state), remarks)
     else:
         if not all("=" in pair for pair in given["supplied"]):
             raise click.UsageError("--set takes NAME=VALUE.")
@@ -165,43 +158,29 @@ def suggest(
 ) -> None:
     """Say which bound or limit people's past decisions would let you raise."""
     from signoff.policy_tools.history import read_ledger
-    from signoff.policy_tools.policies import PolicyFile
-    from signoff.policy_tools.reports import of_suggestions, with_progress
-    from signoff.policy_tools.spellings import Spellings
-    from signoff.policy_tools.suggest import suggest_changes
-    from signoff.policy_tools.tally import Remarks
 
     live, start = _load_config(config), _moment(since, "--since", Spellings())
-    calls = with_progress("Replayed", read_ledger(live.config.ledger_url(state), Remarks()))
+    calls = with_progress("Replayed", read_ledger(live.config.existing_ledger_url(state), Remarks()))
     report = suggest_changes(
         live, PolicyFile.load(live), calls, since=start, risk=risk, confidence=confidence
     )
     _print(report, of_suggestions(report), as_json)
 
 
-def _load_config(config: Path | None) -> "LiveConfig":
-    from signoff.config.live import LiveConfig
-    from signoff.config.places import SHOP_CONFIG, config_or_shop
-
+def _load_config(config: Path | None) -> LiveConfig:
     if (path := config_or_shop(config)) == SHOP_CONFIG:
         click.echo("No signoff.yaml here; using the example shop.", err=True)
     return LiveConfig(path)
 
 
-def _spellings(given: dict[str, Any]) -> "Spellings":
-    from zoneinfo import ZoneInfo
-
-    from signoff.policy_tools.spellings import Spellings
-
+def _spellings(given: dict[str, Any]) -> Spellings:
     try:
         return Spellings(given["dates"], given["decimal"], ZoneInfo(given["time_zone"]))
     except (LookupError, ValueError, OSError):
         raise click.BadParameter("give a name such as Europe/Berlin", param_hint="--time-zone") from None
 
 
-def _moment(text: str | None, option: str, spellings: "Spellings") -> datetime | None:
-    from signoff.model.durations import parse_duration
-
+def _moment(text: str | None, option: str, spellings: Spellings) -> datetime | None:
     with suppress(ValueError):  # what isn't a duration may be a time
         return None if text is None else datetime.now(UTC) - parse_duration(text)
     try:
@@ -210,9 +189,7 @@ def _moment(text: str | None, option: str, spellings: "Spellings") -> datetime |
         raise click.BadParameter(str(error), param_hint=option) from None
 
 
-def _print(report: dict[str, Any], parts: "Iterable[str | Table]", as_json: bool) -> None:
-    from signoff.cli import render
-
+def _print(report: dict[str, Any], parts: Iterable[str | Table], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(report))
         return
@@ -226,3 +203,7 @@ def _print(report: dict[str, Any], parts: "Iterable[str | Table]", as_json: bool
             click.echo()
             render.console().print(render.table(list(map(visible, part.headings)), rows, part.folding))
             gap = "\n"
+
+
+policy.add_command(explain.explain)
+policy.add_command(explain.shadow)

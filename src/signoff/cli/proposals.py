@@ -1,17 +1,17 @@
 """Commands that make, read and decide proposals."""
 
-from __future__ import annotations
-
 import json
 import secrets
 import sys
 from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from signoff.cli import render
+from signoff.cli.money import in_minor_units, money_of, print_amounts
 from signoff.cli.options import with_gate
 from signoff.cli.output import (
     ENDED_WITHOUT_EFFECT,
@@ -20,11 +20,9 @@ from signoff.cli.output import (
     print_page,
     print_proposal,
 )
+from signoff.client import Gate
 from signoff.model.errors import SignoffError
-
-if TYPE_CHECKING:
-    from signoff.client import Gate
-
+from signoff.model.values import parse
 
 _proposal_id = click.argument("proposal_id", metavar="ID")
 _comment = click.option("--comment", "-m", help="For the explanation and the audit trail.")
@@ -40,8 +38,6 @@ def arguments(
     whole: str | None, pairs: tuple[str, ...], parse_float: Callable[[str], Any] = Decimal
 ) -> dict[str, Any]:
     """Decimals keep their spelling, since 300.00 in a money field must not become the integer 300."""
-    from signoff.model.values import parse
-
     text: str | bytes = "{}" if whole is None else whole
     if whole and whole.startswith("@"):
         text = sys.stdin.buffer.read() if whole == "@-" else Path(whole[1:]).read_bytes()
@@ -60,8 +56,6 @@ def arguments(
 
 
 def read_value(text: str, parse_float: Callable[[str], Any] = float) -> Any:
-    from signoff.model.values import parse
-
     try:
         return parse(text, parse_float)
     except SignoffError:
@@ -78,9 +72,6 @@ def _shown_digest(
     gate: Gate, proposal_id: str, verb: str, digest: str | None, yes: bool, as_json: bool
 ) -> str | None:
     """Show the card, and return the digest to decide on: the given one, or else the card's."""
-    from signoff.cli import render
-    from signoff.cli.money import money_of
-
     try:
         proposal = gate.get(proposal_id)
     except SignoffError as error:
@@ -131,8 +122,6 @@ def propose(
 
     Exits with 3 if it has ended without effect; after waiting, with 4 if it is still open.
     """
-    from signoff.cli.money import in_minor_units, money_of, print_amounts
-
     key, args = secrets.token_hex(12) if key is None else key, arguments(whole, pairs)
     claims = [read_value(item) if item.lstrip().startswith("{") else item for item in evidence]
     try:
@@ -178,9 +167,6 @@ def list_(gate: Gate, as_json: bool, **filters: Any) -> None:
 @_proposal_id
 def show(gate: Gate, proposal_id: str, as_json: bool) -> None:
     """Show a proposal's card and its audit trail."""
-    from signoff.cli import render
-    from signoff.cli.money import money_of
-
     proposal, trail = gate.get(proposal_id), gate.events(proposal_id)
     if as_json:
         events = [event.model_dump(mode="json") for event in trail]
@@ -237,8 +223,6 @@ def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | 
     Arguments that you don't name stay as they are. The new proposal starts with no votes.
     Money is a whole number of minor units, or has its currency's code: amount="42.00 EUR".
     """
-    from signoff.cli.money import in_minor_units, money_of, print_amounts
-
     old, money = gate.get(proposal_id), money_of(gate)
     with in_minor_units(money, old.action, old.args | arguments(None, pairs), old.args) as args:
         revised = gate.revise(proposal_id, args, digest=old.digest, comment=comment)

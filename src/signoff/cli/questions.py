@@ -1,17 +1,13 @@
 """Commands that ask and answer questions."""
 
-from __future__ import annotations
-
 import secrets
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from signoff.cli.options import with_gate
 from signoff.cli.output import ENDED_WITHOUT_EFFECT, print_acknowledged, print_proposal
-
-if TYPE_CHECKING:
-    from signoff.client import Gate
+from signoff.client import Gate
 
 
 @click.command()

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import click
 
+from signoff.config.schemas import schemas
 from signoff.model.text import visible
+from signoff.scaffold import starter, write_project
+from signoff.scaffold.drafting import draft
 
 
 @click.command()
@@ -20,9 +23,6 @@ from signoff.model.text import visible
 )
 def init(folder: Path, openapi: Path | None, only: tuple[str, ...]) -> None:
     """Write a project to start from."""
-    from signoff.scaffold import starter, write_project
-    from signoff.scaffold.drafting import draft
-
     if only and not openapi:
         raise click.UsageError("--only goes with --openapi.")
     drafted = draft(openapi, only) if openapi else None
@@ -52,6 +52,4 @@ def init(folder: Path, openapi: Path | None, only: tuple[str, ...]) -> None:
 @click.argument("file", type=click.Choice(["config", "policy", "actions"]))
 def schema(file: str) -> None:
     """Print the JSON Schema of a kind of file, for editors."""
-    from signoff.config.schemas import schemas
-
     click.echo(json.dumps(schemas()[file], indent=1))

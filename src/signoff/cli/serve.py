@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import asyncio
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+import structlog
 
-from signoff.cli import options
+from signoff.cli import options, render
 from signoff.config.places import config_here, config_or_shop
 from signoff.model.errors import SetupError
+from signoff.serving import listen
+from signoff.worker.logs import configure_logs
 
 if TYPE_CHECKING:
     from signoff.worker.processes import Dev
@@ -23,11 +27,7 @@ _host = click.option("--host", default="127.0.0.1", show_default=True, help="The
 @click.command()
 def demo() -> None:
     """Run the refund story, end to end, on the real stack."""
-    import asyncio
-
-    from signoff.cli import render
     from signoff.demo import run_demo
-    from signoff.worker.logs import configure_logs
 
     configure_logs("error")
     asyncio.run(run_demo(render.console(), render.events))
@@ -44,13 +44,11 @@ def demo() -> None:
 def dev(
     config: Path | None, state: Path, port: int | None, temporal_port: int, temporal_ui_port: int | None
 ) -> None:
-    """Run Temporal, the ledger, a worker, the API and the inbox on this machine.
+    """Run Temporal, the ledger, a worker, the API and the inbox here.
 
     With no config it gates an example shop.
     """
     from signoff.worker import processes
-    from signoff.worker.logs import configure_logs
-    from signoff.worker.serving import listen
 
     configure_logs()
     try:
@@ -118,11 +116,7 @@ def _welcome(running: Dev, config: Path | None, state: Path) -> str:
 @click.option("--port", type=_PORT, default=DEFAULT_PORT, show_default=True, help="The port to listen on.")
 def api(config: Path | None, state: Path, host: str, port: int) -> None:
     """Run only the HTTP API and the inbox, beside your own Temporal."""
-    import structlog
-
     from signoff.worker import processes
-    from signoff.worker.logs import configure_logs
-    from signoff.worker.serving import listen
 
     configure_logs()
     parts = processes.api(config_here(config), state, listen(port, host))
@@ -137,11 +131,7 @@ def api(config: Path | None, state: Path, host: str, port: int) -> None:
 @click.option("--port", type=_PORT, help="Serve /metrics, /healthz and /readyz here.")
 def worker(config: Path | None, state: Path, queues: tuple[str, ...], host: str, port: int | None) -> None:
     """Run only a worker, beside your own Temporal."""
-    import structlog
-
     from signoff.worker import processes
-    from signoff.worker.logs import configure_logs
-    from signoff.worker.serving import listen
 
     configure_logs()
     parts = processes.worker(config_here(config), state, queues, None if port is None else listen(port, host))

@@ -5,7 +5,7 @@ from datetime import timedelta
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from signoff.client import absence_calls, calls, feedback_calls, pause_calls, policy_calls
+from signoff.client import admin_calls, calls
 from signoff.client.guarding import Guard
 from signoff.client.scripts import Script
 
@@ -100,19 +100,19 @@ class Gate(_Client):
     settle = _blocking(calls.settle)
     claim = _blocking(calls.claim)
     report = _blocking(calls.report)
-    pauses = _blocking(pause_calls.pauses)
-    pause = _blocking(pause_calls.pause)
-    resume = _blocking(pause_calls.resume)
-    check = _blocking(policy_calls.check)
-    shadow = _blocking(policy_calls.shadow)
-    away = _blocking(absence_calls.away)
-    absences = _blocking(absence_calls.absences)
-    end_absence = _blocking(absence_calls.end_absence)
-    feedback = _blocking(feedback_calls.feedback)
-    reviews = _blocking(feedback_calls.reviews)
-    precedents = _blocking(feedback_calls.precedents)
-    thresholds = _blocking(feedback_calls.thresholds)
-    reset_thresholds = _blocking(feedback_calls.reset_thresholds)
+    pauses = _blocking(admin_calls.pauses)
+    pause = _blocking(admin_calls.pause)
+    resume = _blocking(admin_calls.resume)
+    check = _blocking(admin_calls.check)
+    shadow = _blocking(admin_calls.shadow)
+    away = _blocking(admin_calls.away)
+    absences = _blocking(admin_calls.absences)
+    end_absence = _blocking(admin_calls.end_absence)
+    feedback = _blocking(admin_calls.feedback)
+    reviews = _blocking(admin_calls.reviews)
+    precedents = _blocking(admin_calls.precedents)
+    thresholds = _blocking(admin_calls.thresholds)
+    reset_thresholds = _blocking(admin_calls.reset_thresholds)
 
 
 class AsyncGate(_Client):
@@ -149,16 +149,16 @@ class AsyncGate(_Client):
     settle = _awaiting(calls.settle)
     claim = _awaiting(calls.claim)
     report = _awaiting(calls.report)
-    pauses = _awaiting(pause_calls.pauses)
-    pause = _awaiting(pause_calls.pause)
-    resume = _awaiting(pause_calls.resume)
-    check = _awaiting(policy_calls.check)
-    shadow = _awaiting(policy_calls.shadow)
-    away = _awaiting(absence_calls.away)
-    absences = _awaiting(absence_calls.absences)
-    end_absence = _awaiting(absence_calls.end_absence)
-    feedback = _awaiting(feedback_calls.feedback)
-    reviews = _awaiting(feedback_calls.reviews)
-    precedents = _awaiting(feedback_calls.precedents)
-    thresholds = _awaiting(feedback_calls.thresholds)
-    reset_thresholds = _awaiting(feedback_calls.reset_thresholds)
+    pauses = _awaiting(admin_calls.pauses)
+    pause = _awaiting(admin_calls.pause)
+    resume = _awaiting(admin_calls.resume)
+    check = _awaiting(admin_calls.check)
+    shadow = _awaiting(admin_calls.shadow)
+    away = _awaiting(admin_calls.away)
+    absences = _awaiting(admin_calls.absences)
+    end_absence = _awaiting(admin_calls.end_absence)
+    feedback = _awaiting(admin_calls.feedback)
+    reviews = _awaiting(admin_calls.reviews)
+    precedents = _awaiting(admin_calls.precedents)
+    thresholds = _awaiting(admin_calls.thresholds)
+    reset_thresholds = _awaiting(admin_calls.reset_thresholds)

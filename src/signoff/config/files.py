@@ -47,6 +47,13 @@ class Config:
             return f"sqlite:///{state.resolve() / 'ledger.db'}"
         return f"sqlite:///{self.path_of(url[10:]).resolve()}" if url.startswith("sqlite:///") else url
 
+    def existing_ledger_url(self, state: Path) -> str:
+        """For commands that only read, and must not make an empty SQLite file."""
+        url = self.ledger_url(state)
+        if (file := url.removeprefix("sqlite:///")) != url and not Path(file).exists():
+            raise SetupError(f"There is no ledger at {file}; see --state and --config.")
+        return url
+
 
 def load_config(path: Path, data: bytes | None = None) -> Config:
     document = Document(path, read_file(path) if data is None else data)
@@ -99,8 +106,7 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
     return Config(document, settings, unset, unset_apis, frozenset(taken))
 
 
-def load_policy(path: Path, data: bytes, scopes: Mapping[str, Scope], roles: Collection[str]) -> Policy:
-    document = Document(path, data)
+def load_policy(document: Document, scopes: Mapping[str, Scope], roles: Collection[str]) -> Policy:
     if isinstance(document.value, list):
         document.wrap("rules")
     if not isinstance(document.value, dict):

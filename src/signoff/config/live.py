@@ -1,6 +1,8 @@
 """Hold the current directory, policy and actions, and reload them when their files change."""
 
-from collections.abc import Callable, Collection
+import threading
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
@@ -10,7 +12,7 @@ import structlog
 from signoff.actions.definition import Definition
 from signoff.actions.http import Connections
 from signoff.config.catalog import check_webhooks, load_actions
-from signoff.config.document import read_file
+from signoff.config.document import Document, read_file
 from signoff.config.files import INBOX, load_config, load_policy
 from signoff.config.keys import state_public_key
 from signoff.model.directory import Directory, Key, Limits
@@ -62,7 +64,7 @@ class LiveConfig:
         except SetupError as error:
             raise self.config.document.error(("policy",), str(error)) from None
         self.policy = load_policy(
-            self.config.policy_path, policy_data, self._scopes, self.settings.known_roles
+            Document(self.config.policy_path, policy_data), self._scopes, self.settings.known_roles
         )
         self.shadow: Policy | None = None
         self._shadow_seen = self._shadow_applied = self._shadow_contents()
@@ -103,9 +105,6 @@ class LiveConfig:
                 "unknown_action", f"There is no action {name[:128]!r}{suggest(name, self.actions)}"
             )
         return self.actions[name]
-
-    def other_policy(self, path: Path) -> Policy:
-        return load_policy(path, read_file(path), self._scopes, self.roles)
 
     def limits_of(self, requester: str) -> Limits:
         service, shared = self.directory.services.get(requester), self._latest.settings.limits
@@ -207,7 +206,7 @@ class LiveConfig:
         return _try_loading(partial(self._load_shadow, seen[0]), seen[1])
 
     def _load_shadow(self, path: Path, data: bytes) -> None:
-        self.shadow = load_policy(path, data, self._scopes, self.roles)
+        self.shadow = load_policy(Document(path, data), self._scopes, self.roles)
 
     def _load_directory(self, data: bytes) -> None:
         self._latest = load_config(self._path, data)
@@ -222,7 +221,7 @@ class LiveConfig:
             log.warning(
                 "config.vacant_roles", roles=sorted(vacant), advice="list them in `roles` before a restart"
             )
-        self.policy = load_policy(self._latest.policy_path, data, self._scopes, roles | vacant)
+        self.policy = load_policy(Document(self._latest.policy_path, data), self._scopes, roles | vacant)
         self._policy_path = self._latest.policy_path
 
     def _build_directory(self) -> Directory:
@@ -250,3 +249,40 @@ def _contents(path: Path) -> bytes | str:
         return read_file(path)
     except SetupError as error:
         return str(error)
+
+
+@contextmanager
+def following(live: LiveConfig) -> Iterator[None]:
+    """Poll the files for edits, on threads that nothing else can block."""
+    stopping = threading.Event()
+
+    def keep_polling(poll: Callable[[], object]) -> None:
+        while not stopping.wait(POLL_SECONDS):
+            try:
+                poll()
+            except Exception:  # The process counts as out of date until a poll succeeds.
+                log.exception("config.poll_failed")
+
+    was_current = True
+
+    def log_a_change() -> None:
+        nonlocal was_current
+        if (is_current := live.is_current) and not was_current:
+            log.info("config.current_again")
+        elif was_current and not is_current:
+            log.error(
+                "config.out_of_date", advice="nothing runs here until both files can be read and are valid"
+            )
+        was_current = is_current
+
+    # Each poll has its own daemon thread, so a slow read delays neither the others nor shutdown.
+    for name, poll in (
+        ("config", live.poll),
+        ("shadow-policy", live.poll_shadow),
+        ("config-age", log_a_change),
+    ):
+        threading.Thread(target=keep_polling, args=(poll,), name=name, daemon=True).start()
+    try:
+        yield
+    finally:
+        stopping.set()

@@ -11,7 +11,7 @@ from signoff.config.settings import OidcSettings
 from signoff.inbox.web import Form, begin_session, inbox, page, pages, redirect, text, token_owner
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
-from signoff.service import sign_in
+from signoff.service.door import hash_of
 
 router = pages()
 log = structlog.get_logger()
@@ -42,7 +42,7 @@ def _form_page(request: Request, back: str, problem: str | None = None) -> Respo
 
 
 def _admit(request: Request, name: str | None, back: str, otherwise: str) -> Response:
-    if name is None or name not in sign_in.current_directory(inbox(request).door).people:
+    if name is None or name not in inbox(request).door.current_directory().people:
         log.warning("signin.refused", name=name)
         return _form_page(request, back, otherwise)
     begin_session(request, name)
@@ -60,7 +60,7 @@ async def show_signin(request: Request, next: str = "/", dev: str = "") -> Respo
 
 @router.post("/signin")
 async def by_token(request: Request, form: Form) -> Response:
-    hashed = sign_in.hash_of(text(form, "token").strip())
+    hashed = hash_of(text(form, "token").strip())
     problem = "That is not the token of a person in the directory, or it has expired."
     name = await token_owner(inbox(request).door, hashed)
     response = _admit(request, name, text(form, "next"), problem)

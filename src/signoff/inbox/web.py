@@ -20,7 +20,6 @@ from signoff.http_bodies import raw_body
 from signoff.inbox import display
 from signoff.model.errors import HTTP_STATUS, LedgerDown, SignoffError, field_path, invalid
 from signoff.model.values import MAX_BYTES, exact
-from signoff.service import sign_in
 from signoff.service.door import Door
 
 log = structlog.get_logger()
@@ -104,14 +103,14 @@ def begin_session(request: Request, name: str) -> None:
 
 async def token_owner(door: Door, hashed: str) -> str | None:
     try:
-        return await sign_in.token_owner(door, hashed)
+        return await door.token_owner(hashed)
     except SignoffError:
         return None
 
 
 async def _visit(request: Request) -> Visit:
     door, name = inbox(request).door, request.session.get("name")
-    if name not in sign_in.current_directory(door).people or request.session.get("until", 0) < time.time():
+    if name not in door.current_directory().people or request.session.get("until", 0) < time.time():
         raise SignoffError("unauthenticated", "Sign in.")
     if "token" in request.session and await token_owner(door, request.session["token"]) != name:
         raise SignoffError("unauthenticated", "Sign in.")  # a session ends with the token that began it

@@ -5,7 +5,7 @@ The generators here are client scripts. Run them with `run(gate, script, body)` 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NoReturn, TypeVar
 
 from signoff.client import AsyncGate, Gate, calls
 from signoff.client.model_messages import error_message, result_message
@@ -158,3 +158,8 @@ def to_reply(call_result: CallResult) -> ToolReply:
 def error_reply(error: SignoffError) -> ToolReply:
     is_outage = error.code in ("unavailable", "internal", "unexpected_response", "unauthenticated")
     return ToolReply("unreachable" if is_outage else "over", error_message(error), error=error)
+
+
+def answered_by_signoff(*_: object, **__: object) -> NoReturn:
+    """The function of `ask_human` and `notify_human`. The adapter answers them before it would be called."""
+    raise TypeError("This tool works only behind the Signoff adapter that added it.")

@@ -4,22 +4,17 @@ What people and providers said enters a link only as salted hashes, one for each
 Any of them can then be left out of a copy, and the chain still verifies.
 """
 
-import base64
 import json
 import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, Self, cast
+from typing import Any, Self
 
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from cryptography.hazmat.primitives.serialization import load_pem_private_key
-
-from signoff.model.envelope import Envelope, SigningKey
+from signoff.model.envelope import Envelope, is_sealed
 from signoff.model.state import AuditEvent
-from signoff.model.values import Json, JsonObject, canonical, fingerprint
+from signoff.model.values import Json, JsonObject, fingerprint
 
 GATE = "gate"  # the chain of events about the gate itself, such as pauses
 ERASED = "erased"  # the event that accounts for details that are missing before it
@@ -89,23 +84,6 @@ def flattened(details: JsonObject) -> JsonObject:
     return others | {_ARGUMENT + name: value for name, value in details.get("args", {}).items()}
 
 
-def seal(statement: JsonObject, key: SigningKey) -> dict[str, str]:
-    """Sign a statement. Each kind has a `format` of its own, so that one can't pass for another."""
-    private = cast(Ed25519PrivateKey, load_pem_private_key(key.pem(), password=None))
-    signature = base64.b64encode(private.sign(canonical(statement))).decode()
-    return {"public_key": key.public.public_key, "signature": signature}
-
-
-def is_sealed(statement: JsonObject, by: Mapping[str, Json]) -> bool:
-    """Whether the key that `by` names signed it. The caller decides whether to trust that key."""
-    try:
-        key = Ed25519PublicKey.from_public_bytes(base64.b64decode(by["public_key"], validate=True))
-        key.verify(base64.b64decode(by["signature"], validate=True), canonical(statement))
-    except (InvalidSignature, ValueError, TypeError, KeyError):
-        return False
-    return True
-
-
 def erasure_statement(chain: str, previous: str | None, data: JsonObject, details: JsonObject) -> JsonObject:
     """What the eraser signs. Anyone who can write to the database can add a link, but can't sign this."""
     said = {name: value for name, value in data.items() if name != "seal"}
@@ -123,11 +101,8 @@ def without_body(envelope: Envelope) -> Envelope:
 
 def signed_statement(envelope: Envelope, by: Mapping[str, Json]) -> JsonObject | None:
     """What the envelope's signature is over, whether or not its body has been erased."""
-    header = envelope.model_dump(exclude={"signature", "body"})
-    readings = (
-        header | {"body": body} for body in (fingerprint(envelope.body), _erased_hash(envelope)) if body
-    )
-    return next((statement for statement in readings if is_sealed(statement, by)), None)
+    readings = (envelope.statement(), envelope.statement() | {"body": _erased_hash(envelope)})
+    return next((statement for statement in readings if statement["body"] and is_sealed(statement, by)), None)
 
 
 def _erased_hash(envelope: Envelope) -> str | None:

@@ -6,7 +6,7 @@ Neither begins a transaction of its own accord, so a read is one round trip.
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
 
@@ -49,6 +49,14 @@ def _postgresql(url: sa.URL) -> sa.Engine:
     except ImportError:
         raise SetupError("PostgreSQL needs a driver: install Signoff with its `postgres` extra.") from None
 
+    @sa.event.listens_for(engine, "do_execute")
+    def add_to_the_batch(cursor: Any, statement: str, values: Any, context: Any) -> bool:
+        if (batch := context.execution_options.get("batch")) is not None:
+            batch.append(
+                engine.dialect.loaded_dbapi.ClientCursor(cursor.connection).mogrify(statement, values)
+            )
+        return batch is not None
+
     @sa.event.listens_for(engine, "checkin")
     def note_the_time(_: Any, record: Any) -> None:
         record.info["used_at"] = time.monotonic()
@@ -90,12 +98,16 @@ def begin_writing(connection: sa.Connection) -> datetime:
 
 
 def execute_together(connection: sa.Connection, statements: Sequence[Statement]) -> None:
-    """Run statements that return nothing. With PostgreSQL they take one round trip."""
-    with ExitStack() as stack:
-        if connection.dialect.name == "postgresql" and len(statements) > 1:
-            stack.enter_context(stack.enter_context(_driver_of(connection)).pipeline())
-        for statement, values in statements:
-            connection.execute(statement, values)
+    """Run statements that return nothing. With PostgreSQL they go in one message.
+
+    A pipeline won't do: no timeout ends a client that freezes in the middle of one, with the lock held.
+    """
+    batch: list[str] = []
+    for statement, values in statements:
+        connection.execute(statement, values, execution_options={"batch": batch if statements[1:] else None})
+    if batch:
+        with _driver_of(connection) as driver:
+            driver.execute("; ".join(batch), prepare=False)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import json
 import sqlalchemy as sa
 
 from signoff.ledger import tables as t
-from signoff.ledger.chain import ERASED, Link, dumps, erasure_statement, seal, without_body
+from signoff.ledger.chain import ERASED, Link, dumps, erasure_statement, without_body
 from signoff.ledger.store import Ledger
 from signoff.ledger.writer import Writer, search_text
 from signoff.lifecycle.draft import Transition
@@ -39,7 +39,7 @@ def erase(writer: Writer, old: State, key: SigningKey, why: JsonObject) -> None:
         left["votes"] = [vote.audited_fields() for vote in new.votes]
     own = t.proposals.c.id == old.id
     head = writer.connection.scalar(sa.select(t.proposals.c.head).where(own))
-    data = why | {"seal": seal(erasure_statement(old.id, head, why, left), key)}
+    data = why | {"seal": key.sign(erasure_statement(old.id, head, why, left))}
     writer.save(old, Transition(new, (AuditEvent(ERASED, data=data, details=left),)))
     writer.connection.execute(t.proposals.update().where(own).values(search=search_text(new)))
     writer.set(_UNSCRUBBED, str(writer.last_seq()))

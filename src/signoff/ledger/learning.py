@@ -101,5 +101,4 @@ def _audited(
 
 def _keep(writer: Writer, key: JsonObject, learned: grading.Learned, moves: list[JsonObject]) -> None:
     values = {"present": dumps(learned.thresholds), "samples": dumps(learned.samples), "moves": dumps(moves)}
-    writer.connection.execute(t.thresholds.delete().filter_by(**key))
-    writer.connection.execute(t.thresholds.insert(), key | values)
+    writer.upsert(t.thresholds, key | values)

@@ -35,8 +35,5 @@ def interruptions(reader: Reader) -> dict[tuple[str, str], int]:
 
 def count_interruption(writer: Writer, person: str, day: str) -> None:
     c = t.interruptions.c
-    more = t.interruptions.update().where(c.person == person)
-    if not writer.connection.execute(
-        more.values(day=day, cards=sa.case((c.day == day, c.cards + 1), else_=1))
-    ).rowcount:
-        writer.connection.execute(t.interruptions.insert(), {"person": person, "day": day, "cards": 1})
+    cards = sa.case((c.day == day, c.cards + 1), else_=1)
+    writer.upsert(t.interruptions, {"person": person, "day": day, "cards": 1}, cards=cards)

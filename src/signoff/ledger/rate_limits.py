@@ -32,7 +32,4 @@ def check_rate_limit(writer: Writer, requester: str, per_minute: int, most_open:
     if is_open >= most_open:
         detail = f"{requester} has {is_open} open proposals, which is its limit; nothing was created."
         raise SignoffError("too_many_pending", detail, retry_after=30)
-    change = t.requesters.update().where(_R.name == requester) if rows else t.requesters.insert()
-    writer.connection.execute(
-        change, {"name": requester, "paid_off_at": paid_off_at, "open_at_most": is_open + 1}
-    )
+    writer.upsert(t.requesters, {"name": requester, "paid_off_at": paid_off_at, "open_at_most": is_open + 1})

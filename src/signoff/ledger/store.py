@@ -138,9 +138,7 @@ class Ledger:
             return question(reader)
 
     async def write(self, change: Callable[[Writer], T]) -> T:
-        """Commit a change. It may be run twice, with only the last run kept, so it must touch only its
-        writer.
-        """
+        """Commit a change. It may be rolled back and run again, so it must touch only its writer."""
         answer: T
         answer, to_wake = await asyncio.wrap_future(self._writing.submit(change))
         if to_wake and self._wake_workflow:  # should this not happen, the sweep makes up for it

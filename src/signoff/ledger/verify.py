@@ -8,11 +8,12 @@ import sqlalchemy as sa
 
 from signoff.ledger import migrations
 from signoff.ledger import tables as t
-from signoff.ledger.chain import ERASED, GATE, Link, commit, erasure_statement, is_sealed, signed_statement
+from signoff.ledger.chain import ERASED, GATE, Link, commit, erasure_statement, signed_statement
 from signoff.ledger.claim_trail import Disagreement, check_claims
 from signoff.ledger.reader import LINKS, Reader
 from signoff.ledger.scans import StoredRow, paged
 from signoff.ledger.writer import columns
+from signoff.model.envelope import is_sealed
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.ruling import Ruling
 from signoff.model.state import DELIVERY_EVENTS, OPEN, Sender, State
@@ -107,7 +108,7 @@ def _intact_links(
         if chain != GATE and "signature" in link.data and not _has_its_message(reader, link):
             gap = gap or f"the body of the signed message behind event {link.seq} was removed"
         if chain != GATE and link.type == ERASED:
-            _check_erasure(link, previous, erasers)
+            check_erasure(link, previous, erasers)
             gap = None
         yield link
         previous = row["hash"]
@@ -128,7 +129,7 @@ def _has_its_message(reader: Reader, link: Link) -> bool:
     raise Disagreement(f"the signed message behind event {link.seq} was edited or removed")
 
 
-def _check_erasure(link: Link, previous: str | None, erasers: Collection[str] | None) -> None:
+def check_erasure(link: Link, previous: str | None, erasers: Collection[str] | None) -> None:
     by = link.data.get("seal", {})
     if not is_sealed(erasure_statement(link.chain, previous, link.data, link.details), by):
         raise Disagreement(f"the erasure in event {link.seq} has no valid signature")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 
 import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
 
 from signoff.ledger import tables as t
 from signoff.ledger.chain import GATE, Link, dumps
@@ -156,10 +157,15 @@ class Writer(Reader):
             execute_together(self.connection, [self._message(GATE, sender, None, None)])
         return is_new
 
+    def upsert(self, table: sa.Table, row: JsonObject, **if_present: object) -> None:
+        insert = (sqlite if self.connection.dialect.name == "sqlite" else postgresql).insert(table)
+        changes = {name: insert.excluded[name] for name in row} | if_present
+        self.connection.execute(
+            insert.on_conflict_do_update(index_elements=table.primary_key, set_=changes), row
+        )
+
     def keep_card(self, card: PostedCard) -> None:
-        same = (column == getattr(card, column.name) for column in t.cards.primary_key)
-        self.connection.execute(t.cards.delete().where(*same))
-        self.connection.execute(t.cards.insert(), vars(card))
+        self.upsert(t.cards, vars(card))
 
     def keep_policy(self, version: str, rules: list[JsonObject]) -> None:
         """Rulings name a policy by its version; its text is kept once."""
@@ -169,8 +175,7 @@ class Writer(Reader):
             )
 
     def set(self, name: str, value: str) -> None:
-        self.unset(name)
-        self.set_once(name, value)
+        self.upsert(t.settings, {"name": name, "value": value})
 
     def unset(self, name: str) -> None:
         self.connection.execute(t.settings.delete().where(t.settings.c.name == name))

@@ -173,9 +173,8 @@ def grounds_for_denial(state: State, ruling: Ruling, directory: Directory) -> st
 def missing_approvers(state: State, directory: Directory) -> str | None:
     verb = {"question": "answer", "notice": "read"}.get(state.kind, "approve")
     never = approvers.never_met(state, directory)
-    if not never and len(state.open_asks) < len(
-        state.asks
-    ):  # a plan's steps may want people in opposite orders
+    # A plan's steps may want people in opposite orders.
+    if not never and len(state.open_asks) < len(state.asks):
         for ask in state.open_asks:
             anyone = approvers.principals(state, approvers.at_its_widest(ask, ask.progress), directory)
             never += [ask] * all(approvers.needed_later(state, {name}, directory) for name in anyone)

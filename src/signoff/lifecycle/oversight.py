@@ -11,9 +11,7 @@ from signoff.policy.readers import graders
 
 
 def within_budget(draft: Draft, ruling: Ruling) -> Ruling:
-    """Skip asking where people would be asked only for doubt, all are past their budget, and the rule says
-    `run`.
-    """
+    """A rule with `over_budget: run` lets a doubtful action run if all approvers are past their budget."""
     grading = ruling.grading
     if not (
         grading and grading.over_budget == "run" and ruling.effect == "allow" and ruling.level in DOUBTFUL

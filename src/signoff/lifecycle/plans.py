@@ -80,9 +80,7 @@ def _begin(draft: Draft, index: int) -> None:
 
 
 def _ask(draft: Draft, index: int, ended: State) -> None:
-    """Ask those who could decide the plan, with the backups that were called. If there are none, ask the
-    operators.
-    """
+    """Ask the plan's approvers and the backups that were called, or else the operators."""
     plan = draft.state
     anyone = (
         ask.demand.model_copy(update={"quorum": 1, "stage": 0, "group": ask.index}) for ask in plan.asks

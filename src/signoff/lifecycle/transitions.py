@@ -84,11 +84,3 @@ TRANSITIONS: Mapping[S, Mapping[str, S]] = {
     S.SUPERSEDED: {},
     S.STALE: {},
 }
-
-
-def diagram() -> str:
-    """The table as Mermaid, for the docs."""
-    edges = (
-        f"    {old} --> {new}: {event}" for old, row in TRANSITIONS.items() for event, new in row.items()
-    )
-    return "\n".join(["stateDiagram-v2", f"    [*] --> {S.RECEIVED}", *edges])

@@ -1,7 +1,8 @@
-"""Lengths of time as people write them: 90s, 1h30m, 7d."""
+"""Lengths of time as people write them, such as 90s, 1h30m or 7d, and times with their zone."""
 
 import re
-from datetime import timedelta
+from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Annotated
 
 from pydantic import BeforeValidator
@@ -20,6 +21,13 @@ def parse_duration(text: object) -> timedelta:
     if not 0.001 <= seconds <= _LONGEST.total_seconds():
         raise ValueError(f"{text!r} must be between 1ms and {_LONGEST.days}d")
     return timedelta(seconds=seconds)
+
+
+def parse_moment(text: object) -> datetime:
+    with suppress(ValueError):
+        if (moment := datetime.fromisoformat(str(text).upper())).tzinfo and 1900 < moment.year < 9000:
+            return moment
+    raise ValueError("must be a time with its zone, such as 2030-01-07T12:00:00Z")
 
 
 def spell_duration(length: timedelta) -> str:

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -17,7 +18,7 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 from signoff.model.directory import Directory, Key
 from signoff.model.errors import SignoffError
 from signoff.model.state import Sender
-from signoff.model.values import Frozen, JsonObject, canonical, exact, fingerprint, parse
+from signoff.model.values import Frozen, Json, JsonObject, canonical, exact, fingerprint, parse
 
 MessageKind = Literal[
     "propose",
@@ -87,24 +88,16 @@ class Envelope(Frozen):
     def raw(self) -> bytes:
         return self.model_dump_json().encode()
 
-    def signed_bytes(self) -> bytes:
-        # The body enters by its hash, so that the signature can outlive the erasure of personal data.
-        return canonical({**self.model_dump(exclude={"signature", "body"}), "body": fingerprint(self.body)})
-
-    def signed_by(self, public_key: str) -> bool:
-        try:
-            key = Ed25519PublicKey.from_public_bytes(base64.b64decode(public_key, validate=True))
-            key.verify(base64.b64decode(self.signature, validate=True), self.signed_bytes())
-        except (InvalidSignature, ValueError):
-            return False
-        return True
+    def statement(self) -> JsonObject:
+        """What is signed. The body enters by its hash, so that the signature can outlive an erasure."""
+        return {**self.model_dump(exclude={"signature", "body"}), "body": fingerprint(self.body)}
 
     def verify(
         self, directory: Directory, deployment: str, proposal_id: str, *, recorded: bool = False
     ) -> Key:
         """Return the key that vouches for the actor. A retired key vouches only for what is `recorded`."""
         key, owner = directory.keys.get(self.key_id, (None, None))
-        if key is None or not self.signed_by(key.public_key):
+        if key is None or not is_sealed(self.statement(), {**dict(key), "signature": self.signature}):
             raise unverified("no key in the directory signed it")
         if key.status == "revoked" or (key.status == "retired" and not recorded):
             raise unverified(f"its key is {key.status}")
@@ -115,6 +108,16 @@ class Envelope(Frozen):
         if self.actor not in directory:
             raise unverified("its actor is not in the directory")
         return key
+
+
+def is_sealed(statement: JsonObject, by: Mapping[str, Json]) -> bool:
+    """Whether the key that `by` names signed it. The caller decides whether to trust that key."""
+    try:
+        key = Ed25519PublicKey.from_public_bytes(base64.b64decode(by["public_key"], validate=True))
+        key.verify(base64.b64decode(by["signature"], validate=True), canonical(statement))
+    except (InvalidSignature, ValueError, TypeError, KeyError, RecursionError):
+        return False
+    return True
 
 
 def unverified_sender(raw: bytes) -> Sender:
@@ -149,6 +152,11 @@ class SigningKey:
     def public(self) -> Key:
         return Key(public_key=_base64(self._key.public_key().public_bytes_raw()))
 
+    def sign(self, statement: JsonObject) -> dict[str, str]:
+        """Each kind of statement has a `format` of its own, so that one can't pass for another."""
+        signature = _base64(self._key.sign(canonical(statement)))
+        return {"public_key": self.public.public_key, "signature": signature}
+
     def secret_for(self, purpose: str) -> str:
         return hmac.digest(self._key.private_bytes_raw(), purpose.encode(), "sha256").hex()
 
@@ -179,4 +187,4 @@ class SigningKey:
             body={**body, "salt": secrets.token_hex(16)},
             signature="-",
         )
-        return unsigned.model_copy(update={"signature": _base64(self._key.sign(unsigned.signed_bytes()))})
+        return unsigned.model_copy(update={"signature": self.sign(unsigned.statement())["signature"]})

@@ -27,9 +27,9 @@ KEYWORDS = {
     2019: _SINCE_2019 | {"$recursiveRef"},
     2020: (_SINCE_2019 - {"additionalItems"}) | {"$dynamicRef", "prefixItems"},
 }
-_ONE_SCHEMA = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
-_NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
-_LISTED_SCHEMAS = ("allOf", "anyOf", "oneOf", "prefixItems")
+ONE_SCHEMA = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
+NAMED_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+LISTED_SCHEMAS = ("allOf", "anyOf", "oneOf", "prefixItems")
 
 
 def draft_of(schema: JsonObject) -> int:
@@ -43,8 +43,8 @@ def parts(schema: Json, at: Location = ()) -> Iterator[tuple[Location, JsonObjec
         return
     yield at, schema
     for word, held in schema.items():
-        if word in _ONE_SCHEMA:
+        if word in ONE_SCHEMA:
             yield from parts(held, (*at, word))
-        elif word in (*_NAMED_SCHEMAS, *_LISTED_SCHEMAS) and isinstance(held, dict | list):
+        elif word in (*NAMED_SCHEMAS, *LISTED_SCHEMAS) and isinstance(held, dict | list):
             for key, part in held.items() if isinstance(held, dict) else enumerate(held):
                 yield from parts(part, (*at, word, key))

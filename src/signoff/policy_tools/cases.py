@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, StrictInt, StrictStr
 
 from signoff.config.document import Document, read_file
 from signoff.config.live import LiveConfig
+from signoff.model.durations import parse_moment
 from signoff.model.errors import SignoffError, suggest
 from signoff.model.ruling import Level
 from signoff.model.state import Request
@@ -24,17 +25,7 @@ from signoff.service.arguments import normalise_args
 _EFFECTS = {"allowed": "allow", "asked": "require_approval", "denied": "deny", "invalid": "invalid"}
 
 
-def _moment(given: object) -> datetime:
-    try:
-        found = datetime.fromisoformat(str(given).upper())
-    except ValueError:
-        found = None
-    if found is None or found.tzinfo is None or not 1900 < found.year < 9000:
-        raise ValueError("must be a time with its zone, such as 2030-01-07T12:00:00Z")
-    return found
-
-
-CaseTime = Annotated[datetime, BeforeValidator(_moment)]
+CaseTime = Annotated[datetime, BeforeValidator(parse_moment)]
 
 
 class Expectation(Written):

@@ -2,13 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from pathlib import Path
 
 from signoff.ledger import scans
 from signoff.ledger.reader import Reader
 from signoff.ledger.store import Ledger
 from signoff.lifecycle.admission import request_at
-from signoff.model.errors import SetupError
 from signoff.model.hooks import Inspection
 from signoff.model.ruling import Ruling
 from signoff.model.state import State, Status
@@ -20,8 +18,6 @@ _CLEARED = (Status.APPROVED, Status.RUNNING, Status.PARTIAL, Status.SUCCEEDED, S
 
 
 def read_ledger(url: str, remarks: Remarks) -> Iterator[PastCall]:
-    if url.startswith("sqlite:///") and not Path(url.removeprefix("sqlite:///")).exists():
-        raise SetupError(f"There is no ledger at {url.removeprefix('sqlite:///')}; see --state and --config.")
     after = -1
     with closing(Ledger(url)) as ledger:
         with ledger.reading() as reader:

@@ -23,11 +23,8 @@ class PolicyFile:
     @classmethod
     def load(cls, live: LiveConfig, path: Path | None = None) -> Self:
         path = path or live.config.policy_path
-        data = read_file(path)
-        policy, document = load_policy(path, data, live.policy.scopes, live.roles), Document(path, data)
-        if isinstance(document.value, list):
-            document.wrap("rules")
-        return cls(policy, document)
+        document = Document(path, read_file(path))
+        return cls(load_policy(document, live.policy.scopes, live.roles), document)
 
     def warnings(self, live: LiveConfig) -> list[JsonObject]:
         outlines = {

@@ -50,9 +50,7 @@ class Spellings:
         text = re.sub(r"(?<=\d)[ '\u2019_](?=\d{3}(\D|$))", "", text)
         readings = set()
         for locale in (locale for mark in self.decimal or ".," for locale in _LOCALES[mark]):
-            with suppress(
-                ValueError, ArithmeticError
-            ):  # Babel's answer that this locale doesn't write numbers so
+            with suppress(ValueError, ArithmeticError):  # this locale doesn't write numbers so
                 readings.add(float(parse_decimal(text, locale, strict=True)))
         if len(readings) > 1:
             raise Unreadable(f"{given!r} may have decimals or thousands; give --decimal . or --decimal ,")

@@ -9,14 +9,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from signoff.model.errors import SetupError
-from signoff.model.schema_keywords import KEYWORDS
+from signoff.model.schema_keywords import KEYWORDS, LISTED_SCHEMAS, NAMED_SCHEMAS, ONE_SCHEMA
 from signoff.model.values import MAX_NUMBER, Json, JsonObject, jsonable
 
 MAX_BYTES = 50 * 2**20
-# These keywords hold one schema, schemas by name, and a list of schemas.
-_ONE = ("items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames")
-_NAMED = ("properties", "patternProperties", "dependentSchemas")
-_LISTED = ("allOf", "anyOf", "oneOf", "prefixItems")
+
 # Defaults are left to the provider: filled in, they would be sent, and a PATCH would reset fields with them.
 _KEPT = {*KEYWORDS[2020], "then", "else", "description", "minContains", "maxContains"}
 
@@ -79,10 +76,16 @@ class Spec:
                 definitions[name] = self.schema(self._target(reference), definitions)
         made = {word: value for word, value in self._without_read_only(given).items() if word in _KEPT}
         made |= {"$ref": f"#/$defs/{name}"} if reference else {}
-        made |= {word: self.schema(made[word], definitions) for word in _ONE if word in made}
-        made |= {w: {k: self.schema(v, definitions) for k, v in made[w].items()} for w in _NAMED if w in made}
+        made |= {word: self.schema(made[word], definitions) for word in ONE_SCHEMA if word in made}
         made |= {
-            word: [self.schema(part, definitions) for part in made[word]] for word in _LISTED if word in made
+            w: {k: self.schema(v, definitions) for k, v in made[w].items()}
+            for w in NAMED_SCHEMAS
+            if w in made
+        }
+        made |= {
+            word: [self.schema(part, definitions) for part in made[word]]
+            for word in LISTED_SCHEMAS
+            if word in made
         }
         for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
             # OpenAPI 3.0 writes an exclusive bound as a flag beside the plain one.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import ClassVar, Protocol, runtime_checkable
 
-from signoff.model.directory import Person
+from signoff.model.directory import Directory, Person
 from signoff.model.money import Money
 from signoff.model.views import Event, Proposal
 
@@ -27,6 +27,13 @@ class Undelivered(Exception):
     def __init__(self, cause: str, *, permanent: bool = False, retry_after: timedelta | None = None) -> None:
         super().__init__(cause)
         self.permanent, self.retry_after = permanent, retry_after
+
+
+def account_of(directory: Directory, name: str, channel: str, what: str) -> str:
+    person = directory.people.get(name)
+    if account := person and person.account_on(channel):
+        return account
+    raise Undelivered(f"{name} has no {what} in the directory", permanent=True)
 
 
 class Channel(Protocol):

@@ -24,7 +24,7 @@ from signoff.model.errors import SignoffError, check_key, invalid
 from signoff.model.state import Sender, State, Status, proposal_id
 from signoff.model.values import Json, fingerprint
 from signoff.policy.readers import may_read
-from signoff.service import intake
+from signoff.service import admission
 from signoff.service.door import Door, not_trusted
 from signoff.service.envelopes import RETRACTIONS, VOTING, message_in, repeats_revision
 
@@ -61,8 +61,8 @@ async def propose(door: Door, actor: str, key: str | None, body: Json, trace: Js
     bodies.ProposalBody.read(body)
     traced = {"trace": context} if (context := tracing.usable(trace)) else {}
     envelope = door.seal("propose", actor, new_id, None, {**body, "idempotency_key": key, **traced})
-    arrival = await asyncio.to_thread(intake.prepare, service.live, Signed(envelope, door.key.public))
-    step = await service.ledger.write(lambda writer: intake.record(service.live, writer, arrival))
+    arrival = await asyncio.to_thread(admission.prepare, service.live, Signed(envelope, door.key.public))
+    step = await service.ledger.write(lambda writer: admission.record(service.live, writer, arrival))
     if step.refusal:
         raise step.refusal
     state = step.state
@@ -76,7 +76,7 @@ async def dry_run(door: Door, actor: str, body: Json) -> views.Check:
     live = door.service.live
     bodies.ProposalBody.read(body)
     envelope = door.seal("check", actor, CHECK, None, body)
-    state = await asyncio.to_thread(intake.unrecorded, live, Signed(envelope, door.key.public), door.now())
+    state = await asyncio.to_thread(admission.unrecorded, live, Signed(envelope, door.key.public), door.now())
     return await door.service.workflows.dry_run(envelope, live.queue_for(state), _CHECK_WITHIN)
 
 

@@ -7,7 +7,9 @@ from typing import TypeVar
 
 import structlog
 
-from signoff.config.live import LiveConfig
+from signoff.config.live import LiveConfig, OutOfDate
+from signoff.ledger import tokens
+from signoff.ledger.tokens import hash_of as hash_of
 from signoff.ledger.writer import Writer
 from signoff.lifecycle.draft import refused
 from signoff.model.directory import Directory
@@ -51,6 +53,24 @@ class Door:
     def is_trusted(self) -> bool:
         key, owner = self.service.live.directory.keys.get(self.key.public.id, (None, None))
         return key is not None and key.status == "active" and owner is None
+
+    def current_directory(self) -> Directory:
+        """It raises rather than give an old one, which might let in someone who has been removed."""
+        try:
+            self.live.require_current()
+        except OutOfDate as error:
+            raise SignoffError("unavailable", f"{error} Repeat the request.") from None
+        return self.live.directory
+
+    async def token_owner(self, hashed: str) -> str:
+        token = await self.service.ledger.read_by_key(lambda reader: tokens.find(reader, hashed))
+        if token is None:
+            raise SignoffError("unauthenticated", "The token is not one of this gate's, or has been revoked.")
+        if not token.holds_at(self.service.ledger.now()):
+            raise SignoffError(
+                "unauthenticated", f"The token expired at {token.expires_at:%Y-%m-%d %H:%M} UTC."
+            )
+        return token.name
 
     def seal(
         self,

@@ -17,7 +17,7 @@ from signoff.model.errors import SignoffError
 from signoff.model.hooks import Inspection
 from signoff.model.state import State, Status
 from signoff.policy.explaining import explain
-from signoff.service import intake
+from signoff.service import admission
 from signoff.service.core import Service
 from signoff.service.evaluate import ruling_on
 from signoff.service.inspection import inspect, not_inspected
@@ -32,7 +32,7 @@ async def of_message(service: Service, message: bytes) -> views.Check:
     if envelope.kind != "check":
         raise unverified("it is not a check")
     state = await asyncio.to_thread(
-        intake.unrecorded, service.live, Signed(envelope, key), service.ledger.now()
+        admission.unrecorded, service.live, Signed(envelope, key), service.ledger.now()
     )
     try:
         return await of_state(service, state, await inspect(service.live, state))

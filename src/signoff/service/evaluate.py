@@ -11,7 +11,7 @@ from signoff.lifecycle import messages as m
 from signoff.lifecycle.admission import generated_at, request_at
 from signoff.model.directory import Directory
 from signoff.model.hooks import Inspection
-from signoff.model.ruling import LimitUsage, Ruling
+from signoff.model.ruling import LimitUsage, Requirement, Ruling
 from signoff.model.state import Progress, RequirementState, State
 from signoff.model.values import JsonObject
 from signoff.policy import grading
@@ -29,9 +29,7 @@ def steps_of(plan: State) -> list[State]:
 
 
 def judge(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> Ruling:
-    """Rule by the present policy, under the ledger's lock, so two proposals can't both take a limit's last
-    share.
-    """
+    """Rule by the present policy. The ledger's lock lets only one proposal take a limit's last share."""
     return _judge(
         service.policy_in_force(writer), service.live, writer, state, inspection, partial(writer.used, state)
     )
@@ -68,17 +66,11 @@ def _by_name(directory: Directory, ruling: Ruling) -> Ruling:
         ]
         return owners[0] if named and named not in directory.people and len(owners) == 1 else named
 
-    if not any(demand.people for demand in ruling.demands):
-        return ruling
-    known = (
-        [name for name in map(name_of, demand.people) if name in directory.people]
-        for demand in ruling.demands
-    )
-    named = (
-        one.model_copy(update={"people": tuple(people)})
-        for one, people in zip(ruling.demands, known, strict=True)
-    )
-    return ruling.model_copy(update={"demands": tuple(named)})
+    def known(demand: Requirement) -> Requirement:
+        people = tuple(name for name in map(name_of, demand.people) if name in directory.people)
+        return demand.model_copy(update={"people": people})
+
+    return ruling.model_copy(update={"demands": tuple(map(known, ruling.demands))})
 
 
 def _graded(reader: Reader, directory: Directory, state: State, ruling: Ruling) -> Ruling:

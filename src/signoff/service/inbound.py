@@ -1,23 +1,28 @@
-"""Verify a start or a signal, and count it once."""
+"""Verify a start or a signal, and count it once. Revisions and claims need the action's hooks first."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import structlog
 
+from signoff import lifecycle
+from signoff.actions.definition import Outage
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import Transition
+from signoff.lifecycle.revisions import successor
 from signoff.model.envelope import TEMPORAL_DOOR, Envelope, unverified, unverified_sender
 from signoff.model.errors import SignoffError, invalid
 from signoff.model.state import State
-from signoff.service import hook_messages, intake
+from signoff.service import admission, last_check
 from signoff.service.core import Service
-from signoff.service.envelopes import NEEDS_HOOKS, message_in
-from signoff.service.inspection import not_inspected
+from signoff.service.envelopes import NEEDS_HOOKS, message_in, repeats_revision
+from signoff.service.evaluate import ruling_on
+from signoff.service.inspection import inspect, not_inspected
 
+PreparedChange = Callable[[Writer, State], Transition]
 log = structlog.get_logger()
 
 MAX_UNVERIFIED_EVENTS = 20  # for each proposal; anyone who can reach Temporal could otherwise fill the ledger
@@ -70,7 +75,7 @@ class Inbound:
 
     async def _take_with_hooks(self, signed: Signed) -> Handled:
         try:
-            change = await hook_messages.prepare(self.service, signed)
+            change = await _call_the_hooks(self.service, signed)
         except SignoffError as refusal:
             return await self._refuse(signed, refusal)
         return await self._once(signed, change)
@@ -88,11 +93,11 @@ class Inbound:
             # A new proposal needs no transaction here, since its admission comes next.
             is_fresh = state.version == 0 and state.origin == envelope.sender
             return Handled(state) if is_fresh else await self._once(signed, None)
-        arrival = await asyncio.to_thread(intake.prepare, live, signed)
-        step = await ledger.write(lambda writer: intake.record(live, writer, arrival))
+        arrival = await asyncio.to_thread(admission.prepare, live, signed)
+        step = await ledger.write(lambda writer: admission.record(live, writer, arrival))
         return Handled(step.state, step.refusal)
 
-    async def _once(self, signed: Signed, change: hook_messages.PreparedChange | None) -> Handled:
+    async def _once(self, signed: Signed, change: PreparedChange | None) -> Handled:
         def run(writer: Writer) -> Handled:
             self.service.live.require_current()  # again, since the wait for the ledger may have been long
             state, envelope = writer.get(self.proposal_id), signed.envelope
@@ -135,3 +140,46 @@ class Inbound:
             return Handled(self.service.apply(writer, state, m.Tick()).state, refusal)
 
         return await self.service.ledger.write(note)
+
+
+async def _call_the_hooks(service: Service, signed: Signed) -> PreparedChange:
+    """Call the hooks, unless the message would be refused, and return the change to commit."""
+    state = await service.get(signed.envelope.proposal_id)
+    message = await asyncio.to_thread(message_in, service, state, signed.envelope, service.ledger.now())
+    if await service.ledger.read(lambda reader: repeats_revision(reader, state, message, signed.envelope)):
+        return lambda writer, current: _repeat(writer, current, signed)
+    if refusal := lifecycle.step(state, message, service.directory, service.ledger.now()).refusal:
+        raise refusal
+    if isinstance(message, m.RequestPermit):
+        return await _claim(service, state, message, signed)
+    if isinstance(message, m.Revise):
+        return await _revise(service, state, message, signed)
+    return lambda writer, current: service.apply(writer, current, message, signed)
+
+
+async def _claim(service: Service, state: State, message: m.RequestPermit, signed: Signed) -> PreparedChange:
+    prepared = await last_check.prepare(service, state)
+    return lambda writer, current: last_check.check_and_claim(
+        service, writer, current, prepared, lambda check: replace(message, last_check=check), signed
+    )
+
+
+async def _revise(service: Service, state: State, message: m.Revise, signed: Signed) -> PreparedChange:
+    try:
+        inspection = await inspect(service.live, successor(state, message, service.ledger.now()))
+    except Outage:
+        raise not_inspected() from None
+
+    def revise(writer: Writer, current: State) -> Transition:
+        if repeats_revision(writer, current, message, signed.envelope):
+            return _repeat(writer, current, signed)
+        ruled = ruling_on(service, writer, successor(current, message, writer.now), inspection)
+        return service.apply(writer, current, replace(message, admit=ruled), signed)
+
+    return revise
+
+
+def _repeat(writer: Writer, state: State, signed: Signed) -> Transition:
+    step = Transition(state, repeat=True)
+    writer.save(state, step, signed)
+    return step

@@ -29,11 +29,11 @@ from signoff.model.ruling import Requirement, Ruling
 from signoff.model.state import CountedVote, Progress, RequirementState, State, child_id, successor_id
 from signoff.model.values import Json, JsonObject, canonical
 from signoff.policy import approvers, calendars, escalation
+from signoff.service.admission import as_sent
 from signoff.service.arguments import normalise_args
 from signoff.service.core import Service
 from signoff.service.evaluate import judge
 from signoff.service.inspection import inspect, inspect_is_down
-from signoff.service.intake import as_sent
 
 _FRESH_SECONDS = 10  # from the answer of `inspect` to the claim
 _OVERTAKEN = Obstacle("resource_busy", "another proposal used the same resource during its last check")
@@ -202,9 +202,7 @@ def _present(service: Service, writer: Writer, state: State, inspection: Inspect
     return Present(
         now=writer.now,
         directory=service.availability.directory_in(writer),
-        ruling=judge(
-            service, writer, state, inspection
-        ),  # raises unless the policy and directory are current
+        ruling=judge(service, writer, state, inspection),  # it raises if the config is out of date
         inspection=inspection,
         signers=_signers(service, writer, state),
         flaw=_flaw_in_the_request(service, writer, state),

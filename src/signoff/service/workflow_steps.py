@@ -1,16 +1,23 @@
-"""The steps that a proposal's workflow asks a worker for. Each may run twice."""
+"""What a proposal's state asks of its workflow, and the steps that the workflow then asks a worker for.
+
+Each step may run twice. The next one follows from the state alone, so a workflow that reruns a step or starts
+afresh gets the same answer.
+"""
 
 import asyncio
 
 import structlog
 
+from signoff.config.live import LiveConfig
 from signoff.ledger.writer import Writer
 from signoff.lifecycle import messages as m
+from signoff.lifecycle.clock import wake_at
 from signoff.model.state import CLAIMED, State, Status
 from signoff.service.admission import admit
 from signoff.service.core import Service
 from signoff.service.execution import Execution
 from signoff.service.inbound import Handled, Inbound
+from signoff.workflows import wire
 
 log = structlog.get_logger()
 
@@ -53,9 +60,6 @@ class WorkflowSteps:
             await self._service.workflows.start(state.superseded_by)
         return state
 
-    async def abandon(self, proposal_id: str, message: bytes) -> Handled:
-        return await Inbound(self._service, proposal_id, message).abandon()
-
     async def advance(self, state: State) -> State:
         """One round of the work that the proposal needs next."""
         if state.status is Status.RECEIVED:
@@ -79,3 +83,32 @@ class WorkflowSteps:
         action = live.actions.get(state.request.action)
         has_hooks = state.kind == "plan" or (action is not None and action.inspect is not None)
         return not has_hooks or live.queue_for(state) == task_queue
+
+
+def outcome_of(state: State) -> wire.Outcome:
+    shown = state.model_dump(
+        mode="json", include={"id", "status", "explanation", "digest", "result", "superseded_by"}
+    )
+    shown |= {name: state.masking.hide(shown[name]) for name in ("explanation", "result")}
+    return wire.Outcome(**shown, final=state.final)
+
+
+def workflow_state(service: Service, state: State) -> wire.Standing:
+    queue, work = service.live.queue_for(state), work_for(service.live, state)
+    wake = wake_at(state, service.ledger.now())
+    job = wire.Job(state.id, work, queue) if work else None
+    return wire.Standing(outcome_of(state), state.version, queue, wake.timestamp() if wake else None, job)
+
+
+def work_for(live: LiveConfig, state: State) -> str | None:
+    action = live.actions.get(state.request.action)
+    match state.status:
+        case Status.RECEIVED:
+            return "admit"
+        case Status.APPROVED if action is None or action.execute:
+            return "execute"
+        case Status.EXECUTING if state.claim and state.claim.permit is None:
+            return "execute"
+        case Status.UNKNOWN if action and action.lookup:
+            return "reconcile"
+    return None

@@ -14,7 +14,7 @@ from signoff.model.hooks import Inspection
 from signoff.model.state import State
 from signoff.model.values import JsonObject, exact
 from signoff.model.views import Check
-from signoff.service import dry_run, intake
+from signoff.service import admission, dry_run
 from signoff.service.inspection import inspect
 from signoff.testing._running import Running
 
@@ -24,19 +24,16 @@ async def check_offline(
     body: JsonObject,
     facts: JsonObject | None,
     *,
-    policy: Path | None,
     requester: str | None,
-    now: str | None,
+    now: datetime | None,
 ) -> Check:
-    moment, key = _moment(now), SigningKey()
-    if policy:
-        live.policy = live.other_policy(policy)
+    moment, key = (now or datetime.now(UTC)).astimezone(UTC), SigningKey()
     names = [*live.directory.services, *live.directory.people]
     if (actor := requester or next(iter(names), "")) not in names:
         raise SetupError(f"--requester: {actor!r} is not in the directory{suggest(actor, names)}")
     about = {"deployment": live.settings.deployment, "proposal_id": CHECK, "actor": actor, "door": "cli"}
     envelope = key.seal("check", exact(body), digest=None, now=moment, **about)
-    state = intake.unrecorded(live, Signed(envelope, key.public), moment)
+    state = admission.unrecorded(live, Signed(envelope, key.public), moment)
     async with AsyncExitStack() as stack:
         stack.push_async_callback(live.connections.close)
         service = Running(live, Path(stack.enter_context(tempfile.TemporaryDirectory())), moment).service
@@ -58,13 +55,3 @@ async def _inspection(live: LiveConfig, state: State, facts: JsonObject | None) 
         raise SetupError(
             f"Its system can't be inspected; give --facts instead. {state.masking.hide(str(outage))}"
         ) from None
-
-
-def _moment(text: str | None) -> datetime:
-    try:
-        moment = datetime.fromisoformat(text) if text else datetime.now(UTC)
-    except ValueError:
-        moment = None
-    if moment is None or moment.tzinfo is None or not 1900 < moment.year < 9000:
-        raise SetupError("--now must be a time with its zone, such as 2030-07-14T13:00Z.")
-    return moment.astimezone(UTC)

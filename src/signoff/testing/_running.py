@@ -25,11 +25,10 @@ from signoff.service import dry_run
 from signoff.service.core import Service
 from signoff.service.door import Door
 from signoff.service.presenting import present
-from signoff.service.summaries import send_summaries
+from signoff.service.sweep import send_summaries
 from signoff.service.workflow_client import WorkflowClient
-from signoff.service.workflow_state import work_for
-from signoff.service.workflow_steps import WorkflowSteps
-from signoff.worker.serving import listen, serving
+from signoff.service.workflow_steps import WorkflowSteps, work_for
+from signoff.serving import listen, serving
 
 _MOST_ROUNDS = 3  # at one moment, so that a provider that never answers clearly is not retried without end
 
@@ -115,9 +114,7 @@ class Running:
         return await self.service.ledger.read(lambda reader: list(map(reader.get, reader.open_ids())))
 
     async def work(self) -> None:
-        """Do all that open proposals need. A hook may call the gate, so it skips what another call is working
-        on.
-        """
+        """Do all that open proposals need, except for those whose own hook is calling the gate."""
         rounds: Counter[str] = Counter()
         moved = True
         while moved:

@@ -17,7 +17,7 @@ from signoff.channels.webhook import retry_after
 from signoff.config.settings import FeishuSettings
 from signoff.model.directory import Directory, Person
 from signoff.model.values import JsonObject, coerce_json, fingerprint
-from signoff.service.channel import Notification, Undelivered
+from signoff.service.channel import Notification, Undelivered, account_of
 
 log = structlog.get_logger()
 _INVALID_TOKEN = 99991663
@@ -43,11 +43,9 @@ class Feishu:
         return person.feishu is not None
 
     async def send(self, to: str, notification: Notification) -> str:
-        person = self.directory().people.get(to)
-        if person is None or person.feishu is None:
-            raise Undelivered(f"{to} has no Feishu account in the directory", permanent=True)
+        account = account_of(self.directory(), to, "feishu", "Feishu account")
         same_each_try = fingerprint([notification.proposal.id, notification.event.id, to])[-40:]
-        message = {"receive_id": person.feishu, "msg_type": "interactive", "uuid": same_each_try}
+        message = {"receive_id": account, "msg_type": "interactive", "uuid": same_each_try}
         path = "im/v1/messages?receive_id_type=open_id"
         sent = await self._show(
             to, notification, lambda card: self._call("POST", path, message | {"content": card})

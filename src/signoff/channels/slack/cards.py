@@ -18,7 +18,7 @@ from signoff.channels.webhook import retry_after
 from signoff.config.settings import SlackSettings
 from signoff.model.directory import Directory, Person
 from signoff.model.values import Json, JsonObject
-from signoff.service.channel import Notification, Undelivered
+from signoff.service.channel import Notification, Undelivered, account_of
 
 _SECTION_CHARS = 3000
 _PERMANENT_ERRORS = {
@@ -48,11 +48,9 @@ class Slack:
         return person.slack is not None
 
     async def send(self, to: str, notification: Notification) -> str:
-        person = self.directory().people.get(to)
-        if person is None or person.slack is None:
-            raise Undelivered(f"{to} has no Slack account in the directory", permanent=True)
+        account = account_of(self.directory(), to, "slack", "Slack account")
         posted = await self._call(
-            "chat.postMessage", channel=person.slack, unfurl_links=False, **self._message(to, notification)
+            "chat.postMessage", channel=account, unfurl_links=False, **self._message(to, notification)
         )
         return json.dumps({"channel": posted["channel"], "ts": posted["ts"]})
 

@@ -9,7 +9,7 @@ import secrets
 import time
 import uuid
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from langchain_core.runnables import RunnableConfig
@@ -61,7 +61,7 @@ class Leases:
         return lease if await self.last() == lease else None
 
     async def end(self, lease: Lease, *, failed: bool) -> None:
-        await self._write(Lease(lease.number, lease.holder, lease.began, True, failed))
+        await self._write(replace(lease, ended=True, failed=failed))
 
     async def _write(self, lease: Lease) -> None:
         task = str(uuid.uuid5(uuid.NAMESPACE_OID, f"{_CHANNEL}:{lease.number}:{lease.ended}"))

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import partial
-from typing import Any, NoReturn
+from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware
 from langchain_core.messages import AIMessage, ToolMessage
@@ -12,14 +12,14 @@ from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command
 
 from signoff.client.model_messages import error_message
-from signoff.integrations import _tools
-from signoff.integrations._tools import AnyGate, ToolCall
+from signoff.integrations._pausing import AdapterOptions
+from signoff.integrations._tools import AnyGate, ToolCall, answered_by_signoff
 from signoff.integrations.langchain._arguments import arguments_of
 from signoff.integrations.langchain._nodes import messages_in
 from signoff.integrations.langchain._pausing import DEFAULT_APP, CallAttempt, Thread, reference_prefix
 from signoff.integrations.langchain._running import ToolRun, refusal
 from signoff.model.errors import SignoffError
-from signoff.model.values import Json, JsonObject
+from signoff.model.values import Json
 
 Output = ToolMessage | Command[Any]
 
@@ -42,19 +42,13 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
         notify_role: str | None = None,
         app: str = DEFAULT_APP,
     ) -> None:
-        if isinstance(safe, str) or not all(isinstance(name, str) for name in safe):
-            raise TypeError('`safe` is a list of tools\' names, such as ["look_up_order"].')
-        self._gate, self._safe, self._actions = gate, frozenset(safe), dict(actions or {})
-        if both := sorted(self._safe & self._actions.keys()):
-            raise ValueError(f"{both[0]!r} is in both `safe` and `actions`.")
+        self._options = AdapterOptions(gate, safe, dict(actions or {}), ask_role, notify_role, 0)
         reference_prefix(app)
-        self._on_behalf_of, self._app = on_behalf_of, app
-        added = _tools.human_tools(ask=ask_role is not None, notify=notify_role is not None)
-        self.tools: list[BaseTool] = [_declared(name, *definition) for name, definition in added.items()]
-        self._own: dict[str, Callable[..., ToolCall]] = {
-            _tools.ASK_HUMAN: partial(_tools.question, role=ask_role or ""),
-            _tools.NOTIFY_HUMAN: partial(_tools.notice, role=notify_role or ""),
-        }
+        self._safe, self._on_behalf_of, self._app = frozenset(safe), on_behalf_of, app
+        self.tools: list[BaseTool] = [
+            StructuredTool(name=name, description=words, args_schema=schema, func=answered_by_signoff)
+            for name, (words, schema) in self._options.own_tools.items()
+        ]
 
     def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
         """A gated `ToolNode` for a graph of your own. Lead to it with `route_calls`."""
@@ -102,12 +96,12 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
         place = [thread.reference, position, request.tool_call["id"]]
         args = arguments_of(tool, sent)
         if self._is_own(request):
-            call = self._own[name](sent, place=place)
+            call = self._options.call(name, args, place, reason)
         else:
-            call = ToolCall(self._actions.get(name, name), args.shown, place, reason, sent=sent)
+            call = ToolCall(self._options.actions.get(name, name), args.shown, place, reason, sent=sent)
         person = self._on_behalf_of
         attempt = CallAttempt(
-            self._gate, thread, call, lambda: person(request) if callable(person) else person
+            self._options.gate, thread, call, lambda: person(request) if callable(person) else person
         )
         return ToolRun(request, tool, args, attempt)
 
@@ -131,10 +125,3 @@ def _no_such_tool(request: ToolCallRequest) -> ToolMessage:
     """Refuse the call. If proposed, it could name any action; if passed on, it could run ungated."""
     error = SignoffError("unknown_action", f"There is no tool named {request.tool_call['name']!r}")
     return refusal(request, error_message(error))
-
-
-def _declared(name: str, description: str, schema: JsonObject) -> BaseTool:
-    def never(**_: Any) -> NoReturn:
-        raise RuntimeError(f"{name} works only behind the SignoffMiddleware that made it.")
-
-    return StructuredTool(name=name, description=description, args_schema=schema, func=never)

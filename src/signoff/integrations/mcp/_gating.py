@@ -16,7 +16,7 @@ from signoff.client.model_messages import error_message
 from signoff.client.running import CallResult
 from signoff.integrations import _tools
 from signoff.integrations._tools import ToolCall, arun
-from signoff.integrations.mcp import _defaults, _keys, _results
+from signoff.integrations.mcp import _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._jobs import Jobs, ToolJob
 from signoff.integrations.mcp._keys import CallId
@@ -87,7 +87,7 @@ class Gating:
             make = _tools.question if tool == _tools.ASK_HUMAN else _tools.notice
             return make(args, role, place, on_behalf_of=person)
         reason = "An agent called this tool over MCP, which carries no reason."
-        args = _defaults.filled(self._catalog.tools[tool].input_schema, args)
+        args = _schemas.filled(self._catalog.tools[tool].input_schema, args)
         return ToolCall(self._catalog.action_of(tool), args, place, reason, person)
 
     def _open(self, name: str, work: Callable[[], Coroutine[Any, Any, Opened]]) -> asyncio.Task[Opened]:

@@ -14,7 +14,7 @@ from signoff.client.running import CallResult, Unclear
 from signoff.client.scripts import HttpRequest, Run, Script
 from signoff.integrations._arguments import check
 from signoff.integrations._tools import ToolReply, arun, complete
-from signoff.integrations.mcp import _defaults, _keys, _results, _schemas
+from signoff.integrations.mcp import _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._upstream import Upstream, cause_of
 from signoff.model.errors import NotDone, SignoffError
@@ -130,7 +130,7 @@ class Jobs:
         if problem := _schemas.first_problem(tool.input_schema, args):
             raise NotDone(f"the tool's own schema refuses the approved arguments: {problem}")
         # An editor may have removed an argument that has a default.
-        check(_defaults.filled(tool.input_schema, args), args)
+        check(_schemas.filled(tool.input_schema, args), args)
         # A protocol error stays `unknown`: servers send even "invalid params" after a tool has run.
         result = await self._call(tool.name, args, permit.report_by)
         self.results[permit.proposal_id] = result

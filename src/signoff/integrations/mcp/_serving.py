@@ -7,12 +7,11 @@ import signal
 import socket
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 import anyio
-import uvicorn
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import PlainTextResponse
@@ -24,6 +23,7 @@ from signoff.integrations.mcp._gating import Gating, ProxyOptions
 from signoff.integrations.mcp._jobs import Jobs
 from signoff.integrations.mcp._server import Proxy
 from signoff.integrations.mcp._upstream import Upstream, cause_of
+from signoff.serving import serving
 
 log = logging.getLogger("signoff")
 
@@ -96,12 +96,6 @@ class _Input(anyio.AsyncFile[str]):
         return await self._lines.get()
 
 
-class _Web(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # We handle signals, because claimed calls must end before the process does.
-
-
 async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
     names = ["127.0.0.1", "localhost", "[::1]"]
     hosts = [*names, *(f"{name}:*" for name in names)]
@@ -111,28 +105,13 @@ async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
         allowed_origins=[f"http://{host}" for host in hosts],
         validate_host=port.host in LOOPBACK,
     )
-    app: ASGIApp = proxy.streamable_http_app(transport_security=security)
-    app = _requiring_secret(port.secret, app) if port.secret else app
-    options = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,
-        http="h11",
-        lifespan="off",
-        ws="none",
-        timeout_graceful_shutdown=5,
-    )
-    web, host = _Web(options), f"[{port.host}]" if ":" in port.host else port.host
-    async with proxy.session_manager.run():
-        serving = asyncio.create_task(web.serve([port.listener]))
-        serving.add_done_callback(lambda _: stopping.set())
-        print(
-            f"The MCP proxy is ready at http://{host}:{port.listener.getsockname()[1]}/mcp", file=sys.stderr
-        )
+    app = proxy.streamable_http_app(transport_security=security)
+    if port.secret:
+        app.add_middleware(partial(_requiring_secret, port.secret))
+    async with proxy.session_manager.run(), serving(app, port.listener) as url:
+        print(f"The MCP proxy is ready at {url}/mcp", file=sys.stderr)
         await stopping.wait()
         proxy.subscriptions.close()
-        web.should_exit = True
-        await serving
 
 
 def _requiring_secret(secret: str, app: ASGIApp) -> ASGIApp:

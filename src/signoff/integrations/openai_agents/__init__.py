@@ -5,7 +5,6 @@ try:
 except ModuleNotFoundError as error:
     raise ImportError("This adapter needs its extra: pip install 'signoff[openai-agents]'") from error
 
-from signoff.integrations.openai_agents._agent import SignoffAgent
-from signoff.integrations.openai_agents._release import release
+from signoff.integrations.openai_agents._agent import SignoffAgent, release
 
 __all__ = ["SignoffAgent", "release"]

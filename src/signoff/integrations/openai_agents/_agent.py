@@ -1,28 +1,33 @@
-"""An agent that gates its tools, and refuses those that it can't gate."""
+"""An agent that gates its tools and refuses those that it can't gate, and the release of its paused calls."""
 
+import asyncio
 from collections.abc import Callable, Collection, Mapping
-from copy import deepcopy
-from dataclasses import dataclass, field
+from copy import copy, deepcopy
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from agents import (
     Agent,
     AgentHooks,
     FunctionTool,
+    ItemHelpers,
     Model,
     ModelResponse,
     RunContextWrapper,
+    RunState,
     TContext,
     Tool,
+    ToolApprovalItem,
     UserError,
 )
 from agents.tool import ToolOriginType, get_function_tool_origin
+from openai.types.responses import ResponseFunctionToolCall
 
 from signoff.integrations._pausing import AdapterOptions
-from signoff.integrations._tools import AnyGate
+from signoff.integrations._tools import AnyGate, answered_by_signoff
 from signoff.integrations.openai_agents._ids import UniqueIds
-from signoff.integrations.openai_agents._tool import GatedTool, note_response
+from signoff.integrations.openai_agents._tool import GatedTool, name_of, note_response
 
 _USE_THE_PROXY = "the SDK hides whether an MCP call has failed. Put `signoff mcp` in front of the server"
 
@@ -63,7 +68,7 @@ class SignoffAgent(Agent[TContext]):
 
     def _own_tools(self) -> list[Tool]:
         return [
-            FunctionTool(name, words, deepcopy(schema), _never, strict_json_schema=False)
+            FunctionTool(name, words, deepcopy(schema), answered_by_signoff, strict_json_schema=False)
             for name, (words, schema) in self._options().own_tools.items()
         ]
 
@@ -163,5 +168,38 @@ def _checked_conversation(conversation: object) -> str:
     return conversation
 
 
-async def _never(*_: object) -> NoReturn:
-    raise TypeError("Signoff answers this tool itself")
+S = TypeVar("S", bound=RunState[Any, Any])
+
+
+async def release(state: S, *, wait: float | timedelta | None = 0) -> S:
+    """Release each paused call that no longer waits, whether approved or not. Returns `state`, to be run.
+
+    It first waits up to `wait` seconds for all decisions; None waits until they are made. It runs no tool.
+    The SDK asks `needs_approval` only once, so the calls are approved in the state.
+    """
+    if not isinstance(state, RunState):
+        raise TypeError(f"Pass a RunState, such as result.to_state(), not a {type(state).__name__}.")
+    items = state.get_interruptions()
+    answers = await asyncio.gather(*(_may_resume(state, item, wait) for item in items))
+    for item, may_resume in zip(items, answers, strict=True):
+        if may_resume:
+            state.approve(item)  # This only lets the call ask for Signoff's permit.
+    return state
+
+
+async def _may_resume(
+    state: RunState[Any, Any], item: ToolApprovalItem, wait: float | timedelta | None
+) -> bool:
+    # The SDK has no public way to the run that a call belongs to, or to that run's context and input.
+    while nested := state._find_nested_approval_state(item):
+        state, item = nested
+    agent, call = item.agent, item.raw_item
+    if not (
+        isinstance(agent, SignoffAgent) and isinstance(call, ResponseFunctionToolCall) and state._context
+    ):
+        return False
+    if (tool := agent._gated_tools().get(name_of(call))) is None:
+        return False  # It is a safe tool with its own approval, which the caller must give.
+    context = copy(state._context)
+    context.turn_input = ItemHelpers.input_to_new_input_list(state._original_input)
+    return not await tool.still_waits(context, call, replace(tool.options, wait=wait).seconds)

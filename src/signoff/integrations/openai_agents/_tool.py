@@ -22,7 +22,7 @@ from agents.tool import invoke_function_tool, set_function_tool_failure_error_fu
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
-from signoff.client import calls, pause_calls
+from signoff.client import admin_calls, calls
 from signoff.client.scripts import Script
 from signoff.integrations._arguments import Arguments, cannot_take
 from signoff.integrations._pausing import AdapterOptions, find_or_submit, log, run_call, text_hash
@@ -164,7 +164,7 @@ def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
         if last.status == "received":
             last = yield from calls.wait(last.id, timeout=0.5, until="approved")
     if calls.is_claimable(last):
-        pauses = yield from pause_calls.pauses()
+        pauses = yield from admin_calls.pauses()
         return any(
             it.action in (None, last.action) and it.requester in (None, last.requester) for it in pauses
         )

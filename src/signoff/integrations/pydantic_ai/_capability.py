@@ -21,7 +21,7 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.tools import AgentDepsT
 
 from signoff.integrations._pausing import AdapterOptions
-from signoff.integrations._tools import AnyGate
+from signoff.integrations._tools import AnyGate, answered_by_signoff
 from signoff.integrations.pydantic_ai._positions import with_position
 from signoff.integrations.pydantic_ai._toolset import GatedToolset, has_passed_gate, refuse
 
@@ -66,7 +66,7 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
 
     def get_toolset(self) -> AbstractToolset[AgentDepsT] | None:
         tools = [
-            Tool[AgentDepsT].from_schema(_never, name, words, deepcopy(schema))
+            Tool[AgentDepsT].from_schema(answered_by_signoff, name, words, deepcopy(schema))
             for name, (words, schema) in self._options().own_tools.items()
         ]
         return FunctionToolset(tools) if tools else None
@@ -107,7 +107,3 @@ class SignoffCapability(AbstractCapability[AgentDepsT]):
 
     def _options(self) -> AdapterOptions:
         return AdapterOptions(self.gate, self.safe, self.actions, self.ask_role, self.notify_role, self.wait)
-
-
-def _never(**_: object) -> NoReturn:
-    raise TypeError("Signoff answers this tool itself")

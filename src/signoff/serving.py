@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
 import uvicorn
-from fastapi import FastAPI
+from starlette.applications import Starlette
 
 from signoff.model.errors import SetupError
 
@@ -37,7 +37,7 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serving(app: FastAPI, listener: socket.socket) -> AsyncIterator[str]:
+async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[str]:
     """Yields the URL. Requests that come before the server is up wait in the socket's backlog."""
     options = uvicorn.Config(
         app,

@@ -1,13 +1,18 @@
-"""`signoff token`."""
+"""`signoff token` and `signoff key`."""
 
 import json
 from pathlib import Path
 
 import click
 
-from signoff.cli import options
+from signoff.cli import options, render
 from signoff.cli.operating import open_ledger
+from signoff.config.files import load_config
+from signoff.config.keys import read_key, write_private
 from signoff.config.places import SHOP_CONFIG, config_or_shop
+from signoff.ledger import tokens
+from signoff.model.durations import parse_duration
+from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError, suggest
 
 
@@ -23,10 +28,6 @@ def token() -> None:
 @options.state
 def create_token(name: str, expires_in: str, config: Path | None, state: Path) -> None:
     """Print a new token for a person or a service. Only its hash is kept."""
-    from signoff.config.files import load_config
-    from signoff.ledger import tokens
-    from signoff.model.durations import parse_duration
-
     try:
         lasts = None if expires_in == "never" else parse_duration(expires_in)
     except ValueError as error:
@@ -46,10 +47,6 @@ def create_token(name: str, expires_in: str, config: Path | None, state: Path) -
 @options.as_json
 def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
     """List tokens by their ids."""
-    from signoff.cli import render
-    from signoff.config.files import load_config
-    from signoff.ledger import tokens
-
     with open_ledger(load_config(config_or_shop(config)), state) as ledger, ledger.reading() as reader:
         found = tokens.listed(reader)
     if as_json:
@@ -78,9 +75,6 @@ def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
 @options.state
 def revoke_token(which: str, config: Path | None, state: Path) -> None:
     """End a token, given itself or its id, or all of an owner's. Their inbox sessions end too."""
-    from signoff.config.files import load_config
-    from signoff.ledger import tokens
-
     with open_ledger(load_config(config_or_shop(config)), state) as ledger, ledger.writing() as writer:
         found = [
             each
@@ -92,3 +86,27 @@ def revoke_token(which: str, config: Path | None, state: Path) -> None:
     if not found:
         raise SetupError("No token has that id or owner; see `signoff token list`.")
     click.echo(f"Revoked {', '.join(each.id for each in found)}.")
+
+
+@click.group()
+def key() -> None:
+    """Make signing keys, for the Temporal door and the API."""
+
+
+@key.command("create")
+@click.argument("file", type=options.FILE)
+def create_key(file: Path) -> None:
+    """Write a new Ed25519 private key to FILE, and print its public key for the config."""
+    created = SigningKey()
+    try:
+        write_private(file, created.pem(), replace=False)
+    except OSError as error:
+        raise SetupError(f"{file}: {error.strerror}") from None
+    click.echo(created.public.public_key)
+
+
+@key.command("show")
+@click.argument("file", type=options.FILE)
+def show_key(file: Path) -> None:
+    """Print the public key of the private key in FILE."""
+    click.echo(read_key(file).public.public_key)

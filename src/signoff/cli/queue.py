@@ -1,0 +1,135 @@
+"""Commands that keep the queue moving: absences, feedback and pauses."""
+
+import json
+from typing import Any
+
+import click
+
+from signoff.cli import render
+from signoff.cli.options import with_gate
+from signoff.cli.output import print_acknowledged, print_items, print_page
+from signoff.client import Gate
+from signoff.model.views import Absence, Pause, Precedent, Thresholds
+
+
+@click.command()
+@with_gate
+@click.option(
+    "--from", "starts", metavar="WHEN", help="The first day, or a time with its zone.  [default: now]"
+)
+@click.option(
+    "--until", "ends", metavar="WHEN", help="The last day, such as 2030-07-14, or a time with its zone."
+)
+@click.option("--delegate", metavar="NAME", help="Who may decide for you meanwhile.")
+@click.option("--person", metavar="NAME", help="Mark someone else away (operators).")
+@click.option("--end", metavar="ID", help="End or cancel an absence.")
+def away(gate: Gate, end: str | None, as_json: bool, **absence: Any) -> None:
+    """Say when you are away and who covers; or list absences."""
+    if any(absence.values()):
+        if end or not absence["ends"]:
+            raise click.UsageError("Give --until to add an absence, or only --end to end one.")
+        gate.away(**absence)
+
+    def row(one: Absence) -> list[str]:
+        return [
+            one.id,
+            one.person,
+            f"{one.starts_at:%Y-%m-%d %H:%M}",
+            f"{one.ends_at:%Y-%m-%d %H:%M}",
+            one.delegate or "",
+        ]
+
+    found = gate.end_absence(end) if end else gate.absences()
+    print_items(found, as_json, "ID, Person, From (UTC), Until (UTC), Delegate", row, "Nobody is away.")
+
+
+@click.command()
+@with_gate
+@click.argument("proposal_id", metavar="[ID]", required=False)
+@click.option("--right/--wrong", default=None, help="Was the action the right one?")
+@click.option("--comment", "-m", help="For the audit trail.")
+def review(
+    gate: Gate, proposal_id: str | None, right: bool | None, comment: str | None, as_json: bool
+) -> None:
+    """Say whether an action was right; or list those sampled for you."""
+    if (proposal_id is None) != (right is None):
+        raise click.UsageError("Give an ID with --right or --wrong; or neither, for the list.")
+    if proposal_id is not None and right is not None:
+        return print_acknowledged(gate.feedback(proposal_id, right=right, comment=comment), as_json)
+    return print_page(gate, gate.reviews(), as_json, "Nothing to review.")
+
+
+@click.command()
+@with_gate
+@click.argument("action")
+@click.option("--limit", type=int, default=20, show_default=True)
+def precedents(gate: Gate, action: str, limit: int, as_json: bool) -> None:
+    """List what people decided on an action before."""
+
+    def row(one: Precedent) -> list[str]:
+        said = f' "{one.comment}"' if one.comment else ""
+        what = one.summary or json.dumps(one.args, ensure_ascii=False)
+        return [one.proposal_id, one.decision, ", ".join(one.by), what + said]
+
+    print_items(
+        gate.precedents(action, limit=limit), as_json, "ID, Decision, By, What", row, "There are none."
+    )
+
+
+@click.command()
+@with_gate
+@click.option("--action", help="Only this action.")
+@click.option("--requester", metavar="NAME", help="Only this requester.")
+@click.option("--reset", is_flag=True, help="Put them back as configured (operators).")
+def thresholds(gate: Gate, reset: bool, as_json: bool, **scope: Any) -> None:
+    """Show what graded rules have learned."""
+
+    def row(one: Thresholds) -> list[str]:
+        levels = (
+            f"{level} {value}" + f" (configured {one.configured[level]})" * (value != one.configured[level])
+            for level, value in one.present.items()
+        )
+        return [one.action, one.requester, str(one.samples), str(len(one.moves)), ", ".join(levels)]
+
+    found = gate.reset_thresholds(**scope) if reset else gate.thresholds(**scope)
+    print_items(
+        found, as_json, "Action, Requester, Samples, Moves, Thresholds", row, "Nothing is learned yet."
+    )
+
+
+def _print_pauses(pauses: list[Pause], as_json: bool) -> None:
+    if as_json:
+        click.echo(json.dumps({"items": [pause.model_dump(mode="json") for pause in pauses]}))
+    else:
+        render.console().print(
+            *(["Paused now:", render.pauses(pauses)] if pauses else ["Nothing is paused."])
+        )
+
+
+@click.command()
+@with_gate
+@click.option("--action", help="Only this action.")
+@click.option("--requester", metavar="NAME", help="Only this requester.")
+@click.option("--reason", "-r", help="Shown on the proposals that it holds.")
+@click.option("--list", "only_list", is_flag=True, help="Only show the pauses in force.")
+def pause(gate: Gate, only_list: bool, as_json: bool, **scope: Any) -> None:
+    """Hold effects, approved ones too (operators).
+
+    People can still decide. What is held past its deadline expires.
+    """
+    _print_pauses(gate.pauses() if only_list else gate.pause(**scope), as_json)
+
+
+@click.command()
+@with_gate
+@click.option("--action", help="As it was given to `pause`.")
+@click.option("--requester", metavar="NAME", help="As it was given to `pause`.")
+def resume(gate: Gate, as_json: bool, **scope: Any) -> None:
+    """Lift a pause, and show those that remain (operators)."""
+    before = gate.pauses()
+    left = gate.resume(**scope)
+    _print_pauses(left, as_json)
+    if left and left == before:
+        raise click.ClickException(
+            "No pause has that scope. Give --action and --requester as they are listed."
+        )
