@@ -48,7 +48,7 @@ GUARDS = {
         "signoff.service.core.Service._correct_the_plan": _nothing,
         "signoff.ledger.reader.Reader.earlier_success": _nothing,
     },
-    "current-files": {"signoff.config.live.Live.is_current": True},
+    "current-files": {"signoff.config.live.LiveConfig.is_current": True},
     "present-policy": {"signoff.service.last_check._policy": _nothing},
     "precondition": {"signoff.service.last_check._preconditions": _nothing},
     "pause": {"signoff.service.last_check._pause": _nothing},
