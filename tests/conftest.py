@@ -4,6 +4,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 pytest.register_assert_rewrite("support")
 
@@ -16,6 +17,8 @@ from signoff import SignoffError  # noqa: E402
 gc.set_threshold(50_000, 10, 10)  # the frameworks make a large heap, and each full collection walks it
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+# Hypothesis also draws on the constants of imported modules, so its examples would depend on earlier tests.
+providers._get_local_constants = lambda: providers._local_constants
 
 
 @pytest.hookimpl(wrapper=True)

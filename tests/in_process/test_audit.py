@@ -161,7 +161,7 @@ def test_a_steps_receipt_has_its_plans_votes_and_needs_the_key_that_signed_them(
     receipt = audit.receipt(told.step)
     said = audit.check(receipt)
     assert ("Vote: approve, by lead, through http" in said, f"Plan: {told.plan.id}" in said) == (True, True)
-    issuer, voters = audit.documents
+    issuer, voters = audit.keys
     assert "not trusted for" in audit.check(receipt, keys=[issuer], code=1)
     assert "not trusted for" in audit.check(receipt, "--own-key", "lead", voters, keys=[issuer], code=1)
     assert "which is not trusted." in audit.check(receipt, keys=[voters], code=1)
@@ -190,7 +190,7 @@ def places(value):
 
 
 def test_a_change_to_any_value_of_a_receipt_is_found(audit, told):
-    receipt, trust, count = audit.receipt(told.rejected), receipts.Trust(audit.documents, {}), 0
+    receipt, trust, count = audit.receipt(told.rejected), receipts.Trust(audit.keys, {}), 0
     for holder, key in places(receipt):
         holder[key], was, count = "changed", holder[key], count + 1
         with pytest.raises(documents.Unproven):

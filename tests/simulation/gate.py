@@ -13,6 +13,7 @@ from temporalio import activity
 from signoff.activities.background import SweepActivity
 from signoff.activities.proposal import ProposalActivities
 from signoff.config import files
+from signoff.config.document import Document
 from signoff.config.live import POLL_SECONDS, LiveConfig
 from signoff.ledger.store import Ledger
 from signoff.ledger.verify import verify
@@ -31,7 +32,7 @@ DATABASE = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=F
 _ENGINE = sa.create_engine("sqlite://", creator=lambda: DATABASE, poolclass=sa.StaticPool)
 _WITH_A_MONOTONIC_CLOCK = ("service.commands", "service.execution", "service.last_check", "ledger.store")
 _RISKIEST_EVENTS = ("claimed", "retried", "not_sent", "retracted", "resumed", "absence_set")
-_configs, _policies = {}, {}
+_configs, _policies, _document = {}, {}, cache(Document)
 
 
 @contextmanager
@@ -43,6 +44,7 @@ def simulated_surroundings(loop):
         "signoff.service.core._chance": loop.dice,
         "signoff.workflows.proposal.workflow": WorkflowApi(),
         "signoff.config.live.load_config": _load_config,
+        "signoff.config.live.Document": _document,
         "signoff.config.live.load_policy": _load_policy,
     }
     with ExitStack() as patched:
@@ -66,10 +68,10 @@ def _load_config(path, data):
     return _configs[path, data]
 
 
-def _load_policy(path, data, scopes, roles):
-    if data not in _policies:
-        _policies[data] = files.load_policy(path, data, scopes, roles)
-    return _policies[data]
+def _load_policy(document, scopes, roles):
+    if document not in _policies:
+        _policies[document] = files.load_policy(document, scopes, roles)
+    return _policies[document]
 
 
 class FaultyLedger(Ledger):

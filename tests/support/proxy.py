@@ -1,6 +1,7 @@
 """TCP proxies on loopback, which fail as a network does when a test tells them to."""
 
 import asyncio
+import re
 import socket
 import struct
 import sys
@@ -133,7 +134,7 @@ async def _relay(chunks, writer, passing):
 
 @dataclass
 class Transaction:
-    statements: list[list[bytes]] = field(default_factory=list)  # the parameters of each
+    statements: list[list[bytes]] = field(default_factory=list)  # the values of each
 
     def mentions(self, text):
         return any(text.encode() in value for values in self.statements for value in values)
@@ -174,10 +175,12 @@ class PostgresProxy(TcpProxy):
                 for kind, body in messages:
                     if kind == b"B":
                         transaction.statements.append(_parameters(body))
-                    elif kind == b"Q" and body.startswith(b"BEGIN"):
-                        transaction = Transaction()
-                    elif kind == b"Q" and body.endswith(b"COMMIT\0") and self.loses_answer(transaction):
-                        chosen.append(transaction)
+                    elif kind == b"Q":
+                        if body.startswith(b"BEGIN"):
+                            transaction = Transaction()
+                        transaction.statements += _literals(body)
+                        if body.endswith(b"COMMIT\0") and self.loses_answer(transaction):
+                            chosen.append(transaction)
                 yield data
 
         async def answers():
@@ -210,6 +213,17 @@ async def _messages(reader):
             start = end
         pending = pending[start:]
         yield data, messages
+
+
+def _literals(query):
+    """The quoted values of each statement in the body of a Query message."""
+    statements = [[]]
+    for token in re.findall(rb"'(?:[^']+|'')*+'|;", query):
+        if token == b";":
+            statements.append([])
+        else:
+            statements[-1].append(token[1:-1])
+    return statements
 
 
 def _parameters(bind):
