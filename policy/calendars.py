@@ -11,8 +11,9 @@ from zoneinfo import ZoneInfo
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from signoff.model.directory import TimeZone
+from signoff.model.errors import ConfigError
 from signoff.model.ruling import Calendar, Ruling
-from signoff.policy.written import ConfigError, Written, as_list
+from signoff.policy.written import Written, as_list
 
 _HORIZON_DAYS = 3660  # so that even a calendar with no working day left gives a deadline
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from signoff.model.bodies import NoticeArgs, QuestionArgs
 from signoff.model.directory import AUDITOR
-from signoff.model.errors import suggest
+from signoff.model.errors import ConfigError, suggest
 from signoff.model.kinds import KINDS, NOTICE, QUESTION
 from signoff.model.ruling import Calendar, Grading, Ruling, Sampling
 from signoff.model.values import JsonObject, Location, fingerprint
@@ -15,7 +15,6 @@ from signoff.policy.routing_spec import ApproverSpec
 from signoff.policy.rules import Limit, Policy, Rule
 from signoff.policy.spec import LimitSpec, PolicySpec, RuleSpec
 from signoff.policy.syntax import plain_cel, tokens
-from signoff.policy.written import ConfigError
 
 EVERY_ACTION = "*"  # but not the built-in ones
 _BUILT_IN = {

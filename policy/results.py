@@ -4,9 +4,9 @@ import json
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from signoff.model.errors import ConfigError
 from signoff.model.values import Json
 from signoff.policy.expressions import Expression, ExpressionError, Scope
-from signoff.policy.written import ConfigError
 
 ReportedOutcome = Literal["succeeded", "failed", "unknown"]
 

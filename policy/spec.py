@@ -7,12 +7,13 @@ from pydantic import BeforeValidator, Field, StrictFloat, StrictInt, model_valid
 
 from signoff.model.directory import Name
 from signoff.model.durations import Duration
+from signoff.model.errors import ConfigError
 from signoff.model.kinds import NOTICE, QUESTION
 from signoff.model.ruling import DEFAULT_EXPIRY, Adjustment, Effect, LevelThresholds
 from signoff.policy.calendars import CalendarSpec
 from signoff.policy.grading import DEFAULTS
 from signoff.policy.routing_spec import RoutingSpec
-from signoff.policy.written import ConfigError, Written, as_list
+from signoff.policy.written import Written, as_list
 
 
 def _as_source(value: object) -> object:

@@ -1,18 +1,11 @@
-"""The base class and the error for settings that people write by hand."""
+"""The base class for settings that people write by hand."""
 
 from typing import Any
 
 from pydantic import model_validator
 
-from signoff.model.values import Frozen, Location
-
-
-class ConfigError(ValueError):
-    """A setting that doesn't fit the others. `at` leads from the object that was checked to that setting."""
-
-    def __init__(self, problem: str, *at: str | int) -> None:
-        super().__init__(problem)
-        self.at: Location = at
+from signoff.model.errors import ConfigError
+from signoff.model.values import Frozen
 
 
 class Written(Frozen):

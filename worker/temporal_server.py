@@ -20,7 +20,7 @@ from temporalio.service import RPCError
 
 from signoff.config.places import DevAccess
 from signoff.model.errors import SetupError
-from signoff.serving import LOOPBACK, free_port, listen
+from signoff.serving import LOOPBACK_IP, free_port, listen
 from signoff.worker import kill_with_parent
 from signoff.worker.assembly import background, runtime
 
@@ -73,7 +73,7 @@ class TemporalServer:
 
     @property
     def address(self) -> str:
-        return f"{LOOPBACK}:{self.port}"
+        return f"{LOOPBACK_IP}:{self.port}"
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[Client]:
@@ -88,7 +88,7 @@ class TemporalServer:
             self._stop()
 
     def _command(self) -> list[str]:
-        command = [self.binary, "server", "start-dev", "--ip", LOOPBACK, "--port", str(self.port)]
+        command = [self.binary, "server", "start-dev", "--ip", LOOPBACK_IP, "--port", str(self.port)]
         command += [
             "--db-filename",
             str(self.state.absolute() / "temporal.db"),
@@ -123,7 +123,7 @@ class TemporalServer:
             )
 
     async def _connect(self) -> Client:
-        _, probe = await asyncio.open_connection(LOOPBACK, self.port)
+        _, probe = await asyncio.open_connection(LOOPBACK_IP, self.port)
         probe.close()
         client = await Client.connect(self.address, namespace=self.namespace, runtime=runtime())
         request = UpdateNamespaceRequest(namespace=self.namespace)

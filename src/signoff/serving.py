@@ -10,10 +10,10 @@ from starlette.applications import Starlette
 
 from signoff.model.errors import SetupError
 
-LOOPBACK = "127.0.0.1"
+LOOPBACK_IP = "127.0.0.1"
 
 
-def listen(port: int, host: str = LOOPBACK) -> socket.socket:
+def listen(port: int, host: str = LOOPBACK_IP) -> socket.socket:
     try:
         listener = socket.create_server(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
@@ -37,7 +37,9 @@ class _Server(uvicorn.Server):
 
 
 @asynccontextmanager
-async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[str]:
+async def serving(
+    app: Starlette, listener: socket.socket, ended: asyncio.Event | None = None
+) -> AsyncIterator[str]:
     """Yields the URL. Requests that come before the server is up wait in the socket's backlog."""
     options = uvicorn.Config(
         app,
@@ -52,6 +54,7 @@ async def serving(app: Starlette, listener: socket.socket) -> AsyncIterator[str]
     host, port = listener.getsockname()[:2]
     server = _Server(options)
     task = asyncio.create_task(server.serve([listener]))
+    task.add_done_callback(lambda _: ended.set() if ended else None)
     try:
         yield f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     finally:

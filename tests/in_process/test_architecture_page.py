@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from signoff import channels
+from signoff.channels.sample import sample
 from signoff.cli import main
 from signoff.service.deliveries import Deliveries
 
@@ -43,3 +44,8 @@ def test_the_toy_channel_tells_those_who_are_asked(local, order, written):
     assert written.read_text().splitlines() == [
         f"{name} asked {proposal.id}" for name in ("everything", "manager")
     ]
+
+
+def test_the_sample_looks_like_a_proposal_that_waits():
+    proposal = sample().proposal
+    assert (proposal.status, proposal.effect, proposal.quorum) == ("pending", "require_approval", 1)

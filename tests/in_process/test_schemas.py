@@ -16,7 +16,7 @@ from pydantic import AnyUrl, Field, create_model
 from signoff import SignoffError
 from signoff.actions.schemas import by_model, by_schema
 from signoff.cli import main
-from signoff.policy.written import ConfigError
+from signoff.model.errors import ConfigError
 
 DRAFTS = [
     *(f"http://json-schema.org/draft-0{number}/schema#" for number in (4, 6, 7)),

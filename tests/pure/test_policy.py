@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 from signoff import Call
 from signoff.config.live import LiveConfig
 from signoff.config.places import SHOP_CONFIG
+from signoff.model.errors import ConfigError
 from signoff.model.state import Request
 from signoff.policy.compiler import compile_policy
 from signoff.policy.expressions import Scope
-from signoff.policy.written import ConfigError
 
 NOW = datetime(2030, 1, 15, 12, tzinfo=UTC)
 ITEM = {"type": "object", "properties": {"price": {"type": "number"}, "sku": {"type": "string"}}}

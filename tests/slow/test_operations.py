@@ -163,6 +163,8 @@ def test_the_sdks_metrics_are_served_with_no_proposal_in_a_label(replicas, order
     url = f"http://127.0.0.1:{replicas.worker_port}"
     until(lambda: "temporal_workflow_completed_total" in httpx.get(f"{url}/metrics", trust_env=False).text)
     assert replicas.metric("temporal_workflow_task_execution_latency_seconds_count", url) > 0
+    shown = httpx.get(f"{url}/metrics", trust_env=False).text.splitlines()
+    assert any(line.startswith("temporal_") and 'le="1"' in line for line in shown)  # queries name buckets
     assert not re.search(r'="p_', httpx.get(f"{url}/metrics", trust_env=False).text)
 
 

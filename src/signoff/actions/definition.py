@@ -10,7 +10,7 @@ from typing import Annotated, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from signoff.model.durations import Duration, spell_duration
-from signoff.model.errors import SignoffError, suggest
+from signoff.model.errors import ConfigError, SignoffError, suggest
 from signoff.model.hooks import Call, Inspection, Lookup, Reply
 from signoff.model.values import (
     MAX_BYTES,
@@ -23,7 +23,6 @@ from signoff.model.values import (
     field_errors,
 )
 from signoff.policy.shapes import Shape
-from signoff.policy.written import ConfigError
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from graphlib import CycleError, TopologicalSorter
 
-from signoff.model.errors import suggest
+from signoff.model.errors import ConfigError, suggest
 from signoff.model.json_schema import Checker
 from signoff.model.schema_keywords import KEYWORDS, draft_of, parts
 from signoff.model.values import JsonObject, Location
 from signoff.policy.shapes import Shape
-from signoff.policy.written import ConfigError
 
 _ANNOTATIONS = {
     *("$schema", "$id", "$anchor", "$comment", "$defs", "definitions", "title", "description", "default"),
@@ -24,7 +23,7 @@ _FORMATS = (
 
 
 def checker_for(schema: JsonObject) -> Checker:
-    """Raises `ConfigError` or `BadSchema`, located within the schema."""
+    """Raises `ConfigError`, located within the schema."""
     for at, part in parts(schema):
         _check_keywords(schema, at, part)
     checker = Checker(schema)

@@ -9,10 +9,9 @@ from pydantic import BaseModel, ValidationError
 
 from signoff.actions.schema_checks import checker_for
 from signoff.model.errors import SignoffError, field_path, invalid
-from signoff.model.json_schema import BadSchema, Checker
+from signoff.model.json_schema import Checker
 from signoff.model.values import JsonObject, canonical, coerce_json, exact, field_errors, sets_in_order
 from signoff.policy.shapes import Shape
-from signoff.policy.written import ConfigError
 
 Normaliser = Callable[[JsonObject], JsonObject]
 
@@ -25,10 +24,7 @@ def by_schema(schema: JsonObject, root: str) -> Normaliser:
 @lru_cache(1024)
 def _by_schema(text: str, root: str) -> Normaliser:
     schema = json.loads(text)
-    try:
-        checker = checker_for(schema)
-    except BadSchema as error:
-        raise ConfigError(str(error), *error.at) from None
+    checker = checker_for(schema)
     shape, has_defaults = Shape.of(schema), '"default"' in text
 
     def normalise(value: JsonObject) -> JsonObject:

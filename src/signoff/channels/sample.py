@@ -27,4 +27,5 @@ def sample() -> Notification:
     )
     about = {"id": f"e_{proposal_id}", "proposal_id": proposal_id}
     event = Event(**about, type="sample", at=now, actor="system", door=None, data={})
-    return Notification(event, present(state), {"sample": Money(fields={"amount_minor": "EUR"})})
+    proposal = present(state).model_copy(update={"effect": "require_approval", "quorum": 1})
+    return Notification(event, proposal, {"sample": Money(fields={"amount_minor": "EUR"})})

@@ -1,19 +1,33 @@
 """`signoff token` and `signoff key`."""
 
 import json
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import click
 
 from signoff.cli import options, render
-from signoff.cli.operating import open_ledger
-from signoff.config.files import load_config
+from signoff.config.files import Config, load_config
 from signoff.config.keys import read_key, write_private
-from signoff.config.places import SHOP_CONFIG, config_or_shop
+from signoff.config.places import SHOP_CONFIG, config_or_shop, make_state
 from signoff.ledger import tokens
+from signoff.ledger.store import Ledger
 from signoff.model.durations import parse_duration
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError, suggest
+
+
+@contextmanager
+def open_ledger(loaded: Config, state: Path, *, migrate: bool = False) -> Iterator[Ledger]:
+    if loaded.settings.ledger is None:
+        if not state.exists() and sys.stderr.isatty():
+            click.echo(f"Starting a new ledger in {state}; it is found only with that --state.", err=True)
+        make_state(state)
+    with closing(Ledger(loaded.ledger_url(state))) as ledger:
+        ledger.prepare(loaded.settings.deployment, migrate=migrate)
+        yield ledger
 
 
 @click.group()

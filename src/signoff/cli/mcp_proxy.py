@@ -106,7 +106,7 @@ def _port(port: int | None, host: str | None) -> Port | None:
 
 def _write(catalog: Catalog, file: Path) -> None:
     from signoff.actions.schemas import by_schema
-    from signoff.policy.written import ConfigError
+    from signoff.model.errors import ConfigError
 
     def check(schema: dict[str, Any]) -> tuple[str, Sequence[str | int]] | None:
         try:

@@ -2,9 +2,6 @@
 
 import asyncio
 import json
-import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
 
@@ -13,25 +10,14 @@ import click
 from signoff.channels import channels_in
 from signoff.channels.sample import sample
 from signoff.cli import options, render
-from signoff.config.files import CHANNELS, Config, load_config
+from signoff.cli.credentials import open_ledger
+from signoff.config.files import CHANNELS, load_config
 from signoff.config.live import LiveConfig
-from signoff.config.places import config_here, make_state
+from signoff.config.places import config_here
 from signoff.ledger.migrations import REVISIONS
-from signoff.ledger.store import Ledger
 from signoff.model.errors import SetupError, suggest
 from signoff.service.channel import Undelivered
 from signoff.worker.logs import configure_logs
-
-
-@contextmanager
-def open_ledger(loaded: Config, state: Path, *, migrate: bool = False) -> Iterator[Ledger]:
-    if loaded.settings.ledger is None:
-        if not state.exists() and sys.stderr.isatty():
-            click.echo(f"Starting a new ledger in {state}; it is found only with that --state.", err=True)
-        make_state(state)
-    with closing(Ledger(loaded.ledger_url(state))) as ledger:
-        ledger.prepare(loaded.settings.deployment, migrate=migrate)
-        yield ledger
 
 
 @click.command()

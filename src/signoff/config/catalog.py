@@ -18,11 +18,10 @@ from signoff.actions.schemas import Normaliser, by_schema
 from signoff.config.document import Document, read_file
 from signoff.config.files import CHANNELS, Config
 from signoff.config.settings import ActionSettings, ActionsFile, Settings
-from signoff.model.errors import SetupError, suggest
+from signoff.model.errors import ConfigError, SetupError, suggest
 from signoff.model.kinds import BUILT_IN
 from signoff.model.values import JsonObject
 from signoff.policy.results import FailureTest
-from signoff.policy.written import ConfigError
 
 _FILES = (".yaml", ".yml", ".json")
 

@@ -14,9 +14,8 @@ from ruamel.yaml.error import MarkedYAMLError
 from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from ruamel.yaml.reader import ReaderError
 
-from signoff.model.errors import SetupError, SignoffError, field_path, suggest
+from signoff.model.errors import ConfigError, SetupError, SignoffError, field_path, suggest
 from signoff.model.values import MAX_DEPTH, Json, JsonObject, Location, exact
-from signoff.policy.written import ConfigError
 
 MAX_FILE_BYTES = 2 * 1024 * 1024
 _MAX_VALUES = 200_000

@@ -22,9 +22,9 @@ from signoff.model.directory import (
     ServiceAccount,
 )
 from signoff.model.durations import Duration
-from signoff.model.errors import suggest
+from signoff.model.errors import ConfigError, suggest
 from signoff.model.values import Frozen, JsonObject, Location
-from signoff.policy.written import ConfigError, Written
+from signoff.policy.written import Written
 
 
 def _secret(text: str) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from signoff.client import AsyncGate, Gate, calls
+from signoff.client import calls
 from signoff.client.running import CallResult
 from signoff.client.scripts import Script
 from signoff.client.transport import defer_cancellation
@@ -33,7 +33,7 @@ class AdapterOptions:
     wait: float | timedelta | None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.gate, Gate | AsyncGate):
+        if not hasattr(self.gate, "_transport"):  # a wrapper that passes attributes on will do
             raise TypeError(f"`gate` must be a Gate or an AsyncGate, not a {type(self.gate).__name__}.")
         # In a string, `in` would find every part of a name.
         if isinstance(self.safe, str) or not all(isinstance(name, str) for name in self.safe):

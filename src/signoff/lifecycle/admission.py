@@ -173,7 +173,7 @@ def grounds_for_denial(state: State, ruling: Ruling, directory: Directory) -> st
 def missing_approvers(state: State, directory: Directory) -> str | None:
     verb = {"question": "answer", "notice": "read"}.get(state.kind, "approve")
     never = approvers.never_met(state, directory)
-    # A plan's steps may want people in opposite orders.
+    # It is also stuck if everyone who could meet an open stage is needed for a later one.
     if not never and len(state.open_asks) < len(state.asks):
         for ask in state.open_asks:
             anyone = approvers.principals(state, approvers.at_its_widest(ask, ask.progress), directory)

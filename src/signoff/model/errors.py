@@ -115,3 +115,11 @@ def suggest(word: str, known: Iterable[str]) -> str:
     if near := get_close_matches(word[:100], names, n=1):
         return f"; did you mean {near[0]!r}?"
     return f"; known: {', '.join(names[:12])}{', ...' * (len(names) > 12)}" if names else ""
+
+
+class ConfigError(ValueError):
+    """A setting that doesn't fit the others. `at` leads from the object that was checked to that setting."""
+
+    def __init__(self, problem: str, *at: str | int) -> None:
+        super().__init__(problem)
+        self.at = at

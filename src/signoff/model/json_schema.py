@@ -9,7 +9,7 @@ from urllib.parse import quote
 import jsonschema_rs as rs
 
 from signoff.model import patterns
-from signoff.model.errors import suggest
+from signoff.model.errors import ConfigError, suggest
 from signoff.model.schema_keywords import DRAFTS, draft_of, parts
 from signoff.model.values import Json, JsonObject, Location, canonical
 
@@ -34,12 +34,6 @@ _ALL_PROBLEMS_UP_TO_BYTES = 8192  # the validator builds every error at once, wh
 _ROOT = "urn:signoff:schema"
 
 
-class BadSchema(ValueError):
-    def __init__(self, problem: str, *at: str | int) -> None:
-        super().__init__(problem)
-        self.at: Location = at
-
-
 @dataclass(frozen=True)
 class SchemaProblem:
     at: Location
@@ -48,15 +42,15 @@ class SchemaProblem:
 
 
 class Checker:
-    """A schema, ready to check values. Raises `BadSchema`."""
+    """A schema, ready to check values. Raises `ConfigError`."""
 
     def __init__(self, schema: JsonObject, *, formats: bool = True) -> None:
         if "/draft-03/" in str(schema.get("$schema")):
-            raise BadSchema("draft 3 is not supported; use draft 4 or a later one", "$schema")
+            raise ConfigError("draft 3 is not supported; use draft 4 or a later one", "$schema")
         draft = DRAFTS[draft_of(schema)]
         metaschema = rs.validator_for({"$schema": draft, "$ref": draft}, offline=True, validate_formats=False)
         for error in metaschema.iter_errors(schema):
-            raise BadSchema(f"is not valid JSON Schema: {error.message}", *error.instance_path)
+            raise ConfigError(f"is not valid JSON Schema: {error.message}", *error.instance_path)
         self._schema: JsonObject = json.loads(json.dumps(schema)) | {"$schema": draft}
         self._schema.pop("$id", None)
         self._parts = dict(parts(self._schema))
@@ -77,7 +71,7 @@ class Checker:
                 keywords={"pattern": _Pattern, "format": _Format} if self._formats else {"pattern": _Pattern},
             )
         except (ValueError, rs.ReferencingError) as error:
-            raise BadSchema(f"is not valid JSON Schema: {str(error).splitlines()[0]}") from None
+            raise ConfigError(f"is not valid JSON Schema: {str(error).splitlines()[0]}") from None
 
     def fits_part(self, at: Location, value: Json) -> bool:
         # The place differs from `at` below a key of `patternProperties` that was respelt.
@@ -129,7 +123,7 @@ def _prepare(at: Location, part: JsonObject) -> None:
     try:
         patterns.compiled(part.get("pattern", ""))
     except ValueError as error:
-        raise BadSchema(str(error), *at, "pattern") from None
+        raise ConfigError(str(error), *at, "pattern") from None
 
 
 class _Pattern:

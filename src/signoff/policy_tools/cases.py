@@ -11,14 +11,14 @@ from pydantic import BeforeValidator, Field, StrictInt, StrictStr
 from signoff.config.document import Document, read_file
 from signoff.config.live import LiveConfig
 from signoff.model.durations import parse_moment
-from signoff.model.errors import SignoffError, suggest
+from signoff.model.errors import ConfigError, SignoffError, suggest
 from signoff.model.ruling import Level
 from signoff.model.state import Request
 from signoff.model.values import JsonObject
 from signoff.policy.lint import number_of
 from signoff.policy.rules import Policy
 from signoff.policy.spec import Share
-from signoff.policy.written import ConfigError, Written
+from signoff.policy.written import Written
 from signoff.policy_tools.replay import Judgement, PastCall, PastStep, Replay
 from signoff.service.arguments import normalise_args
 

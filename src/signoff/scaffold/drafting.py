@@ -18,9 +18,8 @@ from signoff.actions.rest.settings import RestSettings
 from signoff.actions.rest.writing import Write
 from signoff.actions.schemas import by_schema
 from signoff.config.document import MAX_FILE_BYTES, Document
-from signoff.model.errors import SetupError, SignoffError
+from signoff.model.errors import ConfigError, SetupError, SignoffError
 from signoff.model.values import Json, JsonObject, exact
-from signoff.policy.written import ConfigError
 from signoff.scaffold.operations import WRITES, Operation
 from signoff.scaffold.spec import Spec, Undraftable, first_line
 

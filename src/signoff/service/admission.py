@@ -49,18 +49,18 @@ def prepare(live: LiveConfig, signed: Signed) -> Arrival:
     key = check_key(envelope.body.get("idempotency_key"))
     if envelope.proposal_id != proposal_id(envelope.deployment, envelope.actor, key):
         raise unverified("its proposal_id does not derive from its deployment, actor and idempotency_key")
-    return _arrive(live, signed)
+    return _validated(live, signed)
 
 
 def unrecorded(live: LiveConfig, signed: Signed, now: datetime) -> State:
     """For a dry run: the proposal as it would be received."""
-    arrival = _arrive(live, signed)
+    arrival = _validated(live, signed)
     if isinstance(arrival.normal, SignoffError):
         raise arrival.normal
     return _as_received(live, arrival, arrival.normal, now)
 
 
-def _arrive(live: LiveConfig, signed: Signed) -> Arrival:
+def _validated(live: LiveConfig, signed: Signed) -> Arrival:
     envelope = signed.envelope
     sent = as_sent(envelope)
     try:
@@ -83,7 +83,7 @@ def _check_on_behalf_of(live: LiveConfig, requester: str, person: str | None) ->
 def record(live: LiveConfig, writer: Writer, arrival: Arrival) -> Transition:
     envelope, normal = arrival.signed.envelope, arrival.normal
     if known := writer.find(envelope.proposal_id):
-        return _again(writer, known, arrival)
+        return _answer_a_known_key(writer, known, arrival)
     if isinstance(normal, SignoffError):
         raise normal
     limits = live.limits_of(envelope.actor)
@@ -110,11 +110,11 @@ def _as_received(live: LiveConfig, arrival: Arrival, normal: Request, now: datet
     )
 
 
-def _again(writer: Writer, known: State, arrival: Arrival) -> Transition:
+def _answer_a_known_key(writer: Writer, known: State, arrival: Arrival) -> Transition:
     if known.erased_at:
         return _after_erasure(writer, known, arrival.signed.envelope)
     origin = writer.origin(known)
-    # As sent, too: a default may have changed since, or be made anew for each request.
+    # The requests are also compared before defaults were added, since those may differ each time.
     if _same(arrival.normal, known.request) or (origin and _same(arrival.sent, as_sent(origin))):
         return Transition(known, repeat=True)
     refusal = SignoffError("key_reused", f"This key was used for another request, {known.id}; use a new key.")

@@ -17,8 +17,8 @@ class Notification:
     money: Mapping[str, Money]  # by action
 
 
-def summary(notice: Notification) -> str:
-    count = notice.event.data["waiting"]
+def summary(notification: Notification) -> str:
+    count = notification.event.data["waiting"]
     waits = "1 proposal waits" if count == 1 else f"{count} proposals wait"
     return f"{waits} in your queue. You are past today's budget, so you had no message for each."
 
@@ -40,7 +40,7 @@ class Channel(Protocol):
     def reaches(self, person: Person) -> bool:
         """Whether it has an address or an account for them."""
 
-    async def send(self, to: str, notice: Notification) -> str | None:
+    async def send(self, to: str, notification: Notification) -> str | None:
         """One try. `to` is a name from the config. Returns the card's id, if any, or raises `Undelivered`."""
 
 
@@ -48,7 +48,7 @@ class Channel(Protocol):
 class Chat(Channel, Protocol):
     """A channel whose messages are cards that can be changed."""
 
-    deduplicates: ClassVar[bool]  # sending the same notice again gives the same card
+    deduplicates: ClassVar[bool]  # sending the same notification again gives the same card
 
-    async def update(self, to: str, card: str, notice: Notification) -> None:
+    async def update(self, to: str, card: str, notification: Notification) -> None:
         """Make a card show the proposal as it stands."""

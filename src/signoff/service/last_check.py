@@ -1,7 +1,7 @@
 """The last check before an effect. It trusts neither the workflow nor the stored status.
 
-`last_check` is the whole list. Below it come its six parts in order, then how the facts for it are gathered,
-and last how a proposal and its votes are traced back to signed messages.
+`last_check` is the list, as in docs/concepts.md. Below it come its parts in order, then how the facts for it
+are gathered, and last how a proposal and its votes are traced back to signed messages.
 """
 
 from collections.abc import Callable
@@ -54,21 +54,27 @@ class Present:
 
 
 def last_check(state: State, present: Present) -> LastCheck:
-    digest = _digest(state, present)
+    digest = _digest(state)
+    request = _request(present)
     state = _deadline(state, present)
     authority = _authority(state, present)
     policy = _policy(state, present)
     pause = present.pause
     preconditions = _preconditions(state, present)
     # A changed target is named first, since it is often why the policy now objects too.
-    objection = digest or preconditions or authority or policy
+    objection = digest or request or preconditions or authority or policy
     return LastCheck(present.ruling.policy_version, pause or present.not_inspected, objection)
 
 
-def _digest(state: State, present: Present) -> Objection | None:
-    """What would run is what was signed and shown."""
+def _digest(state: State) -> Objection | None:
+    """What would run is what was shown."""
     if state.ruling is None or state.digest != state.compute_digest():
         return Objection("digest", "its stored content no longer matches its digest")
+    return None
+
+
+def _request(present: Present) -> Objection | None:
+    """It is what its requester signed, it is still valid, and it repeats no effect."""
     return Objection("request", present.flaw) if present.flaw else None
 
 
@@ -199,10 +205,11 @@ def before_a_retry(service: Service, writer: Writer, state: State) -> LastCheck:
 
 
 def _present(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> Present:
+    service.live.require_current()  # a process that can't tell what is present runs nothing
     return Present(
         now=writer.now,
         directory=service.availability.directory_in(writer),
-        ruling=judge(service, writer, state, inspection),  # it raises if the config is out of date
+        ruling=judge(service, writer, state, inspection),
         inspection=inspection,
         signers=_signers(service, writer, state),
         flaw=_flaw_in_the_request(service, writer, state),

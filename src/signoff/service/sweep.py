@@ -20,6 +20,7 @@ log = structlog.get_logger()
 
 _CHEAP_TO_LIST = 200
 _LIST_EVERY = 10  # sweeps
+_MOST_IN_A_SUMMARY = 500
 
 
 class RunningWorkflows(WorkflowClient, Protocol):
@@ -87,9 +88,6 @@ class Sweep:
         return restarted
 
 
-_MOST = 500
-
-
 async def send_summaries(service: Service) -> None:
     for name, person in service.live.directory.people.items():
         summary = _Summary(service, name)
@@ -109,7 +107,7 @@ class _Summary:
     def due(self, reader: Reader) -> list[State]:
         now, last = self._service.ledger.now(), reader.setting(self._last)
         wanted = listing.Listing(None, only=tags.among([tags.quiet(self._person)]), due_after=now)
-        waiting = listing.select(reader, wanted, skip=0, size=_MOST)
+        waiting = listing.select(reader, wanted, skip=0, size=_MOST_IN_A_SUMMARY)
         since = min((state.received_at for state in waiting), default=now)
         since = max(since, datetime.fromisoformat(last)) if last else since
         return waiting if now - since >= self._service.live.settings.summary_every else []

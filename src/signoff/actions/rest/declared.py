@@ -13,11 +13,10 @@ from signoff.actions.rest.reading import inspect_hook, lookup_hook
 from signoff.actions.rest.settings import RestSettings
 from signoff.actions.rest.writing import Write
 from signoff.model.durations import spell_duration
-from signoff.model.errors import invalid
+from signoff.model.errors import ConfigError, invalid
 from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import JsonObject
 from signoff.policy.syntax import reads
-from signoff.policy.written import ConfigError
 
 
 def with_hooks(bare: Definition, settings: RestSettings, provider: Provider) -> Definition:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from urllib.parse import quote
 
-from signoff.model.errors import SignoffError, field_path
+from signoff.model.errors import ConfigError, SignoffError, field_path
 from signoff.model.values import Json, JsonObject, Location, canonical, exact, jsonable
 from signoff.policy.expressions import ExpressionError, Scope
-from signoff.policy.written import ConfigError
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 

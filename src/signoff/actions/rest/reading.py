@@ -6,10 +6,10 @@ from signoff.actions.definition import Outage
 from signoff.actions.rest.formulas import ABSENT, FormulaInputs, Formulas, Unusable
 from signoff.actions.rest.provider import NoReply, Provider
 from signoff.actions.rest.settings import InspectSettings, LookupSettings, Reading
+from signoff.model.errors import ConfigError
 from signoff.model.hooks import Call
 from signoff.model.values import Json, JsonObject, Location
 from signoff.policy.expressions import is_free
-from signoff.policy.written import ConfigError
 
 CALL_NAMES = ("idempotency_key", "expected_version")
 MAX_FOR_EACH = 50

@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from signoff.model.durations import Duration
+from signoff.model.errors import ConfigError
 from signoff.policy.spec import Source
-from signoff.policy.written import ConfigError, Written
+from signoff.policy.written import Written
 
 _OURS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}
 

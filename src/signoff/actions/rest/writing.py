@@ -10,9 +10,9 @@ from signoff.actions.rest.formulas import ABSENT, FormulaInputs, Formulas, Unusa
 from signoff.actions.rest.provider import HttpReply, NoReply, Provider
 from signoff.actions.rest.reading import CALL_NAMES, values_of
 from signoff.actions.rest.settings import RestSettings
+from signoff.model.errors import ConfigError
 from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import JsonObject, canonical, coerce_result
-from signoff.policy.written import ConfigError
 
 log = structlog.get_logger()
 _TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}

@@ -108,7 +108,7 @@ async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
     app = proxy.streamable_http_app(transport_security=security)
     if port.secret:
         app.add_middleware(partial(_requiring_secret, port.secret))
-    async with proxy.session_manager.run(), serving(app, port.listener) as url:
+    async with proxy.session_manager.run(), serving(app, port.listener, ended=stopping) as url:
         print(f"The MCP proxy is ready at {url}/mcp", file=sys.stderr)
         await stopping.wait()
         proxy.subscriptions.close()
