@@ -12,7 +12,8 @@ from signoff.service.inbound import Handled, Inbound
 from signoff.service.workflow_steps import WorkflowSteps, workflow_state
 from signoff.workflows import wire
 
-_CHEAP_TO_ASK_ABOUT = ("paused", "resource_busy", "worker_stalled")  # no provider is called for these holds
+# No provider is called for these holds.
+_CHEAP_TO_ASK_ABOUT = ("paused", "resource_busy", "worker_stalled", "unknown_action")
 
 
 class ProposalActivities:

@@ -2,9 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +17,7 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 from signoff.config.live import LiveConfig
 from signoff.config.settings import TemporalSettings
 from signoff.encryption import encrypting
+from signoff.ledger.reader import Reader
 from signoff.ledger.store import Ledger
 from signoff.model.errors import LedgerDown
 from signoff.model.state import AuditEvent, State
@@ -29,7 +30,8 @@ from signoff.worker.temporal_client import TemporalClient
 
 log = structlog.get_logger()
 
-_REFRESH_SECONDS = 0.5
+_UPKEEP_SECONDS = 0.5
+_LAST_SIGNALS_SECONDS = 1
 
 
 @cache
@@ -91,30 +93,45 @@ async def open_service(
         except Exception:  # it is committed, with other changes whose callers must hear that
             log.exception("event.not_observed", type=event.type)
 
-    ledger = Ledger(live.config.ledger_url(state), observe, workflows.start_or_wake)
+    ledger = Ledger(live.config.ledger_url(state), observe)
     try:
         await asyncio.to_thread(ledger.prepare, live.settings.deployment, migrate=migrate)
         await ledger.write(lambda writer: history_keys.remember(writer, live.settings.temporal.encryption))
         ledger.listen(alone=workflows.eager)
         metrics.watch(ledger)
-        service = Service(live, ledger, workflows)
+        service = Service(live, ledger, workflows, is_checked_for_a_restore=False)
+        await ledger.set_the_clock()
         await service.refresh()
-        async with background(_keep_refreshing(service)):
+        async with (
+            background(_repeat(partial(_refresh, service))),
+            background(_repeat(service.expire_the_overdue)),
+            background(_repeat(service.make_up_for_lost_signals)),
+        ):
             yield service, metrics
+        with suppress(LedgerDown, TimeoutError):  # another process makes up for what is left
+            async with asyncio.timeout(_LAST_SIGNALS_SECONDS + 1):
+                await service.signals.wait(_LAST_SIGNALS_SECONDS)
+                await service.signals.forget_the_sent()
     finally:
         await live.connections.close()
         await asyncio.to_thread(ledger.close)
 
 
-async def _keep_refreshing(service: Service) -> None:
+async def _refresh(service: Service) -> None:
+    sdk_metrics().drain()
+    await service.ledger.set_the_clock()
+    await service.refresh()
+    await service.keep_policy()
+    await service.ledger.read_by_key(Reader.place_events)
+
+
+async def _repeat(work: Callable[[], Awaitable[None]]) -> None:
     """It may wait on the ledger for any length of time, so no last check depends on it."""
     while True:
         try:
-            sdk_metrics().drain()
-            await service.refresh()
-            await service.keep_policy()
+            await work()
         except LedgerDown as error:
             log.error("ledger.down", cause=str(error))
         except Exception:
-            log.exception("refresh.failed")
-        await asyncio.sleep(_REFRESH_SECONDS)
+            log.exception("upkeep.failed")
+        await asyncio.sleep(_UPKEEP_SECONDS)

@@ -65,16 +65,16 @@ def _ledger(live: LiveConfig, state: Path) -> Iterator[Finding]:
             if (name := reader.setting("deployment")) != live.settings.deployment:
                 raise SetupError(f"it belongs to the deployment {name!r}, not {live.settings.deployment!r}")
             yield Finding(
-                "ledger", "ok", f"{reader.connection.dialect.name}, with {reader.last_seq()} events"
+                "ledger", "ok", f"{reader.connection.dialect.name}, with {reader.last_position()} events"
             )
             history_keys.check(reader, live.settings.temporal.encryption)
-            yield from _within(live, reader, datetime.now(UTC))
+            yield from _within(live, reader, engines.clock_of(reader.connection))
     except SetupError as error:
         yield Finding("ledger", "failed", str(error))
 
 
 def _within(live: LiveConfig, reader: Reader, now: datetime) -> Iterator[Finding]:
-    if (skew := abs(engines.clock_of(reader.connection) - now)) > timedelta(seconds=2):
+    if (skew := abs(datetime.now(UTC) - now)) > timedelta(seconds=2):
         yield Finding("clock", "warning", f"this machine and the database differ by {spell_duration(skew)}")
     if not engines.waits_for_the_disk(reader.connection):
         yield Finding("ledger", "failed", "synchronous_commit is off, so a crash could lose a claim")

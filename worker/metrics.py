@@ -5,7 +5,6 @@ Gauges are read from the ledger at each scrape, so every process reports the sam
 """
 
 from collections.abc import Iterator
-from datetime import UTC, datetime
 from functools import partial
 
 import structlog
@@ -98,7 +97,7 @@ class _Gauges(Collector):
             "0 while a broken edit is ignored, or the files can't be read.",
             self._live.is_current and not self._live.problems,
         )
-        now = datetime.now(UTC)
+        now = self._ledger.now()
         try:
             with self._ledger.reading() as reader:
                 backlog, alive = reader.backlog(now), heartbeats.alive(reader, now)

@@ -30,7 +30,7 @@ from signoff.service.core import Service
 from signoff.service.door import Door
 from signoff.serving import listen, serving
 from signoff.worker import restoring
-from signoff.worker.assembly import connect, converter, open_service
+from signoff.worker.assembly import background, connect, converter, open_service
 from signoff.worker.logs import exporting_spans
 from signoff.worker.metrics import Metrics
 from signoff.worker.temporal_binary import find_temporal
@@ -40,6 +40,7 @@ from signoff.worker.workers import working
 
 T = TypeVar("T")
 
+_RESTORE_CHECK_SECONDS = 2  # after this an API serves, but leaves claims to workers until the check is done
 _LONGEST_STOP_SECONDS = 25  # a step that waits for a ledger that is down would never finish
 
 
@@ -132,7 +133,7 @@ async def _example_shop(state: Path) -> AsyncIterator[str]:
 
 @asynccontextmanager
 async def api(config: Path, state: Path, listener: socket.socket) -> AsyncIterator[str]:
-    """Starts without Temporal too: reads still work, and /readyz says what is missing."""
+    """Starts without Temporal too: reads and votes still work, and /readyz says what is missing."""
     live = _live(config, state)
     live.require_credentials([], inbox=True)
     key = api_signing_key(live.config, state)
@@ -140,9 +141,11 @@ async def api(config: Path, state: Path, listener: socket.socket) -> AsyncIterat
     with following(live):
         async with (
             open_service(live, state, temporal) as (service, metrics),
-            _doors(service, key, metrics, listener, lambda _: None) as url,
+            background(restoring.check(service, temporal)) as checking,
         ):
-            yield url
+            await asyncio.wait([checking], timeout=_RESTORE_CHECK_SECONDS)
+            async with _doors(service, key, metrics, listener, lambda _: None) as url:
+                yield url
 
 
 @asynccontextmanager

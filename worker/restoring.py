@@ -1,5 +1,6 @@
 """After the ledger is restored from a backup: pause, and use Temporal's memory of what has happened since."""
 
+import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator
 from datetime import UTC, datetime, timedelta
@@ -8,13 +9,16 @@ from itertools import count, takewhile
 
 import structlog
 from temporalio.client import WorkflowExecution, WorkflowExecutionStatus
+from temporalio.service import RPCError
 
 from signoff.ledger import heartbeats
-from signoff.ledger.reader import Reader
+from signoff.ledger.reader import LOST, Reader
 from signoff.ledger.writer import Writer
 from signoff.lifecycle.messages import Restored
+from signoff.model.envelope import Envelope
+from signoff.model.errors import LedgerDown, SignoffError
 from signoff.model.state import AuditEvent, Sender, Status, child_id, successor_id
-from signoff.service.core import LOST, Service
+from signoff.service.core import Service
 from signoff.worker.temporal_client import TemporalClient
 from signoff.workflows import wire
 
@@ -22,6 +26,18 @@ log = structlog.get_logger()
 
 _MARGIN = timedelta(seconds=10)
 _WITH_EFFECT = ("succeeded", "partial", "failed")  # a provider may have contradicted a failure since
+
+
+async def check(service: Service, temporal: TemporalClient) -> None:
+    """Before any work is taken or permit given: a ledger that is behind could run an effect again."""
+    while not service.is_checked_for_a_restore:
+        try:
+            if await is_behind(service, temporal):
+                await reconcile(service, temporal)
+            service.is_checked_for_a_restore = True
+        except (RPCError, RuntimeError, LedgerDown) as error:  # RuntimeError: a lazy client's first connect
+            log.warning("restore_check.waiting", cause=str(error))
+            await asyncio.sleep(1)
 
 
 async def is_behind(service: Service, temporal: TemporalClient) -> bool:
@@ -83,7 +99,8 @@ def _take(service: Service, proposal_id: str, found: Restored, writer: Writer) -
     if state is None:
         return "lost_and_may_have_run" if found.may_have_run else "lost"
     status = service.apply(writer, state, found).state.status
-    writer.to_wake += [] if status is state.status else [proposal_id]
+    if status is not state.status:
+        writer.wake(proposal_id)
     return "unchanged" if status is state.status else status.value
 
 
@@ -99,6 +116,8 @@ async def _what_it_did(temporal: TemporalClient, run: WorkflowExecution) -> Rest
             outcome: wire.Outcome = await handle.result()
             return Restored(outcome.status in _WITH_EFFECT, outcome.status)
         async for event in handle.fetch_history_events():
+            if any(map(_tells_of_a_permit, await temporal.messages_in(event))):
+                return Restored(may_have_run=True)
             scheduled = event.activity_task_scheduled_event_attributes
             if scheduled.activity_type.name == wire.ERRAND:  # it may have been a claim
                 return Restored(may_have_run=True)
@@ -110,3 +129,10 @@ async def _what_it_did(temporal: TemporalClient, run: WorkflowExecution) -> Rest
     except Exception as error:  # its history has just been deleted, or can't be decoded
         log.warning("history.unreadable", proposal_id=run.id, cause=type(error).__name__)
         return Restored(may_have_run=True)
+
+
+def _tells_of_a_permit(message: bytes) -> bool:
+    try:
+        return Envelope.read(message).kind in ("claim", "report")
+    except SignoffError:
+        return False

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 import structlog
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, ListWorkflowExecutionsRequest
 from temporalio.client import Client, ScheduleOverlapPolicy, WorkflowFailureError
 from temporalio.common import WorkflowIDReusePolicy
@@ -116,13 +117,13 @@ class TemporalClient(WorkflowClient):
     async def ping(self) -> None:
         await self.retention()
 
-    async def start_delivery(self, delivery: wire.Delivery) -> None:
+    async def start_delivery(self, delivery: wire.Delivery, event_id: str) -> None:
         """Every worker starts the same deliveries, and the workflow's id lets only one of them through."""
         try:
             await self.client.start_workflow(
                 wire.DELIVERY,
                 delivery,
-                id=f"{delivery.proposal_id}/{delivery.event}/{delivery.channel}/{delivery.to}",
+                id=f"{delivery.proposal_id}/{event_id.removeprefix('e_')}/{delivery.channel}/{delivery.to}",
                 task_queue=self.delivery_queue,
                 id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
             )
@@ -152,14 +153,18 @@ class TemporalClient(WorkflowClient):
         old = self.client.get_workflow_handle(proposal_id, run_id=found.run_id)
         await old.terminate(reason=f"Signoff serves the task queue {self.task_queue}")
         async for event in old.fetch_history_events():
-            signal = event.workflow_execution_signaled_event_attributes
-            signalled = signal.input.payloads if signal.signal_name == wire.MESSAGE else ()
-            payloads = [*event.workflow_execution_started_event_attributes.input.payloads, *signalled]
-            codec = self.client.data_converter.payload_codec
-            for payload in await codec.decode(payloads) if codec else payloads:
-                await self._signal(proposal_id, payload.data)
+            for message in await self.messages_in(event):
+                await self._signal(proposal_id, message)
         await self.start(proposal_id)
         return True
+
+    async def messages_in(self, event: HistoryEvent) -> list[bytes]:
+        """Those of a start or a signal."""
+        signal = event.workflow_execution_signaled_event_attributes
+        signalled = signal.input.payloads if signal.signal_name == wire.MESSAGE else ()
+        payloads = [*event.workflow_execution_started_event_attributes.input.payloads, *signalled]
+        codec = self.client.data_converter.payload_codec
+        return [payload.data for payload in (await codec.decode(payloads) if codec else payloads)]
 
     async def retention(self) -> timedelta:
         """The namespace's retention. An answer also shows that Temporal is up and has that namespace."""

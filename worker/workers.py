@@ -45,7 +45,7 @@ def sandbox() -> SandboxedWorkflowRunner:
 @asynccontextmanager
 async def working(service: Service, temporal: TemporalClient, queues: Collection[str]) -> AsyncIterator[None]:
     """The main queue runs the workflows. Any other runs only the hooks of the actions that name it."""
-    await _check_for_a_restore(service, temporal)
+    await restoring.check(service, temporal)
     proposals = ProposalActivities(service)
     everything: list[Callable[..., Any]] = [
         proposals.receive,
@@ -81,18 +81,6 @@ async def working(service: Service, temporal: TemporalClient, queues: Collection
             await stack.enter_async_context(background(_keep_sweeping(service, temporal)))
             await stack.enter_async_context(_delivering(service, temporal))
         yield
-
-
-async def _check_for_a_restore(service: Service, temporal: TemporalClient) -> None:
-    """Before any work is taken: a ledger that is behind could run an effect again."""
-    while True:
-        try:
-            if await restoring.is_behind(service, temporal):
-                await restoring.reconcile(service, temporal)
-            return
-        except (RPCError, LedgerDown) as error:
-            log.warning("worker.waiting", cause=str(error))
-            await asyncio.sleep(1)
 
 
 @asynccontextmanager

@@ -34,7 +34,7 @@ def test_the_toy_channel_sends_a_sample(local, written):
 
 
 def test_the_toy_channel_tells_those_who_are_asked(local, order, written):
-    async def at_once(delivery):
+    async def at_once(delivery, event_id):
         await deliveries.deliver(delivery, attempt=1)
 
     deliveries = Deliveries(local.service, channels.channels_in(local.service.live), at_once)

@@ -15,7 +15,7 @@ from support.project import KEYS
 
 from signoff.audit import documents, export, receipts
 from signoff.ledger import scans, tables, tokens
-from signoff.ledger.chain import Link
+from signoff.ledger.chain import Link, event_id
 from signoff.ledger.store import Ledger
 from signoff.model.envelope import SigningKey
 
@@ -47,7 +47,9 @@ def rehash(audit, chain):
         e, previous = tables.events, None
         for row in connection.execute(sa.select(e).filter_by(chain=chain).order_by(e.c.seq)).mappings().all():
             previous = Link.from_row({**row, "details": None}).hash(previous)
-            connection.execute(e.update().filter_by(seq=row.seq).values(hash=previous))
+            connection.execute(
+                e.update().filter_by(seq=row.seq).values(hash=previous, id=event_id(row.seq, previous))
+            )
         connection.execute(tables.proposals.update().filter_by(id=chain).values(head=previous))
 
 

@@ -129,7 +129,7 @@ def test_a_held_proposal_is_tried_again_and_the_cursor_waits_for_it(world, order
             pause.close()
             assert world.ending().startswith("DONE:")
             (success,) = world.server.events(proposal, "succeeded")
-            until(lambda: int(saved[-1]) >= int(success.id.removeprefix("e_")))
+            until(lambda: success not in world.gate.feed(cursor=saved[-1]).items)
     assert world.runs == [48_700]
 
 

@@ -1,7 +1,7 @@
 """The ledger on both databases: its format, its lock, and what `audit verify` finds."""
 
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import timedelta
 
 import pytest
@@ -13,7 +13,7 @@ from click.testing import CliRunner
 from signoff import lifecycle
 from signoff.cli import main
 from signoff.config.places import SHOP_CONFIG
-from signoff.ledger import tables, tokens
+from signoff.ledger import migrations, tables, tokens
 from signoff.ledger.store import Ledger
 from signoff.ledger.verify import verify
 from signoff.ledger.writer import Signed
@@ -25,6 +25,7 @@ from signoff.model.errors import SetupError
 from signoff.model.hooks import Ending, Inspection, Reply
 from signoff.model.ruling import LimitUsage, Requirement, Ruling
 from signoff.model.state import Attempt, Request, Sender, State
+from signoff.model.values import fingerprint
 
 ASKS = Ruling(
     effect="require_approval", policy_version="v", rule="rule 1", demands=(Requirement(role="lead"),)
@@ -100,10 +101,9 @@ def test_processes_that_start_together_migrate_once_and_number_events_without_ga
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(start_and_write, range(4)))
     with closing(Ledger(url)) as ledger, ledger.reading() as reader:
-        rows = reader.connection.execute(
-            sa.select(tables.events.c.seq, tables.events.c.at).order_by("seq")
-        ).all()
-    assert [row.seq for row in rows] == list(range(1, 21))
+        assert reader.place_events() == 20
+        rows = reader.connection.execute(sa.select(tables.events).order_by("position")).all()
+    assert [row.position for row in rows] == list(range(1, 21))
     assert [row.at for row in rows] == sorted(row.at for row in rows)
 
 
@@ -157,11 +157,17 @@ TAMPERING = {
     "a rule": changed("events", "data", "rule 1", "rule 2"),
     "an amount in the details": changed("event_details", "details", "48700", "84700"),
     "details removed": ["DELETE FROM event_details WHERE seq = 7"],
-    "an event removed": ["DELETE FROM events WHERE seq = 4"],
-    "the last event removed": ["DELETE FROM events WHERE seq = 13"],
+    "an event removed": ["DELETE FROM events WHERE position = 4"],
+    "the last event removed": ["DELETE FROM events WHERE position = 13"],
     "events swapped": [
-        f"UPDATE events SET seq = {new} WHERE seq = {old}" for old, new in ((4, 99), (5, 4), (99, 5))
+        "UPDATE events SET seq = -seq WHERE position IN (4, 5)",
+        "UPDATE events SET seq = -seq + CASE position WHEN 4 THEN 1 ELSE -1 END WHERE seq < 0",
     ],
+    "two proposals' events swapped in the feed": [
+        f"UPDATE events SET position = {new} WHERE position = {old}"
+        for old, new in ((7, 99), (8, 7), (99, 8))
+    ],
+    "an event's id": ["UPDATE events SET id = 'e_5' WHERE position = 4"],
     "the gate's event edited": changed("events", "data", '"name":"agent"', '"name":"lead"'),
     "an amount in the state": changed("proposals", "state", "48700", "84700"),
     "an approver in the state": changed("proposals", "state", '"actor":"lead"', '"actor":"manager"'),
@@ -196,6 +202,8 @@ def test_audit_verify_finds(ledger, url, tmp_path, statements):
         tokens.create(writer, "agent")
         pay(writer, "p_1")
         pay(writer, "p_2")
+    with ledger.reading() as reader:
+        reader.place_events()  # as every API and worker does, twice a second
     assert (audit().exit_code, audit().stdout) == (0, "The ledger is intact. Proposals: 2. Events: 13.\n")
     with ledger.writing() as writer:
         for statement in statements:
@@ -233,3 +241,22 @@ def test_a_leaked_token_is_revoked_by_itself_and_not_printed_again(tmp_path):
     leaked, _ = token("create", "agent").strip(), token("create", "agent")
     assert token("revoke", leaked) == f"Revoked t_{tokens.hash_of(leaked)[:12]}.\n"
     assert token("list").count("agent") == 1
+
+
+def test_a_stored_state_changes_its_shape_only_with_the_ledgers_format():
+    """An older process can't read a new field. A new revision, even an empty one, keeps it away."""
+    schema = State.model_json_schema()
+    fields = {name: sorted(part.get("properties") or part["enum"]) for name, part in schema["$defs"].items()}
+    shape = fingerprint([sorted(schema["properties"]), fields])[-8:]
+    assert (migrations.REVISIONS[-1], shape) == ("0007", "2e970bb0")
+
+
+def test_a_restored_ledger_gives_no_events_id_again(ledger):
+    def next_id(proposal_id):
+        with suppress(InterruptedError), ledger.writing() as writer:
+            arrive(writer, proposal_id)
+            (link,) = writer.links(proposal_id)
+            raise InterruptedError  # it is lost, as in a restore
+        return link.id
+
+    assert next_id("p_1") != next_id("p_1")

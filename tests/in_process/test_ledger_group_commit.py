@@ -1,4 +1,4 @@
-"""Changes that share a transaction still succeed, fail and are told apart one by one."""
+"""On SQLite, changes that share a transaction still succeed, fail and are told apart one by one."""
 
 import asyncio
 import threading
@@ -9,7 +9,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from signoff.ledger import engines, store
+from signoff.ledger import engines
 from signoff.ledger.store import Ledger
 from signoff.ledger.verify import verify
 from signoff.lifecycle import step
@@ -21,10 +21,9 @@ from signoff.model.ruling import Ruling
 from signoff.model.state import AuditEvent, Request, Sender, State
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
-def ledger(request, tmp_path):
-    is_sqlite = request.param == "sqlite"
-    url = f"sqlite:///{tmp_path}/ledger.db" if is_sqlite else request.getfixturevalue("new_database")()
+@pytest.fixture
+def ledger(tmp_path):
+    url = f"sqlite:///{tmp_path}/ledger.db"
     heard = []
     with closing(Ledger(url, lambda _, event: heard.append(event.type))) as opened:
         opened.prepare("default")
@@ -87,11 +86,11 @@ def test_one_that_fails_or_is_cancelled_leaves_nothing_and_takes_no_other_with_i
 
 
 def test_nobody_is_told_of_success_if_the_commit_fails(ledger, monkeypatch):
-    def fail(connection, sender, ids):
-        if ids:
-            connection.exec_driver_sql("SELECT * FROM no_such_table")
+    def fail(reader, statements, news):
+        if news:
+            reader.connection.exec_driver_sql("SELECT * FROM no_such_table")
 
-    monkeypatch.setattr(store.listening, "commit_and_announce", fail)
+    monkeypatch.setattr(ledger, "_commit", fail)
     assert [type(answer) for answer in at_once(ledger, says("a"), says("b"))] == [LedgerDown, LedgerDown]
     assert (stored(ledger), ledger.heard) == ([], [])
 

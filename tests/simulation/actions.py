@@ -5,7 +5,14 @@ import asyncio
 from pydantic import BaseModel
 
 from signoff import Action, Call, action
-from simulation.provider import ACTIONS, DEDUPLICATING, SELF_RUN, TIMEOUT_SECONDS, WITH_LOOKUP
+from simulation.provider import (
+    ACTIONS,
+    DEDUPLICATING,
+    SELF_RUN,
+    TIMEOUT_SECONDS,
+    WITH_LOOKUP,
+    WITHOUT_INSPECT,
+)
 
 
 class Refund(BaseModel):
@@ -29,11 +36,12 @@ async def _lookup(args, call):
 
 def _declare(name):
     timeout = f"{TIMEOUT_SECONDS}s"
-    if name == SELF_RUN:
+    if name in SELF_RUN:
         made = Action(name, args=Refund, timeout=timeout, report_within="5s")
     else:
         made = action(name=name, idempotent=name in DEDUPLICATING, retry_for="15s", timeout=timeout)(_execute)
-    made.inspect(_inspect)
+    if name not in WITHOUT_INSPECT:
+        made.inspect(_inspect)
     if name in WITH_LOOKUP:
         made.lookup(_lookup)
     return made

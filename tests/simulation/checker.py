@@ -78,6 +78,8 @@ class _Checker:
         for key in self.evidence.must_succeed:
             if key not in self.ledger or self.ledger[key].status != "succeeded":
                 yield Finding("P6", key, "it was proposed and approved in the calm, and did not succeed")
+        for key in self.evidence.owed_signals:
+            yield Finding("P6", key, "a signal for it was still unsent after the calm")
         for exchange in self.evidence.exchanges:
             directories = self.versions("directory", exchange.sent_at, exchange.answered_at or 0)
             if exchange.answer in ("ok", "accepted") and all(
@@ -286,7 +288,7 @@ class _Checker:
         payments, calls, attempts = self.payments[entry.id], self.calls[entry.id], entry.find(*_ATTEMPTS)
         if len(payments) > 1:
             yield "P5", f"the provider paid {len(payments)} times"
-        if sum(one.verb == "claim" and one.answer == "ok" for one in self.exchanges[entry.id]) > 1:
+        if sum(bool(one.told.get("permit")) for one in self.exchanges[entry.id]) > 1:
             yield "P5", "it had two permits"
         if len(calls) > len(attempts):
             yield (

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from signoff.model.errors import LedgerDown, SignoffError
 from signoff.model.state import proposal_id
-from signoff.service import commands, queries
+from signoff.service import commands, proposing, queries
 from simulation.evidence import Exchange
 
 _PATIENCE_SECONDS = 15
@@ -28,7 +28,7 @@ class Clients:
 
     async def propose(self, actor, key, body):
         def call(door):
-            return commands.propose(door, actor, key, body)
+            return proposing.propose(door, actor, key, body)
 
         return await self.request(actor, "propose", proposal_id("default", actor, key), body, call)
 
@@ -82,6 +82,6 @@ class Clients:
     def _note(self, exchange, answer, result):
         exchange.answer, exchange.answered_at = answer, self._world.loop.time()
         if state := getattr(result, "state", None):
-            exchange.told = {"status": state.status.value, "digest": state.digest}
+            exchange.told = {"status": state.status.value, "digest": state.digest, "permit": result.permit}
         self._world.say(exchange.proposal, f"{exchange.actor} is told, of {exchange.verb}: {answer}")
         return result

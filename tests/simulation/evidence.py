@@ -101,6 +101,7 @@ class Evidence:
     order_changes: list[tuple[str, float]] = field(default_factory=list)
     lost_workflows: set[str] = field(default_factory=set)
     must_succeed: list[str] = field(default_factory=list)  # proposed and approved in the calm
+    owed_signals: list[str] = field(default_factory=list)
     ledger: dict[str, Entry] = field(default_factory=dict)
     gate_events: list[Event] = field(default_factory=list)
 
@@ -116,6 +117,7 @@ class Evidence:
         for id, state in database.execute("SELECT id, state FROM proposals ORDER BY seq"):
             self.ledger[id] = Entry(id, json.loads(state), events[id], messages[id])
         self.gate_events = events["gate"]
+        self.owed_signals = [id for (id,) in database.execute("SELECT proposal_id FROM signals")]
 
 
 def seconds_of(text):

@@ -15,6 +15,8 @@ from signoff.activities.proposal import ProposalActivities
 from signoff.config import files
 from signoff.config.document import Document
 from signoff.config.live import POLL_SECONDS, LiveConfig
+from signoff.ledger.locks import NOTHING
+from signoff.ledger.reader import Reader
 from signoff.ledger.store import Ledger
 from signoff.ledger.verify import verify
 from signoff.model.envelope import SigningKey
@@ -30,7 +32,14 @@ _KEY = SigningKey()
 # One connection is enough, since a transaction runs from its beginning to its end in one step.
 DATABASE = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
 _ENGINE = sa.create_engine("sqlite://", creator=lambda: DATABASE, poolclass=sa.StaticPool)
-_WITH_A_MONOTONIC_CLOCK = ("service.commands", "service.execution", "service.last_check", "ledger.store")
+_CONNECTION = _ENGINE.connect()  # taking it from the pool each time would be a tenth of a run
+_WITH_A_MONOTONIC_CLOCK = (
+    "service.commands",
+    "service.proposing",
+    "service.execution",
+    "service.last_check",
+    "ledger.store",
+)
 _RISKIEST_EVENTS = ("claimed", "retried", "not_sent", "retracted", "resumed", "absence_set")
 _configs, _policies, _document = {}, {}, cache(Document)
 
@@ -77,9 +86,9 @@ def _load_policy(document, scopes, roles):
 class FaultyLedger(Ledger):
     """The real ledger, whose writer's thread is a timer and whose connection fails."""
 
-    def __init__(self, node, world, workflows):
+    def __init__(self, node, world):
         loop = world.loop
-        super().__init__("", self._trace, workflows.start_or_wake, lambda: moment(loop.time()))
+        super().__init__("", self._trace, lambda: moment(loop.time()))
         self._node, self._world, self._away_until = node, world, 0
         self._writing._thread = SimpleNamespace(submit=lambda work: loop.call_later(loop.latency(), work))
 
@@ -87,7 +96,7 @@ class FaultyLedger(Ledger):
         """The process's own clock. A transaction has the database's."""
         return moment(self._world.loop.time() + self._node.skew)
 
-    async def write(self, change):
+    async def write(self, change, needs=NOTHING):
         written = []
 
         def watched(writer):
@@ -117,13 +126,15 @@ class FaultyLedger(Ledger):
     def reading(self):
         if self._world.loop.time() < self._away_until:
             raise LedgerDown("The database is away.")
-        with super().reading() as reader:
-            yield reader
+        try:
+            yield Reader(_CONNECTION)
+        finally:
+            _CONNECTION.rollback()
 
     @contextmanager
-    def _transaction(self):
+    def _transaction(self, needs):
         self._in_this_commit = []
-        with super()._transaction() as next_writer:
+        with super()._transaction(needs) as next_writer:
             yield next_writer
             if fault := self._fault_at("before a commit", self._in_this_commit):
                 self._suffer(fault)
@@ -155,7 +166,7 @@ class Node(Process):
         self.skew, self.files_hang_until = 0, 0
         live = LiveConfig(world.folder / rules.FILES["directory"], own_key=_KEY.public, clock=world.loop.time)
         workflows = SimulatedClient(world.temporal)
-        self.service = Service(live, FaultyLedger(self, world, workflows), workflows)
+        self.service = Service(live, FaultyLedger(self, world), workflows)
         self.door = Door(self.service, _KEY, "api")
         steps = ProposalActivities(self.service)
         offered = (
@@ -167,7 +178,9 @@ class Node(Process):
         )
         self.activities = {activity._Definition.must_from_callable(each).name: each for each in offered}
         self.spawn(self._follow_the_files())
-        self.spawn(self._refresh_the_absences())
+        self.spawn(self._repeat(self.service.refresh, 2))
+        self.spawn(self._repeat(self.service.expire_the_overdue, 5))
+        self.spawn(self._repeat(self.service.make_up_for_lost_signals, 2))
 
     async def _follow_the_files(self):
         while True:
@@ -175,11 +188,11 @@ class Node(Process):
             if self.loop.time() >= self.files_hang_until:
                 self.service.live.poll()
 
-    async def _refresh_the_absences(self):
+    async def _repeat(self, work, seconds):
         while True:
             with suppress(LedgerDown):
-                await self.service.refresh()
-            await asyncio.sleep(2)
+                await work()
+            await asyncio.sleep(seconds)
 
 
 class Gate:

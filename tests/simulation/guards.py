@@ -55,12 +55,12 @@ GUARDS = {
     "resource": {"signoff.ledger.reader.Reader.resource": _never_busy},
     "stalled-worker": {"signoff.service.execution._has_stalled": _nothing},
     "request-ids": {"signoff.ledger.writer.Writer.is_first": lambda writer, sender: True},
-    "retraction": {"signoff.lifecycle.decisions._predates_a_retraction": _nothing},
     "quorum": {"signoff.policy.approvers.unmet": _one_is_enough},
     "limit": {"signoff.ledger.writer.Writer.reserve": _nothing},
     "digest": {"signoff.lifecycle.decisions.check_digest": _nothing},
     "separation": {"signoff.policy.approvers.barred": lambda state: frozenset()},
     "confidence": {"signoff.policy.grading.level_of": lambda confidence, thresholds: "silent"},
+    "lost-signals": {"signoff.ledger.signals.any_is_due": _nothing},
     "sweep": {"signoff.service.sweep.Sweep._restart_lost": AsyncMock()},
 }
 

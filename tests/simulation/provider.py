@@ -13,8 +13,9 @@ from simulation.loop import OWNER, Process
 TIMEOUT_SECONDS = 2
 DEDUPLICATING = ("deduplicated", "retried")
 WITH_LOOKUP = ("deduplicated", "looked_up")
-SELF_RUN = "self_run"
-ACTIONS = ("blind", "looked_up", *DEDUPLICATING, SELF_RUN)
+SELF_RUN = ("self_run", "plain_self_run")
+WITHOUT_INSPECT = ("plain", "plain_self_run")  # an API rules on these itself, and gives the permit
+ACTIONS = ("blind", "looked_up", *DEDUPLICATING, "self_run", *WITHOUT_INSPECT)
 
 
 class Provider:

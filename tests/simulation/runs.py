@@ -16,6 +16,7 @@ from simulation import checker, world
 from simulation.faults import PLACES
 from simulation.guards import without
 
+_AHEAD = 2  # runs for each process, so that a long one leaves no core idle
 _FINDINGS_SHOWN = 10
 
 
@@ -66,7 +67,7 @@ def placements(pool, action, most_faults, guard_off=None):
 
 
 def _in_order(pool, function, arguments):
-    running = deque(pool.submit(function, *each) for each in islice(arguments, pool._max_workers))
+    running = deque(pool.submit(function, *each) for each in islice(arguments, _AHEAD * pool._max_workers))
     while running:
         result = running.popleft().result()
         yield result

@@ -6,9 +6,10 @@ from contextlib import suppress
 from signoff import NotDone
 from signoff.model.hooks import Call
 from signoff.service import commands
+from signoff.service.presenting import present_permit
 from simulation import rules
 from simulation.gate import DATABASE
-from simulation.provider import ACTIONS
+from simulation.provider import ACTIONS, WITHOUT_INSPECT
 
 _VOTERS = {"lead": 0.7, "lead2": 0.6, "everything": 0.5, "manager": 0.5, "deputy": 0.3, "agent": 0.05}
 _HABITS = {
@@ -42,6 +43,7 @@ class Work:
             "confidence": dice.choice((None, 0.1, 0.6, 0.8, 1)),
             "on_behalf_of": dice.choice((None, None, None, "lead")),
         }
+        body |= {"claim": True} if dice.random() < 0.6 else {}
         requester = dice.choice(("agent", "agent", "agent", "other_agent", "everything"))
         copies = 1 + (dice.random() < 0.1)
         await asyncio.gather(*(self.propose(requester, f"key-{number}", body) for _ in range(copies)))
@@ -51,14 +53,18 @@ class Work:
         # Where an order has versions, the precondition stops most second payments, and so hides their cause.
         which = f"shared-{len(self.orders) // 25}" if dice.random() < 0.3 else number
         self.orders.append(order := f"{dice.choice(('versioned', 'unversioned'))}-{which}")
+        if (action := dice.choice(ACTIONS)) in WITHOUT_INSPECT:  # Signoff can't tell that it shares an order
+            order = f"unversioned-own-{number}"
         (rule,) = dice.choices(list(_RULES), list(_RULES.values()))
         customer = f"customer-{len(self.orders) // 40}"
         args = {"order": order, "customer": customer, "amount": dice.randint(100, 600), "rule": rule}
-        return {"action": dice.choice(ACTIONS), "args": args}
+        return {"action": action, "args": args}
 
     async def propose(self, requester, key, body):
         if answer := await self._clients.propose(requester, key, body):
-            await self.follow(answer.state.id)
+            await asyncio.gather(
+                self.follow(answer.state.id), *([self._use(answer)] if answer.permit else [])
+            )
         return answer
 
     async def follow(self, proposal_id):
@@ -131,11 +137,15 @@ class Work:
 
     async def _run_it(self, state):
         name = state.requester
-        permit = await self._clients.request(
+        claimed = await self._clients.request(
             name, "claim", state.id, {}, lambda door: commands.claim(door, name, state.id), tries=3
         )
-        if permit is None:
-            return
+        if claimed:
+            await self._use(claimed)
+
+    async def _use(self, claimed):
+        state, name = claimed.state, claimed.state.requester
+        permit = present_permit(state, claimed.permit)
         call = Call(**permit.model_dump(include=set(Call.model_fields)))
         report = {"permit": permit.permit, "outcome": "unknown"}
         with suppress(ConnectionResetError):
@@ -165,13 +175,14 @@ class Work:
 
 
 class Orderly(Work):
-    """The lead approves what is asked, and nobody does anything else."""
+    """The lead approves what is asked, and nobody does anything else. One action is claimed at once."""
 
     async def story(self, number, action="blind"):
         args = {"order": f"unversioned-plain-{number}", "customer": "customer", "amount": 100, "rule": "one"}
-        return await self.propose(
-            "agent", f"plain-{number}", {"action": action, "args": args, "reason": "Late"}
-        )
+        body = {"action": action, "args": args, "reason": "Late"}
+        if action == "plain_self_run":
+            body |= {"args": args | {"rule": "allowed"}, "claim": True}
+        return await self.propose("agent", f"plain-{number}", body)
 
     def _reactions(self, state):
         return [self._clients.send("lead", "decide", state, {"decision": "approve", "digest": state.digest})]

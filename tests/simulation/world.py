@@ -148,14 +148,15 @@ class World:
         quiet_since, deadline = self.loop.time(), self.loop.time() + _CALM_SECONDS
         while self.loop.time() < min(quiet_since + self._longest_delay(), deadline):
             await asyncio.sleep(1)
-            quiet_since = self.loop.time() if self._has_open_proposals() else quiet_since
+            quiet_since = self.loop.time() if self._has_open_work() else quiet_since
         settling.cancel()
 
     def _longest_delay(self):
         return 45 if self.faults.struck else 1
 
-    def _has_open_proposals(self):
-        return DATABASE.execute(f"SELECT 1 FROM proposals WHERE status NOT IN {FINAL}").fetchone()
+    def _has_open_work(self):
+        is_open = f"SELECT 1 FROM proposals WHERE status NOT IN {FINAL} UNION ALL SELECT 1 FROM signals"
+        return DATABASE.execute(is_open).fetchone()
 
     def _crashes(self):
         unexpected = (error for error in self.loop.exceptions() if not isinstance(error, _EXPECTED))

@@ -144,19 +144,19 @@ def apart(tmp_path, provider, dev, new_database):
     stack.check_clean_ending(api)
 
 
-def test_with_no_worker_reads_answer_and_nothing_is_called_counted(apart, provider):
+def test_with_no_worker_votes_count_and_what_needs_a_hook_waits(apart, provider):
     orders, port = [provider.order() for _ in range(3)], free_port()
     assert apart.http("GET", "/readyz").json()["workers"] == "none"
     with Process(apart.folder, "worker", "--port", port) as worker:
         approved, withdrawn = apart.propose(orders[0]), apart.propose(orders[1])
         worker.kill()
-        assert not apart.gate("lead").approve(approved.id, digest=approved.digest).counted
-        assert not apart.gate("lead").approve(withdrawn.id, digest=withdrawn.digest).counted
-        assert not apart.gate("agent").withdraw(withdrawn.id).counted
+        assert apart.gate("lead").approve(approved.id, digest=approved.digest).counted
+        assert apart.gate("lead").approve(withdrawn.id, digest=withdrawn.digest).counted
+        assert apart.gate("agent").withdraw(withdrawn.id).counted
         body = {"action": "refund", "args": apart.args(orders[2], 100), "reason": "Arrived broken"}
         sent = apart.http("POST", "/v1/proposals", json=body, headers={"Idempotency-Key": "k"})
         assert (sent.status_code, sent.json()["status"], sent.json()["digest"]) == (202, "received", None)
-        assert len(apart.gate("lead").list(status="pending").items) == 2
+        assert len(apart.gate("lead").list(status="approved,withdrawn").items) == 2
 
         worker.start()
         for proposal, status in (
@@ -165,8 +165,8 @@ def test_with_no_worker_reads_answer_and_nothing_is_called_counted(apart, provid
             (sent.json()["id"], "succeeded"),
         ):
             apart.reaches(proposal, status)
-        until(lambda: apart.metric("signoff_proposals_total", f"http://127.0.0.1:{port}") == 3)
-        assert apart.metric("signoff_proposals_total") == 0  # each ending is counted by one process only
+        until(lambda: apart.metric("signoff_proposals_total", f"http://127.0.0.1:{port}") == 2)
+        assert apart.metric("signoff_proposals_total") == 1  # each ending is counted by one process only
     assert [order.paid for order in orders] == [[48_700], [], [100]]
 
 
@@ -177,9 +177,8 @@ def test_an_approval_that_is_counted_after_the_deadline_is_late_whenever_it_was_
         proposal = apart.propose(order, plan="brief")
         worker.kill()
         apart.signal(proposal, apart.signer("lead").approve(proposal.id, digest=proposal.digest))
-        until(lambda: apart.metric("signoff_oldest_pending_age_seconds") > 4)
-        worker.start()
         apart.reaches(proposal, "expired")
+        worker.start()
         assert until(lambda: apart.refusals(proposal)) == [("lead", "expired")]
     assert order.paid == []
 
@@ -197,15 +196,16 @@ def test_only_the_workers_of_an_actions_queue_need_its_credentials(apart, order)
             apart.reaches(waiting, "succeeded")
 
 
-def test_with_temporal_down_a_proposal_is_kept_and_a_decision_is_a_503(tmp_path, provider):
+def test_with_temporal_down_a_proposal_is_kept_a_vote_counts_and_a_revision_is_a_503(tmp_path, provider):
     stack, orders = Stack(tmp_path, provider), [provider.order(), provider.order()]
     with stack.dev:
         pending = stack.propose(orders[0])
     with Process(tmp_path, "api", "--port", stack.port, TEMPORAL_ADDRESS=stack.temporal_address):
         ready = stack.http("GET", "/readyz")
         assert (ready.status_code, ready.json()["temporal"]) == (503, "unreachable")
-        body = {"decision": "approve", "digest": pending.digest}
-        answer = stack.http("POST", f"/v1/proposals/{pending.id}/decisions", "lead", json=body)
+        assert stack.gate("lead").approve(pending.id, digest=pending.digest).status == "approved"
+        body = {"args": pending.args | {"amount_minor": 7000}, "digest": pending.digest}
+        answer = stack.http("POST", f"/v1/proposals/{pending.id}/revisions", json=body)
         assert (answer.status_code, answer.json()["code"], answer.headers["Retry-After"]) == (
             503,
             "unavailable",
@@ -217,7 +217,7 @@ def test_with_temporal_down_a_proposal_is_kept_and_a_decision_is_a_503(tmp_path,
         assert kept.status == "received"
     with stack.dev:
         stack.reaches(kept, "succeeded")
-        assert stack.get(pending).status == "pending"
+        stack.reaches(pending, "succeeded")
 
 
 def test_a_reply_that_outlives_its_workflow_still_ends_the_next_one(dev, order):
@@ -293,7 +293,12 @@ def test_a_message_that_a_worker_ignores_is_not_answered_with_202(apart, order, 
     elsewhere.mkdir()
     with Process(apart.folder, "worker", "--state", elsewhere):
         proposal = apart.propose(order)
-        until(lambda: apart.http("POST", f"/v1/proposals/{proposal.id}/withdrawal").status_code == 503)
+        body = {"args": proposal.args | {"amount_minor": 7000}, "digest": proposal.digest}
+        until(
+            lambda: apart.http("POST", f"/v1/proposals/{proposal.id}/revisions", json=body).status_code == 503
+        )
+        assert "signature" in apart.reaches(apart.approve(proposal), "stale").explanation
+    assert order.paid == []
 
 
 def test_a_wait_outlasts_an_orderly_restart(tmp_path, provider, order):

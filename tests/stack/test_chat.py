@@ -147,7 +147,7 @@ def test_forged_old_unknown_and_own_clicks_decide_nothing(gate, order, channel):
 
 
 @both
-def test_four_clicks_are_acknowledged_while_temporal_stands_still_and_count_once(gate, order, channel):
+def test_four_clicks_count_once_while_temporal_stands_still(gate, order, channel):
     proposal = gate.propose(order)
     approve, temporal = (
         button(card(gate, proposal, channel), "approve"),
@@ -156,11 +156,10 @@ def test_four_clicks_are_acknowledged_while_temporal_stands_still_and_count_once
     os.kill(temporal, signal.SIGSTOP)
     try:
         answers = [click(gate, channel, "lead", approve) for _ in range(4)]
-        assert [(answer.status_code, "success" in answer.text) for answer in answers] == [(200, False)] * 4
-        assert (gate.get(proposal).votes, button(card(gate, proposal, channel), "approve")) == ([], approve)
+        assert [answer.status_code for answer in answers] == [200] * 4
+        assert (len(gate.reaches(proposal, "approved").votes), order.paid) == (1, [])
     finally:
         os.kill(temporal, signal.SIGCONT)
-    click(gate, channel, "lead", approve)  # as the person is told to, if none got through
     assert (len(gate.reaches(proposal, "succeeded").votes), order.paid) == (1, [48_700])
 
 

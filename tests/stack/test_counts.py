@@ -11,7 +11,7 @@ def test_a_proposal_costs_what_the_docs_say(tmp_path, provider):
         "history events": (18, 13),
         "workflow tasks": (3, 2),
         "ordinary activities": (1, 1),
-        "ledger transactions": (5, 4),
-        "statements in them": (55, 37),
+        "ledger transactions": (4, 3),
+        "statements in them": (58, 38),
         "ledger events": (6, 4),
     }

@@ -2,23 +2,43 @@
 
 import asyncio
 import json
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sa
 from support.provider import Order
-from support.stack import Stack
+from support.stack import Stack, signoff_here
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
+from signoff.ledger import migrations
+from signoff.ledger.engines import create_engine
 from signoff.model.state import Status
 from signoff.worker.workers import WORKFLOWS, sandbox
 
 SAVED = sorted(path.parent for path in (Path(__file__).parents[1] / "saved").glob("*/ledger.sql"))
-pytestmark = pytest.mark.parametrize("saved", SAVED, ids=lambda folder: folder.name)
+PROOFS = SAVED[0].with_name("v1_proofs")  # the first release made these from its ledger
 
 
+def load(saved, url):
+    """Put the saved rows into the tables of their own format. Returns those of the events."""
+    source, target = sa.create_engine("sqlite://"), create_engine(url)
+    with source.connect() as rows, target.begin() as connection:
+        rows.connection.executescript((saved / "ledger.sql").read_text("utf-8"))
+        migrations.upgrade(connection, migrations.revision_of(rows))
+        (tables := sa.MetaData()).reflect(rows)
+        for table in tables.sorted_tables:
+            connection.execute(table.delete())
+            if found := rows.execute(table.select()).mappings().all():
+                connection.execute(table.insert(), found)
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql("SELECT setval('charges_id_seq', max(id)) FROM charges")
+        events = rows.execute(sa.text("SELECT * FROM events ORDER BY seq")).all()
+    source.dispose(), target.dispose()
+    return events
+
+
+@pytest.mark.parametrize("saved", SAVED, ids=lambda folder: folder.name)
 def test_the_histories_replay(saved):
     assert {path.stem for path in (SAVED[-1] / "histories").iterdir()} == set(Status)
 
@@ -33,15 +53,23 @@ def test_the_histories_replay(saved):
     asyncio.run(replay())
 
 
-def test_the_ledger_opens_whole_and_its_open_proposals_finish(saved, tmp_path, provider):
+@pytest.mark.parametrize(
+    ("saved", "database"),
+    [(SAVED[0], "postgres"), *((saved, "sqlite") for saved in SAVED)],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_the_ledger_opens_whole_and_its_open_proposals_finish(saved, database, tmp_path, provider, request):
     def read(name):
         return json.loads((saved / name).read_text().replace("${PROVIDER_URL}", provider.url))
 
-    (tmp_path / ".signoff").mkdir()
-    with closing(sqlite3.connect(tmp_path / ".signoff" / "ledger.db")) as ledger:
-        ledger.executescript((saved / "ledger.sql").read_text("utf-8"))
-    stack, proposals = Stack(tmp_path, provider), read("proposals.json")
-    stack.settings, stack.rules = read("signoff.yaml"), read("policy.yaml")
+    url = (
+        f"sqlite:///{tmp_path}/ledger.db"
+        if database == "sqlite"
+        else request.getfixturevalue("new_database")()
+    )
+    events = load(saved, url)
+    stack, proposals = Stack(tmp_path, provider, url), read("proposals.json")
+    stack.settings, stack.rules = read("signoff.yaml") | {"ledger": url}, read("policy.yaml")
     stack.save()
     actions = {status: each for status, each in proposals.items() if "order_id" in each["args"]}
     orders = {status: Order(proposal["args"]["order_id"]) for status, proposal in actions.items()}
@@ -55,6 +83,9 @@ def test_the_ledger_opens_whole_and_its_open_proposals_finish(saved, tmp_path, p
             kept = old.keys() if old["final"] else {"args", "votes", "received_at", "expires_at"}
             assert {name: new[name] for name in kept} == {name: old[name] for name in kept}, status
             assert old["digest"] in (None, new["digest"])
+        after_a_cursor = [getattr(row, "id", f"e_{row.seq}") for row in events[40:] if row.chain != "gate"]
+        page = stack.gate("auditor").feed(cursor="40", limit=len(after_a_cursor))
+        assert [event.id for event in page.items] == after_a_cursor
         for old in actions.values():
             key = old["args"]["order_id"]
             again = stack.gate("agent").propose(old["action"], old["args"], key=key, reason=old["reason"])
@@ -67,3 +98,12 @@ def test_the_ledger_opens_whole_and_its_open_proposals_finish(saved, tmp_path, p
         stack.answer(proposals["running"]["children"][-1], "cancel")
         stack.reaches(proposals["running"]["id"], "partial")
     stack.check_clean_ending(stack.dev)
+    if saved == SAVED[0]:
+        keys = [(PROOFS / "auditor.pub").read_text().strip(), stack.settings["api_keys"][0]["public_key"]]
+        trust = [word for key in keys for word in ("--public-key", key)]
+        for words in (
+            ("verify", "--checkpoint", PROOFS / "checkpoint.json"),
+            ("verify-receipt", PROOFS / "receipt.json"),
+        ):
+            done = signoff_here("audit", *words, *trust, cwd=tmp_path)
+            assert done.returncode == 0, done.stdout + done.stderr

@@ -18,8 +18,10 @@ def everything_readable(stack, *proposals):
     paths = ["/v1/proposals", "/metrics"]
     paths += [f"/v1/proposals/{proposal.id}{tail}" for proposal in proposals for tail in ("", "/events")]
     texts = [stack.http("GET", path, "auditor").raise_for_status().text for path in paths]
-    first = int(stack.events(proposals[0])[0].id.removeprefix("e_"))
-    texts.append(stack.gate("auditor").feed(cursor=str(first - 1), limit=500).model_dump_json())
+    cursor = None
+    while (page := stack.gate("auditor").feed(cursor=cursor, limit=500)).items:
+        texts.append(page.model_dump_json())
+        cursor = page.next_cursor
     return "\n".join(
         [*texts, stack.cli("show", proposals[-1].id, "--as", "auditor").stdout, stack.dev.output]
     )

@@ -74,6 +74,6 @@ def _transactions(stack, proposal):
             ended.append(under_way.pop(connection, []))
         elif sql == "BEGIN IMMEDIATE":
             under_way[connection] = []
-        elif " workers " not in sql:  # a heartbeat may share the transaction
+        elif " workers " not in sql and "DELETE FROM signals" not in sql:  # they may share the transaction
             under_way[connection].append(sql)
     return [statements for statements in ended if any(proposal.id in sql for sql in statements)]

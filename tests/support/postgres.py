@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import uuid
@@ -65,4 +66,4 @@ def postgres_server():
             try:
                 yield lambda: until(new_database, what="PostgreSQL")
             finally:
-                server.send_signal(2)
+                server.send_signal(signal.SIGQUIT)  # at once, with no last checkpoint

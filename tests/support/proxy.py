@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
 _CHUNK_BYTES = 65_536
+_COMMITS = re.compile(rb"COMMIT(; NOTIFY [^;]*)?\0$")
 
 
 def reserve_port():
@@ -179,7 +180,7 @@ class PostgresProxy(TcpProxy):
                         if body.startswith(b"BEGIN"):
                             transaction = Transaction()
                         transaction.statements += _literals(body)
-                        if body.endswith(b"COMMIT\0") and self.loses_answer(transaction):
+                        if _COMMITS.search(body) and self.loses_answer(transaction):
                             chosen.append(transaction)
                 yield data
 

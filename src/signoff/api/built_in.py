@@ -13,7 +13,7 @@ from signoff.model import bodies, views
 from signoff.model.errors import SignoffError, invalid
 from signoff.model.kinds import NOTICE, PLAN, QUESTION
 from signoff.model.values import Json
-from signoff.service import commands
+from signoff.service import commands, proposing
 from signoff.service.commands import Acknowledgement
 from signoff.service.door import Door
 
@@ -36,7 +36,7 @@ async def _propose(
     rest = {name: value for name, value in body.items() if name not in own}
     key = secrets.token_hex(16) if key is None else bare_key(key)
     try:
-        return await commands.propose(
+        return await proposing.propose(
             door, caller, key, {"action": action, "args": args, **rest, **more}, trace
         )
     except SignoffError as error:  # These routes take the arguments at the top of the body, not under `args`.

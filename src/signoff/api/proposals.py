@@ -11,9 +11,9 @@ from signoff.model import bodies, views
 from signoff.model.errors import check_key, invalid, suggest
 from signoff.model.state import State, Status
 from signoff.model.state import proposal_id as id_for
-from signoff.service import commands, queries
+from signoff.service import commands, proposing, queries
 from signoff.service.commands import Acknowledgement
-from signoff.service.presenting import present
+from signoff.service.presenting import present, present_permit
 
 router = APIRouter(prefix="/v1/proposals", tags=["proposals"])
 
@@ -49,7 +49,7 @@ def acknowledged(
 @router.post(
     "",
     status_code=201,
-    openapi_extra=request_body(bodies.ProposalBody),
+    openapi_extra=request_body(bodies.ProposeBody),
     responses=REPEAT
     | UNCOUNTED
     | refuses(*BAD_BODY, "invalid_key", "unknown_action", "key_reused", *TOO_MANY),
@@ -61,11 +61,20 @@ async def propose(
     response: Response,
     trace: Trace,
     idempotency_key: Annotated[str, Header(description=KEY_HELP)],
-) -> views.Proposal:
-    """Propose an action. A denial is a proposal too: look at `status`."""
-    acknowledgement = await commands.propose(door, caller, bare_key(idempotency_key), body, trace)
+) -> views.Claimed | views.Proposal:
+    """Propose an action. A denial is a proposal too: look at `status`.
+
+    With `claim`, run the action only if the answer has a `permit`.
+    """
+    acknowledgement = await proposing.propose(door, caller, bare_key(idempotency_key), body, trace)
     response.headers["Location"] = f"{router.prefix}/{acknowledgement.state.id}"
-    return acknowledged(acknowledgement, response, 201)
+    proposal = acknowledged(acknowledgement, response, 201)
+    if acknowledgement.permit is None:
+        return proposal
+    call = dict(present_permit(acknowledgement.state, acknowledgement.permit))
+    return views.Claimed(
+        **dict(proposal), permit=call.pop("permit"), report_by=call.pop("report_by"), call=call
+    )
 
 
 @router.get("", responses=refuses())
@@ -212,7 +221,8 @@ async def settle(
 )
 async def claim(door: ApiDoor, caller: Caller, proposal_id: str) -> views.Permit:
     """The requester takes the one permit to run an approved action itself."""
-    return await commands.claim(door, caller, proposal_id)
+    claimed = await commands.claim(door, caller, proposal_id)
+    return present_permit(claimed.state, claimed.permit)
 
 
 @router.post(

@@ -24,7 +24,7 @@ class Checkpoint(Frozen):
 
 
 def make(reader: Reader, key: SigningKey, now: datetime) -> str:
-    seq = reader.last_seq()
+    seq = reader.last_position()
     made = Checkpoint(
         deployment=str(reader.setting("deployment")), at=now, seq=seq, root=_roots(reader, [seq])[seq]
     )
@@ -45,7 +45,7 @@ def read_all(files: Mapping[str, bytes], trusted: Collection[str]) -> tuple[dict
 def findings(reader: Reader, checkpoints: Mapping[str, Checkpoint]) -> list[str]:
     """Call this in the same snapshot as `verify`, which checks each event against its stored hash."""
     found = []
-    last, deployment = reader.last_seq(), reader.setting("deployment")
+    last, deployment = reader.last_position(), reader.setting("deployment")
     roots = _roots(reader, {each.seq for each in checkpoints.values()})
     for name, each in checkpoints.items():
         if each.deployment != deployment:

@@ -123,8 +123,8 @@ class Eraser:
 
     def _read_new_quotes(self, reader: Reader) -> None:
         """A cool-down denial quotes the comment or the arguments of a proposal that it names."""
-        last = reader.last_seq()
-        for row in scans.denials(reader, self._read_up_to, last):
+        last = reader.last_position()
+        for row in scans.denials(reader, self._read_up_to):
             for quoted in _quoted_in(row):
                 self._quoted_by[quoted].add(row["chain"])
         self._read_up_to = last

@@ -35,16 +35,18 @@ def records(
 ) -> Iterator[JsonObject]:
     """Each page has its own transaction, so that a slow reader of the output doesn't hold up the ledger."""
     with ledger.reading() as reader:
-        numbers = range(1, reader.last_seq() + 1)
+        positions = range(1, reader.place_events() + 1)
     while True:
         with ledger.reading() as reader:
             reader.begin_snapshot()  # otherwise an erasure could clear a state's masking between two reads
-            rows = scans.event_rows(reader, numbers, since=since, until=until, chain=proposal_id, size=_PAGE)
+            rows = scans.event_rows(
+                reader, positions, since=since, until=until, chain=proposal_id, size=_PAGE
+            )
             page = _page(reader, rows)
         yield from page
         if len(page) < _PAGE:
             return
-        numbers = range(page[-1]["seq"] + 1, numbers.stop)
+        positions = range(page[-1]["seq"] + 1, positions.stop)
 
 
 def _page(reader: Reader, rows: list[StoredRow]) -> list[JsonObject]:
@@ -62,7 +64,7 @@ def _record(row: StoredRow, state: State | None) -> JsonObject:
     # Without the proposal's row we can't know what to mask, so no details are shown.
     details = shown_details(link, state) if state else link.details if link.chain == GATE else {}
     return {
-        "seq": link.seq,
+        "seq": row["position"],
         "at": link.at,
         "proposal_id": None if link.chain == GATE else link.chain,
         "action": state and state.request.action,

@@ -123,7 +123,7 @@ def summary(receipt: JsonObject) -> list[str]:
 def _checked_links(history: JsonObject, deployment: str, trust: Trust) -> list[Link]:
     links, previous, proposal = [], None, history["proposal"]
     for event in history["events"]:
-        link = Link(**{name: event[name] for name in Link.__dataclass_fields__})
+        link = Link(**{name: event[name] for name in Link.__dataclass_fields__ if name != "id"})
         if link.type == ERASED:
             check_erasure(link, previous, trust.keys)
         previous = link.hash(previous)

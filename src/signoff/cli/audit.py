@@ -162,6 +162,7 @@ def checkpoint(
         _open_output(output) as out,
         ledger.reading() as reader,
     ):
+        reader.place_events()
         signer = signing_key(loaded, state, key)
         trusted = {*api_public_keys(loaded, state), signer.public.public_key, *erasers}
         if not no_verify and (findings := verify_ledger(reader, trusted).findings):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import timedelta
 from time import monotonic
 from typing import Any, Literal
@@ -13,11 +14,13 @@ from signoff.client.scripts import (
     HttpRequest,
     Script,
     V,
+    as_view,
     fetch,
     given,
     path_of,
     plain,
     query,
+    send,
     send_to,
 )
 from signoff.model import views
@@ -25,11 +28,16 @@ from signoff.model.errors import SignoffError, check_key
 from signoff.model.values import JsonObject, coerce_result, exact
 
 _LONGEST_POLL_SECONDS = 20
+_CLAIM_SECONDS = 30  # a claim may wait for `inspect`
+
+
+def _creating(route: str, key: str, body: JsonObject, **optional: object) -> HttpRequest:
+    headers = {"Idempotency-Key": f'"{check_key(key)}"'}
+    return HttpRequest("POST", f"v1/{route}", exact(body | given(**optional)), headers=headers)
 
 
 def _create(view: type[V], route: str, key: str, body: JsonObject, **optional: object) -> Script[V]:
-    headers = {"Idempotency-Key": f'"{check_key(key)}"'}
-    return fetch(view, HttpRequest("POST", f"v1/{route}", exact(body | given(**optional)), headers=headers))
+    return fetch(view, _creating(route, key, body, **optional))
 
 
 def propose(
@@ -49,6 +57,25 @@ def propose(
     body = {"action": action, "args": plain(args), "reason": reason, "evidence": evidence}
     more = {"on_behalf_of": on_behalf_of, "confidence": confidence, "reference": reference}
     return _create(views.Proposal, "proposals", key, body, doubt=doubt, alternatives=alternatives, **more)
+
+
+def propose_and_claim(
+    action: str, args: Args, *, key: str, reason: str, **optional: object
+) -> Script[tuple[views.Proposal, views.Permit | None]]:
+    """If there is a permit, the caller must run the action and report."""
+    body = {"action": action, "args": plain(args), "reason": reason, "evidence": ()}
+    request = _creating("proposals", key, body, claim=True, **optional)
+    try:
+        response = yield from send(replace(request, slow_seconds=_CLAIM_SECONDS))
+    except SignoffError as error:
+        if "claim" not in error.errors:  # the first release refuses the field
+            raise
+        return (yield from _create(views.Proposal, "proposals", key, body, **optional)), None
+    proposal = as_view(views.Proposal, response)
+    if proposal.status != "executing" or "permit" not in response.json():
+        return proposal, None
+    claimed = as_view(views.Claimed, response)
+    return proposal, views.Permit(permit=claimed.permit, report_by=claimed.report_by, **claimed.call)
 
 
 def plan(
@@ -226,7 +253,9 @@ def settle(proposal_id: str, *, applied: bool, comment: str) -> Script[views.Ack
 
 def claim(proposal_id: str) -> Script[views.Permit]:
     """Take the one permit to run an approved action yourself. If this raises, don't run it."""
-    return fetch(views.Permit, HttpRequest("POST", path_of(proposal_id, "/claim"), slow_seconds=30))
+    return fetch(
+        views.Permit, HttpRequest("POST", path_of(proposal_id, "/claim"), slow_seconds=_CLAIM_SECONDS)
+    )
 
 
 def report(

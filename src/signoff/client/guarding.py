@@ -74,7 +74,7 @@ class Guard:
         key = (resolve(self._key) if self._key else secrets.token_hex(16)) if key is None else key
         reason = resolve(self._reason) or f"A call of {self._action}; no reason was given."
         seconds = self._timeout.total_seconds() if isinstance(self._timeout, timedelta) else self._timeout
-        proposing = calls.propose(
+        proposing = calls.propose_and_claim(
             self._action,
             binding.args,
             key=key,
@@ -85,8 +85,9 @@ class Guard:
         proposed: list[Proposal] = []
 
         def script() -> Script[tuple[CallResult, str]]:
-            proposed.append((yield from proposing))
-            return (yield from run_to_outcome(proposed[0], seconds)), key
+            first, permit = yield from proposing
+            proposed.append(first)
+            return (yield from run_to_outcome(first, seconds, permit)), key
 
         def body(permit: Permit) -> Any:
             added = {name: value for name, value in proposed[0].args.items() if name not in binding.args}

@@ -35,8 +35,12 @@ class CallResult:
     recorded: bool = True  # false if Signoff has not counted the report of that run
 
 
-def run_to_outcome(first: Proposal, seconds: float | None) -> Script[CallResult]:
-    """`seconds` bounds the wait for people; None waits until the proposal ends."""
+def run_to_outcome(
+    first: Proposal, seconds: float | None, permit: Permit | None = None
+) -> Script[CallResult]:
+    """`seconds` bounds the wait for people, and None doesn't. `permit` is one that came with the proposal."""
+    if permit:
+        return (yield from _run(first, first, permit))
     deadline = float("inf") if seconds is None else monotonic() + seconds
     last = first
     if last.status == "received" and seconds is not None:

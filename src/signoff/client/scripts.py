@@ -52,7 +52,7 @@ Args: TypeAlias = Mapping[str, Any] | BaseModel
 Evidence: TypeAlias = Sequence[str | Mapping[str, Any]]
 
 
-def _send(request: HttpRequest) -> Script[httpx.Response]:
+def send(request: HttpRequest) -> Script[httpx.Response]:
     """Retry a few times while Signoff is unavailable. Every request is safe to repeat."""
     request = replace(request, headers=request.headers | {views.REQUEST_ID: secrets.token_hex(16)})
     for pause in (*_RETRY_PAUSES_SECONDS, None):
@@ -82,7 +82,7 @@ def _error_in(response: httpx.Response) -> SignoffError:
     )
 
 
-def _as(view: type[V], response: httpx.Response) -> V:
+def as_view(view: type[V], response: httpx.Response) -> V:
     try:
         return view.model_validate_json(response.content)
     except ValidationError:
@@ -90,7 +90,7 @@ def _as(view: type[V], response: httpx.Response) -> V:
 
 
 def fetch(view: type[V], request: HttpRequest) -> Script[V]:
-    return _as(view, (yield from _send(request)))
+    return as_view(view, (yield from send(request)))
 
 
 def query(view: type[V], path: str, method: str = "GET", **params: object) -> Script[V]:
@@ -109,8 +109,8 @@ def path_of(proposal_id: str, tail: str = "", under: str = "proposals") -> str:
 def send_to(
     proposal_id: str, route: str, body: JsonObject, under: str = "proposals"
 ) -> Script[views.Acknowledged]:
-    response = yield from _send(HttpRequest("POST", path_of(proposal_id, route, under), exact(body)))
-    return views.Acknowledged(**dict(_as(views.Proposal, response)), counted=response.status_code != 202)
+    response = yield from send(HttpRequest("POST", path_of(proposal_id, route, under), exact(body)))
+    return views.Acknowledged(**dict(as_view(views.Proposal, response)), counted=response.status_code != 202)
 
 
 def plain(args: Args) -> JsonObject:

@@ -1,7 +1,6 @@
 """The page of one proposal, and the decisions that a person can send from it."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Literal
 
 from fastapi import Response
@@ -40,7 +39,7 @@ class Card:
 
 async def card_of(me: Visit, state: State) -> Card:
     """Try each message on the lifecycle, so that the page offers only what would be accepted."""
-    live, by, now = me.door.live, Sender(actor=me.name), datetime.now(UTC)
+    live, by, now = me.door.live, Sender(actor=me.name), me.door.now()
     directory = me.door.directory
     tries: dict[str, m.Message] = {
         "decide": m.Decide(by, "approve", state.digest),

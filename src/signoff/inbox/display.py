@@ -1,7 +1,8 @@
 """Template filters that escape a requester's text and format times."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
+from contextvars import ContextVar
+from datetime import datetime
 from itertools import groupby
 from typing import Any
 
@@ -10,6 +11,8 @@ from markupsafe import Markup
 from signoff.card_layout import literal
 from signoff.model.durations import spell_duration
 from signoff.model.text import hides
+
+NOW: ContextVar[datetime] = ContextVar("now")  # by the ledger's clock, while a page is rendered
 
 
 def plain(words: object) -> Markup:
@@ -24,14 +27,14 @@ def plain(words: object) -> Markup:
 
 
 def since(moment: datetime) -> str:
-    age = datetime.now(UTC) - moment
+    age = NOW.get() - moment
     if age.total_seconds() < 0:
         return f"{spell_duration(-age)} in the future"
     return f"{spell_duration(age)} ago"
 
 
 def left(deadline: datetime) -> str:
-    remaining = deadline - datetime.now(UTC)
+    remaining = deadline - NOW.get()
     return f"{spell_duration(remaining)} left" if remaining.total_seconds() > 0 else "time is up"
 
 

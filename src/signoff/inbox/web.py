@@ -82,6 +82,7 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
     if "csrf" not in session:
         session["csrf"] = secrets.token_urlsafe(24)
     notice = None if is_poll(request) else session.pop("notice", None)
+    display.NOW.set(inbox(request).door.now())
     html = _templates.get_template(template).render(
         {"me": None, **values}, csrf=session["csrf"], notice=notice
     )

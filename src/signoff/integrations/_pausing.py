@@ -66,12 +66,12 @@ def text_hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
 
 
-def find_or_submit(call: ToolCall) -> Script[ToolReply]:
+def find_or_submit(call: ToolCall, *, claim: bool = False) -> Script[ToolReply]:
     """Look for the proposal before submitting, because a repeated call may have another reason."""
     try:
         found = yield from calls.find(call.key)
         if found is None:
-            reply = yield from _tools.submit(call)
+            reply = yield from _tools.submit(call, claim=claim)
             if reply.proposal or reply.state == "unreachable":
                 return reply
             if (found := (yield from calls.find(call.key))) is None:
@@ -90,7 +90,7 @@ async def run_call(
     body: Callable[[JsonObject], Coroutine[Any, Any, Any]],
 ) -> ToolReply:
     """Propose the call, wait up to `seconds`, and run `body` with the arguments if they are approved."""
-    joined = await _tools.arun(gate, find_or_submit(call))
+    joined = await _tools.arun(gate, find_or_submit(call, claim=True))
     if joined.call_result is None:
         return joined
     first = joined.call_result.first
@@ -104,4 +104,4 @@ async def run_call(
             log.exception("The tool of %s raised", permit.proposal_id)
             raise
 
-    return await _tools.arun(gate, _tools.complete(first, seconds), run)
+    return await _tools.arun(gate, _tools.complete(first, seconds, joined.permit), run)

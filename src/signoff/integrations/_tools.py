@@ -4,7 +4,7 @@ The generators here are client scripts. Run them with `run(gate, script, body)` 
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NoReturn, TypeVar
 
 from signoff.client import AsyncGate, Gate, calls
@@ -15,7 +15,7 @@ from signoff.client.transport import GuardedFunction, no_function
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE, QUESTION
 from signoff.model.values import Json, JsonObject, exact, fingerprint
-from signoff.model.views import Proposal
+from signoff.model.views import Permit, Proposal
 
 T = TypeVar("T")
 AnyGate = Gate | AsyncGate
@@ -97,6 +97,7 @@ class ToolReply:
     text: str
     call_result: CallResult | None = field(default=None, repr=False)
     error: SignoffError | None = field(default=None, repr=False)  # in place of an outcome
+    permit: Permit | None = field(default=None, repr=False)  # to be passed to `complete`
 
     @property
     def proposal(self) -> Proposal | None:
@@ -107,24 +108,24 @@ class ToolReply:
         return self.proposal is not None and self.proposal.status in ("succeeded", "answered", "notified")
 
 
-def submit(call: ToolCall) -> Script[ToolReply]:
-    """Propose the call, or find its proposal. It never runs the tool."""
+def submit(call: ToolCall, *, claim: bool = False) -> Script[ToolReply]:
+    """Propose the call, or find its proposal. It never runs the tool; after `claim`, go on to `complete`."""
     try:
-        first = yield from _propose(call)
+        first, permit = yield from _propose(call, claim)
         last = yield from last_revision(first)
     except SignoffError as error:
         return error_reply(error)
-    return to_reply(CallResult(first, last))
+    return replace(to_reply(CallResult(first, last)), permit=permit)
 
 
 def last_revision(first: Proposal) -> Script[Proposal]:
     return (yield from calls.wait(first.id, timeout=0)) if first.superseded_by else first
 
 
-def complete(first: Proposal, seconds: float | None = 0) -> Script[ToolReply]:
-    """Wait up to `seconds` for people, and run the tool if it is approved. It is safe to repeat."""
+def complete(first: Proposal, seconds: float | None = 0, permit: Permit | None = None) -> Script[ToolReply]:
+    """Wait up to `seconds` for people, and run the tool if it is approved. A permit is for one call."""
     try:
-        return to_reply((yield from run_to_outcome(first, seconds)))
+        return to_reply((yield from run_to_outcome(first, seconds, permit)))
     except SignoffError as error:
         return error_reply(error)
 
@@ -138,16 +139,14 @@ async def arun(gate: AnyGate, script: Script[T], body: GuardedFunction = no_func
     return await gate._transport.arun(script, body)
 
 
-def _propose(call: ToolCall) -> Script[Proposal]:
+def _propose(call: ToolCall, claim: bool) -> Script[tuple[Proposal, Permit | None]]:
     reason = call.reason.strip()[:4000] or f"The model called {call.action}, and gave no reason."
-    return calls.propose(
-        call.action,
-        call.args,
-        key=call.key,
-        reason=reason,
-        on_behalf_of=call.on_behalf_of,
-        reference=call.reference,
-    )
+    more: dict[str, Any] = {"on_behalf_of": call.on_behalf_of, "reference": call.reference}
+    if claim:
+        return (
+            yield from calls.propose_and_claim(call.action, call.args, key=call.key, reason=reason, **more)
+        )
+    return (yield from calls.propose(call.action, call.args, key=call.key, reason=reason, **more)), None
 
 
 def to_reply(call_result: CallResult) -> ToolReply:

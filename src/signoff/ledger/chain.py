@@ -37,6 +37,7 @@ class Link:
     data: JsonObject
     commitments: dict[str, str]
     salted: dict[str, list[Json]]  # name: [salt, value]
+    id: str = ""  # once it has been stored
 
     @classmethod
     def of(cls, event: AuditEvent, chain: str, seq: int, at: datetime) -> Self:
@@ -51,17 +52,18 @@ class Link:
     def from_row(cls, row: Mapping[Any, Any]) -> Self:
         plain = {name: row[name] for name in ("seq", "chain", "type", "at", "actor", "door", "message_id")}
         coded = {name: json.loads(row[name]) for name in ("data", "commitments")}
-        return cls(**plain, **coded, salted=json.loads(row["details"] or "{}"))
+        return cls(**plain, **coded, salted=json.loads(row["details"] or "{}"), id=row["id"])
 
     def hashed(self) -> JsonObject:
-        return {name: value for name, value in vars(self).items() if name != "salted"}
+        return {name: value for name, value in vars(self).items() if name not in ("salted", "id")}
 
     def hash(self, previous: str | None) -> str:
         return fingerprint({**self.hashed(), "previous": previous})
 
     def row(self, previous: str | None) -> JsonObject:
         coded = {"data": dumps(self.data), "commitments": dumps(self.commitments)}
-        return {**self.hashed(), **coded, "hash": self.hash(previous)}
+        own = self.hash(previous)
+        return {**self.hashed(), **coded, "hash": own, "id": event_id(self.seq, own)}
 
     @property
     def details(self) -> JsonObject:
@@ -72,6 +74,11 @@ class Link:
             else:
                 found[name] = value
         return found
+
+
+def event_id(seq: int, event_hash: str) -> str:
+    """A restored ledger gives out its numbers again, so nine digits of the hash follow. Format 1 has none."""
+    return f"e_{seq}{int(event_hash[-12:], 16) % 10**9:09}"
 
 
 def commit(salted: Mapping[str, list[Json]]) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""What differs between SQLite and PostgreSQL: connecting, the writer's lock, the clock and snapshots.
+"""What differs between SQLite and PostgreSQL: connecting, sending statements, the clock and snapshots.
 
 Neither begins a transaction of its own accord, so a read is one round trip.
 """
@@ -15,12 +15,11 @@ import sqlalchemy as sa
 from signoff.model.errors import SetupError
 
 Statement = tuple[sa.Executable, dict[str, Any]]  # with the values of its parameters
+ResultRow = Sequence[Any]
 
 _LOCK_WAIT_SECONDS = 15
 _TRUSTED_IDLE_SECONDS = 1  # a connection that has stood for longer is tried before it is used
-_LOCK_AND_TELL_TIME = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT clock_timestamp() FROM pg_advisory_xact_lock(1397311310)"
-)
+WRITERS, READERS = 8, 4  # a process's connections to PostgreSQL, besides the one that listens
 
 
 def create_engine(address: str) -> sa.Engine:
@@ -39,12 +38,17 @@ def create_engine(address: str) -> sa.Engine:
 
 
 def _postgresql(url: sa.URL) -> sa.Engine:
-    # A frozen process must not keep the writer's lock, and nobody waits for it without end.
+    # A frozen process must not keep its locks, and nobody waits for one without end.
     limits = f"-c idle_in_transaction_session_timeout=10s -c lock_timeout={_LOCK_WAIT_SECONDS}s"
     options = {"options": f"{limits} {url.query.get('options', '')}", "connect_timeout": 5}
     try:
         engine = sa.create_engine(
-            url, hide_parameters=True, isolation_level="AUTOCOMMIT", pool_use_lifo=True, connect_args=options
+            url,
+            hide_parameters=True,
+            isolation_level="AUTOCOMMIT",
+            pool_size=WRITERS + READERS,
+            pool_use_lifo=True,
+            connect_args=options,
         )
     except ImportError:
         raise SetupError("PostgreSQL needs a driver: install Signoff with its `postgres` extra.") from None
@@ -52,9 +56,7 @@ def _postgresql(url: sa.URL) -> sa.Engine:
     @sa.event.listens_for(engine, "do_execute")
     def add_to_the_batch(cursor: Any, statement: str, values: Any, context: Any) -> bool:
         if (batch := context.execution_options.get("batch")) is not None:
-            batch.append(
-                engine.dialect.loaded_dbapi.ClientCursor(cursor.connection).mogrify(statement, values)
-            )
+            batch.append((statement, values))
         return batch is not None
 
     @sa.event.listens_for(engine, "checkin")
@@ -85,29 +87,29 @@ def _make_durable(connection: sqlite3.Connection, _: object) -> None:
             time.sleep(0.02)
 
 
-def begin_writing(connection: sa.Connection) -> datetime:
-    """Take the ledger's lock, then read the clock. With PostgreSQL that is the database's clock."""
-    if connection.dialect.name == "sqlite":
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-        return datetime.now(UTC)
-    with _driver_of(connection) as driver:  # SQLAlchemy can't reach the second statement's result
-        cursor = driver.execute(_LOCK_AND_TELL_TIME)
-        cursor.nextset()
-        now: datetime = cursor.fetchone()[0]
-    return now.astimezone(UTC)
+def run_together(connection: sa.Connection, statements: Sequence[Statement | str]) -> list[list[ResultRow]]:
+    """With PostgreSQL they go in one message, and it returns the rows of each. With SQLite it returns none.
 
-
-def execute_together(connection: sa.Connection, statements: Sequence[Statement]) -> None:
-    """Run statements that return nothing. With PostgreSQL they go in one message.
-
-    A pipeline won't do: no timeout ends a client that freezes in the middle of one, with the lock held.
+    A pipeline won't do: no timeout ends a client that freezes in the middle of one, with its locks held.
     """
-    batch: list[str] = []
-    for statement, values in statements:
-        connection.execute(statement, values, execution_options={"batch": batch if statements[1:] else None})
-    if batch:
-        with _driver_of(connection) as driver:
-            driver.execute("; ".join(batch), prepare=False)
+    batch: list[tuple[str, Any]] = []
+    for statement in statements:
+        if isinstance(statement, str):
+            batch.append((statement, None))
+        else:
+            connection.execute(*statement, execution_options={"batch": batch})
+    if not batch:
+        return []
+    with _driver_of(connection) as driver:
+        cursor = connection.dialect.loaded_dbapi.ClientCursor(driver)
+        results = cursor.execute("; ".join(cursor.mogrify(*each) for each in batch)).results()
+        return [[tuple(map(_in_utc, row)) for row in each] if each.description else [] for each in results]
+
+
+def _in_utc(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+    return value
 
 
 @contextmanager

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 from signoff.ledger import tables as t
 from signoff.ledger.chain import ERASED, Link, dumps, erasure_statement, without_body
 from signoff.ledger.store import Ledger
-from signoff.ledger.writer import Writer, search_text
+from signoff.ledger.unsent import search_text
+from signoff.ledger.writer import Writer
 from signoff.lifecycle.draft import Transition
 from signoff.model.envelope import Envelope, SigningKey
 from signoff.model.hooks import Inspection

@@ -1,4 +1,4 @@
-"""Changes that wait for the writer at the same time share a transaction, and so a lock and a disk flush."""
+"""SQLite has one writer. Changes that wait for it at the same time share a transaction and a disk flush."""
 
 from collections import deque
 from collections.abc import Callable
@@ -6,13 +6,17 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any
 
+from signoff.ledger.engines import run_together
+from signoff.ledger.locks import NOTHING, Needs
+from signoff.ledger.signals import Signal
 from signoff.ledger.writer import Writer
 
 _MOST_CHANGES = 16
 
-_Change = Callable[[Writer], Any]
-_Outcome = tuple[Any, list[str]]  # the change's answer, and the proposals whose workflows must be woken
-_Waiting = tuple[_Change, Future[_Outcome]]
+LedgerChange = Callable[[Writer], Any]
+Committed = tuple[Any, list[Signal]]  # the change's answer, and the signals that are now to be sent
+Transaction = Callable[[Needs], AbstractContextManager[Callable[[], Writer]]]
+_Waiting = tuple[LedgerChange, Future[Committed]]
 
 
 class _OneByOne(Exception):
@@ -20,14 +24,14 @@ class _OneByOne(Exception):
 
 
 class GroupCommit:
-    def __init__(self, transaction: Callable[[], AbstractContextManager[Callable[[], Writer]]]) -> None:
+    def __init__(self, transaction: Transaction) -> None:
         self._transaction = transaction
         self._waiting: deque[_Waiting] = deque()
         self._thread = ThreadPoolExecutor(1, "ledger-writer")
 
-    def submit(self, change: _Change) -> Future[_Outcome]:
+    def submit(self, change: LedgerChange, needs: Needs) -> Future[Committed]:
         """Its future is done only after the commit."""
-        future: Future[_Outcome] = Future()
+        future: Future[Committed] = Future()
         self._waiting.append((change, future))
         self._thread.submit(self._take_a_group)
         return future
@@ -42,9 +46,11 @@ class GroupCommit:
 
     def _commit(self, group: list[_Waiting]) -> None:
         try:
-            with self._transaction() as next_writer:
+            with self._transaction(NOTHING) as next_writer:
                 changes = [change for change, _ in group]
-                outcomes = _together(changes, next_writer) if group[1:] else [_run(changes[0], next_writer())]
+                outcomes = (
+                    _together(changes, next_writer) if group[1:] else [run_change(changes[0], next_writer())]
+                )
         except _OneByOne:  # all were rolled back
             for each in group:
                 self._commit([each])
@@ -56,19 +62,18 @@ class GroupCommit:
                 future.set_result(outcome)
 
 
-def _run(change: _Change, writer: Writer) -> _Outcome:
-    return change(writer), writer.to_wake
+def run_change(change: LedgerChange, writer: Writer) -> Committed:
+    return change(writer), writer.to_signal
 
 
-def _together(changes: list[_Change], next_writer: Callable[[], Writer]) -> list[_Outcome]:
+def _together(changes: list[LedgerChange], next_writer: Callable[[], Writer]) -> list[Committed]:
     outcomes, deadlines = [], []
     for change in changes:
         writer = next_writer()
         try:
-            outcomes.append(_run(change, writer))
+            outcomes.append(run_change(change, writer))
+            run_together(writer.connection, writer.take_the_rest())  # the next change must see them
         except Exception as error:
-            if writer.connection.invalidated:  # the database is gone, for all alike
-                raise
             # One change's error must not fail the others.
             raise _OneByOne from error
         deadlines += writer.deadlines

@@ -13,14 +13,13 @@ _CHANNEL = "signoff"
 _MOST_IDS = 200  # a payload holds 8,000 bytes; one with no ids stands for all
 
 
-def commit_and_announce(connection: sa.Connection, sender: str, ids: Collection[str]) -> None:
-    """In one round trip. With nothing to announce, it leaves the commit to its caller."""
-    if ids and connection.dialect.name == "postgresql":
-        from psycopg.sql import quote
+def announcement(sender: str, ids: Collection[str]) -> str:
+    """It must follow the COMMIT. Transactions that notify commit one at a time, disk flush included."""
+    from psycopg.sql import quote
 
-        # These are ids that Signoff made, never a user's text.
-        news = " ".join([sender, *(ids if len(ids) <= _MOST_IDS else ())])
-        connection.exec_driver_sql(f"NOTIFY {_CHANNEL}, {quote(news)}; COMMIT")
+    # These are ids that Signoff made, never a user's text.
+    news = " ".join([sender, *(ids if len(ids) <= _MOST_IDS else ())])
+    return f"NOTIFY {_CHANNEL}, {quote(news)}"
 
 
 class Listener:

@@ -1,20 +1,22 @@
 """The reads of single proposals and of the gate's own state."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
+from pydantic import ValidationError
 
-from signoff.ledger import engines
+from signoff.ledger import engines, positions
 from signoff.ledger import tables as t
 from signoff.ledger.chain import Link
+from signoff.ledger.engines import ResultRow, Statement
 from signoff.ledger.tags import has_any
 from signoff.model.envelope import Envelope
-from signoff.model.errors import SignoffError, not_found
+from signoff.model.errors import LedgerDown, SignoffError, not_found
 from signoff.model.ruling import LimitUsage
 from signoff.model.state import OPEN, UNCLAIMED, Sender, State, Status
 from signoff.model.views import Pause
@@ -23,16 +25,21 @@ LINKS = sa.select(t.events, t.event_details.c.details).outerjoin(
     t.event_details, t.event_details.c.seq == t.events.c.seq
 )
 _P, _M, _given = t.proposals.c, t.messages.c, sa.bindparam
-_STATE = sa.select(_P.state).where(_P.id == _given("id"))
-_MESSAGE = sa.select(_M.envelope, _M.refusal).where(
+STATE = sa.select(_P.state).where(_P.id == _given("id"))
+MESSAGE = sa.select(_M.envelope, _M.refusal).where(
     *(key == _given(key.name) for key in t.messages.primary_key)
 )
-_RESOURCE = sa.select(t.resources.c.holder, t.resources.c.turn).where(t.resources.c.id == _given("id"))
+RESOURCE = sa.select(t.resources.c.holder, t.resources.c.turn).where(t.resources.c.id == _given("id"))
 _SAME_CONTENT = _P.content == _given("content")
-_TWIN = sa.select(_P.id).where(_SAME_CONTENT, _P.recovered_at >= _given("since")).limit(1)
+LATEST_RECOVERY = (
+    sa.select(_P.id, _P.recovered_at)
+    .where(_SAME_CONTENT, _P.recovered_at.is_not(None))
+    .order_by(_P.recovered_at.desc())
+    .limit(1)
+)
 # `lower` keeps the planner off the status index, which is slow where there are many rejections.
 _ENDING = sa.func.lower(_P.status, type_=sa.Text)
-_TURNED_DOWN = (
+TURNED_DOWN = (
     sa.select(_P.state)
     .where(
         _SAME_CONTENT,
@@ -41,15 +48,29 @@ _TURNED_DOWN = (
     .order_by((_P.seq + 0).desc())
     .limit(10)
 )
-_PAUSES = sa.select(t.pauses).order_by(t.pauses.c.at)
-_SETTING = sa.select(t.settings.c.value).where(t.settings.c.name == _given("name"))
+PAUSES = sa.select(t.pauses).order_by(t.pauses.c.at)
+SETTING = sa.select(t.settings.c.value).where(t.settings.c.name == _given("name"))
+LAST_SEQ = sa.select(sa.func.max(t.events.c.seq))
+_OVERDUE = sa.select(_P.id).where(
+    sa.or_(*(_P.status == each for each in sorted(UNCLAIMED))), _P.expires_at <= _given("now")
+)
+LOST = "lost "  # with a proposal's id, the setting that marks it as lost in a restore
 _LONGEST_KEPT_CHARS = 20_000
 _parsed_lately = lru_cache(256)(State.model_validate_json)
 
 
 def parsed(stored: str) -> State:
     """Parse a stored state, with a cache: each version is read several times within moments."""
-    return _parsed_lately(stored) if len(stored) <= _LONGEST_KEPT_CHARS else State.model_validate_json(stored)
+    try:
+        return (_parsed_lately if len(stored) <= _LONGEST_KEPT_CHARS else State.model_validate_json)(stored)
+    except ValidationError as error:
+        if all(each["type"] == "extra_forbidden" for each in error.errors()):
+            raise LedgerDown("A newer Signoff has stored this proposal; upgrade this process.") from None
+        raise
+
+
+def message_key(proposal_id: str, sender: Sender) -> dict[str, Any]:
+    return {"proposal_id": proposal_id, "actor": sender.actor, "message_id": sender.message_id}
 
 
 @dataclass(frozen=True)
@@ -83,15 +104,31 @@ class Backlog:
     at_risk: int  # pending, with under a fifth of their time left
 
 
-@dataclass
 class Reader:
-    connection: sa.Connection
+    def __init__(self, connection: sa.Connection) -> None:
+        self._connection = connection
+        self._fetched: dict[tuple[object, ...], list[ResultRow]] = {}
+
+    @property
+    def connection(self) -> sa.Connection:
+        return self._connection
+
+    def fetch(self, reads: Sequence[Statement], first: Sequence[str] = ()) -> list[list[ResultRow]]:
+        """On PostgreSQL, make reads ahead of `rows`, in one round trip. Returns the results of `first`."""
+        wanted = {(query, *values.values()): (query, values) for query, values in reads}
+        results = engines.run_together(self._connection, [*first, *wanted.values()])
+        self._fetched.update(zip(wanted, results[len(first) :], strict=True))
+        return results[: len(first)]
+
+    def rows(self, query: sa.Executable, **values: Any) -> Sequence[ResultRow]:
+        """A writer doesn't send its unsent rows for this, so the answer leaves them out."""
+        fetched = self._fetched.get((query, *values.values()))
+        return self._connection.execute(query, values).all() if fetched is None else fetched
 
     def find(self, proposal_id: str) -> State | None:
         if not proposal_id.isprintable():  # PostgreSQL would choke on a NUL
             return None
-        stored = self.connection.scalar(_STATE, {"id": proposal_id})
-        return None if stored is None else parsed(stored)
+        return next((parsed(stored) for (stored,) in self.rows(STATE, id=proposal_id)), None)
 
     def get(self, proposal_id: str) -> State:
         if state := self.find(proposal_id):
@@ -121,6 +158,9 @@ class Reader:
         overdue = p.status.in_(UNCLAIMED) & (p.expires_at <= now)
         return list(self.connection.scalars(sa.select(p.id).where(overdue | p.status.in_(always))))
 
+    def overdue_ids(self, now: datetime, most: int) -> list[str]:
+        return list(self.connection.scalars(_OVERDUE.limit(most), {"now": now}))
+
     def backlog(self, now: datetime) -> Backlog:
         p = t.proposals.c
         pending = self.connection.execute(
@@ -142,22 +182,26 @@ class Reader:
         return Link.from_row(row) if row else None
 
     def last_seq(self) -> int:
-        return self._number(sa.select(sa.func.max(t.events.c.seq)))
+        return self._number(LAST_SEQ)
+
+    def last_position(self) -> int:
+        return positions.last(self.connection)
+
+    def place_events(self) -> int:
+        """Give the committed events their positions, and return the last. Call it before any snapshot."""
+        return positions.place_committed_events(self.connection)
 
     def feed(self, *, readable_by: Collection[str] | None, after: int, size: int) -> tuple[list[Link], int]:
-        """Proposals' events in commit order, and the last number looked at. No lower one can come later."""
-        last, e = self.last_seq(), t.events.c
-        query = LINKS.join(t.proposals, t.proposals.c.id == e.chain).where(e.seq > after, e.seq <= last)
+        """Proposals' events by position, and the last position looked at. No lower one can come later."""
+        last, e = self.place_events(), t.events.c
+        query = LINKS.join(t.proposals, _P.id == e.chain).where(e.position > after, e.position <= last)
         if readable_by is not None:
             query = query.where(has_any(readable_by))
-        links = list(
-            map(Link.from_row, self.connection.execute(query.order_by(e.seq).limit(size)).mappings())
-        )
-        return links, links[-1].seq if len(links) == size else last
+        rows = self.connection.execute(query.order_by(e.position).limit(size)).mappings().all()
+        return list(map(Link.from_row, rows)), rows[-1]["position"] if len(rows) == size else last
 
     def message_record(self, proposal_id: str, sender: Sender) -> MessageRecord | None:
-        key = {"proposal_id": proposal_id, "actor": sender.actor, "message_id": sender.message_id}
-        for envelope, refusal in self.connection.execute(_MESSAGE, key).all():
+        for envelope, refusal in self.rows(MESSAGE, **message_key(proposal_id, sender)):
             return MessageRecord(
                 envelope and Envelope.model_validate_json(envelope),
                 refusal and SignoffError(*json.loads(refusal)),
@@ -188,32 +232,30 @@ class Reader:
             query = query.where(c.proposal_id != state.supersedes)
         if own := self.charge_id(state.id, charge):
             query = query.where(c.id < own)
-        return float(self.connection.scalar(query) or 0)
+        return float(self.rows(query)[0][0] or 0)
 
     def charge_id(self, proposal_id: str, charge: LimitUsage) -> int:
         c = t.charges.c
         mine = (c.proposal_id == proposal_id, c.limit_id == charge.limit, c.group_id == charge.group, c.live)
-        return self._number(sa.select(c.id).where(*mine))
+        return next((int(found) for (found,) in self.rows(sa.select(c.id).where(*mine))), 0)
 
     def resource(self, state: State) -> Resource:
-        rows = self.connection.execute(_RESOURCE, {"id": state.resource}).all()
+        rows = self.rows(RESOURCE, id=state.resource)
         return Resource(*rows[0]) if rows else Resource(None, 0)
 
     def identical_late_success(self, state: State) -> str | None:
         """An identical proposal whose unclear attempt proved a success only after this one was sent."""
-        twin: str | None = self.connection.scalar(
-            _TWIN, {"content": state.content, "since": state.received_at}
-        )
-        return twin
+        rows = self.rows(LATEST_RECOVERY, content=state.content)
+        return next((twin for twin, at in rows if at >= state.received_at), None)
 
     def turned_down(self, content: str) -> Iterator[State]:
         """The latest proposals with this content that were rejected or replaced."""
-        return (parsed(row[0]) for row in self.connection.execute(_TURNED_DOWN, {"content": content}).all())
+        return (parsed(row[0]) for row in self.rows(TURNED_DOWN, content=content))
 
     def pauses(self) -> list[Pause]:
         return [
             Pause(action=action or None, requester=requester or None, reason=reason, by=operator, at=at)
-            for action, requester, reason, operator, at in self.connection.execute(_PAUSES).all()
+            for action, requester, reason, operator, at in self.rows(PAUSES)
         ]
 
     def cards(self, proposal_id: str) -> list[PostedCard]:
@@ -221,8 +263,7 @@ class Reader:
         return [PostedCard(**row) for row in rows.mappings()]
 
     def setting(self, name: str) -> str | None:
-        value: str | None = self.connection.scalar(_SETTING, {"name": name})
-        return value
+        return next((value for (value,) in self.rows(SETTING, name=name)), None)
 
     def _number(self, query: sa.Select[Any]) -> int:
         return int(self.connection.scalar(query) or 0)

@@ -32,21 +32,22 @@ def paged(reader: Reader, query: sa.Select[Any], *key: sa.Column[Any]) -> Iterat
 
 
 def event_hashes(reader: Reader, up_to: int) -> Iterator[tuple[int, str]]:
-    rows = paged(reader, sa.select(_E.seq, _E.hash).where(_E.seq <= up_to), _E.seq)
-    return ((row["seq"], row["hash"]) for row in rows)
+    rows = paged(reader, sa.select(_E.position, _E.hash).where(_E.position <= up_to), _E.position)
+    return ((row["position"], row["hash"]) for row in rows)
 
 
 def event_rows(
     reader: Reader,
-    numbers: range,
+    positions: range,
     *,
     since: datetime | None,
     until: datetime | None,
     chain: str | None,
     size: int,
 ) -> list[StoredRow]:
-    """The first `size` events that have one of those numbers and pass the filters."""
-    query = LINKS.where(_E.seq >= numbers.start, _E.seq < numbers.stop).order_by(_E.seq).limit(size)
+    """The first `size` events that have one of those positions and pass the filters."""
+    query = LINKS.where(_E.position >= positions.start, _E.position < positions.stop)
+    query = query.order_by(_E.position).limit(size)
     query = query.where(_E.at >= _as_stored(since)) if since else query
     query = query.where(_E.at < _as_stored(until)) if until else query
     query = query.where(_E.chain == chain) if chain else query
@@ -61,8 +62,10 @@ def links_of_proposals(reader: Reader) -> Iterator[Link]:
     return map(Link.from_row, paged(reader, LINKS.where(_E.chain != GATE), _E.seq))
 
 
-def denials(reader: Reader, after: int, up_to: int) -> Iterator[StoredRow]:
-    return paged(reader, LINKS.where(_E.type == "denied", _E.seq > after, _E.seq <= up_to), _E.seq)
+def denials(reader: Reader, after: int) -> Iterator[StoredRow]:
+    """Those after a position, and those that have none yet."""
+    later = (_E.position > after) | _E.position.is_(None)
+    return paged(reader, LINKS.where(_E.type == "denied", later), _E.seq)
 
 
 def messages(reader: Reader) -> Iterator[tuple[str, JsonObject, list[Json]]]:

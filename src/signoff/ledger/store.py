@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Collection, Iterator
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
@@ -13,9 +13,13 @@ from typing import TypeVar
 
 import sqlalchemy as sa
 
-from signoff.ledger import engines, listening, migrations
+from signoff.ledger import engines, listening, migrations, unsent
+from signoff.ledger.engines import Statement
 from signoff.ledger.group_commit import GroupCommit
+from signoff.ledger.locks import EVERYTHING, NOTHING, Needs, statements_to_take
+from signoff.ledger.parallel_commits import ParallelCommits
 from signoff.ledger.reader import Reader
+from signoff.ledger.signals import Signal
 from signoff.ledger.writer import Writer
 from signoff.model.errors import LedgerDown, SetupError
 from signoff.model.state import AuditEvent, State
@@ -29,48 +33,66 @@ _BACKSTOP_SECONDS = 2  # while listening: a connection pooler in between may swa
 
 
 class Ledger:
-    """After our own commits, `observer` hears of each event, and `wake_workflow` of each `Writer.to_wake`."""
+    """After our own commits, `observer` hears of each event, and `send_signals` gets what they owe."""
 
     def __init__(
         self,
         url: str,
         observer: Observer = lambda state, event: None,
-        wake_workflow: Callable[[str], Awaitable[None]] | None = None,
         clock: Callable[[], datetime] | None = None,
     ) -> None:
         self._engine = engines.create_engine(url)
+        self._is_sqlite = self._engine.dialect.name == "sqlite"
         self._name, self._first_poll = secrets.token_hex(8), _FIRST_POLL_SECONDS
-        self._observer, self._wake_workflow, self._clock = observer, wake_workflow, clock
-        self._writing = GroupCommit(self._transaction)
-        self._reading = ThreadPoolExecutor(4, "ledger-reader")
+        self._observer, self._clock, self._skew = observer, clock, timedelta(0)
+        self.send_signals: Callable[[Sequence[Signal]], Awaitable[None]] | None = None
+        self._writing = (GroupCommit if self._is_sqlite else ParallelCommits)(self._transaction)
+        self._reading = ThreadPoolExecutor(engines.READERS, "ledger-reader")
         self._waiters: dict[str, list[Callable[[], object]]] = defaultdict(list)
         self._listener: listening.Listener | None = None
 
     def listen(self, *, alone: bool = False) -> None:
         """Hear of other processes' commits. `alone` says that there are hardly any, so it may poll less."""
         self._first_poll = _LONGEST_POLL_SECONDS if alone else _FIRST_POLL_SECONDS
-        if self._engine.dialect.name == "postgresql":
+        if not self._is_sqlite:
             self._listener = listening.Listener(self._engine, self._name, self._wake)
 
     def prepare(self, deployment: str, *, migrate: bool = True) -> None:
         """Create or migrate the tables, and make sure that they are this deployment's."""
-        with self.writing() as writer:
+        with self.reading() as reader:
+            owner = reader.setting("deployment") if migrations.is_current(reader.connection) else None
+            is_ready = owner == deployment and not self._numbers_are_behind(reader)
+        if is_ready:
+            return
+        with self._transaction(Needs((EVERYTHING,)), any_format=True) as next_writer:
+            writer = next_writer()
             if not migrations.is_current(writer.connection):
                 if not migrate and (found := migrations.revision_of(writer.connection)):
                     raise SetupError(
                         f"The ledger has the older format {found}: back it up, then run `signoff migrate`."
                     )
                 migrations.upgrade(writer.connection)
+            self._catch_up_numbers(writer)
             writer.set_once("deployment", deployment)
-            if (found := writer.setting("deployment")) != deployment:
+            if (owner := writer.setting("deployment")) != deployment:
                 raise SetupError(
-                    f"This ledger belongs to deployment {found!r}, not {deployment!r}. Proposal ids"
+                    f"This ledger belongs to deployment {owner!r}, not {deployment!r}. Proposal ids"
                     " derive from that name, so under another one a repeated request would run again."
                 )
 
     def now(self) -> datetime:
-        """This process's clock, for previews. Decisions go by a writer's `now`."""
-        return self._clock() if self._clock else datetime.now(UTC)
+        """The database's clock, as nearly as this process knows it. Decisions go by a writer's `now`."""
+        return self._clock() if self._clock else datetime.now(UTC) + self._skew
+
+    async def set_the_clock(self) -> None:
+        """Move our clock just far enough that the database's reading falls between question and answer."""
+
+        def compare(reader: Reader) -> None:
+            asked, told, heard = datetime.now(UTC), engines.clock_of(reader.connection), datetime.now(UTC)
+            self._skew = min(max(self._skew, told - heard), told - asked)
+
+        if not self._is_sqlite:
+            await self.read(compare)
 
     def close(self) -> None:
         if self._listener:
@@ -93,29 +115,61 @@ class Ledger:
 
     @contextmanager
     def writing(self) -> Iterator[Writer]:
-        with self._transaction() as next_writer:
-            yield next_writer()
+        """A transaction that holds every lock, for commands that run by themselves."""
+        with self._transaction(Needs((EVERYTHING,))) as next_writer:
+            self._catch_up_numbers(writer := next_writer())
+            yield writer
+
+    def _numbers_are_behind(self, reader: Reader) -> bool:
+        return not self._is_sqlite and bool(reader.connection.scalar(unsent.NUMBERS_ARE_BEHIND))
+
+    def _catch_up_numbers(self, writer: Writer) -> None:
+        if self._numbers_are_behind(writer):
+            writer.connection.execute(unsent.CATCH_UP_NUMBERS)
 
     @contextmanager
-    def _transaction(self) -> Iterator[Callable[[], Writer]]:
+    def _transaction(self, needs: Needs, *, any_format: bool = False) -> Iterator[Callable[[], Writer]]:
         """Each change in it has a writer, and so a time, of its own."""
         writers: list[Writer] = []
+        held = frozenset([EVERYTHING] if self._is_sqlite else needs.locks)
 
         def next_writer() -> Writer:
             now = self._clock() if self._clock else locked_at + timedelta(seconds=monotonic() - since)
-            writers.append(Writer(reader.connection, now))
+            writers.append(Writer(reader, now, held))
             return writers[-1]
 
         with self.reading() as reader, reader.connection.begin():
-            locked_at, since = engines.begin_writing(reader.connection), monotonic()
+            reads = needs.reads if any_format else ((migrations.REVISION, {}), *needs.reads)
+            locked_at, since = self._begin(reader, held, reads), monotonic()
+            if not any_format:
+                migrations.require_unchanged(reader.rows(migrations.REVISION)[0][0])
             yield next_writer
             answered = {proposal_id for writer in writers for proposal_id in writer.answered}
-            listening.commit_and_announce(reader.connection, self._name, answered)
+            self._commit(reader, [each for writer in writers for each in writer.take_the_rest()], answered)
         for writer in writers:
             for state, event in writer.written:
                 self._observer(state, event)
         if answered:
             self._wake(answered)
+
+    def _begin(self, reader: Reader, held: Collection[str], reads: Sequence[Statement]) -> datetime:
+        """Take the locks, and then read the clock. With PostgreSQL that is the database's clock."""
+        if self._is_sqlite:
+            reader.connection.exec_driver_sql("BEGIN IMMEDIATE")
+            return datetime.now(UTC)
+        first = [
+            "BEGIN ISOLATION LEVEL READ COMMITTED",
+            *statements_to_take(held),
+            "SELECT clock_timestamp()",
+        ]
+        now: datetime = reader.fetch(reads, first)[-1][0][0]
+        return now
+
+    def _commit(self, reader: Reader, statements: Sequence[Statement], news: Collection[str]) -> None:
+        """With SQLite, the commit itself is left to the caller."""
+        ending = [] if self._is_sqlite else ["COMMIT"]
+        ending += [listening.announcement(self._name, news)] if ending and news else []
+        engines.run_together(reader.connection, [*statements, *ending])
 
     def _wake(self, ids: Collection[str] | None) -> None:
         for proposal_id in tuple(self._waiters) if ids is None else (*sorted(ids), ""):
@@ -123,26 +177,28 @@ class Ledger:
                 with suppress(RuntimeError):  # its loop has closed
                     wake()
 
-    async def read(self, question: Callable[[Reader], T]) -> T:
+    async def read(self, question: Callable[[Reader], T], needs: Needs = NOTHING) -> T:
         def run() -> T:
             with self.reading() as reader:
+                if needs.reads and not self._is_sqlite:
+                    reader.fetch(needs.reads)
                 return question(reader)
 
         return await asyncio.get_running_loop().run_in_executor(self._reading, run)
 
-    async def read_by_key(self, question: Callable[[Reader], T]) -> T:
+    async def read_by_key(self, question: Callable[[Reader], T], needs: Needs = NOTHING) -> T:
         """Read a few rows by their keys. On SQLite that is quicker than waking a thread, so it uses none."""
-        if self._engine.dialect.name != "sqlite":
-            return await self.read(question)
+        if not self._is_sqlite:
+            return await self.read(question, needs)
         with self.reading() as reader:
             return question(reader)
 
-    async def write(self, change: Callable[[Writer], T]) -> T:
+    async def write(self, change: Callable[[Writer], T], needs: Needs = NOTHING) -> T:
         """Commit a change. It may be rolled back and run again, so it must touch only its writer."""
         answer: T
-        answer, to_wake = await asyncio.wrap_future(self._writing.submit(change))
-        if to_wake and self._wake_workflow:  # should this not happen, the sweep makes up for it
-            await asyncio.gather(*map(self._wake_workflow, to_wake))
+        answer, signals = await asyncio.wrap_future(self._writing.submit(change, needs))
+        if signals and self.send_signals:  # should this not happen, they fall due and any process sends them
+            await self.send_signals(signals)
         return answer
 
     async def watch(

@@ -58,7 +58,7 @@ tags = sa.Table(
     sa.Column("seq", sa.BigInteger, primary_key=True, autoincrement=False),
 )
 
-# `seq` has no gaps and is the order of commit. `chain` is a proposal's id, or "gate".
+# `chain` is a proposal's id, or "gate". `seq` rises along each chain. For the last two, see `positions.py`.
 events = sa.Table(
     "events",
     metadata,
@@ -72,7 +72,11 @@ events = sa.Table(
     sa.Column("data", sa.Text, nullable=False),
     sa.Column("commitments", sa.Text, nullable=False),
     sa.Column("hash", sa.Text, nullable=False),
+    sa.Column("id", sa.Text, nullable=False),
+    sa.Column("position", sa.BigInteger),
+    sa.Column("position_hash", sa.Text),
     sa.Index("events_by_chain", "chain", "seq"),
+    sa.Index("events_by_position", "position", unique=True),
 )
 
 event_details = sa.Table(
@@ -82,7 +86,7 @@ event_details = sa.Table(
     sa.Column("details", sa.Text, nullable=False),
 )
 
-# Each message that a workflow has dealt with, so that it counts once. Unverified ones have no envelope.
+# Each message that has been dealt with, so that it counts once. Unverified ones have no envelope.
 # Requests about the gate itself, such as a pause, stand under the id "gate" and have none either.
 messages = sa.Table(
     "messages",
@@ -92,6 +96,17 @@ messages = sa.Table(
     sa.Column("message_id", sa.Text, primary_key=True),
     sa.Column("envelope", sa.Text),
     sa.Column("refusal", sa.Text),
+)
+
+# See `signals.py`. The key is that of the message to be sent, if there is one.
+signals = sa.Table(
+    "signals",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("actor", sa.Text, primary_key=True),
+    sa.Column("message_id", sa.Text, primary_key=True),
+    sa.Column("due_at", Moment, nullable=False),
+    sa.Index("signals_by_time", "due_at"),
 )
 
 # The claim that each proposal holds or has used. It backs up the lifecycle's rule of one claim at a time.
@@ -210,6 +225,6 @@ requesters = sa.Table(
     "requesters",
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
-    sa.Column("paid_off_at", Moment, nullable=False),
+    sa.Column("paid_off_us", sa.BigInteger, nullable=False),  # microseconds since 1970
     sa.Column("open_at_most", sa.BigInteger, nullable=False),
 )

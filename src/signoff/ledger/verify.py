@@ -1,18 +1,19 @@
 """Check that the ledger is as Signoff wrote it, a page at a time."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
 import sqlalchemy as sa
 
-from signoff.ledger import migrations
+from signoff.ledger import migrations, positions
 from signoff.ledger import tables as t
-from signoff.ledger.chain import ERASED, GATE, Link, commit, erasure_statement, signed_statement
+from signoff.ledger.chain import ERASED, GATE, Link, commit, erasure_statement, event_id, signed_statement
 from signoff.ledger.claim_trail import Disagreement, check_claims
 from signoff.ledger.reader import LINKS, Reader
 from signoff.ledger.scans import StoredRow, paged
-from signoff.ledger.writer import columns
+from signoff.ledger.unsent import columns
 from signoff.model.envelope import is_sealed
 from signoff.model.errors import SetupError, SignoffError
 from signoff.model.ruling import Ruling
@@ -36,11 +37,12 @@ def verify(reader: Reader, erasers: Collection[str] | None = None) -> Audit:
     reader.begin_snapshot()
     require_todays_format(reader)
     audit = Audit()
-    audit.events, last = reader.connection.execute(
-        sa.select(sa.func.count(), sa.func.max(t.events.c.seq))
+    position = t.events.c.position
+    audit.events, placed, last = reader.connection.execute(
+        sa.select(sa.func.count(), sa.func.count(position), sa.func.max(position))
     ).one()
-    if audit.events != (last or 0):
-        audit.findings.append(f"events are missing: the last is number {last}, but there are {audit.events}")
+    if placed != (last or 0):
+        audit.findings.append(f"events are missing: the last is number {last}, but there are {placed}")
     _check(audit, reader, GATE, reader.setting(GATE), None, erasers)
     for row in paged(reader, sa.select(t.proposals), t.proposals.c.id):
         audit.proposals += 1
@@ -97,10 +99,14 @@ def _intact_links(
     reader: Reader, chain: str, head: str | None, erasers: Collection[str] | None
 ) -> Iterator[Link]:
     previous, gap = None, None  # a gap is tampering, unless an erasure follows
+    position = 0.0
     for row in paged(reader, LINKS.where(t.events.c.chain == chain), t.events.c.seq):
         link = Link.from_row(row)
         if link.hash(previous) != row["hash"]:
             raise Disagreement(f"event {link.seq} was edited, or the one before it was removed or moved")
+        if link.id not in (event_id(link.seq, row["hash"]), f"e_{link.seq}"):
+            raise Disagreement(f"the id of event {link.seq} was edited")
+        position = _checked_position(reader, row, position)
         if not commit(link.salted).items() <= link.commitments.items():
             raise Disagreement(f"the details of event {link.seq} were edited")
         if len(link.salted) < len(link.commitments):
@@ -116,6 +122,17 @@ def _intact_links(
         raise Disagreement("its last events were removed or replaced")
     if gap:
         raise Disagreement(f"{gap}, and no erasure accounts for that")
+
+
+def _checked_position(reader: Reader, row: StoredRow, previous: float) -> float:
+    """An event that has no position yet comes after all that have one."""
+    position, proof = row["position"], row["position_hash"]
+    if position is None and proof is None and reader.connection.dialect.name != "sqlite":
+        return math.inf
+    is_its_own = proof == positions.hash_of(position, row["hash"]) if proof else position == row["seq"]
+    if not is_its_own or position <= previous:
+        raise Disagreement(f"event {row['seq']} was moved to another position")
+    return float(position)
 
 
 def _has_its_message(reader: Reader, link: Link) -> bool:

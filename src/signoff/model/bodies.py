@@ -88,6 +88,12 @@ class ProposalBody(_Grounds, _Call):
     alternatives: list[Alternative] | None = Field(None, max_length=MAX_OPTIONS - 1)
 
 
+class ProposeBody(ProposalBody):
+    """`claim` is no part of the proposal, so a repeat may differ in it."""
+
+    claim: bool = Field(False, description="If you run the action and it may run now, get its permit too.")
+
+
 class Option(Alternative):
     """Text alone stands for `{"label": text}`."""
 

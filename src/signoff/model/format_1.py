@@ -3,7 +3,9 @@
 import re
 from typing import Literal
 
-HoldCode = Literal["paused", "resource_busy", "worker_stalled", "inspect_down", "provider_down"]
+HoldCode = Literal[
+    "paused", "resource_busy", "worker_stalled", "inspect_down", "provider_down", "unknown_action"
+]
 DenialCode = Literal["cool_down", "rule_failed"]
 
 _COOL_DOWN = "it can't be proposed again for "

@@ -95,7 +95,8 @@ class Proposal(View):
     erased_at: datetime | None = Field(None, description="When its arguments and texts were erased.")
     held_for: str | None = Field(
         None,
-        description="If on hold: paused, resource_busy, worker_stalled, inspect_down or provider_down.",
+        description="If on hold: paused, resource_busy, worker_stalled, inspect_down, provider_down"
+        " or unknown_action.",
     )
 
 
@@ -173,6 +174,14 @@ class Permit(View):
     expected_version: int | str | float | None
     not_after: datetime
     report_by: datetime
+
+
+class Claimed(Proposal):
+    """A proposal that was claimed by the request that proposed it. Report the outcome before `report_by`."""
+
+    permit: str
+    report_by: datetime
+    call: dict[str, Any] = Field(description="What to run: the other fields of a permit, with no masks.")
 
 
 class Pause(View):

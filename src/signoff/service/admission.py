@@ -6,7 +6,7 @@ from datetime import datetime
 from signoff import tracing
 from signoff.actions.definition import Outage
 from signoff.config.live import LiveConfig
-from signoff.ledger import rate_limits
+from signoff.ledger import needs, rate_limits
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.admission import receive
@@ -14,13 +14,14 @@ from signoff.lifecycle.draft import Transition, refused
 from signoff.model.bodies import ProposalBody
 from signoff.model.envelope import Envelope, unverified
 from signoff.model.errors import SignoffError, check_key, invalid
+from signoff.model.hooks import Inspection
 from signoff.model.masking import Masking
 from signoff.model.state import Request, State, proposal_id
 from signoff.model.values import canonical, check_size
 from signoff.service.arguments import generated_in, masking_for, normalise_alternatives, normalise_args
 from signoff.service.core import Service
 from signoff.service.evaluate import compare_with_the_shadow, ruling_on
-from signoff.service.inspection import inspect, inspect_is_down
+from signoff.service.inspection import inspect, inspect_is_down, unknown_action
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def as_sent(envelope: Envelope) -> Request:
 
 
 def prepare(live: LiveConfig, signed: Signed) -> Arrival:
-    """Validate before `record`, because users' validators must not run under the ledger's lock."""
+    """Validate before `record`, because users' validators must not run while locks are held."""
     envelope = signed.envelope
     key = check_key(envelope.body.get("idempotency_key"))
     if envelope.proposal_id != proposal_id(envelope.deployment, envelope.actor, key):
@@ -57,7 +58,7 @@ def unrecorded(live: LiveConfig, signed: Signed, now: datetime) -> State:
     arrival = _validated(live, signed)
     if isinstance(arrival.normal, SignoffError):
         raise arrival.normal
-    return _as_received(live, arrival, arrival.normal, now)
+    return as_received(live, arrival, arrival.normal, now)
 
 
 def _validated(live: LiveConfig, signed: Signed) -> Arrival:
@@ -88,13 +89,13 @@ def record(live: LiveConfig, writer: Writer, arrival: Arrival) -> Transition:
         raise normal
     limits = live.limits_of(envelope.actor)
     rate_limits.check_rate_limit(writer, envelope.actor, limits.proposals_per_minute, limits.pending)
-    state = _as_received(live, arrival, normal, writer.now)
+    state = as_received(live, arrival, normal, writer.now)
     step = receive(state)
     writer.save(None, step, arrival.signed)
     return step
 
 
-def _as_received(live: LiveConfig, arrival: Arrival, normal: Request, now: datetime) -> State:
+def as_received(live: LiveConfig, arrival: Arrival, normal: Request, now: datetime) -> State:
     envelope, requests = arrival.signed.envelope, (arrival.sent, normal)
     alternatives = (each.get("args", {}) for one in requests for each in one.alternatives)
     return State(
@@ -142,17 +143,21 @@ def _same(one: Request | SignoffError, other: Request) -> bool:
 
 
 async def admit(service: Service, state: State) -> State:
+    if obstacle := unknown_action(service.live, state):
+        return (await service.commit(state.id, m.Hold(state.version, obstacle))).state
     try:
         inspection = await inspect(service.live, state)
     except Outage as outage:
         return (await service.commit(state.id, m.Hold(state.version, inspect_is_down(outage)))).state
+    return await service.ledger.write(
+        lambda writer: rule_on(service, writer, writer.get(state.id), inspection),
+        needs.to_change(state.id) + needs.to_admit(state),
+    )
 
-    def rule(writer: Writer) -> State:
-        current = writer.get(state.id)
-        current = service.mark_unknown_if_lost(writer, current)
-        step = service.apply(writer, current, ruling_on(service, writer, current, inspection))
-        if step.state.ruling and not current.ruling:
-            compare_with_the_shadow(service, writer, current, inspection)
-        return step.state
 
-    return await service.ledger.write(rule)
+def rule_on(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> State:
+    state = service.mark_unknown_if_lost(writer, state)
+    step = service.apply(writer, state, ruling_on(service, writer, state, inspection))
+    if step.state.ruling and not state.ruling:
+        compare_with_the_shadow(service, writer, state, inspection)
+    return step.state

@@ -1,6 +1,7 @@
-"""What someone can do through a door. Each command refuses what is plainly invalid, or signs and signals.
+"""What someone can do through a door, other than propose.
 
-None changes a proposal's status: a worker does that, when it counts the signed message.
+Each command refuses what is plainly invalid, and signs the rest. It commits a message itself, unless that
+needs the action's hooks: only workers have their credentials.
 """
 
 import asyncio
@@ -11,26 +12,27 @@ from functools import partial
 from operator import itemgetter
 from time import monotonic
 
-import structlog
-
-from signoff import lifecycle, tracing
+from signoff import lifecycle
+from signoff.ledger import needs
 from signoff.ledger.reader import MessageRecord, Reader
 from signoff.ledger.writer import Signed
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import refused
 from signoff.model import bodies, views
 from signoff.model.envelope import CHECK, Envelope, MessageKind, unverified_sender
-from signoff.model.errors import SignoffError, check_key, invalid
-from signoff.model.state import Sender, State, Status, proposal_id
-from signoff.model.values import Json, fingerprint
+from signoff.model.errors import SignoffError, invalid, not_found
+from signoff.model.state import Sender, State
+from signoff.model.values import Json, JsonObject, fingerprint
 from signoff.policy.readers import may_read
 from signoff.service import admission
-from signoff.service.door import Door, not_trusted
-from signoff.service.envelopes import RETRACTIONS, VOTING, message_in, repeats_revision
-
-log = structlog.get_logger()
+from signoff.service.core import Service
+from signoff.service.door import Door, not_trusted, unavailable_if_out_of_date
+from signoff.service.envelopes import NEEDS_HOOKS, RETRACTIONS, VOTING, message_in, repeats_revision
+from signoff.service.inbound import count
+from signoff.service.inspection import has_hooks
 
 PATIENCE_SECONDS = 4  # for a worker's answer; under the 5 s at which many HTTP clients give up
+START_SECONDS = 1  # for a new proposal's workflow to exist, since the caller may go to it next
 _CLAIM_VALID_SECONDS = 10
 _CHECK_WITHIN = timedelta(seconds=30)
 
@@ -52,23 +54,7 @@ class Acknowledgement:
     state: State
     counted: bool = True
     repeat: bool = False
-
-
-async def propose(door: Door, actor: str, key: str | None, body: Json, trace: Json = None) -> Acknowledgement:
-    service, deadline = door.service, monotonic() + PATIENCE_SECONDS
-    new_id = proposal_id(service.deployment, actor, check_key(key))
-    structlog.contextvars.bind_contextvars(proposal_id=new_id)
-    bodies.ProposalBody.read(body)
-    traced = {"trace": context} if (context := tracing.usable(trace)) else {}
-    envelope = door.seal("propose", actor, new_id, None, {**body, "idempotency_key": key, **traced})
-    arrival = await asyncio.to_thread(admission.prepare, service.live, Signed(envelope, door.key.public))
-    step = await service.ledger.write(lambda writer: admission.record(service.live, writer, arrival))
-    if step.refusal:
-        raise step.refusal
-    state = step.state
-    if state.status is Status.RECEIVED:
-        state = await _start_and_watch(door, envelope, step.repeat, deadline - monotonic()) or state
-    return Acknowledgement(state, state.status is not Status.RECEIVED, step.repeat)
+    permit: str | None = None  # it is stored nowhere, so only the one reply can carry it
 
 
 async def dry_run(door: Door, actor: str, body: Json) -> views.Check:
@@ -89,9 +75,11 @@ async def send(
     patience_seconds: float = PATIENCE_SECONDS,
 ) -> Acknowledgement:
     service, deadline = door.service, monotonic() + patience_seconds
-    state = await service.get(proposal_id)
+    # Only these can be undone, so only their copies could count again.
+    sender = door.sender(actor, kind, body) if kind in VOTING else Sender(actor=actor)
+    state, earlier = await _as_it_stands(service, proposal_id, sender)
     try:
-        envelope = await _seal_if_acceptable(door, kind, actor, state, body)
+        envelope = await _seal_if_acceptable(door, kind, sender, state, body, earlier)
     except SignoffError as refusal:
         await audit_refusal(door, kind, actor, proposal_id, refusal)
         if may_read(state, actor, service.directory) or refusal.errors:
@@ -99,35 +87,53 @@ async def send(
         raise SignoffError(refusal.code, f"{actor} may not {kind} this proposal.") from None
     if envelope is None:
         return Acknowledgement(state, repeat=True)
-    own, ignored = envelope.sender, unverified_sender(envelope.raw())
+    if _needs_a_worker(service, kind, state):
+        return await _through_a_worker(service, envelope, deadline - monotonic())
+    with unavailable_if_out_of_date():
+        handled = await count(service, Signed(envelope, door.key.public), at_a_door=True)
+    state = handled.state or state
+    if handled.refusal:
+        raise state.masking.error(handled.refusal)
+    if state.superseded_by:
+        await service.signals.wait(START_SECONDS, state.superseded_by)
+    return Acknowledgement(await service.get(proposal_id) if service.workflows.works_at_once else state)
+
+
+def _needs_a_worker(service: Service, kind: MessageKind, state: State) -> bool:
+    if kind == "claim" and not service.is_checked_for_a_restore:
+        return True
+    return kind in NEEDS_HOOKS and has_hooks(service.live, state)
+
+
+async def _through_a_worker(service: Service, envelope: Envelope, seconds: float) -> Acknowledgement:
+    proposal_id, own, ignored = envelope.proposal_id, envelope.sender, unverified_sender(envelope.raw())
 
     def its_fate(reader: Reader) -> tuple[MessageRecord | None, State]:
         record = reader.message_record(proposal_id, own) or reader.message_record(proposal_id, ignored)
         return record, reader.get(proposal_id)
 
     signal = partial(service.workflows.signal, envelope)
-    record, state = await service.ledger.watch(
-        proposal_id, its_fate, itemgetter(0), deadline - monotonic(), signal
-    )
+    record, state = await service.ledger.watch(proposal_id, its_fate, itemgetter(0), seconds, signal)
     if record and record.refusal:
         raise state.masking.error(record.refusal) if record.envelope else not_trusted()
     return Acknowledgement(state, counted=record is not None)
 
 
-async def claim(door: Door, actor: str, proposal_id: str) -> views.Permit:
-    """The permit is made here and stored nowhere, so only the one reply can carry it."""
-    permit = secrets.token_urlsafe(24)
-    action = door.service.live.actions.get((await door.service.get(proposal_id)).request.action)
-    seconds = _CLAIM_VALID_SECONDS + (
-        min(action.timeout.total_seconds(), 15) if action and action.inspect else 0
-    )
-    valid_until = door.service.ledger.now() + timedelta(seconds=seconds)
-    body = {"permit_hash": fingerprint(permit), "valid_until": valid_until.isoformat()}
-    answer = await send(door, "claim", actor, proposal_id, body, seconds + 1)
-    claim = answer.state.claim
-    if claim is None or claim.permit != body["permit_hash"]:
+def new_permit(door: Door, state: State) -> tuple[str, JsonObject, float]:
+    """A permit, the body of the claim for it, and for how many seconds that claim holds."""
+    permit, action = secrets.token_urlsafe(24), door.live.actions.get(state.request.action)
+    inspecting = min(action.timeout.total_seconds(), 15) if action and action.inspect else 0
+    seconds = _CLAIM_VALID_SECONDS + inspecting
+    valid_until = door.now() + timedelta(seconds=seconds)
+    return permit, {"permit_hash": fingerprint(permit), "valid_until": valid_until.isoformat()}, seconds
+
+
+async def claim(door: Door, actor: str, proposal_id: str) -> Acknowledgement:
+    permit, body, seconds = new_permit(door, await door.service.get(proposal_id))
+    state = (await send(door, "claim", actor, proposal_id, body, seconds + 1)).state
+    if state.claim is None or state.claim.permit != body["permit_hash"]:
         raise SignoffError("unavailable", "No worker counted the claim in time; claim again.")
-    return views.Permit(permit=permit, report_by=claim.report_by, **answer.state.call().model_dump())
+    return Acknowledgement(state, permit=permit)
 
 
 async def set_pause(door: Door, actor: str, pause: bodies.PauseBody, *, paused: bool) -> None:
@@ -150,31 +156,46 @@ async def audit_refusal(
     door: Door, kind: MessageKind, actor: str, proposal_id: str, refusal: SignoffError
 ) -> None:
     event = refused(Sender(actor=actor, door=door.name), kind, refusal)
-    await door.service.ledger.write(lambda writer: writer.note(writer.get(proposal_id), event))
+    await door.service.ledger.write(
+        lambda writer: writer.note(writer.get(proposal_id), event), needs.to_change(proposal_id)
+    )
+
+
+async def _as_it_stands(
+    service: Service, proposal_id: str, sender: Sender
+) -> tuple[State, MessageRecord | None]:
+    """The proposal, and what became of an earlier copy of the message."""
+
+    def read(reader: Reader) -> tuple[State, MessageRecord | None]:
+        # Another replica may just have made or unmade a delegate.
+        service.availability.absences(reader, service.ledger.now())
+        state = reader.get(proposal_id)
+        return state, reader.message_record(proposal_id, sender) if sender.message_id else None
+
+    if not proposal_id.isprintable():
+        raise not_found()
+    return await service.ledger.read_by_key(read, needs.to_try(proposal_id, sender))
 
 
 async def _seal_if_acceptable(
-    door: Door, kind: MessageKind, actor: str, state: State, body: Json
+    door: Door, kind: MessageKind, sender: Sender, state: State, body: Json, earlier: MessageRecord | None
 ) -> Envelope | None:
     """Try the message on the lifecycle, storing nothing. None if the sender has said this already."""
+    actor = sender.actor
     if kind in ("decide", "answer", "settle"):
         check_separation(state, door.service.live.directory, actor, kind)
-        await door.service.refresh()  # another replica may just have made or unmade a delegate
     content = _BODIES[kind].read(body).model_dump()
     digest = content.pop("digest", None)
     # A question never changes, so an answer needn't name its digest.
     if kind == "answer" and digest is None:
         digest = state.digest
-    message_id = None
-    if kind in VOTING:  # only these can be undone, so only their copies could count again
-        sender = door.sender(actor, kind, digest, content)
-        message_id, content[RETRACTIONS] = sender.message_id, state.retracted.count(actor)
-        if message_id and await _was_counted(door, state, sender):
-            return None
-    envelope, now = (
-        door.seal(kind, actor, state.id, digest, content, message_id),
-        door.service.ledger.now(),
-    )
+    if kind in VOTING:
+        content[RETRACTIONS] = state.retracted.count(actor)
+    if earlier and earlier.refusal:
+        raise earlier.refusal
+    if earlier:
+        return None
+    envelope, now = door.seal(kind, actor, state.id, digest, content, sender.message_id), door.now()
     reading = partial(message_in, door.service, state, envelope, now)
     # A revision runs users' validators, which may be slow.
     message = await asyncio.to_thread(reading) if kind == "revise" else reading()
@@ -186,29 +207,3 @@ async def _seal_if_acceptable(
     if trial.refusal:
         raise trial.refusal
     return None if trial.repeat else envelope
-
-
-async def _was_counted(door: Door, state: State, sender: Sender) -> bool:
-    record = await door.service.ledger.read_by_key(lambda reader: reader.message_record(state.id, sender))
-    if record and record.refusal:
-        raise record.refusal
-    return record is not None
-
-
-async def _start_and_watch(door: Door, envelope: Envelope, repeat: bool, seconds: float) -> State | None:
-    """The proposal once policy has spoken, or once it is held or time is up."""
-    workflows, new_id = door.service.workflows, envelope.proposal_id
-    watch = partial(door.service.ledger.watch, new_id, lambda reader: reader.get(new_id), _is_judged_or_held)
-    try:
-        if not repeat:
-            return await watch(seconds, after=partial(workflows.start_or_signal, envelope))
-        deadline = monotonic() + seconds
-        await workflows.start(new_id)
-        return await watch(deadline - monotonic())
-    except SignoffError:
-        log.warning("workflow.not_started", cause="Temporal did not answer; the sweep will start it")
-        return None
-
-
-def _is_judged_or_held(state: State) -> bool:
-    return state.status is not Status.RECEIVED or state.held is not None

@@ -1,32 +1,51 @@
 """What every use case works with, and the one way in which a proposal's state is changed."""
 
+import asyncio
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import SystemRandom
 
 from signoff import lifecycle
 from signoff.config.live import LiveConfig
-from signoff.ledger import learning
+from signoff.ledger import learning, needs
+from signoff.ledger.reader import LOST
 from signoff.ledger.store import Ledger
 from signoff.ledger.writer import Signed, Writer
+from signoff.lifecycle.clock import wake_at
 from signoff.lifecycle.draft import Transition
-from signoff.lifecycle.messages import ChildEnded, Message, NoLongerNeeded, Restored, Sample, StepCorrected
+from signoff.lifecycle.messages import (
+    ChildEnded,
+    Message,
+    NoLongerNeeded,
+    Restored,
+    Sample,
+    StepCorrected,
+    Tick,
+)
 from signoff.model.directory import Directory
 from signoff.model.state import ASKING_EVENTS, LATE_EVENTS, State, Status
 from signoff.policy.rules import Policy
 from signoff.service.availability import Availability
+from signoff.service.signalling import Signals
 from signoff.service.workflow_client import WorkflowClient
 
-LOST = "lost "  # with a proposal's id, the setting that marks it as lost in a restore
+_EXPIRING_AT_ONCE = 64
+_EXPIRING_SECONDS = 1
 _chance = SystemRandom()
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Service:
     live: LiveConfig
     ledger: Ledger
     workflows: WorkflowClient
+    # Until it is, the ledger may not know what has run. So this process gives no permit and expires nothing.
+    is_checked_for_a_restore: bool = True
     _kept_policies: set[str] = field(default_factory=set)  # the versions that the ledger is known to have
+
+    def __post_init__(self) -> None:
+        self.signals = Signals(self.ledger, self.workflows)
+        self.ledger.send_signals = self.signals.send
 
     @property
     def deployment(self) -> str:
@@ -110,14 +129,43 @@ class Service:
             if done and done.parent and plan.steps[done.parent.index].status != "succeeded":
                 plan = self.apply(writer, plan, StepCorrected(done)).state
             plan = self.apply(writer, plan, ChildEnded(state)).state
-            writer.to_wake += [plan.id] if plan.final else []
+            if plan.final:
+                writer.wake(plan.id)
 
     def _correct_the_plan(self, writer: Writer, plan: State, step: State) -> None:
         present = writer.get(self.apply(writer, plan, StepCorrected(step)).state.children[-1])
         is_about_that_step = present.parent and step.parent and present.parent.index == step.parent.index
         if step.late_success and is_about_that_step and not present.final:
             self.apply(writer, present, NoLongerNeeded(step.id))
-            writer.to_wake.append(present.id)
+            writer.wake(present.id)
 
     async def commit(self, proposal_id: str, message: Message) -> Transition:
-        return await self.ledger.write(lambda writer: self.apply(writer, writer.get(proposal_id), message))
+        return await self.ledger.write(
+            lambda writer: self.apply(writer, writer.get(proposal_id), message), needs.to_change(proposal_id)
+        )
+
+    async def apply_the_clock(self, state: State) -> State:
+        """It commits only if the time, or a change in the directory, does something to this state."""
+        now = self.ledger.now()
+        is_due = now >= (wake_at(state, now) or now) and not state.final
+        if is_due or lifecycle.step(state, Tick(), self.directory, now).events:
+            return (await self.commit(state.id, Tick())).state
+        return state
+
+    async def make_up_for_lost_signals(self) -> None:
+        """Not on a ledger that may have been restored: a new workflow would hide that the old one is gone."""
+        if self.is_checked_for_a_restore:
+            await self.signals.make_up_for_the_lost()
+
+    async def expire_the_overdue(self) -> None:
+        """Every process does this, so that an expiry needn't wait its turn among Temporal's timers."""
+        ledger = self.ledger
+        while self.is_checked_for_a_restore:
+            ids = await ledger.read(lambda reader: reader.overdue_ids(ledger.now(), _EXPIRING_AT_ONCE))
+            try:
+                async with asyncio.timeout(_EXPIRING_SECONDS):
+                    steps = await asyncio.gather(*(self.commit(each, Tick()) for each in ids))
+            except TimeoutError:  # a frozen transaction holds one of them, and mustn't hold up later ones
+                return
+            if len(ids) < _EXPIRING_AT_ONCE or not any(step.events for step in steps):
+                return

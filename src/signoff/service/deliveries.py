@@ -9,6 +9,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 import structlog
 
+from signoff.ledger import needs
 from signoff.ledger.chain import Link
 from signoff.ledger.reader import PostedCard, Reader
 from signoff.ledger.writer import Writer
@@ -35,7 +36,7 @@ class Deliveries:
         self,
         service: Service,
         channels: Mapping[str, Channel],
-        start: Callable[[wire.Delivery], Awaitable[None]],
+        start: Callable[[wire.Delivery, str], Awaitable[None]],
     ) -> None:
         self._service, self._channels, self._start = service, channels, start
         self._cursor = 0  # in case a worker whose config has no channel clears the shared one
@@ -45,7 +46,7 @@ class Deliveries:
 
         def mark(writer: Writer) -> None:
             if self._channels:
-                writer.set_once(_RELAYED, str(writer.last_seq()))
+                writer.set_once(_RELAYED, str(writer.last_position()))
                 self._cursor = int(writer.setting(_RELAYED) or 0)
             else:
                 writer.unset(_RELAYED)
@@ -61,13 +62,13 @@ class Deliveries:
                 await asyncio.sleep(2)
 
     async def _relay_a_batch(self) -> None:
-        def unrelayed(reader: Reader) -> tuple[list[wire.Delivery], int] | None:
+        def unrelayed(reader: Reader) -> tuple[list[tuple[wire.Delivery, str]], int] | None:
             after = int(reader.setting(_RELAYED) or self._cursor)
             links, last = reader.feed(readable_by=None, after=after, size=_BATCH)
             known = {
                 chain: (reader.get(chain), reader.cards(chain)) for chain in {link.chain for link in links}
             }
-            due = [delivery for link in links for delivery in self._due(link, *known[link.chain])]
+            due = [(each, link.id) for link in links for each in self._due(link, *known[link.chain])]
             return (due, last) if links else None
 
         def advance(writer: Writer, last: int) -> None:
@@ -75,8 +76,8 @@ class Deliveries:
                 writer.set(_RELAYED, str(last))
 
         if batch := await self._service.ledger.watch("", unrelayed, bool, 60):
-            for delivery in batch[0]:
-                await self._start(delivery)
+            for delivery, event_id in batch[0]:
+                await self._start(delivery, event_id)
             await self._service.ledger.write(lambda writer: advance(writer, batch[1]))
             self._cursor = batch[1]
 
@@ -173,7 +174,7 @@ class Deliveries:
             if all((link.type, link.data) != (kind, data) for link in writer.links(delivery.proposal_id)):
                 writer.note(writer.get(delivery.proposal_id), event)
 
-        await self._service.ledger.write(note_once)
+        await self._service.ledger.write(note_once, needs.to_change(delivery.proposal_id))
 
     async def _chat(
         self, chat: Chat, delivery: wire.Delivery, notification: Notification, attempt: int, *, post: bool

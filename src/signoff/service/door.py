@@ -1,6 +1,7 @@
 """A door is a way in that authenticates people: HTTP, the inbox, or a chat service. It signs for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
@@ -56,10 +57,8 @@ class Door:
 
     def current_directory(self) -> Directory:
         """It raises rather than give an old one, which might let in someone who has been removed."""
-        try:
+        with unavailable_if_out_of_date():
             self.live.require_current()
-        except OutOfDate as error:
-            raise SignoffError("unavailable", f"{error} Repeat the request.") from None
         return self.live.directory
 
     async def token_owner(self, hashed: str) -> str:
@@ -105,6 +104,14 @@ class Door:
         event = refused(Sender(actor=actor, door=self.name), attempted, refusal)
         await self.service.ledger.write(lambda writer: writer.note_on_the_gate(event))
         return refusal
+
+
+@contextmanager
+def unavailable_if_out_of_date() -> Iterator[None]:
+    try:
+        yield
+    except OutOfDate as error:
+        raise SignoffError("unavailable", f"{error} Repeat the request.") from None
 
 
 def not_trusted() -> SignoffError:

@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from signoff import lifecycle
+from signoff.config.live import LiveConfig
 from signoff.ledger.reader import Reader
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.revisions import check_reviser
@@ -50,14 +51,17 @@ def message_in(service: Service, state: State, envelope: Envelope, now: datetime
         case "revise":
             return _revision(service, state, envelope, now)
         case "claim":
-            claim = bodies.ClaimBody.read(content)
-            action = live.action(state.request.action) if state.kind == "action" else None
-            report_within = action.options.report_within if action and not action.execute else None
-            return m.RequestPermit(
-                sender, claim.permit_hash, datetime.fromisoformat(claim.valid_until), report_within
-            )
+            return permit_request(live, state, envelope)
         case "propose" | "absence" | "check":
             raise invalid({"kind": f"{envelope.kind} is not a message about a proposal"})
+
+
+def permit_request(live: LiveConfig, state: State, envelope: Envelope) -> m.RequestPermit:
+    claim = bodies.ClaimBody.read(envelope.content)
+    action = live.action(state.request.action) if state.kind == "action" else None
+    report_within = action.options.report_within if action and not action.execute else None
+    valid_until = datetime.fromisoformat(claim.valid_until)
+    return m.RequestPermit(envelope.sender, claim.permit_hash, valid_until, report_within)
 
 
 def _revision(service: Service, state: State, envelope: Envelope, now: datetime) -> m.Revise:

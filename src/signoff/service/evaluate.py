@@ -29,7 +29,7 @@ def steps_of(plan: State) -> list[State]:
 
 
 def judge(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> Ruling:
-    """Rule by the present policy. The ledger's lock lets only one proposal take a limit's last share."""
+    """Rule by the present policy. A limit's lock lets only one proposal take its last share."""
     return _judge(
         service.policy_in_force(writer), service.live, writer, state, inspection, partial(writer.used, state)
     )

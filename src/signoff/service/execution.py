@@ -10,6 +10,7 @@ from typing import TypeVar
 import structlog
 
 from signoff.actions.definition import Definition, Outage
+from signoff.ledger import needs
 from signoff.ledger.writer import Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.draft import Transition
@@ -50,7 +51,7 @@ class Execution:
                 service, writer, writer.get(state.id), prepared, lambda check: m.Execute(check, within)
             )
 
-        return await self._commit_and_attempt(action, claim)
+        return await self._commit_and_attempt(action, state, claim)
 
     async def reconcile(self, state: State) -> State:
         """Find out what the latest attempt did, and retry if that is safe. A dead worker may have made it."""
@@ -68,7 +69,7 @@ class Execution:
                 message = m.Reconcile(attempt, found, check, action.options.retry_for)
             return service.apply(writer, current, message)
 
-        return await self._commit_and_attempt(action, record)
+        return await self._commit_and_attempt(action, state, record)
 
     async def drain(self, seconds: float) -> None:
         if self._attempts:
@@ -83,25 +84,33 @@ class Execution:
             return None
 
     async def _commit_and_attempt(
-        self, action: Definition | None, change: Callable[[Writer], Transition]
+        self, action: Definition | None, state: State, change: Callable[[Writer], Transition]
     ) -> State:
         async def run() -> State:
             # Should this commit's answer be lost, nothing is sent, and the next round finds an open claim.
-            checked_at, step = await self._service.ledger.write(lambda writer: (monotonic(), change(writer)))
+            checked_at, step = await self._service.ledger.write(
+                lambda writer: (monotonic(), change(writer)),
+                needs.to_change(state.id) + needs.to_claim(state),
+            )
             if step.attempt is None or action is None:
                 return step.state
-            if _has_stalled(checked_at):
-                unsent = Reply(ending=Ending.NOT_SENT, cause="the worker stalled, and sent nothing")
-                return await self._record(step.state, m.Attempted(step.attempt, unsent, stalled=True))
-            return await self._attempt(action, step.state, step.attempt)
+            return await self._attempt(action, step.state, step.attempt, checked_at)
 
         return await asyncio.shield(self._detached(run()))
 
-    async def _attempt(self, action: Definition, claimed: State, attempt: Attempt) -> State:
-        async def record_the_reply() -> State:
-            return await self._record(claimed, m.Attempted(attempt, await sending))
+    async def _attempt(
+        self, action: Definition, claimed: State, attempt: Attempt, checked_at: float
+    ) -> State:
+        async def send() -> m.Attempted:
+            if _has_stalled(checked_at):  # nothing else may run between this and the hook
+                unsent = Reply(ending=Ending.NOT_SENT, cause="the worker stalled, and sent nothing")
+                return m.Attempted(attempt, unsent, stalled=True)
+            return m.Attempted(attempt, await self._send(action, claimed, attempt))
 
-        sending = self._detached(self._send(action, claimed, attempt))
+        async def record_the_reply() -> State:
+            return await self._record(claimed, await sending)
+
+        sending = self._detached(send())
         recording = self._detached(record_the_reply())
         # A moment longer than the hook's own timeout, so that its more exact answer comes first.
         await asyncio.wait([sending], timeout=action.timeout.total_seconds() + 0.25)

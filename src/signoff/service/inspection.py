@@ -18,6 +18,23 @@ from signoff.tracing import hook_span
 log = structlog.get_logger()
 
 
+def has_hooks(live: LiveConfig, state: State) -> bool:
+    """Whether only a worker can rule on it, or give its permit."""
+    if state.kind != "action":
+        return state.kind == "plan"
+    action = live.actions.get(state.request.action)
+    return action is None or action.inspect is not None
+
+
+def unknown_action(live: LiveConfig, state: State) -> m.Obstacle | None:
+    """During a rolling change of the config, another process may know an action that this one doesn't."""
+    for part in steps_of(state) if state.kind == "plan" else [state]:
+        if part.kind == "action" and part.request.action not in live.actions:
+            why = f"it waits for a worker whose config has the action {part.request.action}"
+            return m.Obstacle("unknown_action", why)
+    return None
+
+
 def inspect_is_down(outage: Outage) -> m.Obstacle:
     return m.Obstacle("inspect_down", "its system can't be inspected", str(outage))
 

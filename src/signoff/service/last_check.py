@@ -11,6 +11,8 @@ from time import monotonic
 
 from signoff import lifecycle
 from signoff.actions.definition import Outage
+from signoff.config.live import LiveConfig
+from signoff.ledger import needs
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle import messages as m
@@ -26,14 +28,22 @@ from signoff.model.errors import SignoffError
 from signoff.model.hooks import Inspection
 from signoff.model.kinds import CALLS_UNDER, PROCEED
 from signoff.model.ruling import Requirement, Ruling
-from signoff.model.state import CountedVote, Progress, RequirementState, State, child_id, successor_id
+from signoff.model.state import (
+    CountedVote,
+    Progress,
+    Request,
+    RequirementState,
+    State,
+    child_id,
+    successor_id,
+)
 from signoff.model.values import Json, JsonObject, canonical
 from signoff.policy import approvers, calendars, escalation
 from signoff.service.admission import as_sent
 from signoff.service.arguments import normalise_args
 from signoff.service.core import Service
 from signoff.service.evaluate import judge
-from signoff.service.inspection import inspect, inspect_is_down
+from signoff.service.inspection import inspect, inspect_is_down, unknown_action
 
 _FRESH_SECONDS = 10  # from the answer of `inspect` to the claim
 _OVERTAKEN = Obstacle("resource_busy", "another proposal used the same resource during its last check")
@@ -157,17 +167,24 @@ class Prepared:
     obstacle: Obstacle | None = None
 
 
-async def prepare(service: Service, state: State) -> Prepared:
-    def in_the_ledger(reader: Reader) -> Prepared:
-        resource = reader.resource(state)
-        waits = f"it waits for the outcome of {resource.holder}, on the same resource"
-        if obstacle := _pause(reader, state) or (
-            Obstacle("resource_busy", waits) if resource.holder else None
-        ):
-            return Prepared(obstacle=obstacle)
-        return Prepared(resource.changes, flaw=_flaw_in_the_arguments(service, reader, state))
+def in_the_ledger(reader: Reader, state: State) -> Prepared:
+    resource = reader.resource(state)
+    waits = f"it waits for the outcome of {resource.holder}, on the same resource"
+    if obstacle := _pause(reader, state) or (Obstacle("resource_busy", waits) if resource.holder else None):
+        return Prepared(obstacle=obstacle)
+    return Prepared(resource.changes)
 
-    found = await service.ledger.read(in_the_ledger)
+
+async def prepare(service: Service, state: State) -> Prepared:
+    def read(reader: Reader) -> Prepared:
+        if (found := in_the_ledger(reader, state)).obstacle:
+            return found
+        flaw = flaw_in_the_arguments(service.live, _signed_args(reader, state), state.request)
+        return replace(found, flaw=flaw)
+
+    if obstacle := unknown_action(service.live, state):
+        return Prepared(obstacle=obstacle)
+    found = await service.ledger.read(read, needs.to_prepare_a_claim(state))
     if found.obstacle or found.flaw:
         return found
     try:
@@ -269,16 +286,15 @@ def _flaw_in_the_request(service: Service, reader: Reader, state: State) -> str 
     return None if fits else "it is not the request that was signed"
 
 
-def _flaw_in_the_arguments(service: Service, reader: Reader, state: State) -> str | None:
-    sent = _signed_args(reader, state)
+def flaw_in_the_arguments(live: LiveConfig, sent: JsonObject, request: Request) -> str | None:
     try:
-        normal = normalise_args(service.live, state.request.action, sent)
-        again = normalise_args(service.live, state.request.action, state.request.args)
+        normal = normalise_args(live, request.action, sent)
+        again = normalise_args(live, request.action, request.args)
     except SignoffError as error:
         return f"it is no longer valid: {error.detail}"
-    if not _agree(sent, normal, state.request.args):
+    if not _agree(sent, normal, request.args):
         return "its arguments are not those that were signed"
-    if canonical(again) != canonical(state.request.args):
+    if canonical(again) != canonical(request.args):
         return "its action's schema has changed, and would add to or alter the arguments that were shown"
     return None
 

@@ -115,11 +115,18 @@ def shown_details(link: Link, state: State) -> JsonObject:
 
 def present_event(link: Link, state: State) -> views.Event:
     return views.Event(
-        id=f"e_{link.seq}",
+        id=link.id,
         proposal_id=state.id,
         type=link.type,
         at=datetime.fromisoformat(link.at),
         actor=link.actor,
         door=link.door,
         data=link.data | shown_details(link, state),
+    )
+
+
+def present_permit(state: State, permit: str | None) -> views.Permit:
+    report_by = state.claim and state.claim.report_by
+    return views.Permit.model_validate(
+        {"permit": permit, "report_by": report_by, **state.call().model_dump()}
     )

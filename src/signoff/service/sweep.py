@@ -14,6 +14,7 @@ from signoff.lifecycle.messages import Summarise, Tick
 from signoff.model.directory import Directory
 from signoff.model.state import State
 from signoff.service.core import Service
+from signoff.service.signalling import has_no_workflow_yet
 from signoff.service.workflow_client import WorkflowClient
 
 log = structlog.get_logger()
@@ -77,10 +78,10 @@ class Sweep:
             return 0
         queues = await workflows.running()
         for proposal_id in open_ids:
-            if (
-                queues.get(proposal_id) == workflows.task_queue
-                or (await self._service.get(proposal_id)).final
-            ):
+            if queues.get(proposal_id) == workflows.task_queue:
+                continue
+            state = await self._service.get(proposal_id)
+            if state.final or has_no_workflow_yet(state, self._service.ledger.now()):
                 continue
             if await (workflows.move_to_our_queue if proposal_id in queues else workflows.start)(proposal_id):
                 log.warning("workflow.restarted", proposal_id=proposal_id)
@@ -114,6 +115,7 @@ class _Summary:
 
     def send(self, writer: Writer) -> None:
         waiting = self.due(writer)
+        writer.lock(*(state.plan_id or state.id for state in waiting))
         for state in waiting:
             self._service.apply(
                 writer, state, Summarise(self._person, len(waiting) if state is waiting[-1] else 0)

@@ -16,6 +16,7 @@ class WorkflowClient(Protocol):
     """A proposal's workflow has the proposal's id. A call that gets no answer raises `unavailable`."""
 
     task_queue: str
+    works_at_once: bool = False  # true if a start or a signal returns only when all that it leads to is done
 
     async def start(self, proposal_id: str, envelope: Envelope | None = None) -> bool:
         """False if it was running. With no envelope, the workflow takes up whatever the ledger has."""
@@ -33,22 +34,9 @@ class WorkflowClient(Protocol):
 
     async def ping(self) -> None: ...
 
-    async def start_or_signal(self, envelope: Envelope) -> None:
-        # A workflow that holds the id may be a stranger's, about to end because it found no proposal.
-        if not await self.start(envelope.proposal_id, envelope):
-            await self.signal(envelope)
-
     async def wake(self, proposal_id: str) -> None:
         """The ledger has moved on without the workflow. Should this fail, its next timer finds out."""
         try:
             await self.look_again(proposal_id)
         except SignoffError as error:
             log.info("workflow.not_woken", proposal_id=proposal_id, cause=str(error.__cause__))
-
-    async def start_or_wake(self, proposal_id: str) -> None:
-        """Should this fail, the sweep starts it."""
-        try:
-            if not await self.start(proposal_id):
-                await self.wake(proposal_id)
-        except SignoffError as error:
-            log.warning("workflow.not_started", proposal_id=proposal_id, cause=str(error.__cause__))

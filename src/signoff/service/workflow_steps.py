@@ -9,14 +9,13 @@ import asyncio
 import structlog
 
 from signoff.config.live import LiveConfig
-from signoff.ledger.writer import Writer
-from signoff.lifecycle import messages as m
 from signoff.lifecycle.clock import wake_at
 from signoff.model.state import CLAIMED, State, Status
 from signoff.service.admission import admit
 from signoff.service.core import Service
 from signoff.service.execution import Execution
 from signoff.service.inbound import Handled, Inbound
+from signoff.service.inspection import has_hooks
 from signoff.workflows import wire
 
 log = structlog.get_logger()
@@ -30,9 +29,12 @@ class WorkflowSteps:
 
     async def receive(self, proposal_id: str, message: bytes) -> Handled:
         """Count a message that needs no hook. With no message, it only applies the clock."""
-        return await (
-            Inbound(self._service, proposal_id, message).take() if message else self._tick(proposal_id)
-        )
+        if not message:
+            return await self._tick(proposal_id)
+        handled = await Inbound(self._service, proposal_id, message).take()
+        if handled.state and handled.state.superseded_by and not handled.needs_hooks:
+            await self._start_the_revision(handled.state.superseded_by)
+        return handled
 
     async def admit_if_quick(self, handled: Handled, task_queue: str) -> State | None:
         """Admitting a new proposal as it is received saves a round trip through Temporal.
@@ -57,7 +59,7 @@ class WorkflowSteps:
         """Count a revision or a requester's claim."""
         state = (await Inbound(self._service, state.id, message).take_with_hooks()).state or state
         if state.superseded_by:
-            await self._service.workflows.start(state.superseded_by)
+            await self._start_the_revision(state.superseded_by)
         return state
 
     async def advance(self, state: State) -> State:
@@ -66,12 +68,13 @@ class WorkflowSteps:
             return await admit(self._service, state)
         return await (self.execution.reconcile if state.status in CLAIMED else self.execution.execute)(state)
 
-    async def _tick(self, proposal_id: str) -> Handled:
-        def tick(writer: Writer) -> State | None:
-            found = writer.find(proposal_id)
-            return found and self._service.apply(writer, found, m.Tick()).state
+    async def _start_the_revision(self, proposal_id: str) -> None:
+        """Whoever reads `superseded_by` in a workflow's result may go straight to that workflow."""
+        await self._service.workflows.start(proposal_id)
 
-        state = await self._service.ledger.write(tick)
+    async def _tick(self, proposal_id: str) -> Handled:
+        state = await self._service.ledger.read_by_key(lambda reader: reader.find(proposal_id))
+        state = state and await self._service.apply_the_clock(state)
         if state and state.status is Status.UNKNOWN:
             log.error(
                 "proposal.still_unknown", action=state.request.action, advice="ask the provider, then settle"
@@ -80,9 +83,7 @@ class WorkflowSteps:
 
     def _can_inspect(self, state: State, task_queue: str) -> bool:
         live = self._service.live
-        action = live.actions.get(state.request.action)
-        has_hooks = state.kind == "plan" or (action is not None and action.inspect is not None)
-        return not has_hooks or live.queue_for(state) == task_queue
+        return not has_hooks(live, state) or live.queue_for(state) == task_queue
 
 
 def outcome_of(state: State) -> wire.Outcome:
@@ -105,7 +106,7 @@ def work_for(live: LiveConfig, state: State) -> str | None:
     match state.status:
         case Status.RECEIVED:
             return "admit"
-        case Status.APPROVED if action is None or action.execute:
+        case Status.APPROVED if action.execute if action else state.run_by != "requester":
             return "execute"
         case Status.EXECUTING if state.claim and state.claim.permit is None:
             return "execute"

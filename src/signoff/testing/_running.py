@@ -144,6 +144,7 @@ class Running:
 class _AtOnce(WorkflowClient):
     task_queue: str
     gate: Running
+    works_at_once: bool = True
 
     async def start(self, proposal_id: str, envelope: Envelope | None = None) -> bool:
         await self.gate.work()

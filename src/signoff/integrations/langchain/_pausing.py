@@ -106,10 +106,10 @@ class CallAttempt:
             return ToolReply("unreachable", error_message(error))
         if self.first is None:
             call = replace(self.call, on_behalf_of=self.on_behalf_of(), reference=self.thread.reference)
-            reply = yield from _tools.submit(call)
+            reply = yield from _tools.submit(call, claim=True)
             if reply.call_result:
                 self.first = reply.call_result.first
-                return (yield from _tools.complete(self.first))
+                return (yield from _tools.complete(self.first, permit=reply.permit))
             if reply.error and reply.error.code == "key_reused":  # Another process proposed it first.
                 try:
                     self.first = yield from calls.find(key)

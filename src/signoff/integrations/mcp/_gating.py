@@ -77,7 +77,8 @@ class Gating:
 
     async def stop(self) -> None:
         for task in self._opening.values():
-            task.cancel()
+            if task not in self._jobs.claiming:
+                task.cancel()
         await self._jobs.stop()
 
     def _as_call(self, tool: str, args: JsonObject) -> ToolCall:
@@ -108,10 +109,15 @@ class Gating:
             return self._jobs.take(*found), True
         if len(self._jobs.open) >= _MAX_OPEN:
             return _refusal(f"{_MAX_OPEN} calls are waiting already; send it again later")
-        reply = await arun(self._gate, _tools.submit(_keys.numbered(call, call_id, found)))
+        # As before any claim, so that a server that is down doesn't use up the permit.
+        claim = call.action in self._catalog.gated and await self._jobs.upstream_answers()
+        if claim and (task := asyncio.current_task()):
+            self._jobs.claiming.add(task)
+            task.add_done_callback(self._jobs.claiming.discard)
+        reply = await arun(self._gate, _tools.submit(_keys.numbered(call, call_id, found), claim=claim))
         if reply.call_result is None:
             return reply.text
-        return self._jobs.take(reply.call_result.first, reply.call_result.last), False
+        return self._jobs.take(reply.call_result.first, reply.call_result.last, reply.permit), False
 
     async def _look_up(self, id: str) -> Opened:
         if call_id := CallId.read(id):

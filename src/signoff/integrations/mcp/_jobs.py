@@ -24,6 +24,7 @@ from signoff.model.views import Permit, Proposal
 log = logging.getLogger("signoff")
 
 _CHECK_SECONDS = 30
+_QUICK_CHECK_SECONDS = 1
 _OUTAGE_PAUSE_SECONDS = 2
 _WHOLE_RESULTS = 32
 _LAST_REPORT_SECONDS = 2
@@ -32,9 +33,9 @@ _LAST_REPORT_SECONDS = 2
 class ToolJob:
     task: asyncio.Task[ToolReply]
 
-    def __init__(self, first: Proposal, last: Proposal) -> None:
-        self.first, self.last = first, last
-        self.committed = False  # a claim is on its way, or its permit is in use
+    def __init__(self, first: Proposal, last: Proposal, permit: Permit | None) -> None:
+        self.first, self.last, self.permit = first, last, permit
+        self.committed = permit is not None  # a claim is on its way, or its permit is in use
 
 
 class Jobs:
@@ -43,15 +44,25 @@ class Jobs:
         self._stopping = self._winding_down = self._abandoned = False
         self._limits: dict[asyncio.Timeout, datetime] = {}  # of each call under way, with its `report_by`
         self.open: dict[str, ToolJob] = {}  # by the id of the first revision
+        self.claiming: set[asyncio.Task[Any]] = set()  # proposals on their way that may bring a permit
         # Signoff keeps no large result, and masks sensitive text in the others.
         self.results: OrderedDict[str, types.CallToolResult] = OrderedDict()
 
-    def take(self, first: Proposal, last: Proposal) -> ToolJob:
-        if first.id not in self.open:
-            job = self.open[first.id] = ToolJob(first, last)
+    def take(self, first: Proposal, last: Proposal, permit: Permit | None = None) -> ToolJob:
+        if permit or first.id not in self.open:
+            job = self.open[first.id] = ToolJob(first, last, permit)
             job.task = asyncio.create_task(self._run_to_end(job))
-            job.task.add_done_callback(lambda _: self.open.pop(first.id))
+            job.task.add_done_callback(lambda _: self.open.get(first.id) is job and self.open.pop(first.id))
         return self.open[first.id]
+
+    async def upstream_answers(self) -> bool:
+        """It waits only briefly, since people needn't wait for the server before they are asked."""
+        try:
+            await asyncio.wait_for(self._catalog.refresh(), _QUICK_CHECK_SECONDS)
+        except Exception as error:
+            log.debug("Proposing without a claim: %s", cause_of(error))
+            return False
+        return True
 
     def wind_down(self) -> None:
         """The process is stopping, so each running tool gets only until its permit's `report_by`."""
@@ -65,6 +76,8 @@ class Jobs:
         """Cut off running tools, and wait only briefly for the reports of that."""
         self._stopping = self._abandoned = True
         self.wind_down()
+        for task in self.claiming:
+            task.cancel()
         for job in self.open.values():
             asyncio.get_running_loop().call_later(_LAST_REPORT_SECONDS, job.task.cancel)
 
@@ -72,6 +85,8 @@ class Jobs:
         """Finish and report claimed calls. The others stay in Signoff, where a later proxy finds them."""
         self._stopping = True
         self.wind_down()
+        if self.claiming:
+            await asyncio.wait(self.claiming)
         if claimed := sum(job.committed for job in self.open.values()):
             log.warning(
                 "Finishing %d claimed call(s) before stopping. Another signal cuts them off.", claimed
@@ -98,7 +113,8 @@ class Jobs:
 
     async def _step_through(self, job: ToolJob) -> ToolReply:
         """Run the script one step at a time, to check the upstream before a claim and to track the permit."""
-        script, answer, has_permit = complete(job.first, None), None, False
+        script, answer, has_permit = complete(job.first, None, job.permit), None, False
+        job.permit = None
         while True:
             try:
                 step = script.send(answer)

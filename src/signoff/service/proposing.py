@@ -1,0 +1,120 @@
+"""A proposal that comes through a door. Unless a hook must see it first, one commit records it, rules on it,
+and gives its permit if that is wanted."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from time import monotonic
+
+import structlog
+
+from signoff import tracing
+from signoff.ledger import needs
+from signoff.ledger.locks import Needs
+from signoff.ledger.signals import Signal
+from signoff.ledger.writer import Signed, Writer
+from signoff.lifecycle.draft import Transition
+from signoff.model import bodies
+from signoff.model.envelope import Envelope
+from signoff.model.errors import SignoffError, check_key
+from signoff.model.state import Request, State, Status, proposal_id
+from signoff.model.values import Json
+from signoff.service import admission, commands, last_check
+from signoff.service.commands import PATIENCE_SECONDS, START_SECONDS, Acknowledgement
+from signoff.service.core import Service
+from signoff.service.door import Door, unavailable_if_out_of_date
+from signoff.service.inbound import count_claim
+from signoff.service.inspection import has_hooks
+
+
+@dataclass(frozen=True)
+class _Claim:
+    permit: str
+    signed: Signed
+    flaw: str | None  # in the arguments
+
+
+@dataclass(frozen=True)
+class _Prepared:
+    arrival: admission.Arrival
+    needs: Needs
+    claim: _Claim | None = None
+
+
+async def propose(door: Door, actor: str, key: str | None, body: Json, trace: Json = None) -> Acknowledgement:
+    service, deadline = door.service, monotonic() + PATIENCE_SECONDS
+    new_id = proposal_id(service.deployment, actor, check_key(key))
+    structlog.contextvars.bind_contextvars(proposal_id=new_id)
+    wants_a_permit = bodies.ProposeBody.read(body).claim
+    request = {name: value for name, value in body.items() if name != "claim"}
+    traced = {"trace": context} if (context := tracing.usable(trace)) else {}
+    envelope = door.seal("propose", actor, new_id, None, {**request, "idempotency_key": key, **traced})
+    prepared = await asyncio.to_thread(_prepare, door, envelope, wants_a_permit)
+    with unavailable_if_out_of_date():
+        step = await service.ledger.write(lambda writer: _commit(service, writer, prepared), prepared.needs)
+    if step.refusal:
+        raise step.refusal
+    if step.attempt and prepared.claim:
+        return Acknowledgement(step.state, permit=prepared.claim.permit)
+    state = await _once_it_is_judged(service, step, deadline)
+    if wants_a_permit and state.status is Status.APPROVED and state.run_by == "requester":
+        try:
+            return replace(await commands.claim(door, actor, new_id), repeat=step.repeat)
+        except SignoffError:  # it may not run now, and its status says why
+            state = await service.get(new_id)
+    return Acknowledgement(state, state.status is not Status.RECEIVED, step.repeat)
+
+
+def _prepare(door: Door, envelope: Envelope, wants_a_permit: bool) -> _Prepared:
+    """All that runs users' validators."""
+    live = door.live
+    arrival = admission.prepare(live, Signed(envelope, door.key.public))
+    if not isinstance(arrival.normal, Request):
+        return _Prepared(arrival, needs.to_change(envelope.proposal_id))
+    state = admission.as_received(live, arrival, arrival.normal, door.now())
+    if has_hooks(live, state):
+        return _Prepared(arrival, needs.to_record(state))
+    action, to_admit = live.actions.get(state.request.action), needs.to_record(state) + needs.to_admit(state)
+    if not (wants_a_permit and action and not action.execute and door.service.is_checked_for_a_restore):
+        return _Prepared(arrival, to_admit)
+    permit, body, _ = commands.new_permit(door, state)
+    signed = Signed(door.seal("claim", envelope.actor, state.id, None, body), door.key.public)
+    flaw = last_check.flaw_in_the_arguments(live, arrival.sent.args, state.request)
+    return _Prepared(arrival, to_admit + needs.to_claim(state), _Claim(permit, signed, flaw))
+
+
+def _commit(service: Service, writer: Writer, prepared: _Prepared) -> Transition:
+    step = admission.record(service.live, writer, prepared.arrival)
+    if step.refusal or step.repeat:
+        return step
+    state, claim = step.state, prepared.claim
+    if not has_hooks(service.live, state):
+        state = admission.rule_on(service, writer, state, None)
+    if claim and state.status is Status.APPROVED:
+        found = last_check.in_the_ledger(writer, state)
+        if not found.obstacle:
+            step = count_claim(service, writer, state, replace(found, flaw=claim.flaw), claim.signed)
+            if step.attempt:  # a quick report drops this signal, and there is then never a workflow
+                writer.signal(Signal.of(claim.signed.envelope), at_once=False)
+                return step
+            state = step.state
+    writer.signal(Signal.of(prepared.arrival.signed.envelope))
+    return Transition(state)
+
+
+async def _once_it_is_judged(service: Service, step: Transition, deadline: float) -> State:
+    """The proposal once policy has spoken, or once it is held or time is up."""
+    new_id = step.state.id
+    if step.state.status is not Status.RECEIVED:
+        await service.signals.wait(START_SECONDS, new_id)
+        return await service.get(new_id) if service.workflows.works_at_once else step.state
+    if step.repeat:
+        with suppress(SignoffError):  # the sweep does the same
+            await service.workflows.start(new_id)
+    return await service.ledger.watch(
+        new_id, lambda reader: reader.get(new_id), _is_judged_or_held, deadline - monotonic()
+    )
+
+
+def _is_judged_or_held(state: State) -> bool:
+    return state.status is not Status.RECEIVED or state.held is not None
