@@ -13,6 +13,7 @@ from support.postgres import postgres_server
 
 PARTS = (
     "race",
+    "distance",
     "stages",
     "counts",
     "rules",

@@ -77,4 +77,4 @@ def _figures(reader: Reader, proposals: list[Proposal], paid: dict[str, float]) 
         0,
     )
     yield Figure("marked expired after its deadline: median, s", median(after_due["expired"]))
-    yield Figure("marked expired after its deadline: latest, s", max(after_due["expired"]))
+    yield at_most("marked expired after its deadline: latest, s", max(after_due["expired"]), 2)

@@ -1,4 +1,4 @@
-"""A `signoff dev` with one action, driven through its HTTP API."""
+"""A `signoff dev` with a refund, driven through its HTTP API."""
 
 import json
 from contextlib import closing
@@ -46,7 +46,7 @@ class Dev:
             {"when": "amount_minor <= 5000", "effect": "allow"},
             {"effect": "require_approval", "approver_role": "support_lead", "expires_in": "8h"},
         ]
-        (self.folder / "policy.yaml").write_text(json.dumps([{"action": "refund"} | rule for rule in rules]))
+        (self.folder / "policy.yaml").write_text(json.dumps([{"action": "*"} | rule for rule in rules]))
 
     def propose(self, name: str, amount: int = ASKED) -> Proposal:
         body = {"action": "refund", "args": {"order_id": name, "amount_minor": amount}, "reason": "Broken"}

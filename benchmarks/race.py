@@ -18,6 +18,7 @@ from benchmarks import effects
 from benchmarks.figures import Figure, at_least, at_most
 
 ROUNDS, AT_ONCE, LOADED_SECONDS, UNLOADED_SECONDS = int(os.environ.get("ROUNDS", "5")), 32, 8, 1.5
+GUARDED_SECONDS = 3
 AFTERMATH_SECONDS = 5  # until Temporal has cleared its timeouts' timers, which would slow the next in turn
 SQLITE, POSTGRES, FLOOR, TEXTBOOK = (
     "Signoff, SQLite",
@@ -41,6 +42,12 @@ RATE, TO_EFFECT, TO_OUTCOME, ALLOWED = (
     "approve to outcome, ms",
     "allowed call, ms",
 )
+TO_COUNTED, GUARDED, GUARDED_RATE, READ = (
+    "approve to its acknowledgement, ms",
+    "allowed guarded call, ms",
+    "allowed guarded calls a second",
+    "read of one proposal, ms",
+)
 
 
 class _Runner:
@@ -51,22 +58,29 @@ class _Runner:
     def answer(self) -> dict[str, list[float]]:
         return json.loads(self._process.stdout.readline() or sys.exit(f"{self.name} has stopped."))
 
-    def run(self, kind: str, seconds: float, at_once: int) -> list[tuple[float, float, float | None]]:
-        """When each was sent, when its outcome was known, and when its effect ran."""
+    def run(self, kind: str, seconds: float, at_once: int) -> list[list[float]]:
+        """When each was sent, when it ended, when its vote was acknowledged, and when its effect ran."""
         print(json.dumps([kind, seconds, at_once]), file=self._process.stdin, flush=True)
         times, paid = self.answer(), effects.take(self._file)
-        if paid.keys() != (set() if self.name == FLOOR else times.keys()):
+        if paid.keys() != (set() if self.name == FLOOR or kind == "read" else times.keys()):
             sys.exit(f"{self.name} did not make one effect for each approval.")
-        return [(sent, done, paid.get(name)) for name, (sent, done) in times.items()]
+        return [[*moments, paid.get(name)] for name, moments in times.items()]
 
     def unloaded(self) -> None:
-        for sent, done, paid in self.run("asked", UNLOADED_SECONDS, 1):
-            self.samples[TO_OUTCOME].append(1000 * (done - sent))
-            if paid:
-                self.samples[TO_EFFECT].append(1000 * (paid - sent))
-        if self.name in (SQLITE, POSTGRES):
-            calls = self.run("allowed", UNLOADED_SECONDS, 1)
-            self.samples[ALLOWED] += [1000 * (done - sent) for sent, done, _ in calls]
+        for sent, *later in self.run("asked", UNLOADED_SECONDS, 1):
+            for what, moment in zip((TO_OUTCOME, TO_COUNTED, TO_EFFECT), later, strict=True):
+                self.samples[what] += [1000 * (moment - sent)] if moment else []
+        for kind, what, seconds in (
+            ("allowed", ALLOWED, UNLOADED_SECONDS),
+            ("guarded", GUARDED, 0.5),
+            ("read", READ, 0.3),
+        ):
+            self.samples[what] += [1000 * (done - sent) for sent, done, *_ in self.run(kind, seconds, 1)]
+
+    def guarded(self) -> None:
+        began = time.perf_counter()
+        if count := len(self.run("guarded", GUARDED_SECONDS, AT_ONCE)):
+            self.samples[GUARDED_RATE].append(count / (time.perf_counter() - began))
 
     def loaded(self) -> None:
         used, began = self._cpu_seconds(), time.perf_counter()
@@ -117,12 +131,16 @@ def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
             runner.run("asked", 0.5, AT_ONCE)  # to warm it up
         time.sleep(AFTERMATH_SECONDS)
         turns = [runners[n % len(runners) :] + runners[: n % len(runners)] for n in range(ROUNDS)]
-        for measured in (_Runner.unloaded, _Runner.loaded):
+        for measured in (_Runner.unloaded, _Runner.guarded, _Runner.loaded):
             for runner in chain(*turns):
                 measured(runner)
     for runner in runners:
         for what, samples in runner.samples.items():
-            spread = f"{min(samples):.1f} to {max(samples):.1f}" if what == RATE else ""
+            spread = (
+                f"{min(samples):.1f} to {max(samples):.1f}"
+                if samples and what in (RATE, GUARDED_RATE)
+                else ""
+            )
             if any(samples):
                 yield Figure(f"{runner.name}: {what}", median(samples), spread)
     yield from _ratios({runner.name: runner.samples for runner in runners})
@@ -133,10 +151,18 @@ def _ratios(samples: dict[str, dict[str, list[float]]]) -> Iterator[Figure]:
         return median(samples[name][what]) / median(samples[other][its])
 
     for name in (name for name in (SQLITE, POSTGRES) if name in samples):
+        yield at_most(f"{name}: allowed guarded call, in reads", ratio(name, GUARDED, name, READ), 6)
+        for peer in (peer for peer in ("LangGraph", "DBOS") if peer in samples):
+            yield at_least(
+                f"{name}: guarded calls over {peer}'s", ratio(name, GUARDED_RATE, peer, GUARDED_RATE), 1
+            )
         if TEXTBOOK in samples:
             yield at_least(f"{name}: approvals over the textbook's", ratio(name, RATE, TEXTBOOK, RATE), 2)
         if FLOOR in samples:
-            yield at_least(f"{name}: approvals over the floor's", ratio(name, RATE, FLOOR, RATE), 0.55)
+            yield at_least(f"{name}: approvals over the floor's", ratio(name, RATE, FLOOR, RATE), 0.6)
+            yield at_most(
+                f"{name}: a vote over the floor's time", ratio(name, TO_COUNTED, FLOOR, TO_OUTCOME), 0.6
+            )
             yield at_most(
                 f"{name}: approve to effect over the floor's time",
                 ratio(name, TO_EFFECT, FLOOR, TO_OUTCOME),

@@ -1,9 +1,9 @@
-"""The action that Signoff gates in the benchmarks."""
+"""The actions that Signoff gates in the benchmarks."""
 
 from pydantic import BaseModel, PositiveInt
 
 from benchmarks.effects import pay
-from signoff import action
+from signoff import Action, action
 
 
 class Refund(BaseModel):
@@ -14,3 +14,6 @@ class Refund(BaseModel):
 @action
 async def refund(args: Refund) -> dict[str, str]:
     return pay(args.order_id)
+
+
+own_refund = Action("own_refund", args=Refund)  # its requester runs it

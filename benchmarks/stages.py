@@ -7,8 +7,6 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import median
 
-import psycopg
-
 from benchmarks import effects
 from benchmarks.figures import Figure
 from benchmarks.gate import Dev
@@ -25,23 +23,11 @@ STAGES = (
 
 def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
     gates = {"SQLite": Dev(folder / "sqlite"), "PostgreSQL": Dev(folder / "postgres", new_database())}
-    before = _busy_ms(gates["PostgreSQL"])
     with gates["SQLite"].process, gates["PostgreSQL"].process:
         turns = [[_one(dev, f"order-{number}") for dev in gates.values()] for number in range(TURNS)]
     for kind, own in zip(gates, zip(*turns, strict=True), strict=True):
         for stage, times in zip(STAGES, zip(*own, strict=True), strict=True):
             yield Figure(f"{kind}: {stage}, ms", median(times))
-    busy = (_busy_ms(gates["PostgreSQL"]) - before) / TURNS
-    yield Figure("PostgreSQL: in a statement or a transaction, which bounds the lock, ms", busy)
-
-
-def _busy_ms(dev: Dev) -> float:
-    time.sleep(2)  # a session reports as it ends
-    with psycopg.connect(dev.ledger_url) as connection:
-        return connection.execute(
-            "SELECT active_time + idle_in_transaction_time FROM pg_stat_database"
-            " WHERE datname = current_database()"
-        ).fetchone()[0]
 
 
 def _one(dev: Dev, name: str) -> list[float]:

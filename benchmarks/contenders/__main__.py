@@ -26,21 +26,23 @@ async def _call(function: Callable[..., Any], given: object) -> Any:
 
 
 async def _round(contender: Contender, kind: str, seconds: float, at_once: int) -> dict[str, list[float]]:
-    """For each name, when the approval or the allowed call was sent, and when its outcome was known."""
+    """For each name: when the last call was sent, when it ended, and when its vote was acknowledged."""
     end, times = time.monotonic() + seconds, {}
 
     async def work() -> None:
         while time.monotonic() < end:
             name = secrets.token_hex(8)
-            last = contender.allowed if kind == "allowed" and contender.allowed else contender.approve
-            given = name if kind == "allowed" else await _call(contender.propose, name)
-            if at_once == 1:
+            last = contender.approve if kind == "asked" else getattr(contender, kind)
+            given = await _call(contender.propose, name) if kind == "asked" else name
+            if at_once == 1 and kind in ("asked", "allowed"):
                 await asyncio.sleep(_SETTLE_SECONDS)
             sent = time.time()
-            await _call(last, given)
-            times[name] = [sent, time.time()]
+            answer = await _call(last, given)
+            times[name] = [sent, time.time(), answer if isinstance(answer, float) else None]
 
-    await asyncio.gather(*(work() for _ in range(at_once)))
+    await asyncio.gather(
+        *(work() for _ in range(at_once if kind == "asked" or getattr(contender, kind) else 0))
+    )
     return times
 
 

@@ -63,9 +63,13 @@ async def running(folder: Path, database: str) -> AsyncIterator[Contender]:
         refund = RuntimeBarrier(policy=policy, store=store).protect(
             pay, tool_name="refund", idempotency_key="name"
         )
+        allowing = RuntimePolicy("1", (PolicyRule("allow", PolicyEffect.ALLOW),))
+        allowed = RuntimeBarrier(policy=allowing, store=store).protect(
+            pay, tool_name="allowed_refund", idempotency_key="name"
+        )
         with subprocess.Popen([*command, "--port", str(port)], stdout=log, stderr=log) as api:  # noqa: ASYNC220
             try:
                 until(lambda: _listens(port))
-                yield Contender(propose, approve)
+                yield Contender(propose, approve, guarded=allowed)
             finally:
                 api.terminate()

@@ -30,6 +30,11 @@ def refund(name: str) -> dict[str, str] | None:
     return execute(name) if DBOS.recv("decision", timeout_seconds=8 * 3600) else None
 
 
+@DBOS.workflow()
+def allowed_refund(name: str) -> dict[str, str]:
+    return execute(name)
+
+
 def propose(name: str) -> WorkflowHandle[object]:
     _notified[name] = threading.Event()
     run = DBOS.start_workflow(refund, name)
@@ -47,6 +52,6 @@ async def running(folder: Path, database: str) -> AsyncIterator[Contender]:
     DBOS(config={"name": "bench", "system_database_url": database, "log_level": "WARNING"})
     await asyncio.to_thread(DBOS.launch)
     try:
-        yield Contender(propose, approve)
+        yield Contender(propose, approve, guarded=allowed_refund)
     finally:
         await asyncio.to_thread(DBOS.destroy)

@@ -29,12 +29,21 @@ async def running(folder: Path, database: str) -> AsyncIterator[Contender]:
     draft.add_node("execute", lambda state: pay(state["name"]) if state["approved"] else {})
     draft.add_edge(START, "ask").add_edge("ask", "execute")
 
-    def run(name: str, given: Any) -> str:
-        if not hasattr(own, "graph"):  # a checkpointer serves one caller at a time
-            own.graph = draft.compile(checkpointer=PostgresSaver(pool))
-        own.graph.invoke(given, {"configurable": {"thread_id": name}}, durability="sync")
+    allowed = (
+        StateGraph(Refund).add_node("execute", lambda state: pay(state["name"])).add_edge(START, "execute")
+    )
+
+    def run(name: str, given: Any, which: str = "asking") -> str:
+        if not hasattr(own, which):  # a checkpointer serves one caller at a time
+            graph = draft if which == "asking" else allowed
+            setattr(own, which, graph.compile(checkpointer=PostgresSaver(pool)))
+        getattr(own, which).invoke(given, {"configurable": {"thread_id": name}}, durability="sync")
         return name
 
     with ConnectionPool(database, max_size=8, kwargs={"autocommit": True, "row_factory": dict_row}) as pool:
         PostgresSaver(pool).setup()
-        yield Contender(lambda name: run(name, {"name": name}), lambda name: run(name, Command(resume=True)))
+        yield Contender(
+            lambda name: run(name, {"name": name}),
+            lambda name: run(name, Command(resume=True)),
+            guarded=lambda name: run(name, {"name": name}, "allowed"),
+        )
