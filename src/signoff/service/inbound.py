@@ -194,7 +194,7 @@ async def _call_the_hooks(service: Service, state: State, signed: Signed) -> Pre
     """Call the hooks, unless the message would be refused, and return the change to commit."""
     message = await asyncio.to_thread(message_in, service, state, signed.envelope, service.ledger.now())
     is_repeat = partial(repeats_revision, state=state, message=message, envelope=signed.envelope)
-    if state.superseded_by and await service.ledger.read(is_repeat):
+    if state.superseded_by is not None and await service.ledger.read(is_repeat):
         return lambda writer, current: _repeat(writer, current, signed)
     if refusal := lifecycle.step(state, message, service.directory, service.ledger.now()).refusal:
         raise refusal
