@@ -173,8 +173,8 @@ class _Checker:
 
     def meant_it(self, entry, name, at):
         """They approved what they were shown, and weren't told since that they had taken that back."""
-        meant = False
-        for one in (one for one in self.exchanges[entry.id] if one.actor == name and one.sent_at <= at):
+        meant, latest = False, at + _ROUNDING
+        for one in (one for one in self.exchanges[entry.id] if one.actor == name and one.sent_at <= latest):
             if self.approves(one, entry):
                 meant = True
             elif one.verb == "retract" and one.answer == "ok" and one.answered_at <= at:
