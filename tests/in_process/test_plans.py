@@ -213,3 +213,20 @@ def test_with_no_diff_a_step_on_what_the_plan_has_changed_must_have_the_same_rec
     order.note = "changed by someone else"
     local.gate("operator").resume(action="credit")
     assert ("no longer make the change" in local.stuck(plan).reason, order.paid) == (True, [48_700])
+
+
+@pytest.mark.parametrize(("outcome", "next_one"), [("succeeded", "pending"), ("failed", "approved")])
+def test_a_step_that_runs_unasked_uses_a_limit_that_was_full_when_it_started(local, order, outcome, next_one):
+    def limited(amount):
+        return local.propose(order, amount, action="own_words", plan="limited")
+
+    def run_the_present_step(outcome):
+        agent.report(agent.claim(local.get(plan).children[-1]), outcome, result={"text": "Done"})
+
+    agent = local.gate("agent")
+    plan = local.plan(("own_words", local.args(order, 100)), ("own_words", local.args(order, plan="limited")))
+    others = [limited(amount) for amount in (6001, 6002, 6003)]
+    run_the_present_step("succeeded")
+    local.withdraw(others[0])
+    run_the_present_step(outcome)
+    assert limited(6004).status == next_one

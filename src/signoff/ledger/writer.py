@@ -247,7 +247,7 @@ class Writer(Reader):
             self._unsent.statements.append((_PASS_RESOURCE, row))
 
     def _update_limit_usage(self, old: State | None, new: State) -> None:
-        if new.ruling is None or new.ruling.effect != "allow":
+        if new.ruling is None or not (new.ruling.effect == "allow" or (new.covered and not new.votes)):
             return
         if old is None or old.ruling is None:
             if new.ruling.charge and (new.may_have_effect or new.status is Status.NOTIFIED):

@@ -210,8 +210,9 @@ def check_and_claim(
         flaw=present.flaw or prepared.flaw or _repeats_a_success(writer, state),
     )
     step = service.apply(writer, state, message(last_check(state, present)), signed, present.directory)
-    was_allowed = state.ruling is not None and state.ruling.effect == "allow"
-    if step.attempt and was_allowed and present.ruling.charge:  # the policy may have gained a limit since
+    # The policy may have gained a limit since, or one that was full when a plan's step began may have room.
+    is_unasked = not state.votes or (state.ruling is not None and state.ruling.effect == "allow")
+    if step.attempt and is_unasked and present.ruling.charge:
         writer.reserve(state.id, present.ruling.charge)
     return step
 
