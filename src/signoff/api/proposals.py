@@ -49,7 +49,7 @@ def acknowledged(
 @router.post(
     "",
     status_code=201,
-    openapi_extra=request_body(bodies.ProposeBody),
+    openapi_extra=request_body(bodies.ProposalBodyWithClaim),
     responses=REPEAT
     | UNCOUNTED
     | refuses(*BAD_BODY, "invalid_key", "unknown_action", "key_reused", *TOO_MANY),

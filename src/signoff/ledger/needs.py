@@ -20,8 +20,7 @@ def message(proposal_id: str, sender: Sender) -> Needs:
     return Needs(reads=((reader.MESSAGE, reader.message_key(proposal_id, sender)),))
 
 
-def to_try(proposal_id: str, sender: Sender) -> Needs:
-    """A message, before it is signed."""
+def to_try_a_message(proposal_id: str, sender: Sender) -> Needs:
     return to_read(proposal_id) + message(proposal_id, sender) + Needs(reads=((people.ABSENCES, {}),))
 
 

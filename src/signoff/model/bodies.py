@@ -88,7 +88,7 @@ class ProposalBody(_Grounds, _Call):
     alternatives: list[Alternative] | None = Field(None, max_length=MAX_OPTIONS - 1)
 
 
-class ProposeBody(ProposalBody):
+class ProposalBodyWithClaim(ProposalBody):
     """`claim` is no part of the proposal, so a repeat may differ in it."""
 
     claim: bool = Field(False, description="If you run the action and it may run now, get its permit too.")

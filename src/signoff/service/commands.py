@@ -174,7 +174,7 @@ async def _as_it_stands(
 
     if not proposal_id.isprintable():
         raise not_found()
-    return await service.ledger.read_by_key(read, needs.to_try(proposal_id, sender))
+    return await service.ledger.read_by_key(read, needs.to_try_a_message(proposal_id, sender))
 
 
 async def _seal_if_acceptable(

@@ -39,7 +39,7 @@ class Service:
     live: LiveConfig
     ledger: Ledger
     workflows: WorkflowClient
-    # Until it is, the ledger may not know what has run. So this process gives no permit and expires nothing.
+    # A restored ledger may not know what has run. While this is false, we give no permit and expire nothing.
     is_checked_for_a_restore: bool = True
     _kept_policies: set[str] = field(default_factory=set)  # the versions that the ledger is known to have
 
@@ -155,7 +155,7 @@ class Service:
     async def make_up_for_lost_signals(self) -> None:
         """Not on a ledger that may have been restored: a new workflow would hide that the old one is gone."""
         if self.is_checked_for_a_restore:
-            await self.signals.make_up_for_the_lost()
+            await self.signals.send_the_due()
 
     async def expire_the_overdue(self) -> None:
         """Every process does this, so that an expiry needn't wait its turn among Temporal's timers."""

@@ -64,8 +64,10 @@ class Inbound:
         )
 
     async def _if_counted(self) -> Handled | None:
-        """A door commits most messages before it signals them. What has happened to its key since is for
-        the last check."""
+        """A door commits most messages before it signals them, so they need only be read back.
+
+        Their signature isn't verified again here. The last check does that.
+        """
         try:
             envelope = Envelope.read(self.raw)
         except SignoffError:

@@ -45,7 +45,7 @@ async def propose(door: Door, actor: str, key: str | None, body: Json, trace: Js
     service, deadline = door.service, monotonic() + PATIENCE_SECONDS
     new_id = proposal_id(service.deployment, actor, check_key(key))
     structlog.contextvars.bind_contextvars(proposal_id=new_id)
-    wants_a_permit = bodies.ProposeBody.read(body).claim
+    wants_a_permit = bodies.ProposalBodyWithClaim.read(body).claim
     request = {name: value for name, value in body.items() if name != "claim"}
     traced = {"trace": context} if (context := tracing.usable(trace)) else {}
     envelope = door.seal("propose", actor, new_id, None, {**request, "idempotency_key": key, **traced})

@@ -50,7 +50,7 @@ class Signals:
         for start in range(0, len(sent), _BATCH):
             await self._forget(sent[start : start + _BATCH])
 
-    async def make_up_for_the_lost(self) -> None:
+    async def send_the_due(self) -> None:
         """Every process does this, for the signals of all."""
         ledger = self._ledger
         while True:
