@@ -26,7 +26,9 @@ def listen(port: int, host: str = LOOPBACK_IP) -> socket.socket:
 
 
 def free_port() -> int:
-    with listen(0) as probe:
+    """A connection that has just closed keeps the system from giving the port to another for a minute."""
+    with listen(0) as probe, socket.create_connection(probe.getsockname()):
+        probe.accept()[0].close()
         return int(probe.getsockname()[1])
 
 
