@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Response
 
-from signoff.api.problems import BAD_BODY, refuses
-from signoff.api.requests import ApiDoor, Caller, JsonBody, request_body
+from signoff.api.openapi import reads, refuses
+from signoff.api.requests import ApiDoor, Caller, JsonBody
 from signoff.model import views
 from signoff.model.bodies import AbsenceBody
 from signoff.service import delegation
@@ -17,13 +17,7 @@ async def list_absences(door: ApiDoor, caller: Caller) -> views.AbsenceList:
     return views.AbsenceList(items=await delegation.listed(door, caller))
 
 
-@router.post(
-    "",
-    status_code=201,
-    openapi_extra=request_body(AbsenceBody),
-    responses={200: {"model": views.Absence, "description": "A repeat."}}
-    | refuses(*BAD_BODY, "not_eligible", "overlap"),
-)
+@router.post("", **reads(AbsenceBody, "not_eligible", "overlap", creates=views.Absence))
 async def add_absence(door: ApiDoor, caller: Caller, body: JsonBody, response: Response) -> views.Absence:
     """Say when you are away, and who may decide for you."""
     absence, is_new = await delegation.add(door, caller, AbsenceBody.read(body))

@@ -6,9 +6,9 @@ from typing import Annotated
 from fastapi import APIRouter, Header, Request, Response
 
 from signoff.api import proposals
-from signoff.api.problems import BAD_BODY, TOO_MANY, refuses
-from signoff.api.proposals import KEY_HELP, MESSAGE_REFUSALS, REPEAT, UNCOUNTED, Wait, acknowledged, bare_key
-from signoff.api.requests import ApiDoor, Caller, JsonBody, Trace, request_body
+from signoff.api.openapi import creates, refuses, takes
+from signoff.api.proposals import KEY_HELP, RequiredKey, Wait, acknowledged, bare_key
+from signoff.api.requests import ApiDoor, Caller, JsonBody, Trace
 from signoff.model import bodies, views
 from signoff.model.errors import SignoffError, invalid
 from signoff.model.kinds import NOTICE, PLAN, QUESTION
@@ -20,7 +20,6 @@ from signoff.service.door import Door
 router = APIRouter(prefix="/v1")
 
 OptionalKey = Annotated[str | None, Header(description=f"{KEY_HELP} Without it, every request is a new one.")]
-_PROPOSE_REFUSALS = (*BAD_BODY, "invalid_key", "unknown_action", "key_reused", *TOO_MANY)
 _ARGS: dict[str, type[bodies.Body]] = {
     QUESTION: bodies.QuestionArgs,
     PLAN: bodies.PlanArgs,
@@ -52,13 +51,7 @@ def _question(proposal: views.Proposal) -> views.Question:
     return views.Question.of(proposal)
 
 
-@router.post(
-    "/questions",
-    tags=["questions"],
-    status_code=201,
-    openapi_extra=request_body(bodies.QuestionBody),
-    responses=REPEAT | UNCOUNTED | refuses(*_PROPOSE_REFUSALS),
-)
+@router.post("/questions", tags=["questions"], **creates(bodies.QuestionBody, "unknown_action"))
 async def ask(
     door: ApiDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None
 ) -> views.Question:
@@ -82,8 +75,7 @@ async def get_question(
 @router.post(
     "/questions/{proposal_id}/answer",
     tags=["questions"],
-    openapi_extra=request_body(bodies.AnswerBody),
-    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "self_approval", "expired", "wrong_kind"),
+    **takes(bodies.AnswerBody, "self_approval", "expired", "wrong_kind"),
 )
 async def answer(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
@@ -92,20 +84,14 @@ async def answer(
     return _question(acknowledged(await commands.send(door, "answer", caller, proposal_id, body), response))
 
 
-@router.post(
-    "/plans",
-    tags=["plans"],
-    status_code=201,
-    openapi_extra=request_body(bodies.PlanBody),
-    responses=REPEAT | UNCOUNTED | refuses(*_PROPOSE_REFUSALS),
-)
+@router.post("/plans", tags=["plans"], **creates(bodies.PlanBody, "unknown_action"))
 async def propose_plan(
     door: ApiDoor,
     caller: Caller,
     body: JsonBody,
     response: Response,
     trace: Trace,
-    idempotency_key: Annotated[str, Header(description=KEY_HELP)],
+    idempotency_key: RequiredKey,
 ) -> views.Proposal:
     """Propose steps that are approved as one. Read, decide and revise the plan under /v1/proposals."""
     bodies.PlanBody.read(body)
@@ -114,13 +100,7 @@ async def propose_plan(
     return acknowledged(acknowledgement, response, 201)
 
 
-@router.post(
-    "/notices",
-    tags=["notices"],
-    status_code=201,
-    openapi_extra=request_body(bodies.NoticeBody),
-    responses=REPEAT | UNCOUNTED | refuses(*BAD_BODY, "invalid_key", "key_reused", *TOO_MANY),
-)
+@router.post("/notices", tags=["notices"], **creates(bodies.NoticeBody))
 async def notify(
     door: ApiDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None
 ) -> views.Proposal:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from signoff.api.problems import refuses
-from signoff.api.proposals import PageSize
+from signoff.api.openapi import refuses
+from signoff.api.proposals import Cursor, PageSize
 from signoff.api.requests import ApiDoor, Caller
 from signoff.model import views
 from signoff.service import queries
@@ -20,7 +20,7 @@ async def feed(
     door: ApiDoor,
     caller: Caller,
     request: Request,
-    cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="The last `next_cursor`.")] = "",
+    cursor: Cursor = "",
     limit: PageSize = 100,
     wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="If there is nothing yet.")] = 0,
 ) -> views.EventPage:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from signoff.api.problems import refuses
-from signoff.api.proposals import MESSAGE_REFUSALS, UNCOUNTED, Cursor, PageSize, acknowledged
-from signoff.api.requests import ApiDoor, Caller, JsonBody, request_body
+from signoff.api.openapi import refuses, takes
+from signoff.api.proposals import Cursor, PageSize, acknowledged
+from signoff.api.requests import ApiDoor, Caller, JsonBody
 from signoff.model import bodies, views
 from signoff.model.errors import invalid
 from signoff.service import commands, queries
@@ -19,9 +19,7 @@ ThresholdScope = Annotated[str | None, Query(pattern=r"^[^\x00-\x1f]{1,128}$")]
 
 
 @router.post(
-    "/proposals/{proposal_id}/feedback",
-    openapi_extra=request_body(bodies.FeedbackBody),
-    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "self_approval", "not_gradable"),
+    "/proposals/{proposal_id}/feedback", **takes(bodies.FeedbackBody, "self_approval", "not_gradable")
 )
 async def feedback(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
@@ -32,10 +30,7 @@ async def feedback(
 
 @router.get("/reviews", responses=refuses())
 async def list_reviews(
-    door: ApiDoor,
-    caller: Caller,
-    cursor: Cursor = "",
-    limit: PageSize = 50,
+    door: ApiDoor, caller: Caller, cursor: Cursor = "", limit: PageSize = 50
 ) -> views.ProposalPage:
     """Sampled actions that wait for your feedback, newest first."""
     return await queries.reviews(door, caller, cursor=cursor, size=limit)

@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from signoff.api.problems import BAD_BODY, refuses
-from signoff.api.requests import ApiDoor, Caller, JsonBody, request_body
+from signoff.api.openapi import reads, refuses
+from signoff.api.requests import ApiDoor, Caller, JsonBody
 from signoff.model import views
 from signoff.model.bodies import PauseBody
 from signoff.model.values import exact
@@ -22,11 +22,7 @@ async def list_pauses(door: ApiDoor, caller: Caller) -> views.PauseList:
     return views.PauseList(items=await queries.pauses(door))
 
 
-@router.post(
-    "",
-    openapi_extra=request_body(PauseBody, required=False),
-    responses=refuses(*BAD_BODY, "not_eligible", "unknown_action"),
-)
+@router.post("", **reads(PauseBody, "not_eligible", "unknown_action", required=False))
 async def pause(door: ApiDoor, caller: Caller, body: JsonBody) -> views.PauseList:
     """An operator holds every effect, or those of an action, a requester, or one requester's action."""
     await commands.set_pause(door, caller, PauseBody.read(body), paused=True)

@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from signoff.api.problems import BAD_BODY, refuses
+from signoff.api.openapi import reads, refuses
 from signoff.api.proposals import Cursor, PageSize
-from signoff.api.requests import ApiDoor, Caller, JsonBody, request_body
+from signoff.api.requests import ApiDoor, Caller, JsonBody
 from signoff.model import bodies, views
 from signoff.model.money import MoneyList
 from signoff.service import commands, queries
@@ -12,12 +12,7 @@ from signoff.service import commands, queries
 router = APIRouter(prefix="/v1")
 
 
-@router.post(
-    "/check",
-    tags=["policy"],
-    openapi_extra=request_body(bodies.ProposalBody),
-    responses=refuses(*BAD_BODY, "unknown_action"),
-)
+@router.post("/check", tags=["policy"], **reads(bodies.ProposalBody, "unknown_action"))
 async def check(door: ApiDoor, caller: Caller, body: JsonBody) -> views.Check:
     """What would become of this proposal, and why. It is inspected, but nothing is created or reserved."""
     return await commands.dry_run(door, caller, body)
@@ -25,10 +20,7 @@ async def check(door: ApiDoor, caller: Caller, body: JsonBody) -> views.Check:
 
 @router.get("/shadow", tags=["policy"], responses=refuses("not_eligible"))
 async def list_differences(
-    door: ApiDoor,
-    caller: Caller,
-    cursor: Cursor = "",
-    limit: PageSize = 50,
+    door: ApiDoor, caller: Caller, cursor: Cursor = "", limit: PageSize = 50
 ) -> views.ShadowPage:
     """Where the present shadow policy would have ruled otherwise, newest first."""
     return await queries.shadow_differences(door, caller, cursor=cursor, size=limit)

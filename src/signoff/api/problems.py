@@ -1,16 +1,15 @@
 """Turn every error into an RFC 9457 document with a stable `code`."""
 
 import math
-from collections import defaultdict
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
 import structlog
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
+from signoff.api.openapi import PROBLEM
 from signoff.model import views
 from signoff.model.errors import HTTP_STATUS, LedgerDown, SignoffError, field_path, invalid, invalid_key
 from signoff.service import queries
@@ -18,23 +17,7 @@ from signoff.service.presenting import present
 
 log = structlog.get_logger()
 
-_MEDIA_TYPE = "application/problem+json"
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-BAD_BODY = ("invalid_json", "too_large")
-TOO_MANY = ("rate_limited", "too_many_pending")
-
-
-def refuses(*codes: str) -> dict[int | str, dict[str, Any]]:
-    """The OpenAPI description of a route's errors."""
-    by_status = defaultdict(list)
-    for code in ("unauthenticated", "invalid_arguments", *codes, "unavailable"):
-        by_status[HTTP_STATUS[code]].append(f"`{code}`")
-    content = {_MEDIA_TYPE: {"schema": {"$ref": "#/components/schemas/Problem"}}}
-    described: dict[int | str, dict[str, Any]] = {
-        status: {"description": ", ".join(found), "content": content}
-        for status, found in sorted(by_status.items())
-    }
-    return described | {"default": {"description": "Any other error.", "model": views.Problem}}
 
 
 def _respond(
@@ -52,7 +35,7 @@ def _respond(
     body = problem.model_dump_json(exclude=None if proposal else {"proposal"})
     if error.retry_after is not None:
         headers = {"Retry-After": str(math.ceil(error.retry_after))}
-    return Response(body, status, headers or _HEADERS.get(status), _MEDIA_TYPE)
+    return Response(body, status, headers or _HEADERS.get(status), PROBLEM)
 
 
 def install(app: FastAPI) -> None:

@@ -1,12 +1,12 @@
 """The routes under /v1/proposals."""
 
 from time import monotonic
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Header, Query, Request, Response
 
-from signoff.api.problems import BAD_BODY, TOO_MANY, refuses
-from signoff.api.requests import ApiDoor, Caller, JsonBody, Trace, request_body
+from signoff.api.openapi import creates, refuses, takes
+from signoff.api.requests import ApiDoor, Caller, JsonBody, Trace
 from signoff.model import bodies, views
 from signoff.model.errors import check_key, invalid, suggest
 from signoff.model.state import State, Status
@@ -23,14 +23,9 @@ _SLICE_SECONDS = 5  # A long poll checks this often whether its caller is still 
 KEY_HELP = "Names this request for ever; up to 255 characters."
 
 PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE)]
-Cursor = Annotated[str, Query(pattern=r"^[0-9]{0,18}$")]
+Cursor = Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="The last `next_cursor`.")]
 Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)]
-
-UNCOUNTED: dict[int | str, dict[str, Any]] = {
-    202: {"model": views.Proposal, "description": "Durable, but no worker has dealt with it yet."}
-}
-REPEAT: dict[int | str, dict[str, Any]] = {200: {"model": views.Proposal, "description": "A repeat."}}
-MESSAGE_REFUSALS = (*BAD_BODY, "not_found", "not_eligible", "already_decided")
+RequiredKey = Annotated[str, Header(description=KEY_HELP)]
 
 
 def bare_key(header: str) -> str:
@@ -46,21 +41,14 @@ def acknowledged(
     return present(acknowledgement.state)
 
 
-@router.post(
-    "",
-    status_code=201,
-    openapi_extra=request_body(bodies.ProposalBodyWithClaim),
-    responses=REPEAT
-    | UNCOUNTED
-    | refuses(*BAD_BODY, "invalid_key", "unknown_action", "key_reused", *TOO_MANY),
-)
+@router.post("", **creates(bodies.ProposalBodyWithClaim, "unknown_action"))
 async def propose(
     door: ApiDoor,
     caller: Caller,
     body: JsonBody,
     response: Response,
     trace: Trace,
-    idempotency_key: Annotated[str, Header(description=KEY_HELP)],
+    idempotency_key: RequiredKey,
 ) -> views.Claimed | views.Proposal:
     """Propose an action. A denial is a proposal too: look at `status`.
 
@@ -83,7 +71,7 @@ async def list_proposals(
     caller: Caller,
     status: Annotated[list[str] | None, Query(description="One or more, repeated or with commas.")] = None,
     action: Annotated[str, Query(pattern=r"^[!-~]{0,128}$")] = "",
-    cursor: Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="A page's `next_cursor`.")] = "",
+    cursor: Cursor = "",
     limit: PageSize = 50,
     key: Annotated[str | None, Query(description="Only your own proposal with this idempotency key.")] = None,
 ) -> views.ProposalPage:
@@ -138,9 +126,7 @@ async def list_events(door: ApiDoor, caller: Caller, proposal_id: str) -> views.
 
 @router.post(
     "/{proposal_id}/decisions",
-    openapi_extra=request_body(bodies.DecisionBody),
-    responses=UNCOUNTED
-    | refuses(*MESSAGE_REFUSALS, "self_approval", "digest_mismatch", "expired", "wrong_kind"),
+    **takes(bodies.DecisionBody, "self_approval", "digest_mismatch", "expired", "wrong_kind"),
 )
 async def decide(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
@@ -150,9 +136,7 @@ async def decide(
 
 
 @router.post(
-    "/{proposal_id}/retraction",
-    openapi_extra=request_body(bodies.WithdrawalBody, required=False),
-    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "no_vote", "expired"),
+    "/{proposal_id}/retraction", **takes(bodies.WithdrawalBody, "no_vote", "expired", required=False)
 )
 async def retract(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
@@ -163,11 +147,7 @@ async def retract(
 
 @router.post(
     "/{proposal_id}/revisions",
-    status_code=201,
-    openapi_extra=request_body(bodies.RevisionBody),
-    responses=REPEAT
-    | UNCOUNTED
-    | refuses(*MESSAGE_REFUSALS, "digest_mismatch", "revision_limit", "no_approver"),
+    **takes(bodies.RevisionBody, "digest_mismatch", "revision_limit", "no_approver", creates=views.Proposal),
 )
 async def revise(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
@@ -182,11 +162,7 @@ async def revise(
     return acknowledged(acknowledgement, response, 201)
 
 
-@router.post(
-    "/{proposal_id}/withdrawal",
-    openapi_extra=request_body(bodies.WithdrawalBody, required=False),
-    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS),
-)
+@router.post("/{proposal_id}/withdrawal", **takes(bodies.WithdrawalBody, required=False))
 async def withdraw(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
@@ -194,11 +170,7 @@ async def withdraw(
     return acknowledged(await commands.send(door, "withdraw", caller, proposal_id, body), response)
 
 
-@router.post(
-    "/{proposal_id}/settlement",
-    openapi_extra=request_body(bodies.SettlementBody),
-    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "self_approval", "not_unknown"),
-)
+@router.post("/{proposal_id}/settlement", **takes(bodies.SettlementBody, "self_approval", "not_unknown"))
 async def settle(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:
@@ -225,11 +197,7 @@ async def claim(door: ApiDoor, caller: Caller, proposal_id: str) -> views.Permit
     return present_permit(claimed.state, claimed.permit)
 
 
-@router.post(
-    "/{proposal_id}/report",
-    openapi_extra=request_body(bodies.ReportBody),
-    responses=UNCOUNTED | refuses(*MESSAGE_REFUSALS, "invalid_permit"),
-)
+@router.post("/{proposal_id}/report", **takes(bodies.ReportBody, "invalid_permit"))
 async def report(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:

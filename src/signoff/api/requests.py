@@ -1,14 +1,13 @@
 """What every route needs from a request: who sent it, and its body within the limits."""
 
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import structlog
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from signoff.http_bodies import raw_body
-from signoff.model.bodies import Body
 from signoff.model.errors import SignoffError, suggest
 from signoff.model.values import Json, exact, parse
 from signoff.model.views import REQUEST_ID
@@ -55,20 +54,3 @@ async def _body(request: Request, _: Caller) -> Json:
 
 # We parse the body, because FastAPI has no size limit, accepts NaN and allows repeated keys.
 JsonBody = Annotated[Json, Depends(_body)]
-
-
-def request_body(body: type[Body], *, required: bool = True) -> dict[str, Any]:
-    """The OpenAPI description of a `JsonBody`."""
-    schema = body.model_json_schema()
-    parts = schema.pop("$defs", {})
-
-    def inline(value: Json) -> Json:  # A local $ref would not resolve inside the OpenAPI document.
-        if isinstance(value, dict) and "$ref" in value:
-            return inline(parts[value["$ref"].rpartition("/")[2]])
-        if isinstance(value, dict):
-            return {name: inline(item) for name, item in value.items()}
-        return list(map(inline, value)) if isinstance(value, list) else value
-
-    return {
-        "requestBody": {"required": required, "content": {"application/json": {"schema": inline(schema)}}}
-    }

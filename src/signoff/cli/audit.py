@@ -109,8 +109,7 @@ def audit() -> None:
     help="Trust only such keys for checkpoints, and also for erasures. Repeatable.  [default: the API's]",
 )
 @_erasers
-@options.config
-@options.state
+@options.config_and_state
 @options.as_json
 def verify(
     files: tuple[Path, ...],
@@ -146,8 +145,7 @@ def verify(
 @_key
 @_erasers
 @click.option("--no-verify", is_flag=True, help="Sign the stored hashes without checking the ledger first.")
-@options.config
-@options.state
+@options.config_and_state
 def checkpoint(
     output: Path | None,
     key: Path | None,
@@ -178,8 +176,7 @@ def checkpoint(
 @click.option("--since", type=_TIME, help="Events from this time on; UTC unless it has an offset.")
 @click.option("--until", type=_TIME, help="Events before this time.")
 @click.option("--proposal", metavar="ID", help="Only this proposal's events.")
-@options.config
-@options.state
+@options.config_and_state
 def export(
     output: Path | None,
     form: str | None,
@@ -205,8 +202,7 @@ def export(
 @click.argument("proposal_id", metavar="ID")
 @_output
 @_key
-@options.config
-@options.state
+@options.config_and_state
 def receipt(
     proposal_id: str, output: Path | None, key: Path | None, config: Path | None, state: Path
 ) -> None:
@@ -262,8 +258,7 @@ def verify_receipt(
 @click.option("--dry-run", is_flag=True, help="Only show what would be erased.")
 @click.option("--yes", is_flag=True, help="Don't ask.")
 @_key
-@options.config
-@options.state
+@options.config_and_state
 def erase(
     ids: tuple[str, ...],
     mentioning: str | None,

@@ -38,8 +38,7 @@ def token() -> None:
 @token.command("create")
 @click.argument("name")
 @click.option("--expires-in", default="90d", show_default=True, metavar="TIME", help="Or `never`.")
-@options.config
-@options.state
+@options.config_and_state
 def create_token(name: str, expires_in: str, config: Path | None, state: Path) -> None:
     """Print a new token for a person or a service. Only its hash is kept."""
     try:
@@ -56,8 +55,7 @@ def create_token(name: str, expires_in: str, config: Path | None, state: Path) -
 
 
 @token.command("list")
-@options.config
-@options.state
+@options.config_and_state
 @options.as_json
 def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
     """List tokens by their ids."""
@@ -85,8 +83,7 @@ def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
 
 @token.command("revoke")
 @click.argument("which", metavar="ID_OR_OWNER")
-@options.config
-@options.state
+@options.config_and_state
 def revoke_token(which: str, config: Path | None, state: Path) -> None:
     """End a token, given itself or its id, or all of an owner's. Their inbox sessions end too."""
     with open_ledger(load_config(config_or_shop(config)), state) as ledger, ledger.writing() as writer:

@@ -21,8 +21,7 @@ from signoff.worker.logs import configure_logs
 
 
 @click.command()
-@options.config
-@options.state
+@options.config_and_state
 @click.option(
     "--restored", is_flag=True, help="It was restored from a backup: pause, and reconcile with Temporal."
 )
@@ -42,8 +41,7 @@ def migrate(config: Path | None, state: Path, restored: bool) -> None:
 
 
 @click.command()
-@options.config
-@options.state
+@options.config_and_state
 @options.as_json
 def doctor(config: Path | None, state: Path, as_json: bool) -> None:
     """Check the config, the ledger, Temporal and the workers. Exits with 1 if any has failed."""

@@ -11,9 +11,11 @@ import click
 from signoff.config.places import DevAccess
 from signoff.model.errors import SignoffError
 
+FILE = click.Path(dir_okay=False, path_type=Path)
+
 config = click.option(
     "--config",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     envvar="SIGNOFF_CONFIG",
     help="The config file.  [default: signoff.yaml; env: SIGNOFF_CONFIG]",
 )
@@ -30,7 +32,8 @@ identity = click.option(
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
-FILE = click.Path(dir_okay=False, path_type=Path)
+def config_and_state(command: Callable[..., None]) -> Callable[..., None]:
+    return config(state(command))
 
 
 def with_gate(command: Callable[..., None]) -> Callable[..., None]:

@@ -105,8 +105,7 @@ def run_tests(file: Path | None, candidate: Path | None, config: Path | None, as
 @click.option("--encoding", help="Of a file that isn't UTF-8 or UTF-16, such as cp1252.")
 @click.option("--skip-bad", is_flag=True, help="Leave out rows that can't be read, and count them.")
 @click.option("--show", type=click.IntRange(0), default=20, help="How many overruled rejections to list.")
-@options.config
-@options.state
+@options.config_and_state
 @options.as_json
 def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bool, **given: Any) -> None:
     """Replay the ledger, or FILE's tool calls (JSON, JSON Lines or CSV), under a policy."""
@@ -150,8 +149,7 @@ def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bo
     help="The most, of what would newly run, that people may be against.",
 )
 @click.option("--confidence", type=_SHARE, default=0.95, show_default=True, help="Of the bounds.")
-@options.config
-@options.state
+@options.config_and_state
 @options.as_json
 def suggest(
     since: str | None, risk: float, confidence: float, config: Path | None, state: Path, as_json: bool

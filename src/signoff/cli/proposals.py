@@ -30,8 +30,6 @@ _pairs = click.argument("pairs", nargs=-1, metavar="[NAME=VALUE]...")
 _args = click.option(
     "--args", "whole", metavar="JSON", help="The arguments as one object; @FILE reads it, @- from input."
 )
-_yes = click.option("--yes", "-y", is_flag=True, help="Don't ask before sending.")
-_digest = click.option("--digest", help="Only if it has this digest; then nothing is asked.")
 
 
 def arguments(
@@ -175,32 +173,24 @@ def show(gate: Gate, proposal_id: str, as_json: bool) -> None:
         render.console().print(render.card(proposal, money_of(gate)), "", render.events(trail))
 
 
-@click.command()
-@with_gate
-@_proposal_id
-@_comment
-@_yes
-@_digest
-def approve(
-    gate: Gate, proposal_id: str, comment: str | None, yes: bool, digest: str | None, as_json: bool
-) -> None:
-    """Show a proposal's card, and approve exactly what it shows."""
-    digest = _shown_digest(gate, proposal_id, "Approve", digest, yes, as_json)
-    print_acknowledged(gate.approve(proposal_id, digest=digest, comment=comment), as_json)
+def _deciding(verb: str, help: str) -> click.Command:
+    @click.command(verb, help=help)
+    @with_gate
+    @_proposal_id
+    @_comment
+    @click.option("--yes", "-y", is_flag=True, help="Don't ask before sending.")
+    @click.option("--digest", help="Only if it has this digest; then nothing is asked.")
+    def decide(
+        gate: Gate, proposal_id: str, comment: str | None, yes: bool, digest: str | None, as_json: bool
+    ) -> None:
+        digest = _shown_digest(gate, proposal_id, verb.capitalize(), digest, yes, as_json)
+        print_acknowledged(getattr(gate, verb)(proposal_id, digest=digest, comment=comment), as_json)
+
+    return decide
 
 
-@click.command()
-@with_gate
-@_proposal_id
-@_comment
-@_yes
-@_digest
-def reject(
-    gate: Gate, proposal_id: str, comment: str | None, yes: bool, digest: str | None, as_json: bool
-) -> None:
-    """Show a proposal's card, and reject it."""
-    digest = _shown_digest(gate, proposal_id, "Reject", digest, yes, as_json)
-    print_acknowledged(gate.reject(proposal_id, digest=digest, comment=comment), as_json)
+approve = _deciding("approve", "Show a proposal's card, and approve exactly what it shows.")
+reject = _deciding("reject", "Show a proposal's card, and reject it.")
 
 
 @click.command()

@@ -34,8 +34,7 @@ def demo() -> None:
 
 
 @click.command()
-@options.config
-@options.state
+@options.config_and_state
 @click.option(
     "--port", type=_PORT, help=f"The API's port.  [default: {DEFAULT_PORT}, or any if that is taken]"
 )
@@ -110,8 +109,7 @@ def _welcome(running: Dev, config: Path | None, state: Path) -> str:
 
 
 @click.command()
-@options.config
-@options.state
+@options.config_and_state
 @_host
 @click.option("--port", type=_PORT, default=DEFAULT_PORT, show_default=True, help="The port to listen on.")
 def api(config: Path | None, state: Path, host: str, port: int) -> None:
@@ -124,8 +122,7 @@ def api(config: Path | None, state: Path, host: str, port: int) -> None:
 
 
 @click.command()
-@options.config
-@options.state
+@options.config_and_state
 @click.option("--task-queue", "queues", multiple=True, help="May be repeated.  [default: the main one]")
 @_host
 @click.option("--port", type=_PORT, help="Serve /metrics, /healthz and /readyz here.")

@@ -1,6 +1,7 @@
 """What every use case works with, and the one way in which a proposal's state is changed."""
 
 import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import SystemRandom
@@ -139,17 +140,24 @@ class Service:
             self.apply(writer, present, NoLongerNeeded(step.id))
             writer.wake(present.id)
 
-    async def commit(self, proposal_id: str, message: Message) -> Transition:
-        return await self.ledger.write(
-            lambda writer: self.apply(writer, writer.get(proposal_id), message), needs.to_change(proposal_id)
-        )
+    async def commit(
+        self, proposal_id: str, message: Message, wake_if: Callable[[Transition], object] = lambda step: False
+    ) -> Transition:
+        """`wake_if` says whether it is news to the proposal's workflow."""
 
-    async def apply_the_clock(self, state: State) -> State:
+        def change(writer: Writer) -> Transition:
+            if wake_if(step := self.apply(writer, writer.get(proposal_id), message)):
+                writer.wake(proposal_id)
+            return step
+
+        return await self.ledger.write(change, needs.to_change(proposal_id))
+
+    async def apply_the_clock(self, state: State, *, wake: bool = False) -> State:
         """It commits only if the time, or a change in the directory, does something to this state."""
         now = self.ledger.now()
         is_due = now >= (wake_at(state, now) or now) and not state.final
         if is_due or lifecycle.step(state, Tick(), self.directory, now).events:
-            return (await self.commit(state.id, Tick())).state
+            return (await self.commit(state.id, Tick(), lambda step: wake and step.events)).state
         return state
 
     async def make_up_for_lost_signals(self) -> None:

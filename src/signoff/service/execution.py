@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable, Coroutine
 from datetime import timedelta
-from itertools import count
 from time import monotonic
 from typing import TypeVar
 
@@ -145,19 +144,21 @@ class Execution:
 
     async def _record(self, claimed: State, message: m.Attempted | m.Reconcile) -> State:
         """It tries for as long as the process lives, since the provider's word exists nowhere else."""
-        for tries in count():
+        tries = 0
+        while True:
             try:
-                state = (await self._service.commit(claimed.id, message)).state
-                break
+                return (await self._service.commit(claimed.id, message, _ends_an_unclear_claim)).state
             except LedgerDown as error:
                 if tries % 60 == 0:  # if the process dies first, an operator can settle it from this line
                     ending = message.reply.ending if isinstance(message, m.Attempted) else Ending.SUCCEEDED
                     log.error("reply.not_recorded", ending=ending, cause=str(error), advice="still trying")
+                tries += 1
                 await asyncio.sleep(1)
-        # The claim had been given up as unclear, so its workflow may not be expecting this ending.
-        if state.final and state.claim and state.claim.unclear:
-            await self._service.workflows.wake(state.id)
-        return state
+
+
+def _ends_an_unclear_claim(step: Transition) -> bool:
+    """Its workflow may no longer be expecting that."""
+    return bool(step.state.final and step.state.claim and step.state.claim.unclear)
 
 
 def _has_stalled(checked_at: float) -> bool:

@@ -5,12 +5,11 @@ from typing import Protocol
 
 import structlog
 
-from signoff import lifecycle
 from signoff.ledger import listing, tags
 from signoff.ledger.chain import GATE
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
-from signoff.lifecycle.messages import Summarise, Tick
+from signoff.lifecycle.messages import Summarise
 from signoff.model.directory import Directory
 from signoff.model.state import State
 from signoff.service.core import Service
@@ -57,15 +56,12 @@ class Sweep:
         loaded = service.live.directory
         last_event = await service.ledger.read_by_key(lambda reader: reader.setting(GATE))
         await service.refresh()
-        directory = service.directory
-        absences = (last_event, directory.away)
+        absences = (last_event, service.directory.away)
         changed = loaded is not self._directory or absences != self._absences
         for proposal_id in await service.ledger.read(
             lambda reader: reader.ids_to_check(now, all_pending=changed)
         ):
-            if lifecycle.step(await service.get(proposal_id), Tick(), directory, now).events:
-                await service.commit(proposal_id, Tick())
-                await service.workflows.wake(proposal_id)
+            await service.apply_the_clock(await service.get(proposal_id), wake=True)
         self._directory, self._absences = loaded, absences
 
     async def _restart_lost(self) -> int:

@@ -3,13 +3,8 @@
 from datetime import timedelta
 from typing import Protocol
 
-import structlog
-
 from signoff.model.envelope import Envelope
-from signoff.model.errors import SignoffError
 from signoff.model.views import Check
-
-log = structlog.get_logger()
 
 
 class WorkflowClient(Protocol):
@@ -33,10 +28,3 @@ class WorkflowClient(Protocol):
     async def sweep_now(self) -> None: ...
 
     async def ping(self) -> None: ...
-
-    async def wake(self, proposal_id: str) -> None:
-        """The ledger has moved on without the workflow. Should this fail, its next timer finds out."""
-        try:
-            await self.look_again(proposal_id)
-        except SignoffError as error:
-            log.info("workflow.not_woken", proposal_id=proposal_id, cause=str(error.__cause__))
