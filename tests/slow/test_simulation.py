@@ -84,3 +84,10 @@ def test_the_promises_hold_through_every_kind_of_fault(pool):
     assert every_fault - sum((each.struck for each in done), Counter()).keys() == set()
     rare = {"not_sent", "retried", "late_success", "reopened", "step_stuck", "superseded", "stage_opened"}
     assert rare - sum((each.events for each in done), Counter()).keys() == set()
+
+
+def test_the_promises_hold_wherever_one_fault_is_placed(pool):
+    done = list(runs.placements(pool, "blind", most_faults=1))
+    assert [f"{each.report}\n{each.replay}" for each in done if each.findings] == []
+    assert [each.struck.total() for each in done] == [0] + [1] * (len(done) - 1)
+    assert {name.partition(":")[0] for each in done for name in each.struck} == set(PLACES)

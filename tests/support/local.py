@@ -76,7 +76,7 @@ class SharedLocal(Local):
     def __enter__(self):
         super().__enter__()
         self.tokens = {name: self.local.token(name) for name in [*project.PEOPLE, *project.SERVICES]}
-        self._http = httpx.Client(base_url=self.url, timeout=90, trust_env=False)
+        self._http = httpx.Client(base_url=self.url, timeout=90, trust_env=False, verify=False)
         self.port = self._http.base_url.port
         return self
 

@@ -127,7 +127,10 @@ class Stack:
                     name: tokens.create(writer, name) for name in [*project.PEOPLE, *project.SERVICES]
                 }
         self.dev = Process(folder, "dev", "--port", self.port, "--temporal-port", self.temporal_port)
-        self._http, self._gates = httpx.Client(base_url=self.url, timeout=90, trust_env=False), {}
+        self._http, self._gates = (
+            httpx.Client(base_url=self.url, timeout=90, trust_env=False, verify=False),
+            {},
+        )
 
     def save(self):
         project.write(self.folder, self.settings, self.rules)

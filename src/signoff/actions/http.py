@@ -16,6 +16,7 @@ from signoff import tracing
 from signoff.actions.definition import Outage
 from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import MAX_BYTES, Json, canonical, coerce_json, coerce_result
+from signoff.tls import default_ssl_context
 
 NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 LOOPBACK = ("127.0.0.1", "localhost", "::1")
@@ -48,7 +49,7 @@ class Connections:
                     max_connections=None, max_keepalive_connections=20 * keep_alive, keepalive_expiry=2
                 ),
                 mounts={"all://127.0.0.1": None, "all://localhost": None},
-                verify=ssl_context or True,
+                verify=ssl_context or default_ssl_context(),
                 cookies=_NoCookies(),
             )
         return self._clients[keep_alive, ssl_context]

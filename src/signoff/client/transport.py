@@ -4,11 +4,9 @@ import asyncio
 import inspect
 import logging
 import os
-import ssl
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, ExitStack
-from functools import cache
 from typing import Any, NoReturn, TypeVar
 
 import httpx
@@ -17,6 +15,7 @@ from signoff import tracing
 from signoff.client.scripts import HttpRequest, Ran, Run, Script
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit
+from signoff.tls import default_ssl_context
 
 log = logging.getLogger("signoff")
 T = TypeVar("T")
@@ -24,12 +23,6 @@ GuardedFunction = Callable[[Permit], Any]
 
 DEFAULT_URL = "http://127.0.0.1:8400"
 _GRACE_SECONDS = 10  # A cancellation waits this long for a running tool or a report.
-
-
-@cache
-def _ssl_context() -> ssl.SSLContext:
-    """The context is cached because loading it takes longer than a request."""
-    return httpx.create_ssl_context()
 
 
 def _options(url: str | None, token: str | None) -> dict[str, Any]:
@@ -50,7 +43,7 @@ def _options(url: str | None, token: str | None) -> dict[str, Any]:
         "headers": {"Authorization": f"Bearer {token}"},
         "mounts": {"all://127.0.0.1": None, "all://localhost": None},  # Loopback never goes through a proxy.
         "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
-        "verify": _ssl_context(),
+        "verify": default_ssl_context(),
     }
 
 
