@@ -58,9 +58,15 @@ class Catalog:
         for name in sorted(self.safe - self.tools.keys()):
             raise SetupError(f"--safe {name}: the MCP server has no such tool{suggest(name, self.tools)}")
 
-    async def refresh(self) -> None:
-        for clash in await self._read():
+    async def try_refresh(self, seconds: float | None) -> str | None:
+        """If the tools can't be listed in time, keep the last list and return the cause."""
+        try:
+            clashes = await asyncio.wait_for(self._read(), seconds)
+        except Exception as error:
+            return cause_of(error)
+        for clash in clashes:
             log.error("%s That tool is left out.", clash)
+        return None
 
     def action_of(self, tool: str) -> str:
         name = self._prefix + tool

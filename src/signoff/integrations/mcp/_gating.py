@@ -20,7 +20,6 @@ from signoff.integrations.mcp import _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._jobs import Jobs, ToolJob
 from signoff.integrations.mcp._keys import CallId
-from signoff.integrations.mcp._upstream import cause_of
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
 from signoff.model.values import JsonObject
@@ -142,11 +141,8 @@ class Gating:
             return False
         if proposal.kind != "action":
             return proposal.args.get("role") == self._options.ask
-        if proposal.action not in self._catalog.gated:
-            try:
-                await self._catalog.refresh()
-            except Exception as error:
-                log.warning("Can't list the upstream's tools, so the last list is used: %s", cause_of(error))
+        if proposal.action not in self._catalog.gated and (failure := await self._catalog.try_refresh(None)):
+            log.warning("Can't list the upstream's tools, so the last list is used: %s", failure)
         return proposal.action in self._catalog.gated
 
     async def _answer(

@@ -16,7 +16,7 @@ from signoff.integrations._arguments import check
 from signoff.integrations._tools import ToolReply, arun, complete
 from signoff.integrations.mcp import _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
-from signoff.integrations.mcp._upstream import Upstream, cause_of
+from signoff.integrations.mcp._upstream import Upstream
 from signoff.model.errors import NotDone, SignoffError
 from signoff.model.values import JsonObject
 from signoff.model.views import Permit, Proposal
@@ -57,12 +57,9 @@ class Jobs:
 
     async def upstream_answers(self) -> bool:
         """It waits only briefly, since people needn't wait for the server before they are asked."""
-        try:
-            await asyncio.wait_for(self._catalog.refresh(), _QUICK_CHECK_SECONDS)
-        except Exception as error:
-            log.debug("Proposing without a claim: %s", cause_of(error))
-            return False
-        return True
+        if failure := await self._catalog.try_refresh(_QUICK_CHECK_SECONDS):
+            log.debug("Proposing without a claim: %s", failure)
+        return failure is None
 
     def wind_down(self) -> None:
         """The process is stopping, so each running tool gets only until its permit's `report_by`."""
@@ -131,10 +128,8 @@ class Jobs:
 
     async def _upstream_error(self, job: ToolJob) -> SignoffError | None:
         """If the upstream is down, delay the claim as if it were held, so that the approval isn't wasted."""
-        try:
-            await asyncio.wait_for(self._catalog.refresh(), _CHECK_SECONDS)
-        except Exception as error:
-            log.warning("%s is approved, and waits for the MCP server: %s", job.last.id, cause_of(error))
+        if failure := await self._catalog.try_refresh(_CHECK_SECONDS):
+            log.warning("%s is approved, and waits for the MCP server: %s", job.last.id, failure)
             return SignoffError("held", "The MCP server does not answer.")
         return None
 

@@ -18,7 +18,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._gating import Gating
-from signoff.integrations.mcp._upstream import LOST, Upstream, cause_of
+from signoff.integrations.mcp._upstream import LOST, Upstream
 from signoff.model.errors import suggest
 from signoff.model.values import JsonObject
 
@@ -120,10 +120,8 @@ class Proxy(Server[Any]):
         """Refresh the tool list, but keep the old one if the upstream is slow or down."""
 
         async def refresh() -> None:
-            try:
-                await asyncio.wait_for(self._catalog.refresh(), 60)
-            except Exception as error:
-                log.warning("Can't list the upstream's tools: %s", cause_of(error))
+            if failure := await self._catalog.try_refresh(60):
+                log.warning("Can't list the upstream's tools: %s", failure)
 
         task = asyncio.create_task(refresh())
         self._refreshing.add(task)
