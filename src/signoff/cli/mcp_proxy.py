@@ -106,16 +106,8 @@ def _port(port: int | None, host: str | None) -> Port | None:
 
 def _write(catalog: Catalog, file: Path) -> None:
     from signoff.actions.schemas import by_schema
-    from signoff.model.errors import ConfigError
 
-    def check(schema: dict[str, Any]) -> tuple[str, Sequence[str | int]] | None:
-        try:
-            by_schema(schema, "args")
-        except ConfigError as error:
-            return str(error), error.at
-        return None
-
-    text, warnings = _actions_file.as_text(catalog.gated, check)
+    text, warnings = _actions_file.as_text(catalog.gated, lambda schema: by_schema(schema, "args"))
     for warning in warnings:
         click.echo(warning, err=True)
     if str(file) == "-":

@@ -1,7 +1,7 @@
 """Write the gated tools as a file of actions, for the gate's `actions_from`."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from io import StringIO
 from pathlib import Path
 from textwrap import indent
@@ -11,11 +11,11 @@ from ruamel.yaml import YAML
 from ruamel.yaml.representer import SafeRepresenter
 
 from signoff.integrations.mcp._schemas import UnsupportedSchema, translated
-from signoff.model.errors import SetupError, SignoffError, field_path
+from signoff.model.errors import ConfigError, SetupError, SignoffError, field_path
 from signoff.model.values import Json, JsonObject, exact
 
-# A check returns the gate's complaint about a schema, and its location.
-SchemaCheck = Callable[[JsonObject], tuple[str, Sequence[str | int]] | None]
+# A check raises `ConfigError` if the gate would refuse the schema.
+SchemaCheck = Callable[[JsonObject], object]
 
 _HEAD = """\
 # Written by `signoff mcp --write-actions`. Load it with `actions_from`, and edit it as you like.
@@ -60,8 +60,12 @@ def save(path: Path, text: str) -> None:
 
 def _loadable(given: JsonObject, check: SchemaCheck) -> JsonObject:
     schema: JsonObject = exact(translated(given), "actions", "NAME", "args")
-    while found := check(schema):
-        problem, at = found
+    while True:
+        try:
+            check(schema)
+            return schema
+        except ConfigError as error:
+            problem, at = str(error), error.at
         holder: Json = schema
         for step in at[:-1]:
             holder = holder[step]
@@ -69,7 +73,6 @@ def _loadable(given: JsonObject, check: SchemaCheck) -> JsonObject:
             raise UnsupportedSchema(f"{field_path('args', *at)} {problem}")
         # An example is null for a string. The tool applies its own default anyway.
         holder["x-default"] = holder.pop("default")
-    return schema
 
 
 class _Representer(SafeRepresenter):
