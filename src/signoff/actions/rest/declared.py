@@ -1,11 +1,9 @@
 """Build the hooks of a `rest:` action from its settings."""
 
-import asyncio
 from collections.abc import Callable
 from dataclasses import replace
 
 from signoff.actions.definition import Definition
-from signoff.actions.http import describe
 from signoff.actions.rest.forms import WouldBeLost
 from signoff.actions.rest.formulas import FormulaInputs, Formulas, Unusable, expressions_in, placeholders_in
 from signoff.actions.rest.provider import Provider, check_address
@@ -14,7 +12,6 @@ from signoff.actions.rest.settings import RestSettings
 from signoff.actions.rest.writing import Write
 from signoff.model.durations import spell_duration
 from signoff.model.errors import ConfigError, invalid
-from signoff.model.hooks import Call, Ending, Reply
 from signoff.model.values import JsonObject
 from signoff.policy.syntax import reads
 
@@ -40,20 +37,12 @@ def with_hooks(bare: Definition, settings: RestSettings, provider: Provider) -> 
             "keys_last",
         )
     write = Write(settings, schema, provider)
-
-    async def execute(call: Call) -> Reply:
-        try:
-            async with asyncio.timeout(settings.timeout.total_seconds()):
-                return await write.execute(call)
-        except TimeoutError as error:
-            return Reply(ending=Ending.UNCLEAR, cause=describe(error))
-
     return replace(
         bare,
         timeout=settings.timeout,
         normalise_args=_refusing_unsendable(bare, [write.request, *_urls_of_arguments(settings, schema)]),
         inspect=inspect_hook(settings.inspect, schema, provider) if settings.inspect else None,
-        execute=execute,
+        execute=write.execute,
         lookup=lookup_hook(settings.lookup, schema, provider) if settings.lookup else None,
     )
 

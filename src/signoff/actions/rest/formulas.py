@@ -118,9 +118,6 @@ class Formulas:
 
         return fill
 
-    def arguments_in(self, template: str) -> set[str]:
-        return set(filter(None, map(self.argument_in, placeholders_in(template))))
-
     def _parts(self, template: str, at: Location) -> Iterator[tuple[str, str, Formula | None]]:
         *pieces, last = _PLACEHOLDER.split(template)
         if any(brace in words for words in (*pieces[::2], last) for brace in "{}"):

@@ -1,12 +1,14 @@
 """Send the request that has the effect, and interpret its reply."""
 
+import asyncio
 import re
 from urllib.parse import urlencode
 
 import structlog
 
+from signoff.actions.http import describe
 from signoff.actions.rest.forms import FieldSource, form_fields, query_fields, refuse_empty
-from signoff.actions.rest.formulas import ABSENT, FormulaInputs, Formulas, Unusable
+from signoff.actions.rest.formulas import ABSENT, FormulaInputs, Formulas, Unusable, placeholders_in
 from signoff.actions.rest.provider import HttpReply, NoReply, Provider
 from signoff.actions.rest.reading import CALL_NAMES, values_of
 from signoff.actions.rest.settings import RestSettings
@@ -28,12 +30,9 @@ class Write:
             request_formulas.value(settings.query, ("query",)),
         )
         self._body = None if settings.body is None else request_formulas.value(settings.body, ("body",))
-        in_query = (
-            request_formulas.argument_in(source)
-            for source in settings.query.values()
-            if isinstance(source, str)
-        )
-        self._placed = request_formulas.arguments_in(settings.url) | set(filter(None, in_query))
+        in_query = [source for source in settings.query.values() if isinstance(source, str)]
+        in_url = [*placeholders_in(settings.url), *in_query]
+        self._placed = set(filter(None, map(request_formulas.argument_in, in_url)))
         self._sources = list(FieldSource.all_in(settings.query, "query", request_formulas))
         if settings.encoding == "form":
             self._sources += FieldSource.all_in(settings.body, "body", request_formulas)
@@ -74,9 +73,13 @@ class Write:
         if content is not None and "content-type" not in map(str.lower, settings.headers):
             headers["Content-Type"] = _TYPES[settings.encoding]
         try:
-            return self._interpret(await self._provider.send(settings.method, url, headers, content), values)
+            async with asyncio.timeout(settings.timeout.total_seconds()):
+                reply = await self._provider.send(settings.method, url, headers, content)
+        except TimeoutError as error:
+            return Reply(ending=Ending.UNCLEAR, cause=describe(error))
         except NoReply as error:
             return Reply(ending=Ending.UNCLEAR if error.sent else Ending.NOT_SENT, cause=str(error))
+        return self._interpret(reply, values)
 
     def _interpret(self, reply: HttpReply, values: FormulaInputs) -> Reply:
         text = reply.body if isinstance(reply.body, str) else canonical(reply.body).decode()
