@@ -5,7 +5,6 @@ from typing import Any
 
 import click
 
-from signoff.cli import render
 from signoff.cli.options import with_gate
 from signoff.cli.output import print_acknowledged, print_items, print_page
 from signoff.client import Gate
@@ -98,12 +97,14 @@ def thresholds(gate: Gate, reset: bool, as_json: bool, **scope: Any) -> None:
 
 
 def _print_pauses(pauses: list[Pause], as_json: bool) -> None:
-    if as_json:
-        click.echo(json.dumps({"items": [pause.model_dump(mode="json") for pause in pauses]}))
-    else:
-        render.console().print(
-            *(["Paused now:", render.pauses(pauses)] if pauses else ["Nothing is paused."])
-        )
+    def row(one: Pause) -> list[str]:
+        since = f"{one.at:%Y-%m-%d %H:%M}"
+        return [one.action or "all", one.requester or "all", one.by, since, one.reason or ""]
+
+    if pauses and not as_json:
+        click.echo("Paused now:")
+    headings = "Action, Requester, Paused by, Since (UTC), Reason"
+    print_items(pauses, as_json, headings, row, "Nothing is paused.")
 
 
 @click.command()

@@ -14,7 +14,7 @@ from signoff.card_layout import CardLayout
 from signoff.model.durations import spell_duration
 from signoff.model.money import Money
 from signoff.model.text import as_json, visible
-from signoff.model.views import Event, Need, Pause, Proposal
+from signoff.model.views import Event, Need, Proposal
 
 _COLOURS = {
     "succeeded": "green",
@@ -95,14 +95,6 @@ def proposals(items: Sequence[Proposal], money: Mapping[str, Money]) -> Renderab
 
 def _short(text: str) -> str:
     return text if len(text) <= 120 else text[:120] + "… (see `show`)"
-
-
-def pauses(items: Sequence[Pause]) -> RenderableType:
-    rows = (
-        (p.action or "all", p.requester or "all", p.by, f"{p.at:%Y-%m-%d %H:%M}", p.reason or "")
-        for p in items
-    )
-    return table(["Action", "Requester", "Paused by", "Since (UTC)", "Reason"], rows, folding=4)
 
 
 def events(items: Sequence[Event]) -> RenderableType:
