@@ -39,8 +39,6 @@ def _status_message(proposal: Proposal, result: Json) -> str:
     gave = "" if result is None else f" Result: {_text(result)}"
     if status == "succeeded":
         return f"DONE: {why}{gave}"
-    if status == "answered":
-        return f"ANSWERED: {why}"
     if status == "rejected" and proposal.votes[-1].option == "retry":
         return f"REJECTED: {why} Look at it again; you may then send it anew."
     if status in _NO_EFFECT:
