@@ -1,34 +1,21 @@
-"""The activities that run beside the proposals: deliveries and the sweep."""
+"""The activities that run beside the proposals: the sweep, and the first release's deliveries."""
 
-from datetime import timedelta
-
-import structlog
 from temporalio import activity
 
-from signoff.activities.retries import again_in, heartbeating
-from signoff.service.channel import Undelivered
-from signoff.service.deliveries import Deliveries
+from signoff.activities.retries import heartbeating
+from signoff.service.relay import Relay
 from signoff.service.sweep import Sweep
 from signoff.workflows import wire
 
-_LONGEST_PAUSE = timedelta(hours=1)
-
 
 class DeliveryActivity:
-    def __init__(self, deliveries: Deliveries) -> None:
-        self._deliveries = deliveries
+    def __init__(self, relay: Relay) -> None:
+        self._relay = relay
 
     @activity.defn(name=wire.DELIVER)
     async def run(self, delivery: wire.Delivery) -> bool:
-        structlog.contextvars.bind_contextvars(proposal_id=delivery.proposal_id)
-        attempt = activity.info().attempt
-        try:
-            async with heartbeating():
-                return await self._deliveries.deliver(delivery, attempt)
-        except Undelivered as failure:
-            backoff = timedelta(seconds=2 ** (attempt - 1))
-            pause = min(max(backoff, failure.retry_after or backoff), _LONGEST_PAUSE)
-            raise again_in(pause, "undelivered") from None
+        await self._relay.take_over(delivery)
+        return True
 
 
 class SweepActivity:

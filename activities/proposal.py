@@ -12,9 +12,6 @@ from signoff.service.inbound import Handled, Inbound
 from signoff.service.workflow_steps import WorkflowSteps, workflow_state
 from signoff.workflows import wire
 
-# No provider is called for these holds.
-_CHEAP_TO_ASK_ABOUT = ("paused", "resource_busy", "worker_stalled", "unknown_action")
-
 
 class ProposalActivities:
     def __init__(self, service: Service) -> None:
@@ -48,16 +45,16 @@ class ProposalActivities:
 
     @activity.defn(name=wire.ADVANCE)
     async def advance(self, job: wire.Job) -> wire.Standing:
-        """One round of the job. Temporal repeats it until the proposal needs something else."""
+        """One round of the job. Temporal repeats it until the proposal is held, or needs something else."""
         structlog.contextvars.bind_contextvars(proposal_id=job.proposal_id)
         async with heartbeating():
             state = await self._service.get(job.proposal_id)
-            if workflow_state(self._service, state).job == job and self._serves(state):
+            if is_ours := workflow_state(self._service, state).job == job and self._serves(state):
                 with later_if_out_of_date():
                     state = await self.steps.advance(state)
-        if (after := workflow_state(self._service, state)).job != job:
+        if (after := workflow_state(self._service, state, was_tried=is_ours)).job != job:
             return after
-        raise later(f"still {state.status}", soon=state.held_for in _CHEAP_TO_ASK_ABOUT)
+        raise later(f"still {state.status}", soon=not is_ours)
 
     @activity.defn(name=wire.RUN_CHECK)
     async def dry_run(self, message: bytes) -> str:
@@ -70,6 +67,6 @@ class ProposalActivities:
         return self._service.live.queue_for(state) == activity.info().task_queue
 
     def _receipt(self, state: State | None, handled: Handled) -> wire.Receipt:
-        after = workflow_state(self._service, state) if state else None
+        after = workflow_state(self._service, state, was_tried=state is not handled.state) if state else None
         code, detail = (handled.refusal.code, handled.refusal.detail) if handled.refusal else (None, None)
         return wire.Receipt(after, handled.needs_hooks, code, detail)

@@ -41,7 +41,10 @@ def later(why: str, *, soon: bool = False) -> ApplicationError:
     attempt = activity.info().attempt
     early, late = (2, 5) if soon else (5, 60)
     longest = early if attempt < 40 else late
-    return again_in(timedelta(seconds=min(0.125 * 2 ** min(attempt, 10), longest)), why)
+    delay = timedelta(seconds=min(0.125 * 2 ** min(attempt, 10), longest))
+    return ApplicationError(
+        why, type="waiting", next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN
+    )
 
 
 @contextmanager
@@ -51,9 +54,3 @@ def later_if_out_of_date() -> Iterator[None]:
         yield
     except OutOfDate as error:
         raise later(str(error), soon=True) from None
-
-
-def again_in(delay: timedelta, why: str) -> ApplicationError:
-    return ApplicationError(
-        why, type="waiting", next_retry_delay=delay, category=ApplicationErrorCategory.BENIGN
-    )

@@ -16,21 +16,21 @@ def barred(state: State) -> frozenset[str]:
     return frozenset(name for name in involved if name is not None)
 
 
-def principals(state: State, requirement: RequirementState, directory: Directory) -> frozenset[str]:
-    named = directory.people.keys() & requirement.demand.people
-    return (directory.holders(requirement.roles) | named) - (
-        {state.requester} if state.kind == "notice" else barred(state)
-    )
+def principals(
+    state: State, requirement: RequirementState, directory: Directory, among: Set[str] | None = None
+) -> frozenset[str]:
+    found = frozenset(name for name in requirement.demand.people if name in directory.people)
+    for role in requirement.roles:
+        found |= directory.holders([role]) if among is None else directory.holders([role]).intersection(among)
+    excluded = {state.requester} if state.kind == "notice" else barred(state)
+    return (found if among is None else found.intersection(among)) - excluded
 
 
 def capacities(state: State, actor: str, directory: Directory) -> list[str]:
     """The principals that `actor` may vote as now: themselves first, then those who delegated to them."""
-    called = {name for requirement in state.open_asks for name in principals(state, requirement, directory)}
-    return [
-        name
-        for name in (actor, *directory.delegators(actor))
-        if name in called and actor not in barred(state)
-    ]
+    names = (actor, *directory.delegators(actor))
+    called = {name for ask in state.open_asks for name in principals(state, ask, directory, set(names))}
+    return [name for name in names if name in called and actor not in barred(state)]
 
 
 def counted(state: State, directory: Directory, signed: Set[str] | None = None) -> frozenset[str]:
@@ -52,7 +52,7 @@ def seating(
     """Assign the people in `having` to as many places as possible, earlier requirements first."""
     eligible = {
         requirement.index: sorted(
-            (having & principals(state, requirement, directory)) - set(requirement.progress.spent)
+            principals(state, requirement, directory, having) - set(requirement.progress.spent)
         )
         for requirement in requirements
         if requirement.is_open
@@ -106,15 +106,31 @@ def awaited(
 ) -> frozenset[str]:
     """The people who can be asked now, and whose approval would fill another place."""
     have = counted(state, directory)
-    wanted = {
-        name
-        for requirement in requirements or state.open_asks
-        for name in principals(state, requirement, directory)
-    } - have
-    if have:
-        filled = places_filled(state, have, directory)
-        wanted = {name for name in wanted if places_filled(state, have | {name}, directory) > filled}
-    return frozenset(filter(None, (askable(state, name, directory) for name in wanted)))
+    asked = (principals(state, requirement, directory) for requirement in requirements or state.open_asks)
+    filled, found = places_filled(state, have, directory), set[str]()
+    for group in alike(state, frozenset[str]().union(*asked) - have, directory):
+        one = next(iter(group))
+        helps = not have or places_filled(state, have | {one}, directory) > filled
+        if helps and (name := askable(state, one, directory)):
+            found |= group if name == one else {name}
+    return frozenset(found)
+
+
+def alike(state: State, names: frozenset[str], directory: Directory) -> list[frozenset[str]]:
+    """Groups of people who could take each other's place, so that what holds for one holds for all.
+
+    Whoever is away, is a delegate, has voted or is barred makes a group by themselves.
+    """
+    spent = (name for ask in state.asks for name in ask.progress.spent)
+    apart = names & {*directory.away, *directory.away.values(), *voters(state), *barred(state), *spent}
+    groups = [names - apart]
+    for ask in state.asks:
+        for pool in (
+            set(ask.demand.people),
+            *(directory.holders([role]) for role in at_its_widest(ask, ask.progress).roles),
+        ):
+            groups = [part for group in groups for part in (group & pool, group - pool) if part]
+    return [*filter(None, groups), *(frozenset([name]) for name in apart)]
 
 
 def askable(state: State, principal: str, directory: Directory) -> str | None:

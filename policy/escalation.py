@@ -56,11 +56,13 @@ def _one_for_each(
 ) -> dict[str, str]:
     """Map each person who can be asked to one principal, because a delegate has only one vote."""
     own = approvers.principals(state, requirement, directory)
-    names = {
-        name
-        for each in (*state.open_asks, requirement)
-        for name in approvers.principals(state, each, directory)
-    } & names
+    called = (approvers.principals(state, each, directory) for each in (*state.open_asks, requirement))
     ask_for = approvers.askable if requirement in state.asks else approvers.reach
-    ranked = sorted(names, key=lambda name: (name in own, name))
-    return {asked: name for name in ranked if (asked := ask_for(state, name, directory))}
+    groups = approvers.alike(state, frozenset[str]().union(*called) & names, directory)
+    found: dict[str, str] = {}
+    for one, group in sorted(
+        ((min(group), group) for group in groups), key=lambda pair: (pair[0] in own, pair[0])
+    ):
+        if asked := ask_for(state, one, directory):
+            found |= zip(group, group, strict=True) if asked == one else {asked: one}
+    return found

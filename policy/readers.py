@@ -39,4 +39,4 @@ def audience(event: str, data: JsonObject, state: State, directory: Directory) -
         told = {state.requester, state.request.on_behalf_of}
     if event == "unknown":
         told |= directory.holders([OPERATOR])
-    return frozenset(name for name in directory.people if name in told)
+    return frozenset(name for name in told if name in directory.people)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, Tele
 from signoff.config.live import LiveConfig
 from signoff.config.settings import TemporalSettings
 from signoff.encryption import encrypting
+from signoff.ledger.engines import SERVING_SECONDS
 from signoff.ledger.reader import Reader
 from signoff.ledger.store import Ledger
 from signoff.model.errors import LedgerDown
@@ -31,6 +32,7 @@ from signoff.worker.temporal_client import TemporalClient
 log = structlog.get_logger()
 
 _UPKEEP_SECONDS = 0.5
+_READ_ONLY_SECONDS = 3
 _LAST_SIGNALS_SECONDS = 1
 
 
@@ -93,19 +95,22 @@ async def open_service(
         except Exception:  # it is committed, with other changes whose callers must hear that
             log.exception("event.not_observed", type=event.type)
 
-    ledger = Ledger(live.config.ledger_url(state), observe)
+    url = live.config.ledger_url(state)
+    with closing(Ledger(url)) as patient:
+        await asyncio.to_thread(patient.prepare, live.settings.deployment, migrate=migrate)
+    ledger = Ledger(url, observe, call_seconds=SERVING_SECONDS)
     try:
-        await asyncio.to_thread(ledger.prepare, live.settings.deployment, migrate=migrate)
         await ledger.write(lambda writer: history_keys.remember(writer, live.settings.temporal.encryption))
         ledger.listen(alone=workflows.eager)
-        metrics.watch(ledger)
         service = Service(live, ledger, workflows, is_checked_for_a_restore=False)
+        metrics.watch(service)
         await ledger.set_the_clock()
         await service.refresh()
         async with (
-            background(_repeat(partial(_refresh, service))),
-            background(_repeat(service.expire_the_overdue)),
-            background(_repeat(service.make_up_for_lost_signals)),
+            background(repeat(partial(_refresh, service))),
+            background(_watch_for_read_only(ledger)),
+            background(repeat(service.expire_the_overdue)),
+            background(repeat(service.make_up_for_lost_signals)),
         ):
             yield service, metrics
         with suppress(LedgerDown, TimeoutError):  # another process makes up for what is left
@@ -125,7 +130,19 @@ async def _refresh(service: Service) -> None:
     await service.ledger.read_by_key(Reader.place_events)
 
 
-async def _repeat(work: Callable[[], Awaitable[None]]) -> None:
+async def _watch_for_read_only(ledger: Ledger) -> None:
+    async def look() -> None:
+        if await ledger.is_read_only():
+            log.error(
+                "ledger.read_only", advice="it is a standby, or is set to be read-only; connecting anew"
+            )
+
+    await repeat(look, lambda _: asyncio.sleep(_READ_ONLY_SECONDS))
+
+
+async def repeat(
+    work: Callable[[], Awaitable[None]], rest: Callable[[float], Awaitable[None]] = asyncio.sleep
+) -> None:
     """It may wait on the ledger for any length of time, so no last check depends on it."""
     while True:
         try:
@@ -134,4 +151,4 @@ async def _repeat(work: Callable[[], Awaitable[None]]) -> None:
             log.error("ledger.down", cause=str(error))
         except Exception:
             log.exception("upkeep.failed")
-        await asyncio.sleep(_UPKEEP_SECONDS)
+        await rest(_UPKEEP_SECONDS)

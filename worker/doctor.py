@@ -9,7 +9,7 @@ from typing import Literal
 
 from temporalio.service import RPCError
 
-from signoff.config.keys import read_key
+from signoff.config.keys import read_key, require_the_default_key
 from signoff.config.live import LiveConfig
 from signoff.config.places import DevAccess
 from signoff.ledger import engines, heartbeats, migrations, tokens
@@ -35,16 +35,17 @@ async def examine(config: Path, state: Path) -> list[Finding]:
     except SetupError as error:
         return [Finding("config", "failed", str(error))]
     counts = f"{len(live.actions)} actions and {len(live.policy.source)} rules"
-    found = [Finding("config", "ok", counts), *_secrets(live), *_ledger(live, state)]
+    found = [Finding("config", "ok", counts), *_secrets(live, state), *_ledger(live, state)]
     return found + [finding async for finding in _temporal(live, state)]
 
 
-def _secrets(live: LiveConfig) -> Iterator[Finding]:
+def _secrets(live: LiveConfig, state: Path) -> Iterator[Finding]:
     for error in dict.fromkeys(map(str, live.config.unset.values())):
         yield Finding("environment", "warning", f"{error}; the processes that use it won't start")
     active = [key for key in live.directory.api_keys if key.status == "active"]
     path = live.config.path_of(live.settings.signing_key) if live.settings.signing_key else None
     try:
+        require_the_default_key(live.config, state)
         if not active or (path and path.exists() and read_key(path).public not in active):
             raise SetupError(
                 "the API's key is not listed as active in `api_keys`, so workers would ignore it"
@@ -76,6 +77,8 @@ def _ledger(live: LiveConfig, state: Path) -> Iterator[Finding]:
 def _within(live: LiveConfig, reader: Reader, now: datetime) -> Iterator[Finding]:
     if (skew := abs(datetime.now(UTC) - now)) > timedelta(seconds=2):
         yield Finding("clock", "warning", f"this machine and the database differ by {spell_duration(skew)}")
+    if engines.is_read_only(reader.connection):
+        yield Finding("ledger", "failed", "it is read-only: a standby, or set to be so")
     if not engines.waits_for_the_disk(reader.connection):
         yield Finding("ledger", "failed", "synchronous_commit is off, so a crash could lose a claim")
     alive = heartbeats.alive(reader, now)

@@ -11,7 +11,6 @@ import structlog
 from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, ListWorkflowExecutionsRequest
 from temporalio.client import Client, ScheduleOverlapPolicy, WorkflowFailureError
-from temporalio.common import WorkflowIDReusePolicy
 from temporalio.exceptions import ApplicationError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError
 
@@ -48,11 +47,6 @@ class TemporalClient(WorkflowClient):
         return self.client.service_client.config.target_host
 
     @property
-    def delivery_queue(self) -> str:
-        """A queue of its own, so that a receiver that hangs can't starve the effects."""
-        return f"{self.task_queue}.deliveries"
-
-    @property
     def our_runs(self) -> str:
         """A query of Temporal's visibility store."""
         queue = json.dumps(self.task_queue, ensure_ascii=False)
@@ -74,22 +68,21 @@ class TemporalClient(WorkflowClient):
         return True
 
     async def signal(self, envelope: Envelope) -> None:
-        await self._signal(envelope.proposal_id, envelope.raw())
+        await self._signal(envelope.proposal_id, wire.MESSAGE, envelope.raw())
 
-    async def _signal(self, proposal_id: str, message: bytes) -> None:
+    async def _signal(self, proposal_id: str, name: str, *args: bytes) -> None:
         async with _in_time():
             await self.client.start_workflow(
                 wire.PROPOSAL,
                 id=proposal_id,
                 task_queue=self.task_queue,
                 task_timeout=_TASK_TIMEOUT,
-                start_signal=wire.MESSAGE,
-                start_signal_args=[message],
+                start_signal=name,
+                start_signal_args=args,
             )
 
     async def look_again(self, proposal_id: str) -> None:
-        async with _in_time():
-            await self.client.get_workflow_handle(proposal_id).signal(wire.LOOK_AGAIN)
+        await self._signal(proposal_id, wire.LOOK_AGAIN)
 
     async def dry_run(self, envelope: Envelope, task_queue: str, within: timedelta) -> Check:
         async with _in_time():
@@ -117,19 +110,6 @@ class TemporalClient(WorkflowClient):
     async def ping(self) -> None:
         await self.retention()
 
-    async def start_delivery(self, delivery: wire.Delivery, event_id: str) -> None:
-        """Every worker starts the same deliveries, and the workflow's id lets only one of them through."""
-        try:
-            await self.client.start_workflow(
-                wire.DELIVERY,
-                delivery,
-                id=f"{delivery.proposal_id}/{event_id.removeprefix('e_')}/{delivery.channel}/{delivery.to}",
-                task_queue=self.delivery_queue,
-                id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE,
-            )
-        except WorkflowAlreadyStartedError:
-            log.debug("delivery.already_started", proposal_id=delivery.proposal_id)
-
     async def running(self) -> dict[str, str]:
         found: dict[str, str] = {}
         request = ListWorkflowExecutionsRequest(
@@ -154,7 +134,7 @@ class TemporalClient(WorkflowClient):
         await old.terminate(reason=f"Signoff serves the task queue {self.task_queue}")
         async for event in old.fetch_history_events():
             for message in await self.messages_in(event):
-                await self._signal(proposal_id, message)
+                await self._signal(proposal_id, wire.MESSAGE, message)
         await self.start(proposal_id)
         return True
 

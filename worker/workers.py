@@ -21,10 +21,13 @@ from signoff.channels import channels_in
 from signoff.ledger import heartbeats
 from signoff.model.errors import LedgerDown, SignoffError
 from signoff.service.core import Service
-from signoff.service.deliveries import Deliveries
+from signoff.service.relay import Relay
+from signoff.service.sending import senders_for
 from signoff.service.sweep import Sweep
+from signoff.service.waking import Waker
 from signoff.worker import restoring
-from signoff.worker.assembly import background
+from signoff.worker.assembly import background, repeat
+from signoff.worker.metrics import Metrics
 from signoff.worker.temporal_client import TemporalClient
 from signoff.workflows import wire
 from signoff.workflows.one_activity import CheckWorkflow, DeliveryWorkflow, SweepWorkflow
@@ -34,6 +37,8 @@ log = structlog.get_logger()
 
 WORKFLOWS = [ProposalWorkflow, SweepWorkflow, CheckWorkflow]
 _BUILD = f"signoff-{version('signoff')}"  # or the SDK hashes every loaded module at start-up
+_SLOTS = 500
+_LAST_DELIVERIES_SECONDS = 3
 _SHUTDOWN_GRACE = timedelta(seconds=10)
 
 
@@ -43,9 +48,12 @@ def sandbox() -> SandboxedWorkflowRunner:
 
 
 @asynccontextmanager
-async def working(service: Service, temporal: TemporalClient, queues: Collection[str]) -> AsyncIterator[None]:
+async def working(
+    service: Service, temporal: TemporalClient, queues: Collection[str], metrics: Metrics
+) -> AsyncIterator[None]:
     """The main queue runs the workflows. Any other runs only the hooks of the actions that name it."""
     await restoring.check(service, temporal)
+    metrics.watch_the_hooks(service, queues)
     proposals = ProposalActivities(service)
     everything: list[Callable[..., Any]] = [
         proposals.receive,
@@ -67,7 +75,12 @@ async def working(service: Service, temporal: TemporalClient, queues: Collection
             workflow_runner=sandbox(),
             build_id=_BUILD,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-            max_concurrent_activities=500,
+            # Far more than the hooks can use, so that only an action's own capacity ever runs out.
+            max_concurrent_activities=_SLOTS + 2 * sum(each.size for each in service.bulkheads.values()),
+            max_concurrent_local_activities=_SLOTS,
+            max_concurrent_workflow_tasks=_SLOTS,
+            # The default leaves a fifth of the timeout, so a short stall of Temporal would end an attempt.
+            max_heartbeat_throttle_interval=timedelta(seconds=1),
             graceful_shutdown_timeout=_SHUTDOWN_GRACE,
         )
         for queue in queues
@@ -77,9 +90,11 @@ async def working(service: Service, temporal: TemporalClient, queues: Collection
         for worker in workers:
             await stack.enter_async_context(worker)
         await stack.enter_async_context(_beating(service, queues))
+        waker = Waker(service, queues)
+        await stack.enter_async_context(background(repeat(waker.wake_the_ready, waker.rest)))
         if temporal.task_queue in queues:
             await stack.enter_async_context(background(_keep_sweeping(service, temporal)))
-            await stack.enter_async_context(_delivering(service, temporal))
+            await stack.enter_async_context(_delivering(service, temporal, metrics))
         yield
 
 
@@ -110,22 +125,37 @@ async def _beating(service: Service, queues: Collection[str]) -> AsyncIterator[N
 
 
 @asynccontextmanager
-async def _delivering(service: Service, temporal: TemporalClient) -> AsyncIterator[None]:
+async def _delivering(service: Service, temporal: TemporalClient, metrics: Metrics) -> AsyncIterator[None]:
     channels = channels_in(service.live)
-    deliveries = Deliveries(service, channels, temporal.start_delivery)
-    await deliveries.begin()
+    relay, senders = Relay(service, channels), list(senders_for(service, channels))
+    metrics.watch_the_senders(senders)
+    await relay.begin()
+
+    async def keep_relaying() -> None:
+        while True:
+            queues = await relay.relay_a_batch()
+            for sender in senders:
+                if sender.queue.name in queues:
+                    sender.has_news.set()
+
+    async def stop_the_senders() -> None:
+        await asyncio.gather(*(sender.stop(_LAST_DELIVERIES_SECONDS) for sender in senders))
+
     async with AsyncExitStack() as stack:
+        stack.push_async_callback(stop_the_senders)
+        for sender in senders:
+            await stack.enter_async_context(background(repeat(sender.send_the_due, sender.rest)))
         if channels:
-            worker = Worker(
+            await stack.enter_async_context(background(repeat(keep_relaying)))
+            for_the_first_release = Worker(
                 temporal.client,
-                task_queue=temporal.delivery_queue,
+                task_queue=f"{temporal.task_queue}.deliveries",
                 workflows=[DeliveryWorkflow],
-                activities=[DeliveryActivity(deliveries).run],
+                activities=[DeliveryActivity(relay).run],
                 workflow_runner=sandbox(),
                 build_id=_BUILD,
             )
-            await stack.enter_async_context(worker)
-            await stack.enter_async_context(background(deliveries.relay()))
+            await stack.enter_async_context(for_the_first_release)
         yield
 
 

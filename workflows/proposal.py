@@ -111,7 +111,8 @@ class ProposalWorkflow:
     async def _remotely(
         self, activity: str, args: list[Any], task_queue: str, within: timedelta | None
     ) -> None:
-        state = await workflow.execute_activity(
+        before = self._latest
+        state: wire.Standing = await workflow.execute_activity(
             activity,
             args=args,
             result_type=wire.Standing,
@@ -121,6 +122,8 @@ class ProposalWorkflow:
             heartbeat_timeout=_HEARTBEAT,
             retry_policy=_RETRY,
         )
+        if state.is_waiting and self._latest is not before:  # it may have been woken meanwhile
+            self._due = True
         self._adopt(state)
 
     def _adopt(self, state: wire.Standing) -> None:

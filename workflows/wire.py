@@ -52,6 +52,7 @@ class Standing:
     task_queue: str
     wake_at: float | None = None
     job: Job | None = None
+    is_waiting: bool = False  # it is held, and will be woken by `LOOK_AGAIN`
 
 
 @dataclass(frozen=True)

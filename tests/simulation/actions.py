@@ -35,11 +35,11 @@ async def _lookup(args, call):
 
 
 def _declare(name):
-    timeout = f"{TIMEOUT_SECONDS}s"
+    options = {"timeout": f"{TIMEOUT_SECONDS}s", "concurrency": 2}  # so few that some wait for a place
     if name in SELF_RUN:
-        made = Action(name, args=Refund, timeout=timeout, report_within="5s")
+        made = Action(name, args=Refund, report_within="5s", **options)
     else:
-        made = action(name=name, idempotent=name in DEDUPLICATING, retry_for="15s", timeout=timeout)(_execute)
+        made = action(name=name, idempotent=name in DEDUPLICATING, retry_for="15s", **options)(_execute)
     if name not in WITHOUT_INSPECT:
         made.inspect(_inspect)
     if name in WITH_LOOKUP:

@@ -24,6 +24,7 @@ from signoff.model.errors import LedgerDown, SetupError
 from signoff.service.core import Service
 from signoff.service.door import Door
 from signoff.service.sweep import Sweep
+from signoff.service.waking import Waker
 from simulation import rules
 from simulation.loop import Process, moment
 from simulation.temporal import SimulatedClient, WorkflowApi
@@ -34,6 +35,7 @@ DATABASE = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=F
 _ENGINE = sa.create_engine("sqlite://", creator=lambda: DATABASE, poolclass=sa.StaticPool)
 _CONNECTION = _ENGINE.connect()  # taking it from the pool each time would be a tenth of a run
 _WITH_A_MONOTONIC_CLOCK = (
+    "service.bulkhead",
     "service.commands",
     "service.proposing",
     "service.execution",
@@ -51,13 +53,14 @@ def simulated_surroundings(loop):
         **{f"signoff.{module}.monotonic": loop.time for module in _WITH_A_MONOTONIC_CLOCK},
         "secrets.token_bytes": loop.dice.randbytes,
         "signoff.service.core._chance": loop.dice,
+        "signoff.actions.threads.HookRunner.on_the_hooks_loop": lambda runner, function: function(),
         "signoff.workflows.proposal.workflow": WorkflowApi(),
         "signoff.config.live.load_config": _load_config,
         "signoff.config.live.Document": _document,
         "signoff.config.live.load_policy": _load_policy,
     }
     with ExitStack() as patched:
-        patched.enter_context(patch("signoff.ledger.engines.create_engine", lambda url: _ENGINE))
+        patched.enter_context(patch("signoff.ledger.engines.create_engine", lambda *_: _ENGINE))
         DATABASE.deserialize(_empty_ledger())  # first, since only one run makes it, and that must use no dice
         for name, value in replacements.items():
             patched.enter_context(patch(name, value))
@@ -181,6 +184,9 @@ class Node(Process):
         self.spawn(self._repeat(self.service.refresh, 2))
         self.spawn(self._repeat(self.service.expire_the_overdue, 5))
         self.spawn(self._repeat(self.service.make_up_for_lost_signals, 2))
+        if name.startswith("worker"):
+            waker = Waker(self.service, [workflows.task_queue])
+            self.spawn(self._repeat(waker.wake_the_ready, 1, waker.rest))
 
     async def _follow_the_files(self):
         while True:
@@ -188,11 +194,11 @@ class Node(Process):
             if self.loop.time() >= self.files_hang_until:
                 self.service.live.poll()
 
-    async def _repeat(self, work, seconds):
+    async def _repeat(self, work, seconds, rest=asyncio.sleep):
         while True:
             with suppress(LedgerDown):
                 await work()
-            await asyncio.sleep(seconds)
+            await rest(seconds)
 
 
 class Gate:

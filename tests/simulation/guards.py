@@ -61,6 +61,7 @@ GUARDS = {
     "separation": {"signoff.policy.approvers.barred": lambda state: frozenset()},
     "confidence": {"signoff.policy.grading.level_of": lambda confidence, thresholds: "silent"},
     "lost-signals": {"signoff.ledger.signals.any_is_due": _nothing},
+    "waking": {"signoff.service.waking.Waker._room_for": _nothing},
     "sweep": {"signoff.service.sweep.Sweep._restart_lost": AsyncMock()},
 }
 

@@ -39,9 +39,9 @@ class Temporal(Process):
             run.workflow.signal(name, _raw(messages))
             run.after_a_step()
 
-    def signal_with_start(self, proposal_id, message):
+    def signal_with_start(self, proposal_id, name, *messages):
         self.start(proposal_id)
-        self.signal(proposal_id, wire.MESSAGE, message)
+        self.signal(proposal_id, name, *messages)
 
     def trigger_sweep(self):
         self._sweep_now.set()
@@ -213,10 +213,10 @@ class SimulatedClient(RunningWorkflows):
         return await self._send(self.temporal.start, proposal_id, *([envelope.raw()] if envelope else []))
 
     async def signal(self, envelope):
-        await self._send(self.temporal.signal_with_start, envelope.proposal_id, envelope.raw())
+        await self._send(self.temporal.signal_with_start, envelope.proposal_id, wire.MESSAGE, envelope.raw())
 
     async def look_again(self, proposal_id):
-        await self._send(self.temporal.signal, proposal_id, wire.LOOK_AGAIN)
+        await self._send(self.temporal.signal_with_start, proposal_id, wire.LOOK_AGAIN)
 
     async def sweep_now(self):
         self.temporal.trigger_sweep()

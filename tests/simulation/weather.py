@@ -56,13 +56,14 @@ class Weather:
     async def _pause(self):
         scope = PauseBody(action=self._dice.choice((None, *ACTIONS)))
         for verb in ("pause", "resume") * self._dice.choice((1, 2)):
-            paused = verb == "pause"
+            await self.set_pause(verb, scope)
+            await asyncio.sleep(self._dice.uniform(2, 10) if verb == "pause" else self._dice.random())
 
-            def call(door, paused=paused):
-                return commands.set_pause(door, "operator", scope, paused=paused)
+    async def set_pause(self, verb, scope):
+        def call(door):
+            return commands.set_pause(door, "operator", scope, paused=verb == "pause")
 
-            await self._world.clients.request("operator", verb, None, {"action": scope.action}, call)
-            await asyncio.sleep(self._dice.uniform(2, 10) if paused else self._dice.random())
+        await self._world.clients.request("operator", verb, None, {"action": scope.action}, call)
 
     async def _delegate(self):
         world, delegate = self._world, self._dice.choice(("deputy", "deputy", "lead2", "everything"))

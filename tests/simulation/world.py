@@ -14,6 +14,7 @@ from temporalio.exceptions import ApplicationError
 
 from signoff.actions.definition import Outage
 from signoff.config.live import OutOfDate
+from signoff.model.bodies import PauseBody
 from signoff.model.errors import LedgerDown, SignoffError
 from simulation import checker, rules
 from simulation.checker import Finding
@@ -59,8 +60,11 @@ def by_seed(seed):
         world.begin_the_calm()
         await asyncio.gather(weather, *told)
         await asyncio.sleep(30)  # for the last freeze or restart
-        proven = await asyncio.gather(*(Orderly(world).story(action, action) for action in ACTIONS))
-        world.evidence.must_succeed += [answer and answer.state.id for answer in proven]
+        await Weather(world, []).set_pause("pause", PauseBody())
+        proving = asyncio.gather(*(Orderly(world).story(action, action) for action in ACTIONS))
+        await asyncio.sleep(3)
+        await Weather(world, []).set_pause("resume", PauseBody())
+        world.evidence.must_succeed += [answer and answer.state.id for answer in await proving]
 
     return world.run(storm, apis=2, workers=dice.choice((2, 3)))
 

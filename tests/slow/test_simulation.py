@@ -32,6 +32,7 @@ WITHOUT = {
     "separation": ("P3", "had a hand in it", 0),
     "confidence": ("P8", "did not let it run", 0),
     "lost-signals": ("P6", "still unsent", 0),
+    "waking": ("P6", "did not succeed", 0),
     "sweep": ("P6", "it is still", 9),
 }
 

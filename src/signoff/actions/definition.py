@@ -38,6 +38,7 @@ class Outage(Exception):
 class Options(Frozen):
     idempotent: bool = False
     retry_for: Duration = timedelta(hours=1)
+    concurrency: Annotated[int, Field(strict=True, ge=1, le=1000)] = 50
     report_within: Duration = timedelta(minutes=5)
     failed_when: Annotated[str, Field(min_length=1, max_length=10_000)] | None = None
     money: dict[str, str] = Field(default_factory=dict)

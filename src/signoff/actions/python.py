@@ -1,12 +1,8 @@
 """Actions written as Python functions."""
 
-import asyncio
-import contextvars
 import inspect
-import threading
 import traceback
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from concurrent.futures import Future
 from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar, get_type_hints, overload
@@ -15,6 +11,7 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 
 from signoff.actions import schemas
 from signoff.actions.definition import ActionName, Definition, Options, Outage
+from signoff.actions.threads import HookRunner
 from signoff.model.durations import parse_duration
 from signoff.model.errors import NotDone, Stale, Unreachable
 from signoff.model.hooks import Call, Ending, Reply
@@ -42,6 +39,7 @@ class Action:
         currency_exponents: Mapping[str, int] | None = None,
         sensitive: Sequence[str] = (),
         task_queue: str | None = None,
+        concurrency: int = 50,
     ) -> None:
         options = {
             "idempotent": idempotent,
@@ -52,6 +50,7 @@ class Action:
             "currency_exponents": currency_exponents or {},
             "sensitive": sensitive,
             "task_queue": task_queue,
+            "concurrency": concurrency,
         }
         try:
             self.name = TypeAdapter(ActionName).validate_python(name)
@@ -76,16 +75,18 @@ class Action:
         if count not in (1, 2):
             raise TypeError(f"the {hook} hook of {self.name!r} must take (args) or (args, call)")
 
+        runner = HookRunner(f"the {hook} hook of {self.name}", self._options.concurrency)
+
         async def run(call: Call) -> Any:
-            bound = partial(function, *(schemas.load(self._args, call.args), call)[:count])
-            try:
-                answer = bound() if inspect.iscoroutinefunction(function) else await _on_a_thread(bound)
-                return await answer if inspect.isawaitable(answer) else answer
-            except (asyncio.CancelledError, SystemExit) as error:
-                if (task := asyncio.current_task()) and task.cancelling():
-                    raise
-                # The hook itself raised this. Nobody asked the task to stop.
-                raise RuntimeError(repr(error)) from error
+            def bound() -> Any:
+                return function(*(schemas.load(self._args, call.args), call)[:count])
+
+            if inspect.iscoroutinefunction(function):
+                return await runner.on_the_hooks_loop(bound)
+            answer = await runner.on_a_thread(bound)
+            if inspect.isawaitable(answer):
+                return await runner.on_the_hooks_loop(lambda: answer, has_begun=True)
+            return answer
 
         self._hooks[hook] = run
         return function
@@ -121,6 +122,7 @@ def action(
     currency_exponents: Mapping[str, int] | None = ...,
     sensitive: Sequence[str] = ...,
     task_queue: str | None = ...,
+    concurrency: int = ...,
 ) -> Callable[[Hook], Action]: ...
 def action(function: Hook | None = None, /, *, name: str | None = None, **options: Any) -> Any:
     """Make a function an action's `execute` hook. Its first parameter's pydantic model is the schema."""
@@ -138,23 +140,6 @@ def action(function: Hook | None = None, /, *, name: str | None = None, **option
     if isinstance(function, str):
         raise TypeError(f"write @action(name={function!r})")
     return decorate if function is None else decorate(function)
-
-
-async def _on_a_thread(function: Callable[[], Any]) -> Any:
-    """Each call gets a daemon thread, so that a hook that hangs can't fill a pool or delay shutdown."""
-    future: Future[Any] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(function())
-        except BaseException as error:
-            # An asyncio future can't carry StopIteration or a BaseException.
-            passes = isinstance(error, Exception) and not isinstance(error, StopIteration)
-            future.set_exception(error if passes else RuntimeError(repr(error)))
-
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
-    return await asyncio.wrap_future(future)
 
 
 def _describe(error: BaseException) -> str:

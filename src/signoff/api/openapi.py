@@ -46,7 +46,9 @@ def reads(body: type[Body], *codes: str, required: bool = True, creates: type | 
 
 def takes(body: type[Body], *codes: str, **options: Any) -> JsonObject:
     """A route that takes a message to a proposal."""
-    return _or_uncounted(reads(body, "not_found", "not_eligible", "already_decided", *codes, **options))
+    return _or_uncounted(
+        reads(body, "not_found", "not_eligible", "already_decided", "rate_limited", *codes, **options)
+    )
 
 
 def creates(body: type[Body], *codes: str) -> JsonObject:

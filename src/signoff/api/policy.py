@@ -12,7 +12,7 @@ from signoff.service import commands, queries
 router = APIRouter(prefix="/v1")
 
 
-@router.post("/check", tags=["policy"], **reads(bodies.ProposalBody, "unknown_action"))
+@router.post("/check", tags=["policy"], **reads(bodies.ProposalBody, "unknown_action", "rate_limited"))
 async def check(door: ApiDoor, caller: Caller, body: JsonBody) -> views.Check:
     """What would become of this proposal, and why. It is inspected, but nothing is created or reserved."""
     return await commands.dry_run(door, caller, body)

@@ -1,8 +1,10 @@
 """Turn every error into an RFC 9457 document with a stable `code`."""
 
+import asyncio
 import math
 from collections.abc import Mapping
 from http import HTTPStatus
+from time import monotonic
 
 import structlog
 from fastapi import FastAPI, Request, Response
@@ -17,6 +19,7 @@ from signoff.service.presenting import present
 
 log = structlog.get_logger()
 
+_REFUSALS_PER_SECOND, _BURST_SECONDS, _LONGEST_WAIT_SECONDS = 20, 10, 1
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -38,9 +41,26 @@ def _respond(
     return Response(body, status, headers or _HEADERS.get(status), PROBLEM)
 
 
+class _Pace:
+    """A sender that is refused again and again waits a little for each answer, and so can't take the whole CPU."""
+
+    def __init__(self) -> None:
+        self._free_at: dict[str, float] = {}
+
+    async def wait(self, sender: str) -> None:
+        now = monotonic()
+        turn = min(max(self._free_at.get(sender, 0), now - _BURST_SECONDS), now + _LONGEST_WAIT_SECONDS)
+        self._free_at[sender] = turn + 1 / _REFUSALS_PER_SECOND
+        await asyncio.sleep(turn - now)
+
+
 def install(app: FastAPI) -> None:
+    pace = _Pace()
+
     @app.exception_handler(SignoffError)
     async def refused(request: Request, error: SignoffError) -> Response:
+        if HTTP_STATUS[error.code] < HTTPStatus.INTERNAL_SERVER_ERROR and error.code != "held":
+            await pace.wait(getattr(request.state, "caller", ""))
         if HTTP_STATUS[error.code] == HTTPStatus.CONFLICT and "proposal_id" in request.path_params:
             try:  # A caller who lost a race is shown who won, if they may read the proposal.
                 state = await queries.proposal(

@@ -1,13 +1,19 @@
 """E-mail over SMTP. A mail only links to the card: opening or previewing it decides nothing."""
 
 import asyncio
-import smtplib
-import ssl
 from collections.abc import Callable
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from email.message import EmailMessage
 from email.utils import format_datetime
+from ipaddress import ip_address
+from urllib.parse import urlsplit
 
+import aiosmtplib
+
+from signoff.actions.http import describe
+from signoff.actions.rest.provider import NoReply, Provider
+from signoff.actions.rest.settings import ApiSettings, AuthSettings
 from signoff.config.live import LiveConfig
 from signoff.config.settings import MailSettings
 from signoff.model.directory import Directory, Person
@@ -51,6 +57,7 @@ class Mail:
     settings: MailSettings
     public_url: str
     directory: Callable[[], Directory]
+    oauth: Provider | None
 
     def reaches(self, person: Person) -> bool:
         return person.email is not None
@@ -58,15 +65,17 @@ class Mail:
     async def send(self, to: str, notification: Notification) -> None:
         account = account_of(self.directory(), to, "mail", "e-mail address")
         try:
-            await asyncio.to_thread(self._submit, self._message(account, notification))
-        except smtplib.SMTPRecipientsRefused as error:
-            code = next(iter(error.recipients.values()))[0]
+            await self._submit(self._message(account, notification))
+        except aiosmtplib.SMTPRecipientsRefused as error:
+            code = error.recipients[0].code
             raise Undelivered(f"the server refused the address ({code})", permanent=code >= 500) from None
-        except smtplib.SMTPResponseException as error:
-            refused = isinstance(error, smtplib.SMTPDataError) and error.smtp_code >= 500
-            raise Undelivered(f"the server answered {error.smtp_code}", permanent=refused) from None
-        except OSError as error:
-            raise Undelivered(f"{type(error).__name__}: {error}") from None
+        except aiosmtplib.SMTPResponseException as error:
+            if self.oauth and isinstance(error, aiosmtplib.SMTPAuthenticationError):
+                self.oauth.forget_the_token()
+            refused = isinstance(error, aiosmtplib.SMTPDataError) and error.code >= 500
+            raise Undelivered(f"the server answered {error.code}", permanent=refused) from None
+        except (aiosmtplib.SMTPException, OSError, NoReply) as error:
+            raise Undelivered(describe(error)) from None
 
     def _message(self, address: str, notification: Notification) -> EmailMessage:
         """The mail has no text from the requester, because a mail reader would turn it into links."""
@@ -83,22 +92,38 @@ class Mail:
         message.set_content("\n".join([*lines, "", link, ""]))
         return message
 
-    def _submit(self, message: EmailMessage) -> None:
-        settings, context = self.settings, ssl.create_default_context()
-        if settings.security == "tls":
-            server: smtplib.SMTP = smtplib.SMTP_SSL(
-                settings.host, settings.port, timeout=_TIMEOUT_SECONDS, context=context
-            )
-        else:
-            server = smtplib.SMTP(settings.host, settings.port, timeout=_TIMEOUT_SECONDS)
-        with server:
-            if settings.security == "starttls":
-                server.starttls(context=context)
-            if settings.username:
-                server.login(settings.username, settings.password or "")
-            server.send_message(message)
+    async def _submit(self, message: EmailMessage) -> None:
+        settings = self.settings
+        server = aiosmtplib.SMTP(
+            hostname=settings.host,
+            port=settings.port or (465 if settings.security == "tls" else 587),
+            username=settings.username or None,
+            password=None if self.oauth else settings.password or "",
+            oauth_token_generator=self.oauth.access_token if self.oauth else None,
+            local_hostname=settings.helo or _as_a_greeting(urlsplit(self.public_url).hostname or ""),
+            use_tls=settings.security == "tls",
+            start_tls=settings.security == "starttls",
+            timeout=_TIMEOUT_SECONDS,
+        )
+        with closing(server):
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                await server.connect()
+                await server.send_message(message)
+            with suppress(aiosmtplib.SMTPException, OSError):  # the server has taken the mail
+                await server.quit(timeout=2)
+
+
+def _as_a_greeting(host: str) -> str:
+    """SMTP takes a name as it is, and an address in brackets."""
+    try:
+        return f"[{host}]" if ip_address(host).version == 4 else f"[IPv6:{host}]"
+    except ValueError:
+        return host.encode("idna").decode()
 
 
 def from_config(live: LiveConfig) -> Mail | None:
-    settings = live.settings
-    return Mail(settings.mail, settings.public_url or "", lambda: live.directory) if settings.mail else None
+    if (settings := live.settings.mail) is None:
+        return None
+    api = settings.oauth and ApiSettings(auth=AuthSettings(oauth=settings.oauth))
+    oauth = Provider(api, live.connections, live.config.path_of("."), ()) if api else None
+    return Mail(settings, live.settings.public_url or "", lambda: live.directory, oauth)

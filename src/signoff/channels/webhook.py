@@ -14,7 +14,7 @@ from signoff.config.live import LiveConfig
 from signoff.config.settings import WebhookSettings
 from signoff.model.directory import Person
 from signoff.model.values import canonical
-from signoff.service.channel import Notification, Undelivered
+from signoff.service.channel import Notification, Throttled, Undelivered
 
 _TIMEOUT_SECONDS = 15
 
@@ -29,9 +29,7 @@ class Webhooks:
         return False  # Webhooks go to systems, not to people.
 
     async def send(self, to: str, notification: Notification) -> None:
-        if (endpoint := self.endpoints.get(to)) is None:
-            raise Undelivered("this worker's config lacks it")
-        body = self._body(notification)
+        endpoint, body = self.endpoints[to], self._body(notification)
         headers = webhook_headers(notification.event.id, body, endpoint.secret)
         headers["Content-Type"] = "application/cloudevents+json"
         post = self.connections.for_reads.stream(
@@ -45,6 +43,8 @@ class Webhooks:
         if not response.is_success:
             gone = response.status_code == httpx.codes.GONE
             wait = retry_after(response.headers.get("Retry-After", ""), datetime.now(UTC))
+            if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
+                raise Throttled(wait)
             raise Undelivered(f"it answered {response.status_code}", permanent=gone, retry_after=wait)
 
     def _body(self, notification: Notification) -> bytes:

@@ -15,7 +15,7 @@ log = logging.getLogger("signoff")
 
 _MACHINE_SECONDS = 10  # This bounds waits that need no person: policy, a busy resource, a running effect.
 _REPORT_SECONDS = 60
-_LONGEST_PAUSE_SECONDS = 15  # Each refused claim is audited, so a held proposal is retried slowly.
+_LONGEST_PAUSE_SECONDS = 8  # between the claims of a held proposal
 _STATUS_CHANGED = ("already_claimed", "not_approved", "expired", "stale")
 
 
@@ -54,7 +54,7 @@ def run_to_outcome(
         except SignoffError as refusal:
             if refusal.code == "not_claimable":
                 break
-            if refusal.code not in (*_STATUS_CHANGED, "held", "unavailable"):
+            if refusal.code not in (*_STATUS_CHANGED, "held", "rate_limited", "unavailable"):
                 raise
             if refusal.code not in _STATUS_CHANGED:
                 if monotonic() >= deadline:

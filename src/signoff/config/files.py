@@ -87,6 +87,7 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
             case (
                 ("webhooks", _, "url" | "secret")
                 | ("mail", "username" | "password")
+                | ("mail", "oauth", "client_id" | "client_secret" | "refresh_token")
                 | ("feishu", "app_secret")
             ):
                 unset.setdefault(CHANNELS, error)

@@ -32,6 +32,7 @@ def api_signing_key(config: Config, state: Path) -> SigningKey:
     """Return the configured key, or make one in the state folder, where workers find its public key."""
     settings = config.settings
     if settings.signing_key is None:
+        require_the_default_key(config, state)
         with suppress(FileExistsError):
             write_private(state / "api.key", SigningKey().pem(), replace=False)
         key = read_key(state / "api.key")
@@ -43,6 +44,21 @@ def api_signing_key(config: Config, state: Path) -> SigningKey:
         problem = f"workers would refuse the API's key; list {key.public.public_key} in `api_keys`, as active"
         raise config.document.error(("signing_key",), problem)
     return key
+
+
+def require_the_default_key(config: Config, state: Path) -> None:
+    """With a new key in its place, all that the lost one has signed would go stale."""
+    old = None if config.settings.signing_key else state_public_key(state)
+    if old and not (state / "api.key").exists() and all(key.id != old.id for key in config.settings.api_keys):
+        raise lost_key(state, old.public_key)
+
+
+def lost_key(state: Path, public_key: str) -> SetupError:
+    return SetupError(
+        f"The API's key, {state / 'api.key'}, has been lost or replaced. Restore it from a backup. Or, to go on with"
+        f" a new key and keep what the old one has signed, add this to `api_keys` in the config:"
+        f' {{public_key: "{public_key}", status: retired}}'
+    )
 
 
 def state_public_key(state: Path) -> Key | None:

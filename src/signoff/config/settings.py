@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from signoff.actions.definition import ActionName, Options
-from signoff.actions.rest.settings import ApiSettings, RestSettings
+from signoff.actions.rest.provider import check_address
+from signoff.actions.rest.settings import ApiSettings, OauthSettings, RestSettings
 from signoff.model.directory import (
     AUDITOR,
     OPERATOR,
@@ -89,11 +90,21 @@ class WebhookSettings(Written):
 
 class MailSettings(Written):
     host: str
-    port: Annotated[int, Field(ge=1, le=65535)] = 587
+    port: Annotated[int, Field(ge=1, le=65535)] | None = None
     sender: Address
     security: Literal["starttls", "tls", "none"] = "starttls"
     username: str | None = None
     password: str | None = Field(None, repr=False)
+    oauth: OauthSettings | None = None
+    helo: Annotated[str, Field(pattern=r"^[!-~]{1,255}$")] | None = None
+
+    @model_validator(mode="after")
+    def _logs_in_one_way(self) -> Self:
+        if self.oauth and (self.password is not None or not self.username):
+            raise ConfigError("needs `username`, and can't stand beside `password`", "oauth")
+        if self.oauth:
+            check_address(self.oauth.token_url, False, ("oauth", "token_url"))
+        return self
 
 
 class SlackSettings(Written):
@@ -101,6 +112,7 @@ class SlackSettings(Written):
     app_token: Secret | None = Field(None, repr=False)
     signing_secret: Secret | None = Field(None, repr=False)
     api_url: Annotated[str, AfterValidator(_is_safe_url)] = "https://slack.com/api/"
+    updates_per_minute: Annotated[int, Field(strict=True, ge=1)] = 50
 
     @model_validator(mode="after")
     def _can_hear_clicks(self) -> Self:
@@ -174,6 +186,7 @@ class Settings(Frozen):
     temporal: TemporalSettings = TemporalSettings()
     signing_key: str | None = None
     api_keys: tuple[Key, ...] = ()
+    metrics_token: Secret | None = Field(None, repr=False)
     limits: Limits = Limits()
     max_revisions: Annotated[int, Field(ge=0, le=100)] = 3
     cool_down: Annotated[Duration, BeforeValidator(_off_is_zero)] = timedelta(minutes=10)

@@ -4,7 +4,8 @@ import hmac
 import secrets
 import time
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -18,6 +19,7 @@ from starlette.datastructures import FormData
 
 from signoff.http_bodies import raw_body
 from signoff.inbox import display
+from signoff.inbox.polls import Polls
 from signoff.model.errors import HTTP_STATUS, LedgerDown, SignoffError, field_path, invalid
 from signoff.model.values import MAX_BYTES, exact
 from signoff.service.door import Door
@@ -49,6 +51,7 @@ class Inbox:
     door: Door
     local_tokens: Callable[[str], str | None]
     oidc: Any
+    polls: Polls = field(default_factory=Polls)
 
 
 def inbox(request: Request) -> Inbox:
@@ -148,7 +151,8 @@ class _PageRoute(APIRoute):
 
         async def handle_as_page(request: Request) -> Response:
             try:
-                response = await handle(request)
+                async with inbox(request).polls.turn() if is_poll(request) else nullcontext():
+                    response = await handle(request)
             except SignoffError as error:
                 response = _error_response(request, error)
             except RequestValidationError as error:

@@ -3,6 +3,7 @@
 Neither begins a transaction of its own accord, so a read is one round trip.
 """
 
+import re
 import sqlite3
 import time
 from collections.abc import Iterator, Sequence
@@ -12,66 +13,62 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from signoff.model.errors import SetupError
+from signoff.model.errors import LedgerDown, SetupError
 
 Statement = tuple[sa.Executable, dict[str, Any]]  # with the values of its parameters
 ResultRow = Sequence[Any]
 
-_LOCK_WAIT_SECONDS = 15
-_TRUSTED_IDLE_SECONDS = 1  # a connection that has stood for longer is tried before it is used
+_LOCK_WAIT_SECONDS = 15  # on SQLite
 WRITERS, READERS = 8, 4  # a process's connections to PostgreSQL, besides the one that listens
+SERVING_SECONDS = 12  # for each call of a process that serves; after that it takes another connection
+_COMMAND_SECONDS = 3600  # a migration may be one statement
+# A frozen process must not keep its locks. Whoever waits for one of them outlasts that.
+_TRANSACTION_LIMITS = {"idle_in_transaction_session_timeout": "10s", "lock_timeout": "11s"}
 
 
-def create_engine(address: str) -> sa.Engine:
+def create_engine(address: str, call_seconds: float | None = None) -> sa.Engine:
     try:
+        if re.match(r"postgres(ql(\+psycopg)?)?://", address):
+            from signoff.ledger import postgresql
+
+            return postgresql.create_engine(address, WRITERS + READERS, call_seconds or _COMMAND_SECONDS)
         url = sa.make_url(address)
-    except (sa.exc.ArgumentError, ValueError):
-        raise SetupError("`ledger` is not a URL such as postgresql://user:password@host/database.") from None
-    if url.drivername == "sqlite" and url.database not in (None, "", ":memory:"):
-        options = {"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS, "check_same_thread": False}
-        engine = sa.create_engine(url, hide_parameters=True, connect_args=options)
-        sa.event.listen(engine, "connect", _make_durable)
-        return engine
-    if url.drivername in ("postgres", "postgresql", "postgresql+psycopg"):
-        return _postgresql(url.set(drivername="postgresql+psycopg"))
-    raise SetupError("`ledger` must be a postgresql:// URL, or sqlite:/// with a file's path.")
-
-
-def _postgresql(url: sa.URL) -> sa.Engine:
-    # A frozen process must not keep its locks, and nobody waits for one without end.
-    limits = f"-c idle_in_transaction_session_timeout=10s -c lock_timeout={_LOCK_WAIT_SECONDS}s"
-    options = {"options": f"{limits} {url.query.get('options', '')}", "connect_timeout": 5}
-    try:
-        engine = sa.create_engine(
-            url,
-            hide_parameters=True,
-            isolation_level="AUTOCOMMIT",
-            pool_size=WRITERS + READERS,
-            pool_use_lifo=True,
-            connect_args=options,
-        )
     except ImportError:
         raise SetupError("PostgreSQL needs a driver: install Signoff with its `postgres` extra.") from None
-
-    @sa.event.listens_for(engine, "do_execute")
-    def add_to_the_batch(cursor: Any, statement: str, values: Any, context: Any) -> bool:
-        if (batch := context.execution_options.get("batch")) is not None:
-            batch.append((statement, values))
-        return batch is not None
-
-    @sa.event.listens_for(engine, "checkin")
-    def note_the_time(_: Any, record: Any) -> None:
-        record.info["used_at"] = time.monotonic()
-
-    @sa.event.listens_for(engine, "checkout")
-    def try_if_idle(connection: Any, record: Any, _: object) -> None:
-        if time.monotonic() - record.info.get("used_at", time.monotonic()) > _TRUSTED_IDLE_SECONDS:
-            try:
-                connection.execute(";")
-            except engine.dialect.loaded_dbapi.Error as error:
-                raise sa.exc.InvalidatePoolError from error
-
+    except (sa.exc.ArgumentError, ValueError):
+        raise SetupError("`ledger` is not a URL such as postgresql://user:password@host/database.") from None
+    if url.drivername != "sqlite" or url.database in (None, "", ":memory:"):
+        raise SetupError("`ledger` must be a postgresql:// URL, or sqlite:/// with a file's path.")
+    options = {"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS, "check_same_thread": False}
+    engine = sa.create_engine(url, hide_parameters=True, connect_args=options)
+    sa.event.listen(engine, "connect", _make_durable)
     return engine
+
+
+def transaction_limits(address: str) -> list[str]:
+    """Those that the URL's `options` don't set."""
+    return [
+        f"SET LOCAL {name} = '{value}'" for name, value in _TRANSACTION_LIMITS.items() if name not in address
+    ]
+
+
+def renew_if_need_be(engine: sa.Engine, error: sa.exc.DBAPIError) -> None:
+    if engine.dialect.name == "postgresql":
+        from signoff.ledger import postgresql
+
+        if postgresql.calls_for_new_connections(error.orig):
+            engine.dispose()
+
+
+def is_read_only(connection: sa.Connection) -> bool:
+    is_sqlite = connection.dialect.name == "sqlite"
+    return not is_sqlite and connection.exec_driver_sql("SHOW transaction_read_only").scalar() == "on"
+
+
+def refuse_if_stale(asked_at: float) -> None:
+    """Work that has waited this long for a connection is dropped, so that an outage leaves no long queue."""
+    if time.monotonic() - asked_at > 2 * SERVING_SECONDS:
+        raise LedgerDown(f"No connection to the ledger came free in {2 * SERVING_SECONDS} s.")
 
 
 def _make_durable(connection: sqlite3.Connection, _: object) -> None:

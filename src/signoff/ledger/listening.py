@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Collection
+from contextlib import closing
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,6 +11,7 @@ import structlog
 log = structlog.get_logger()
 
 _CHANNEL = "signoff"
+_TEST, _TEST_EVERY_SECONDS = "test", 5
 _MOST_IDS = 200  # a payload holds 8,000 bytes; one with no ids stands for all
 
 
@@ -42,22 +44,38 @@ class Listener:
                 pooled = self._engine.raw_connection()
                 connection: Any = pooled.driver_connection
                 pooled.detach()
-                with connection:
-                    self._listen(connection)
+                with closing(connection):
+                    has_heard = self._listen(connection)
+                cause, pause = (
+                    "it hears nothing, as behind a pooler in transaction mode",
+                    1 if has_heard else 300,
+                )
             except (psycopg.Error, sa.exc.DBAPIError) as error:
-                log.warning("ledger.not_listening", cause=type(error).__name__, advice="polling meanwhile")
-                self._stopping.wait(1)
+                cause, pause = type(error).__name__, 1
+            if not self._stopping.is_set():
+                log.warning("ledger.not_listening", cause=cause, advice="polling meanwhile")
+            self._stopping.wait(pause)
 
-    def _listen(self, connection: Any) -> None:
+    def _listen(self, connection: Any) -> bool:
+        """Until a test message of our own fails to arrive. Returns whether any ever did."""
+        test = f"{self._own} {_TEST}"
         try:
             connection.execute(f"LISTEN {_CHANNEL}")
-            self.is_connected = True
-            self._heard(None)
             while not self._stopping.is_set():
-                for notice in connection.notifies(timeout=1):
+                with self._engine.connect() as other:
+                    other.exec_driver_sql(announcement(self._own, [_TEST]))
+                has_arrived = False
+                for notice in connection.notifies(timeout=_TEST_EVERY_SECONDS):
                     sender, _, ids = notice.payload.partition(" ")
-                    if sender != self._own:
+                    if sender != self._own and ids != _TEST:
                         self._heard(ids.split() or None)
+                    has_arrived |= notice.payload == test
+                    if has_arrived and not self.is_connected:
+                        self.is_connected = True
+                        self._heard(None)
+                if not has_arrived:
+                    break
+            return self.is_connected
         finally:
             self.is_connected = False
             self._heard(None)  # so that waiters go back to polling

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from signoff.ledger import tables as t
-from signoff.ledger.reader import Reader
+from signoff.ledger.reader import Reader, parsed
 from signoff.ledger.tags import has_any
 from signoff.model.state import State, Status
 from signoff.model.text import searchable
@@ -51,7 +51,7 @@ def count(reader: Reader, listing: Listing) -> int:
 def select(reader: Reader, listing: Listing, *, skip: int, size: int) -> list[State]:
     order = (_P.expires_at, _P.seq) if listing.due_after else (_P.seq.desc(),)
     query = sa.select(_P.state).where(*listing.conditions()).order_by(*order).offset(skip).limit(size)
-    return [State.model_validate_json(stored) for stored in reader.connection.scalars(query)]
+    return [parsed(stored) for stored in reader.connection.scalars(query)]
 
 
 def page(

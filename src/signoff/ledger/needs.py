@@ -1,6 +1,6 @@
 """What the commonest changes and reads need. With PostgreSQL, each then takes one round trip to fetch."""
 
-from signoff.ledger import people, rate_limits, reader, unsent
+from signoff.ledger import people, rate_limits, reader, unsent, waiting
 from signoff.ledger.locks import Needs
 from signoff.model.state import Sender, State
 
@@ -35,6 +35,10 @@ def to_admit(state: State) -> Needs:
 def to_prepare_a_claim(state: State) -> Needs:
     obstacles = Needs(reads=((reader.PAUSES, {}), (reader.RESOURCE, {"id": state.resource})))
     return obstacles + message(state.supersedes or state.id, state.origin)
+
+
+def to_take_a_turn(state: State) -> Needs:
+    return to_prepare_a_claim(state) + Needs(reads=((waiting.AHEAD, {"id": state.id}),))
 
 
 def to_claim(state: State) -> Needs:

@@ -3,10 +3,11 @@
 import threading
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
+from time import monotonic
 
 import sqlalchemy as sa
 
-from signoff.ledger.engines import WRITERS
+from signoff.ledger.engines import WRITERS, refuse_if_stale
 from signoff.ledger.group_commit import Committed, LedgerChange, Transaction, run_change
 from signoff.ledger.locks import MissingLocks, Needs
 from signoff.model.errors import LedgerDown
@@ -14,7 +15,7 @@ from signoff.model.errors import LedgerDown
 _MOST_TRIES = 200  # a plan may need a lock for the limit of each step, and learns of them one by one
 _NULL_REFUSED = "23502"  # which is how a conditional write says that its row has changed
 
-_Waiting = tuple[LedgerChange, Needs, Future[Committed]]
+_Waiting = tuple[LedgerChange, Needs, Future[Committed], float]
 
 
 class ParallelCommits:
@@ -33,7 +34,7 @@ class ParallelCommits:
         with self._lock:
             if key not in self._queues:
                 self._threads.submit(self._work_through, key)
-            self._queues.setdefault(key, deque()).append((change, needs, future))
+            self._queues.setdefault(key, deque()).append((change, needs, future, monotonic()))
         return future
 
     def shutdown(self) -> None:
@@ -45,9 +46,10 @@ class ParallelCommits:
                 if not self._queues[key]:
                     del self._queues[key]
                     return
-                change, needs, future = self._queues[key].popleft()
+                change, needs, future, asked_at = self._queues[key].popleft()
             if future.set_running_or_notify_cancel():
                 try:
+                    refuse_if_stale(asked_at)
                     future.set_result(self._commit(change, needs))
                 except BaseException as error:
                     future.set_exception(error)

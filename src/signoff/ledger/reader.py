@@ -10,12 +10,12 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import ValidationError
 
-from signoff.ledger import engines, positions
+from signoff.ledger import engines, positions, waiting
 from signoff.ledger import tables as t
 from signoff.ledger.chain import Link
 from signoff.ledger.engines import ResultRow, Statement
 from signoff.ledger.tags import has_any
-from signoff.model.envelope import Envelope
+from signoff.model.envelope import TEMPORAL_DOOR, Envelope
 from signoff.model.errors import LedgerDown, SignoffError, not_found
 from signoff.model.ruling import LimitUsage
 from signoff.model.state import OPEN, UNCLAIMED, Sender, State, Status
@@ -25,6 +25,7 @@ LINKS = sa.select(t.events, t.event_details.c.details).outerjoin(
     t.event_details, t.event_details.c.seq == t.events.c.seq
 )
 _P, _M, _given = t.proposals.c, t.messages.c, sa.bindparam
+_LINK = LINKS.where(t.events.c.seq == _given("seq"))
 STATE = sa.select(_P.state).where(_P.id == _given("id"))
 MESSAGE = sa.select(_M.envelope, _M.refusal).where(
     *(key == _given(key.name) for key in t.messages.primary_key)
@@ -94,6 +95,7 @@ class PostedCard:
     person: str
     event: int
     card: str
+    shows: str | None = None
 
 
 @dataclass(frozen=True)
@@ -152,6 +154,13 @@ class Reader:
             self.connection.scalars(sa.select(t.proposals.c.id).where(t.proposals.c.status.in_(OPEN)))
         )
 
+    def signer_of_the_oldest_open(self) -> str | None:
+        """The public key of the API that took it."""
+        e = t.events.c
+        first_events = sa.select(e.data).join(t.proposals, _P.seq == e.seq).order_by(_P.seq).limit(1)
+        data = self.connection.scalar(first_events.where(_P.status.in_(UNCLAIMED), e.door != TEMPORAL_DOOR))
+        return json.loads(data).get("public_key") if data else None
+
     def ids_to_check(self, now: datetime, *, all_pending: bool) -> list[str]:
         """Proposals on which the clock may have something to do that their workflow hasn't done."""
         p, always = t.proposals.c, [Status.EXECUTING, *([Status.PENDING] if all_pending else [])]
@@ -178,7 +187,7 @@ class Reader:
         return [Link.from_row(row) for row in rows.mappings()]
 
     def link(self, seq: int) -> Link | None:
-        row = self.connection.execute(LINKS.where(t.events.c.seq == seq)).mappings().first()
+        row = self.connection.execute(_LINK, {"seq": seq}).mappings().first()
         return Link.from_row(row) if row else None
 
     def last_seq(self) -> int:
@@ -218,6 +227,10 @@ class Reader:
             sa.select(sa.func.count()).where(m.proposal_id == proposal_id, m.envelope.is_(None))
         )
 
+    def refusal_count(self, proposal_id: str, actor: str) -> int:
+        refusals = sa.select(sa.func.count()).select_from(t.events)
+        return self._number(refusals.filter_by(chain=proposal_id, type="refused", actor=actor))
+
     def used(self, state: State, charge: LimitUsage, since: datetime, other_rules: Collection[str]) -> float:
         """How much of a limit others have used. If this proposal has a share, only earlier ones count."""
         c = t.charges.c
@@ -243,6 +256,10 @@ class Reader:
         rows = self.rows(RESOURCE, id=state.resource)
         return Resource(*rows[0]) if rows else Resource(None, 0)
 
+    def is_behind_others(self, state: State, now: datetime) -> bool:
+        """Whether a proposal that was approved before it wants the same resource."""
+        return any(until is None or until > now for (until,) in self.rows(waiting.AHEAD, id=state.id))
+
     def identical_late_success(self, state: State) -> str | None:
         """An identical proposal whose unclear attempt proved a success only after this one was sent."""
         rows = self.rows(LATEST_RECOVERY, content=state.content)
@@ -258,8 +275,8 @@ class Reader:
             for action, requester, reason, operator, at in self.rows(PAUSES)
         ]
 
-    def cards(self, proposal_id: str) -> list[PostedCard]:
-        rows = self.connection.execute(sa.select(t.cards).where(t.cards.c.proposal_id == proposal_id))
+    def cards(self, proposal_id: str, **only: str) -> list[PostedCard]:
+        rows = self.connection.execute(sa.select(t.cards).filter_by(proposal_id=proposal_id, **only))
         return [PostedCard(**row) for row in rows.mappings()]
 
     def setting(self, name: str) -> str | None:

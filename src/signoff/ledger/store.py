@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -40,8 +41,9 @@ class Ledger:
         url: str,
         observer: Observer = lambda state, event: None,
         clock: Callable[[], datetime] | None = None,
+        call_seconds: float | None = None,
     ) -> None:
-        self._engine = engines.create_engine(url)
+        self._engine, self._limits = engines.create_engine(url, call_seconds), engines.transaction_limits(url)
         self._is_sqlite = self._engine.dialect.name == "sqlite"
         self._name, self._first_poll = secrets.token_hex(8), _FIRST_POLL_SECONDS
         self._observer, self._clock, self._skew = observer, clock, timedelta(0)
@@ -94,6 +96,12 @@ class Ledger:
         if not self._is_sqlite:
             await self.read(compare)
 
+    async def is_read_only(self) -> bool:
+        """If it is, we connect anew, since the address may lead to a new primary by now."""
+        if found := await self.read(lambda reader: engines.is_read_only(reader.connection)):
+            await asyncio.to_thread(self._engine.dispose)
+        return found
+
     def close(self) -> None:
         if self._listener:
             self._listener.stop()
@@ -109,6 +117,7 @@ class Ledger:
         except (sa.exc.IntegrityError, sa.exc.DataError):
             raise  # a fault of ours, which waiting would not mend
         except sa.exc.DBAPIError as error:
+            engines.renew_if_need_be(self._engine, error)
             raise LedgerDown(
                 f"The ledger can't be used: {str(error.orig).strip().splitlines()[0]}"
             ) from error
@@ -159,6 +168,7 @@ class Ledger:
             return datetime.now(UTC)
         first = [
             "BEGIN ISOLATION LEVEL READ COMMITTED",
+            *self._limits,
             *statements_to_take(held),
             "SELECT clock_timestamp()",
         ]
@@ -178,7 +188,10 @@ class Ledger:
                     wake()
 
     async def read(self, question: Callable[[Reader], T], needs: Needs = NOTHING) -> T:
+        asked_at = time.monotonic()
+
         def run() -> T:
+            engines.refuse_if_stale(asked_at)
             with self.reading() as reader:
                 if needs.reads and not self._is_sqlite:
                     reader.fetch(needs.reads)

@@ -141,6 +141,37 @@ resources = sa.Table(
     sa.Column("turn", sa.BigInteger, nullable=False),
 )
 
+# See `waiting.py`.
+waiting = sa.Table(
+    "waiting",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("seq", sa.BigInteger, nullable=False),  # of the event by which it got its place
+    sa.Column("action", sa.Text, nullable=False),
+    sa.Column("hook", sa.Text, nullable=False),
+    sa.Column("requester", sa.Text, nullable=False),
+    sa.Column("resource", sa.Text),
+    sa.Column("held_for", sa.Text),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("due_at", Moment),  # it is not woken before this
+    sa.Column("turn_until", Moment),  # until then, a worker is taken to be dealing with it
+    sa.Index("waiting_by_hook", "action", "hook", "held_for", "failures", "seq"),
+    sa.Index("waiting_by_resource", "resource", "seq"),
+)
+
+# See `outbox.py`.
+outbox = sa.Table(
+    "outbox",
+    metadata,
+    sa.Column("queue", sa.Text, primary_key=True),
+    sa.Column("subject", sa.Text, primary_key=True),
+    sa.Column("event", sa.BigInteger, primary_key=True, autoincrement=False),
+    sa.Column("queued_at", Moment, nullable=False),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("due_at", Moment, nullable=False),
+    sa.Index("outbox_by_time", "queue", "due_at", "event"),
+)
+
 # An empty `action` or `requester` stands for all.
 pauses = sa.Table(
     "pauses",
@@ -161,6 +192,7 @@ cards = sa.Table(
     sa.Column("person", sa.Text, primary_key=True),
     sa.Column("event", sa.BigInteger, primary_key=True, autoincrement=False),
     sa.Column("card", sa.Text, nullable=False),
+    sa.Column("shows", sa.Text),  # the fingerprint of its content, if that is known
 )
 
 tokens = sa.Table(

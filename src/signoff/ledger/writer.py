@@ -7,7 +7,7 @@ from datetime import datetime
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
 
-from signoff.ledger import signals, unsent
+from signoff.ledger import signals, unsent, waiting
 from signoff.ledger import tables as t
 from signoff.ledger.chain import GATE, Link, dumps
 from signoff.ledger.engines import Statement, run_together
@@ -19,6 +19,7 @@ from signoff.lifecycle.draft import Transition, refused
 from signoff.model.directory import Key
 from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
+from signoff.model.hooks import HookName
 from signoff.model.ruling import LimitUsage
 from signoff.model.state import CLAIMED, UNCLAIMED, AuditEvent, Sender, State, Status
 from signoff.model.values import JsonObject
@@ -96,7 +97,7 @@ class Writer(Reader):
         row = self._unsent.proposals[new.id] if old else None
         first, head = self._append(new, _with_signature(step.events, signed), row.head if row else None)
         self._unsent.proposals[new.id] = ProposalRow(new, row.seq if row else first, head)
-        self._unsent.statements += _claim_rows(step)
+        self._unsent.statements += [*_claim_rows(step), *waiting.after_a_step(old, new, first, self.now)]
         if old:
             self._pass_the_resource(old, new)
         self._update_limit_usage(old, new)
@@ -126,6 +127,12 @@ class Writer(Reader):
     def wake(self, proposal_id: str) -> None:
         """Have its workflow started after the commit, or told to read the ledger anew."""
         self.signal(Signal.to_wake(proposal_id))
+
+    def keep_waiting(self, state: State, action: str, hook: HookName) -> None:
+        """Leave a held proposal to be woken. It keeps its place, if it has one."""
+        place = self.connection.execute(waiting.PLACE, {"id": state.id}).first()
+        seq, failures = place or (self._unsent.proposals[state.id].seq, 0)
+        self._unsent.statements += waiting.to_hold(state, action, hook, seq, failures, self.now)
 
     def drop_signals(self, proposal_id: str) -> None:
         self._unsent.statements.append(signals.to_drop_all(proposal_id))

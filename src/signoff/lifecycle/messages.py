@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import ClassVar, Literal
 
 from signoff.model.format_1 import HoldCode
-from signoff.model.hooks import Inspection, Lookup, Reply
+from signoff.model.hooks import HookName, Inspection, Lookup, Reply
 from signoff.model.masking import Masking
 from signoff.model.ruling import Ruling
 from signoff.model.state import Attempt, Sender, State
@@ -19,6 +19,8 @@ class Obstacle:
     code: HoldCode
     why: str
     cause: str | None = None  # a hook's own words
+    action: str | None = None  # which action it is about, since a plan has several
+    hook: HookName = "execute"  # the hook that can't be called yet
 
 
 @dataclass(frozen=True)

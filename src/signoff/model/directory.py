@@ -3,8 +3,9 @@
 import base64
 import hashlib
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, available_timezones
@@ -85,6 +86,10 @@ class Person(Frozen):
 class Limits(Frozen):
     proposals_per_minute: Annotated[StrictInt, Field(ge=1, le=10_000_000)] = 60_000
     pending: Annotated[StrictInt, Field(ge=1)] = 100_000
+    checks_per_minute: Annotated[StrictInt, Field(ge=1)] = 6_000
+    messages_per_minute: Annotated[StrictInt, Field(ge=1)] = 6_000
+    refusals_per_minute: Annotated[StrictInt, Field(ge=1)] = 600
+    megabytes_per_minute: Annotated[StrictInt, Field(ge=1)] = 100
 
 
 class ServiceAccount(Frozen):
@@ -118,8 +123,20 @@ class Directory:
         return frozenset(member.roles if member else ())
 
     def holders(self, roles: Iterable[str]) -> frozenset[str]:
-        wanted = set(roles)
-        return frozenset(name for name, person in self.people.items() if wanted.intersection(person.roles))
+        found = [self._index.holders.get(role, frozenset()) for role in roles]
+        return found[0] if len(found) == 1 else frozenset[str]().union(*found)
+
+    @property
+    def with_budgets(self) -> Mapping[str, Person]:
+        return self._index.with_budgets
+
+    def at_a_moment(
+        self, *, away: Mapping[str, str | None], over_budget: frozenset[str] = frozenset()
+    ) -> "Directory":
+        """It shares our index, which takes a pass over all people to make."""
+        copy = replace(self, away=away, over_budget=over_budget)
+        vars(copy)["_index"] = self._index
+        return copy
 
     def delegators(self, name: str) -> list[str]:
         """Those for whom a person may decide just now."""
@@ -132,11 +149,30 @@ class Directory:
     def reads_everything(self, name: str) -> bool:
         return bool(self.roles_of(name) & {OPERATOR, AUDITOR})
 
-    @cached_property
+    @property
     def keys(self) -> Mapping[str, tuple[Key, str | None]]:
         """Each key by id, with its owner. An API key has no owner, and signs for anyone who has signed in."""
+        return self._index.keys
+
+    @cached_property
+    def _index(self) -> "_Index":
         members: dict[str, Person | ServiceAccount] = {**self.people, **self.services}
-        return {
-            **{key.id: (key, None) for key in self.api_keys},
-            **{key.id: (key, name) for name, member in members.items() for key in member.keys},
-        }
+        by_role = defaultdict(set)
+        for name, person in self.people.items():
+            for role in person.roles:
+                by_role[role].add(name)
+        return _Index(
+            holders={role: frozenset(names) for role, names in by_role.items()},
+            with_budgets={name: one for name, one in self.people.items() if one.daily_budget is not None},
+            keys={
+                **{key.id: (key, None) for key in self.api_keys},
+                **{key.id: (key, name) for name, member in members.items() for key in member.keys},
+            },
+        )
+
+
+@dataclass(frozen=True)
+class _Index:
+    holders: Mapping[str, frozenset[str]]
+    with_budgets: Mapping[str, Person]
+    keys: Mapping[str, tuple[Key, str | None]]

@@ -4,7 +4,13 @@ import re
 from typing import Literal
 
 HoldCode = Literal[
-    "paused", "resource_busy", "worker_stalled", "inspect_down", "provider_down", "unknown_action"
+    "paused",
+    "resource_busy",
+    "worker_stalled",
+    "inspect_down",
+    "provider_down",
+    "unknown_action",
+    "action_busy",
 ]
 DenialCode = Literal["cool_down", "rule_failed"]
 

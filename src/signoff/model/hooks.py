@@ -2,11 +2,13 @@
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from signoff.model.values import Frozen
+
+HookName = Literal["inspect", "execute", "lookup"]
 
 
 class Call(Frozen):

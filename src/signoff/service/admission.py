@@ -4,7 +4,6 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from signoff import tracing
-from signoff.actions.definition import Outage
 from signoff.config.live import LiveConfig
 from signoff.ledger import needs, rate_limits
 from signoff.ledger.writer import Signed, Writer
@@ -18,10 +17,11 @@ from signoff.model.hooks import Inspection
 from signoff.model.masking import Masking
 from signoff.model.state import Request, State, proposal_id
 from signoff.model.values import canonical, check_size
+from signoff.service.allowances import MOST_AUDITED_REFUSALS
 from signoff.service.arguments import generated_in, masking_for, normalise_alternatives, normalise_args
 from signoff.service.core import Service
 from signoff.service.evaluate import compare_with_the_shadow, ruling_on
-from signoff.service.inspection import inspect, inspect_is_down, unknown_action
+from signoff.service.inspection import NoAnswer, inspect, unknown_action
 
 
 @dataclass(frozen=True)
@@ -81,12 +81,13 @@ def _check_on_behalf_of(live: LiveConfig, requester: str, person: str | None) ->
         raise invalid({"on_behalf_of": "must name a person in the directory"})
 
 
-def record(live: LiveConfig, writer: Writer, arrival: Arrival) -> Transition:
-    envelope, normal = arrival.signed.envelope, arrival.normal
+def record(service: Service, writer: Writer, arrival: Arrival) -> Transition:
+    live, envelope, normal = service.live, arrival.signed.envelope, arrival.normal
     if known := writer.find(envelope.proposal_id):
-        return _answer_a_known_key(writer, known, arrival)
+        return _answer_a_known_key(service, writer, known, arrival)
     if isinstance(normal, SignoffError):
         raise normal
+    service.allowances.check(envelope.actor, "megabytes")
     limits = live.limits_of(envelope.actor)
     rate_limits.check_rate_limit(writer, envelope.actor, limits.proposals_per_minute, limits.pending)
     state = as_received(live, arrival, normal, writer.now)
@@ -111,31 +112,40 @@ def as_received(live: LiveConfig, arrival: Arrival, normal: Request, now: dateti
     )
 
 
-def _answer_a_known_key(writer: Writer, known: State, arrival: Arrival) -> Transition:
-    if known.erased_at:
-        return _after_erasure(writer, known, arrival.signed.envelope)
-    origin = writer.origin(known)
-    # The requests are also compared before defaults were added, since those may differ each time.
-    if _same(arrival.normal, known.request) or (origin and _same(arrival.sent, as_sent(origin))):
+def _answer_a_known_key(service: Service, writer: Writer, known: State, arrival: Arrival) -> Transition:
+    envelope = arrival.signed.envelope
+    if _is_a_repeat(known, writer.origin(known), arrival):
         return Transition(known, repeat=True)
-    refusal = SignoffError("key_reused", f"This key was used for another request, {known.id}; use a new key.")
-    if writer.message_record(known.id, arrival.signed.envelope.sender):  # its message id is taken too
+    refusal = _key_reused(known)
+    if writer.message_record(known.id, envelope.sender):  # its message id is taken too
         return Transition(known, refusal=refusal)
+    service.allowances.check(envelope.actor, "refusals")
+    if writer.refusal_count(known.id, envelope.actor) >= MOST_AUDITED_REFUSALS:
+        return Transition(known, refusal=refusal)
+    if known.erased_at:  # the envelope isn't stored: it may hold the erased text
+        writer.note(known, refused(envelope.sender, envelope.kind, refusal))
+        return Transition(known, refusal=refusal)
+    service.allowances.check(envelope.actor, "megabytes")
     return writer.save_refusal(known, arrival.signed, refusal)
 
 
-def _after_erasure(writer: Writer, known: State, envelope: Envelope) -> Transition:
-    """Refuse a key whose proposal was erased. The envelope isn't stored: it may hold the erased text."""
-    origin = writer.origin(known)
-    if origin and origin.signature == envelope.signature:
-        return Transition(known, repeat=True)
-    refusal = SignoffError(
+def _is_a_repeat(known: State, origin: Envelope | None, arrival: Arrival) -> bool:
+    if known.erased_at:
+        return origin is not None and origin.signature == arrival.signed.envelope.signature
+    # The requests are also compared before defaults were added, since those may differ each time.
+    return _same(arrival.normal, known.request) or bool(origin and _same(arrival.sent, as_sent(origin)))
+
+
+def _key_reused(known: State) -> SignoffError:
+    if not known.erased_at:
+        return SignoffError(
+            "key_reused", f"This key was used for another request, {known.id}; use a new key."
+        )
+    return SignoffError(
         "key_reused",
         f"This key was used for {known.id}, which ended as {known.status} and has been erased, so the"
         " requests can't be compared. Nothing ran again.",
     )
-    writer.note(known, refused(envelope.sender, envelope.kind, refusal))
-    return Transition(known, refusal=refusal)
 
 
 def _same(one: Request | SignoffError, other: Request) -> bool:
@@ -146,9 +156,9 @@ async def admit(service: Service, state: State) -> State:
     if obstacle := unknown_action(service.live, state):
         return (await service.commit(state.id, m.Hold(state.version, obstacle))).state
     try:
-        inspection = await inspect(service.live, state)
-    except Outage as outage:
-        return (await service.commit(state.id, m.Hold(state.version, inspect_is_down(outage)))).state
+        inspection = await inspect(service, state)
+    except NoAnswer as failure:
+        return (await service.commit(state.id, m.Hold(state.version, failure.obstacle))).state
     return await service.ledger.write(
         lambda writer: rule_on(service, writer, writer.get(state.id), inspection),
         needs.to_change(state.id) + needs.to_admit(state),

@@ -1,7 +1,6 @@
 """The directory at one moment, with who is away, their delegates, and who is past their budget."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
@@ -12,7 +11,7 @@ from signoff.ledger import people
 from signoff.ledger.chain import GATE
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
-from signoff.model.directory import Directory, Person
+from signoff.model.directory import Directory
 from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
 from signoff.model.views import Absence
@@ -20,8 +19,8 @@ from signoff.model.views import Absence
 log = structlog.get_logger()
 
 
-def day_of(person: Person, now: datetime) -> str:
-    return now.astimezone(ZoneInfo(person.time_zone)).date().isoformat()
+def day_of(time_zone: str, now: datetime) -> str:
+    return now.astimezone(ZoneInfo(time_zone)).date().isoformat()
 
 
 class Availability:
@@ -45,25 +44,25 @@ class Availability:
     def directory(self, now: datetime, absences: Iterable[Absence] | None = None) -> Directory:
         known = self._read[2] if absences is None else absences
         away = {each.person: each.delegate for each in known if each.starts_at <= now < each.ends_at}
-        return replace(self._live.directory, away=away) if away else self._live.directory
+        return self._live.directory.at_a_moment(away=away) if away else self._live.directory
 
     def directory_in(self, writer: Writer) -> Directory:
         directory = self.directory(writer.now, self.absences(writer, writer.now))
-        budgets = {
-            name: person for name, person in directory.people.items() if person.daily_budget is not None
-        }
-        used = people.interruptions(writer) if budgets else {}
+        if not (budgets := directory.with_budgets):
+            return directory
+        used = people.interruptions(writer)
+        today = {zone: day_of(zone, writer.now) for zone in {person.time_zone for person in budgets.values()}}
         over = frozenset(
             name
             for name, person in budgets.items()
-            if used.get((name, day_of(person, writer.now)), 0) >= (person.daily_budget or 0)
+            if used.get((name, today[person.time_zone]), 0) >= (person.daily_budget or 0)
         )
-        return replace(directory, over_budget=over) if over else directory
+        return directory.at_a_moment(away=directory.away, over_budget=over)
 
     def count_interruptions(self, writer: Writer, names: Iterable[str]) -> None:
         for name in names:
             if (person := self._live.directory.people.get(name)) and person.daily_budget is not None:
-                people.count_interruption(writer, name, day_of(person, writer.now))
+                people.count_interruption(writer, name, day_of(person.time_zone, writer.now))
 
     def _verified(self, stored: str) -> Absence | None:
         try:

@@ -1,9 +1,9 @@
-"""What a channel must do: tell one receiver of one event. Temporal does the retrying."""
+"""What a channel must do: tell one receiver of one event. The outbox does the retrying."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import ClassVar, Protocol, runtime_checkable
+from typing import ClassVar, Protocol, Self, runtime_checkable
 
 from signoff.model.directory import Directory, Person
 from signoff.model.money import Money
@@ -29,6 +29,31 @@ class Undelivered(Exception):
         self.permanent, self.retry_after = permanent, retry_after
 
 
+class Throttled(Undelivered):
+    """The provider's rate is used up. Its queue waits, and that is no failure."""
+
+    def __init__(self, length: timedelta | None) -> None:
+        super().__init__("its rate limit is reached; try again later")
+        self.length = max(length or timedelta(seconds=5), timedelta(seconds=1))
+
+
+@dataclass(frozen=True)
+class DeliveryQueue:
+    """Each webhook has one, and each other channel. A chat's updates have their own, so they delay no card."""
+
+    channel: str
+    receiver: str = ""
+    updates: bool = False
+
+    @classmethod
+    def of_webhook(cls, name: str) -> Self:
+        return cls("webhook", name)
+
+    @property
+    def name(self) -> str:
+        return f"{self.channel} {'updates' if self.updates else self.receiver}".strip()
+
+
 def account_of(directory: Directory, name: str, channel: str, what: str) -> str:
     person = directory.people.get(name)
     if account := person and person.account_on(channel):
@@ -49,6 +74,14 @@ class Chat(Channel, Protocol):
     """A channel whose messages are cards that can be changed."""
 
     deduplicates: ClassVar[bool]  # sending the same notification again gives the same card
+    seconds_between_posts: ClassVar[float]  # to one person
+    updatable_for: ClassVar[timedelta]
+
+    @property
+    def updates_per_minute(self) -> int: ...
+
+    def fingerprint(self, to: str, notification: Notification) -> str:
+        """Of what a card would show."""
 
     async def update(self, to: str, card: str, notification: Notification) -> None:
         """Make a card show the proposal as it stands."""

@@ -15,16 +15,17 @@ from time import monotonic
 from signoff import lifecycle
 from signoff.ledger import needs
 from signoff.ledger.reader import MessageRecord, Reader
-from signoff.ledger.writer import Signed
+from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import refused
 from signoff.model import bodies, views
 from signoff.model.envelope import CHECK, Envelope, MessageKind, unverified_sender
 from signoff.model.errors import SignoffError, invalid, not_found
-from signoff.model.state import Sender, State
+from signoff.model.state import Sender, State, Status
 from signoff.model.values import Json, JsonObject, fingerprint
 from signoff.policy.readers import may_read
-from signoff.service import admission
+from signoff.service import admission, last_check
+from signoff.service.allowances import MOST_AUDITED_REFUSALS
 from signoff.service.core import Service
 from signoff.service.door import Door, not_trusted, unavailable_if_out_of_date
 from signoff.service.envelopes import NEEDS_HOOKS, RETRACTIONS, VOTING, message_in, repeats_revision
@@ -60,6 +61,7 @@ class Acknowledgement:
 async def dry_run(door: Door, actor: str, body: Json) -> views.Check:
     """Ask a worker what would become of a proposal. Only workers have the hooks' credentials."""
     live = door.service.live
+    door.service.allowances.take(actor, "checks")
     bodies.ProposalBody.read(body)
     envelope = door.seal("check", actor, CHECK, None, body)
     state = await asyncio.to_thread(admission.unrecorded, live, Signed(envelope, door.key.public), door.now())
@@ -88,6 +90,8 @@ async def send(
     if envelope is None:
         return Acknowledgement(state, repeat=True)
     if _needs_a_worker(service, kind, state):
+        if kind == "revise":  # before it burdens Temporal and the hook
+            service.allowances.take(actor, "checks")
         return await _through_a_worker(service, envelope, deadline - monotonic())
     with unavailable_if_out_of_date():
         handled = await count(service, Signed(envelope, door.key.public), at_a_door=True)
@@ -129,11 +133,28 @@ def new_permit(door: Door, state: State) -> tuple[str, JsonObject, float]:
 
 
 async def claim(door: Door, actor: str, proposal_id: str) -> Acknowledgement:
-    permit, body, seconds = new_permit(door, await door.service.get(proposal_id))
+    state = await door.service.get(proposal_id)
+    if state.held and state.status is Status.APPROVED and actor == state.requester:
+        await _refuse_if_still_held(door, state)
+    permit, body, seconds = new_permit(door, state)
     state = (await send(door, "claim", actor, proposal_id, body, seconds + 1)).state
     if state.claim is None or state.claim.permit != body["permit_hash"]:
         raise SignoffError("unavailable", "No worker counted the claim in time; claim again.")
     return Acknowledgement(state, permit=permit)
+
+
+async def _refuse_if_still_held(door: Door, state: State) -> None:
+    """Its requester keeps asking. While nothing has changed, that costs one read and is not audited."""
+    found = await door.service.ledger.read_by_key(
+        lambda reader: last_check.in_the_ledger(reader, state), needs.to_prepare_a_claim(state)
+    )
+    if (
+        found.obstacle
+        and found.obstacle.why == state.held
+        and state.run_by == "requester"
+        and door.now() < state.expires_at
+    ):
+        raise state.masking.error(SignoffError("held", state.explanation))
 
 
 async def set_pause(door: Door, actor: str, pause: bodies.PauseBody, *, paused: bool) -> None:
@@ -155,10 +176,16 @@ async def set_pause(door: Door, actor: str, pause: bodies.PauseBody, *, paused: 
 async def audit_refusal(
     door: Door, kind: MessageKind, actor: str, proposal_id: str, refusal: SignoffError
 ) -> None:
+    """Raises `rate_limited` instead if the sender has had too many."""
     event = refused(Sender(actor=actor, door=door.name), kind, refusal)
-    await door.service.ledger.write(
-        lambda writer: writer.note(writer.get(proposal_id), event), needs.to_change(proposal_id)
-    )
+
+    def note(writer: Writer) -> None:
+        state = writer.get(proposal_id)
+        if writer.refusal_count(proposal_id, actor) < MOST_AUDITED_REFUSALS:
+            writer.note(state, event)
+
+    door.service.allowances.take(actor, "refusals")
+    await door.service.ledger.write(note, needs.to_change(proposal_id))
 
 
 async def _as_it_stands(

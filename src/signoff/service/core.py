@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from random import SystemRandom
+from typing import get_args
 
 from signoff import lifecycle
 from signoff.config.live import LiveConfig
@@ -15,7 +16,10 @@ from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.clock import wake_at
 from signoff.lifecycle.draft import Transition
 from signoff.lifecycle.messages import (
+    Attempted,
     ChildEnded,
+    Execute,
+    Hold,
     Message,
     NoLongerNeeded,
     Restored,
@@ -24,9 +28,12 @@ from signoff.lifecycle.messages import (
     Tick,
 )
 from signoff.model.directory import Directory
+from signoff.model.hooks import HookName
 from signoff.model.state import ASKING_EVENTS, LATE_EVENTS, State, Status
 from signoff.policy.rules import Policy
+from signoff.service.allowances import Allowances
 from signoff.service.availability import Availability
+from signoff.service.bulkhead import Bulkhead
 from signoff.service.signalling import Signals
 from signoff.service.workflow_client import WorkflowClient
 
@@ -47,6 +54,13 @@ class Service:
     def __post_init__(self) -> None:
         self.signals = Signals(self.ledger, self.workflows)
         self.ledger.send_signals = self.signals.send
+        self.allowances = Allowances(self.live, self.ledger.now)
+        self.bulkheads = {
+            (name, hook): Bulkhead(action.options.concurrency, action.timeout.total_seconds())
+            for name, action in self.live.actions.items()
+            for hook in get_args(HookName)
+        }
+        self.may_wake_others = asyncio.Event()  # set when work ends here, which frees a place or a resource
 
     @property
     def deployment(self) -> str:
@@ -99,6 +113,8 @@ class Service:
             if event.type in ASKING_EVENTS and event.type != "reminded":
                 self.availability.count_interruptions(writer, event.data["to"])
         new = step.state
+        if new.held and isinstance(message, Hold | Execute | Attempted):
+            _keep_waiting(writer, new, message)
         if new.feedback and not state.feedback:
             learning.learn_from(writer, new)
         if new.final and not state.final:
@@ -177,3 +193,10 @@ class Service:
                 return
             if len(ids) < _EXPIRING_AT_ONCE or not any(step.events for step in steps):
                 return
+
+
+def _keep_waiting(writer: Writer, state: State, message: Hold | Execute | Attempted) -> None:
+    if isinstance(message, Hold):
+        writer.keep_waiting(state, message.obstacle.action or state.request.action, message.obstacle.hook)
+    else:
+        writer.keep_waiting(state, state.request.action, "execute")

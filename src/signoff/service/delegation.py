@@ -44,6 +44,7 @@ async def add(door: Door, actor: str, body: AbsenceBody) -> tuple[Absence, bool]
             "Only an operator may mark someone else away, and only they name their delegate.",
         )
     absence = _read(door, actor, person, body)
+    service.allowances.take(actor, "messages")
     envelope = door.seal("absence", actor, GATE, None, absence.model_dump(mode="json", exclude={"by"}))
 
     def keep(writer: Writer) -> tuple[Absence, bool]:

@@ -100,6 +100,7 @@ class Door:
 
     async def refuse(self, actor: str, attempted: str, why: str) -> SignoffError:
         """Audit a change to the gate itself that its sender may not make, and return the error to raise."""
+        self.service.allowances.take(actor, "refusals")
         refusal = SignoffError("not_eligible", why)
         event = refused(Sender(actor=actor, door=self.name), attempted, refusal)
         await self.service.ledger.write(lambda writer: writer.note_on_the_gate(event))

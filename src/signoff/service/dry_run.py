@@ -35,7 +35,7 @@ async def of_message(service: Service, message: bytes) -> views.Check:
         admission.unrecorded, service.live, Signed(envelope, key), service.ledger.now()
     )
     try:
-        return await of_state(service, state, await inspect(service.live, state))
+        return await of_state(service, state, await inspect(service, state))
     except Outage:
         raise not_inspected() from None
     except OutOfDate as error:

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import ExitStack
 from datetime import timedelta
+from functools import partial
 from time import monotonic
 from typing import TypeVar
 
 import structlog
 
-from signoff.actions.definition import Definition, Outage
+from signoff.actions.definition import Definition
 from signoff.ledger import needs
 from signoff.ledger.writer import Writer
 from signoff.lifecycle import messages as m
@@ -16,11 +18,11 @@ from signoff.lifecycle.draft import Transition
 from signoff.lifecycle.effect import FAILED_BY_TEST, TEST_FAILED
 from signoff.model.durations import spell_duration
 from signoff.model.errors import LedgerDown
-from signoff.model.hooks import Ending, Lookup, Reply
+from signoff.model.hooks import Ending, Reply
 from signoff.model.state import Attempt, State, Status
 from signoff.service import last_check
 from signoff.service.core import Service
-from signoff.service.inspection import log_failure, log_outage, span
+from signoff.service.inspection import NoAnswer, ask, at_capacity, log_failure, span, unknown_action
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -39,72 +41,104 @@ class Execution:
         self._attempts: set[asyncio.Task[object]] = set()
 
     async def execute(self, state: State) -> State:
-        service, action = self._service, self._service.live.actions.get(state.request.action)
-        prepared = await last_check.prepare(service, state)
-        if prepared.obstacle:
-            return (await service.commit(state.id, m.Hold(state.version, prepared.obstacle))).state
-        within = action.longest_run if action else timedelta(0)
+        service = self._service
+        if obstacle := unknown_action(service.live, state):
+            return await self._hold(state, obstacle)
+        action = service.live.action(state.request.action)
+        with ExitStack() as place:
+            if not await self._take_a_place(action, place):
+                return await self._hold(state, at_capacity(action, "execute"))
+            prepared = await last_check.prepare(service, state)
+            if prepared.obstacle:
+                return await self._hold(state, prepared.obstacle)
 
-        def claim(writer: Writer) -> Transition:
-            return last_check.check_and_claim(
-                service, writer, writer.get(state.id), prepared, lambda check: m.Execute(check, within)
-            )
+            def claim(writer: Writer) -> Transition:
+                message = partial(m.Execute, report_within=action.longest_run)
+                return last_check.check_and_claim(service, writer, writer.get(state.id), prepared, message)
 
-        return await self._commit_and_attempt(action, state, claim)
+            return await self._commit_and_attempt(action, state, claim, place.pop_all())
 
     async def reconcile(self, state: State) -> State:
         """Find out what the latest attempt did, and retry if that is safe. A dead worker may have made it."""
         service, action = self._service, self._service.live.actions.get(state.request.action)
         if state.claim is None:
             return state
-        attempt, found = state.claim.latest_attempt, await self._look_up(action, state)
+        attempt, found = state.claim.latest_attempt, None
+        try:
+            found = (
+                await ask(service, action, "lookup", state, action.finding)
+                if action and action.lookup
+                else None
+            )
+        except NoAnswer as failure:
+            if failure.obstacle.code == "action_busy":
+                return state
         if found and found.applied:
             return await asyncio.shield(self._detached(self._record(state, m.Reconcile(attempt, found))))
+        may_retry = (
+            action and action.execute and action.options.idempotent and state.status is Status.EXECUTING
+        )
+        place = ExitStack()
+        if action and may_retry and not await self._take_a_place(action, place):
+            return state
 
         def record(writer: Writer) -> Transition:
             current, message = writer.get(state.id), m.Reconcile(attempt, found)
-            if action and action.execute and action.options.idempotent and current.status is Status.EXECUTING:
+            if action and may_retry and current.status is Status.EXECUTING:
                 check = last_check.before_a_retry(service, writer, current)
                 message = m.Reconcile(attempt, found, check, action.options.retry_for)
             return service.apply(writer, current, message)
 
-        return await self._commit_and_attempt(action, state, record)
+        return await self._commit_and_attempt(action, state, record, place)
 
     async def drain(self, seconds: float) -> None:
         if self._attempts:
             await asyncio.wait(self._attempts, timeout=seconds)
 
-    async def _look_up(self, action: Definition | None, state: State) -> Lookup | None:
-        try:
-            with span("lookup", state):
-                return await action.finding(state.call()) if action else None
-        except Outage as outage:
-            log_outage(state, "lookup", outage)
-            return None
+    async def _hold(self, state: State, obstacle: m.Obstacle) -> State:
+        return (await self._service.commit(state.id, m.Hold(state.version, obstacle))).state
+
+    async def _take_a_place(self, action: Definition, place: ExitStack) -> bool:
+        """It is taken before the claim, so that an effect never waits between its last check and its hook."""
+        if leave := await self._service.bulkheads[action.name, "execute"].enter():
+            place.callback(leave)
+        return leave is not None
 
     async def _commit_and_attempt(
-        self, action: Definition | None, state: State, change: Callable[[Writer], Transition]
+        self,
+        action: Definition | None,
+        state: State,
+        change: Callable[[Writer], Transition],
+        place: ExitStack,
     ) -> State:
         async def run() -> State:
-            # Should this commit's answer be lost, nothing is sent, and the next round finds an open claim.
-            checked_at, step = await self._service.ledger.write(
-                lambda writer: (monotonic(), change(writer)),
-                needs.to_change(state.id) + needs.to_claim(state),
-            )
-            if step.attempt is None or action is None:
-                return step.state
-            return await self._attempt(action, step.state, step.attempt, checked_at)
+            with place:
+                # Should this commit's answer be lost, nothing is sent, and the next round finds an open claim.
+                checked_at, step = await self._service.ledger.write(
+                    lambda writer: (monotonic(), change(writer)),
+                    needs.to_change(state.id) + needs.to_claim(state),
+                )
+                if step.attempt is None or action is None:
+                    return step.state
+                return await self._attempt(action, step.state, step.attempt, checked_at)
 
         return await asyncio.shield(self._detached(run()))
 
     async def _attempt(
         self, action: Definition, claimed: State, attempt: Attempt, checked_at: float
     ) -> State:
+        bulkhead = self._service.bulkheads[action.name, "execute"]
+
         async def send() -> m.Attempted:
             if _has_stalled(checked_at):  # nothing else may run between this and the hook
                 unsent = Reply(ending=Ending.NOT_SENT, cause="the worker stalled, and sent nothing")
                 return m.Attempted(attempt, unsent, stalled=True)
-            return m.Attempted(attempt, await self._send(action, claimed, attempt))
+            reply = await self._send(action, claimed, attempt)
+            if reply.ending in (Ending.NOT_SENT, Ending.UNCLEAR):
+                bulkhead.note_failure(claimed.id)
+            else:
+                bulkhead.note_success()
+            return m.Attempted(attempt, reply)
 
         async def record_the_reply() -> State:
             return await self._record(claimed, await sending)
@@ -115,6 +149,7 @@ class Execution:
         await asyncio.wait([sending], timeout=action.timeout.total_seconds() + 0.25)
         if sending.done():
             return await recording
+        bulkhead.note_failure(claimed.id)
         overdue = m.Overdue(attempt, f"no answer in {spell_duration(action.timeout)}")
         return (await self._service.commit(claimed.id, overdue)).state
 

@@ -19,7 +19,7 @@ from signoff.lifecycle.draft import Transition
 from signoff.lifecycle.revisions import successor
 from signoff.model.envelope import TEMPORAL_DOOR, Envelope, unverified, unverified_sender
 from signoff.model.errors import SignoffError, invalid
-from signoff.model.state import State
+from signoff.model.state import State, Status
 from signoff.service import admission, last_check
 from signoff.service.core import Service
 from signoff.service.envelopes import NEEDS_HOOKS, message_in, permit_request, repeats_revision
@@ -30,6 +30,7 @@ from signoff.service.signalling import has_no_workflow_yet
 PreparedChange = Callable[[Writer, State], Transition]
 log = structlog.get_logger()
 
+_NEVER_LIMITED = ("withdraw", "retract", "claim", "report")
 MAX_UNVERIFIED_EVENTS = 20  # for each proposal; anyone who can reach Temporal could otherwise fill the ledger
 
 
@@ -38,6 +39,7 @@ class Handled:
     state: State | None
     refusal: SignoffError | None = None
     needs_hooks: bool = False
+    is_new: bool = False  # this call has stored the message
 
 
 @dataclass(frozen=True)
@@ -112,8 +114,10 @@ class Inbound:
             return handled
         arrival = await asyncio.to_thread(admission.prepare, live, signed)
         step = await ledger.write(
-            lambda writer: admission.record(live, writer, arrival), needs.to_change(self.proposal_id)
+            lambda writer: admission.record(self.service, writer, arrival), needs.to_change(self.proposal_id)
         )
+        if not step.repeat:
+            self.service.allowances.note_as_stored(envelope.actor, self.raw, was_refused=bool(step.refusal))
         return Handled(step.state, step.refusal)
 
     async def _ignore(self, refusal: SignoffError) -> Handled:
@@ -169,15 +173,29 @@ async def _once(
             state = service.apply(writer, state, m.Tick()).state
             return Handled(state, record.refusal if record else None, needs_hooks=record is None)
         step = change(writer, state)
+        _check_the_allowances(service, envelope, step)  # past one, all this is rolled back
         if at_a_door and step.state.version != state.version and not state.final:
             if step.state.final and has_no_workflow_yet(state, writer.now):
                 writer.drop_signals(state.id)
             else:
                 writer.signal(Signal.of(envelope))
-        return Handled(step.state, step.refusal)
+        return Handled(step.state, step.refusal, is_new=True)
 
     own = needs.to_change(envelope.proposal_id) + needs.message(envelope.proposal_id, envelope.sender)
-    return await service.ledger.write(run, own + wanted)
+    if (handled := await service.ledger.write(run, own + wanted)).is_new:
+        service.allowances.use(envelope.actor, "messages")
+        service.allowances.note_as_stored(envelope.actor, envelope.raw(), was_refused=bool(handled.refusal))
+    return handled
+
+
+def _check_the_allowances(service: Service, envelope: Envelope, step: Transition) -> None:
+    """No limit keeps anyone from stopping an effect, or from saying how one went."""
+    if step.refusal:
+        service.allowances.check(envelope.actor, "refusals")
+    elif step.events and (envelope.kind in _NEVER_LIMITED or step.state.status is Status.REJECTED):
+        return
+    service.allowances.check(envelope.actor, "messages")
+    service.allowances.check(envelope.actor, "megabytes")
 
 
 def _apply(service: Service, signed: Signed, writer: Writer, state: State) -> Transition:
@@ -217,7 +235,7 @@ def count_claim(
 
 async def _revise(service: Service, state: State, message: m.Revise, signed: Signed) -> PreparedChange:
     try:
-        inspection = await inspect(service.live, successor(state, message, service.ledger.now()))
+        inspection = await inspect(service, successor(state, message, service.ledger.now()))
     except Outage:
         raise not_inspected() from None
 

@@ -10,7 +10,6 @@ from datetime import datetime
 from time import monotonic
 
 from signoff import lifecycle
-from signoff.actions.definition import Outage
 from signoff.config.live import LiveConfig
 from signoff.ledger import needs
 from signoff.ledger.reader import Reader
@@ -43,9 +42,10 @@ from signoff.service.admission import as_sent
 from signoff.service.arguments import normalise_args
 from signoff.service.core import Service
 from signoff.service.evaluate import judge
-from signoff.service.inspection import inspect, inspect_is_down, unknown_action
+from signoff.service.inspection import NoAnswer, inspect, unknown_action
 
 _FRESH_SECONDS = 10  # from the answer of `inspect` to the claim
+_BEHIND_OTHERS = Obstacle("resource_busy", "it waits its turn behind others on the same resource")
 _OVERTAKEN = Obstacle("resource_busy", "another proposal used the same resource during its last check")
 
 
@@ -132,7 +132,7 @@ def _as_if_from_the_start(
         if is_the_same and called >= progress.escalations:
             progress = Progress(opened_at=old.progress.opened_at, escalations=called)
     ask = RequirementState(index, demand, progress)
-    directory = replace(present.directory, over_budget=frozenset())
+    directory = present.directory.at_a_moment(away=present.directory.away)
     while escalation.cause_of_next(state, ask, directory, present.now):
         ask = escalation.widened(ask)
     return ask
@@ -167,30 +167,34 @@ class Prepared:
     obstacle: Obstacle | None = None
 
 
-def in_the_ledger(reader: Reader, state: State) -> Prepared:
+def in_the_ledger(reader: Reader, state: State, *, is_behind_others: bool = False) -> Prepared:
     resource = reader.resource(state)
     waits = f"it waits for the outcome of {resource.holder}, on the same resource"
-    if obstacle := _pause(reader, state) or (Obstacle("resource_busy", waits) if resource.holder else None):
+    busy = (
+        _BEHIND_OTHERS if is_behind_others else Obstacle("resource_busy", waits) if resource.holder else None
+    )
+    if obstacle := _pause(reader, state) or busy:
         return Prepared(obstacle=obstacle)
     return Prepared(resource.changes)
 
 
 async def prepare(service: Service, state: State) -> Prepared:
     def read(reader: Reader) -> Prepared:
-        if (found := in_the_ledger(reader, state)).obstacle:
+        is_behind_others = reader.is_behind_others(state, service.ledger.now())
+        if (found := in_the_ledger(reader, state, is_behind_others=is_behind_others)).obstacle:
             return found
         flaw = flaw_in_the_arguments(service.live, _signed_args(reader, state), state.request)
         return replace(found, flaw=flaw)
 
     if obstacle := unknown_action(service.live, state):
         return Prepared(obstacle=obstacle)
-    found = await service.ledger.read(read, needs.to_prepare_a_claim(state))
+    found = await service.ledger.read(read, needs.to_take_a_turn(state))
     if found.obstacle or found.flaw:
         return found
     try:
-        return replace(found, inspection=await inspect(service.live, state), inspected_at=monotonic())
-    except Outage as outage:
-        return Prepared(obstacle=inspect_is_down(outage))
+        return replace(found, inspection=await inspect(service, state), inspected_at=monotonic())
+    except NoAnswer as failure:
+        return Prepared(obstacle=failure.obstacle)
 
 
 def check_and_claim(

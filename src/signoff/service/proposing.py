@@ -52,6 +52,8 @@ async def propose(door: Door, actor: str, key: str | None, body: Json, trace: Js
     prepared = await asyncio.to_thread(_prepare, door, envelope, wants_a_permit)
     with unavailable_if_out_of_date():
         step = await service.ledger.write(lambda writer: _commit(service, writer, prepared), prepared.needs)
+    if not step.repeat:
+        service.allowances.note_as_stored(actor, envelope.raw(), was_refused=bool(step.refusal))
     if step.refusal:
         raise step.refusal
     if step.attempt and prepared.claim:
@@ -84,7 +86,7 @@ def _prepare(door: Door, envelope: Envelope, wants_a_permit: bool) -> _Prepared:
 
 
 def _commit(service: Service, writer: Writer, prepared: _Prepared) -> Transition:
-    step = admission.record(service.live, writer, prepared.arrival)
+    step = admission.record(service, writer, prepared.arrival)
     if step.refusal or step.repeat:
         return step
     state, claim = step.state, prepared.claim

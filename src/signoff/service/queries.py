@@ -193,5 +193,9 @@ async def idle_queues(service: Service) -> list[str]:
     return [queue for queue in service.live.queues if not alive[queue]]
 
 
+async def is_read_only(service: Service) -> bool:
+    return await service.ledger.is_read_only()
+
+
 def _readable_by(door: Door, actor: str) -> set[str] | None:
     return tags.readable_by(actor, door.directory)

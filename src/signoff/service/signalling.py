@@ -81,8 +81,7 @@ class Signals:
     async def _deliver(self, signal: Signal) -> None:
         workflows, envelope = self._workflows, signal.envelope
         if envelope is None:
-            if not await workflows.start(signal.proposal_id):
-                await workflows.look_again(signal.proposal_id)
+            await workflows.look_again(signal.proposal_id)
         # A workflow that holds the id may be a stranger's, about to end because it found no proposal.
         elif envelope.kind != "propose" or not await workflows.start(signal.proposal_id, envelope):
             await workflows.signal(envelope)

@@ -13,6 +13,7 @@ from signoff.lifecycle.messages import Summarise
 from signoff.model.directory import Directory
 from signoff.model.state import State
 from signoff.service.core import Service
+from signoff.service.sending import drop_the_hopeless
 from signoff.service.signalling import has_no_workflow_yet
 from signoff.service.workflow_client import WorkflowClient
 
@@ -46,6 +47,7 @@ class Sweep:
         """Returns how many workflows it has restarted."""
         await self._apply_the_clock()
         await send_summaries(self._service)
+        await drop_the_hopeless(self._service)
         return await self._restart_lost()
 
     async def _apply_the_clock(self) -> None:
@@ -86,14 +88,9 @@ class Sweep:
 
 
 async def send_summaries(service: Service) -> None:
-    for name, person in service.live.directory.people.items():
+    for name in service.live.directory.with_budgets:
         summary = _Summary(service, name)
-        waiting = (
-            []
-            if person.daily_budget is None or name in service.directory.away
-            else await service.ledger.read(summary.due)
-        )
-        if waiting:
+        if name not in service.directory.away and await service.ledger.read(summary.due):
             await service.ledger.write(summary.send)
 
 

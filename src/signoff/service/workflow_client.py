@@ -20,7 +20,7 @@ class WorkflowClient(Protocol):
         """It starts a workflow if there is none, so that every message that it accepts gets an answer."""
 
     async def look_again(self, proposal_id: str) -> None:
-        """Have a running workflow read the ledger anew."""
+        """Have its workflow read the ledger anew. It starts one if there is none."""
 
     async def dry_run(self, envelope: Envelope, task_queue: str, within: timedelta) -> Check:
         """Have a worker of that queue say what would become of a proposal."""

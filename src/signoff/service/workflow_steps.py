@@ -15,7 +15,7 @@ from signoff.service.admission import admit
 from signoff.service.core import Service
 from signoff.service.execution import Execution
 from signoff.service.inbound import Handled, Inbound
-from signoff.service.inspection import has_hooks
+from signoff.service.inspection import has_hooks, would_be_slow
 from signoff.workflows import wire
 
 log = structlog.get_logger()
@@ -48,6 +48,7 @@ class WorkflowSteps:
             and is_new
             and not (handled.refusal or handled.needs_hooks)
             and self._can_inspect(state, task_queue)
+            and not would_be_slow(self._service, state)
         ):
             try:
                 return await asyncio.wait_for(admit(self._service, state), _QUICK_INSPECTION_SECONDS)
@@ -64,9 +65,14 @@ class WorkflowSteps:
 
     async def advance(self, state: State) -> State:
         """One round of the work that the proposal needs next."""
-        if state.status is Status.RECEIVED:
-            return await admit(self._service, state)
-        return await (self.execution.reconcile if state.status in CLAIMED else self.execution.execute)(state)
+        try:
+            if state.status is Status.RECEIVED:
+                return await admit(self._service, state)
+            return await (self.execution.reconcile if state.status in CLAIMED else self.execution.execute)(
+                state
+            )
+        finally:
+            self._service.may_wake_others.set()
 
     async def _start_the_revision(self, proposal_id: str) -> None:
         """Whoever reads `superseded_by` in a workflow's result may go straight to that workflow."""
@@ -94,11 +100,15 @@ def outcome_of(state: State) -> wire.Outcome:
     return wire.Outcome(**shown, final=state.final)
 
 
-def workflow_state(service: Service, state: State) -> wire.Standing:
-    queue, work = service.live.queue_for(state), work_for(service.live, state)
+def workflow_state(service: Service, state: State, *, was_tried: bool = False) -> wire.Standing:
+    """A proposal that has just been tried, and is held, has no job until it is woken."""
+    queue, is_waiting = service.live.queue_for(state), was_tried and state.held is not None
+    work = None if is_waiting else work_for(service.live, state)
     wake = wake_at(state, service.ledger.now())
     job = wire.Job(state.id, work, queue) if work else None
-    return wire.Standing(outcome_of(state), state.version, queue, wake.timestamp() if wake else None, job)
+    return wire.Standing(
+        outcome_of(state), state.version, queue, wake.timestamp() if wake else None, job, is_waiting
+    )
 
 
 def work_for(live: LiveConfig, state: State) -> str | None:

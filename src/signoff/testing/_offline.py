@@ -15,6 +15,7 @@ from signoff.model.state import State
 from signoff.model.values import JsonObject, exact
 from signoff.model.views import Check
 from signoff.service import admission, dry_run
+from signoff.service.core import Service
 from signoff.service.inspection import inspect
 from signoff.testing._running import Running
 
@@ -38,11 +39,11 @@ async def check_offline(
         stack.push_async_callback(live.connections.close)
         service = Running(live, Path(stack.enter_context(tempfile.TemporaryDirectory())), moment).service
         stack.enter_context(closing(service.ledger)).prepare(live.settings.deployment)
-        return await dry_run.of_state(service, state, await _inspection(live, state, facts))
+        return await dry_run.of_state(service, state, await _inspection(service, state, facts))
 
 
-async def _inspection(live: LiveConfig, state: State, facts: JsonObject | None) -> Inspection | None:
-    action = state.request.action
+async def _inspection(service: Service, state: State, facts: JsonObject | None) -> Inspection | None:
+    live, action = service.live, state.request.action
     if facts is not None:
         return Inspection(facts=live.action(action).normalise_facts(exact(facts, "facts")))
     if action in live.config.unset and live.actions[action].inspect:
@@ -50,7 +51,7 @@ async def _inspection(live: LiveConfig, state: State, facts: JsonObject | None) 
             f"{live.config.unset[action]}\nSet it, so that `inspect` can be called; or give --facts."
         )
     try:
-        return await inspect(live, state)
+        return await inspect(service, state)
     except Outage as outage:
         raise SetupError(
             f"Its system can't be inspected; give --facts instead. {state.masking.hide(str(outage))}"

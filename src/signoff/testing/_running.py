@@ -154,7 +154,7 @@ class _AtOnce(WorkflowClient):
         await self.gate.deliver(envelope)
 
     async def look_again(self, proposal_id: str) -> None:
-        """There is no workflow to tell."""
+        await self.gate.work()
 
     async def dry_run(self, envelope: Envelope, task_queue: str, within: timedelta) -> Check:
         return await dry_run.of_message(self.gate.service, envelope.raw())

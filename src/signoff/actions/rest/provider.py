@@ -58,6 +58,7 @@ class Provider:
             }
         elif auth:
             self._secrets |= {auth.oauth.client_secret if auth.oauth else auth.bearer or ""}
+            self._secrets |= {(auth.oauth and auth.oauth.refresh_token) or ""}
 
     @cached_property
     def ssl_context(self) -> ssl.SSLContext | None:
@@ -91,7 +92,7 @@ class Provider:
         reply = await self._request(method, address, merged, content)
         if reply.status == httpx.codes.UNAUTHORIZED and had_a_token:
             # The token expired early. The provider did nothing, so a retry is safe.
-            self._token = ("", 0)
+            self.forget_the_token()
             merged.update(await self._credentials())
             reply = await self._request(method, address, merged, content)
         redact = self._redactor()
@@ -117,7 +118,14 @@ class Provider:
             return {}
         if auth.basic:
             return {"Authorization": f"Basic {_basic(auth.basic.username, auth.basic.password)}"}
-        if auth.oauth and self._token[1] <= monotonic():
+        return {"Authorization": f"Bearer {auth.bearer or await self.access_token()}"}
+
+    def forget_the_token(self) -> None:
+        self._token = ("", 0)
+
+    async def access_token(self) -> str:
+        auth = self._settings.auth
+        if auth and auth.oauth and self._token[1] <= monotonic():
             try:
                 # This times out before the hook does, because a hook's timeout makes the outcome unclear.
                 async with asyncio.timeout(self._settings.timeout.total_seconds() / 2):
@@ -127,13 +135,13 @@ class Provider:
             except NoReply as error:
                 raise NoReply(f"no OAuth token: {error}", sent=False) from None
             self._secrets.add(self._token[0])
-        return {"Authorization": f"Bearer {auth.bearer or self._token[0]}"}
+        return self._token[0]
 
     async def _new_token(self, oauth: OauthSettings) -> tuple[str, float]:
         own = {"client_id", "client_secret"} if oauth.client_auth == "body" else set()
         form = {
-            "grant_type": "client_credentials",
-            **oauth.model_dump(include={"scope", "audience", *own}, exclude_none=True),
+            "grant_type": "refresh_token" if oauth.refresh_token else "client_credentials",
+            **oauth.model_dump(include={"scope", "audience", "refresh_token", *own}, exclude_none=True),
         }
         headers = httpx.Headers(
             {"Content-Type": "application/x-www-form-urlencoded", "Accept": "application/json"}

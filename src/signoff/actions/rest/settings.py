@@ -46,6 +46,7 @@ class OauthSettings(Written):
     token_url: str
     client_id: str
     client_secret: str = Field(repr=False)
+    refresh_token: str | None = Field(None, repr=False)
     scope: str | None = None
     audience: str | None = None
     client_auth: Literal["basic", "body"] = "basic"

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from time import monotonic
 from typing import ClassVar
 from urllib.parse import quote
@@ -17,11 +17,12 @@ from signoff.channels.webhook import retry_after
 from signoff.config.settings import FeishuSettings
 from signoff.model.directory import Directory, Person
 from signoff.model.values import JsonObject, coerce_json, fingerprint
-from signoff.service.channel import Notification, Undelivered, account_of
+from signoff.service.channel import Notification, Throttled, Undelivered, account_of
 
 log = structlog.get_logger()
 _INVALID_TOKEN = 99991663
 _PERMANENT_ERRORS = (230011, 230013)  # the message was recalled; the person is out of the app's reach
+_TOO_OFTEN = (99991400, 230020)
 _DATA_LOSS_RULE = 230028  # the workspace refuses, say, an e-mail address in a message
 
 
@@ -32,6 +33,9 @@ class _Refused(Undelivered):
 @dataclass
 class Feishu:
     deduplicates: ClassVar[bool] = True
+    seconds_between_posts: ClassVar[float] = 0.2
+    updatable_for: ClassVar[timedelta] = timedelta(days=14)
+    updates_per_minute: ClassVar[int] = 1000
 
     settings: FeishuSettings
     public_url: str
@@ -41,6 +45,9 @@ class Feishu:
 
     def reaches(self, person: Person) -> bool:
         return person.feishu is not None
+
+    def fingerprint(self, to: str, notification: Notification) -> str:
+        return fingerprint(_content(chat_card(notification, to, self.public_url)))
 
     async def send(self, to: str, notification: Notification) -> str:
         account = account_of(self.directory(), to, "feishu", "Feishu account")
@@ -97,6 +104,8 @@ class Feishu:
         words = coerce_json(str(reply.get("msg"))[:200])
         said = f"Feishu answered {response.status_code}, code {reply.get('code')}: {words}"
         wait = retry_after(asked, datetime.now(UTC))
+        if response.status_code == httpx.codes.TOO_MANY_REQUESTS or reply.get("code") in _TOO_OFTEN:
+            raise Throttled(wait)
         refusal = _Refused(said, permanent=reply.get("code") in _PERMANENT_ERRORS, retry_after=wait)
         refusal.code = reply.get("code")
         raise refusal

@@ -1,24 +1,25 @@
 """Slack: cards as direct messages. Requester text goes only into `plain_text`, where no markup is live."""
 
-import asyncio
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from html import escape
+from http import HTTPStatus
 from http.client import HTTPException
 from typing import ClassVar
 
 from slack_sdk import WebClient
 from slack_sdk.errors import SlackApiError, SlackClientError
 
+from signoff.actions.threads import on_a_daemon_thread
 from signoff.channels.cards import ChatCard, chat_card
 from signoff.channels.webhook import retry_after
 from signoff.config.settings import SlackSettings
 from signoff.model.directory import Directory, Person
-from signoff.model.values import Json, JsonObject
-from signoff.service.channel import Notification, Undelivered, account_of
+from signoff.model.values import Json, JsonObject, fingerprint
+from signoff.service.channel import Notification, Throttled, Undelivered, account_of
 
 _SECTION_CHARS = 3000
 _PERMANENT_ERRORS = {
@@ -33,6 +34,8 @@ _PERMANENT_ERRORS = {
 @dataclass(frozen=True)
 class Slack:
     deduplicates: ClassVar[bool] = False
+    seconds_between_posts: ClassVar[float] = 1
+    updatable_for: ClassVar[timedelta] = timedelta.max
 
     settings: SlackSettings
     public_url: str
@@ -44,8 +47,15 @@ class Slack:
             self.settings.bot_token, base_url=self.settings.api_url, timeout=15, retry_handlers=[]
         )
 
+    @property
+    def updates_per_minute(self) -> int:
+        return self.settings.updates_per_minute
+
     def reaches(self, person: Person) -> bool:
         return person.slack is not None
+
+    def fingerprint(self, to: str, notification: Notification) -> str:
+        return fingerprint(self._message(to, notification))
 
     async def send(self, to: str, notification: Notification) -> str:
         account = account_of(self.directory(), to, "slack", "Slack account")
@@ -68,13 +78,15 @@ class Slack:
 
     async def _call(self, method: str, **arguments: Json) -> JsonObject:
         try:
-            reply = await asyncio.to_thread(self.web.api_call, method, json=arguments)
+            reply = await on_a_daemon_thread(lambda: self.web.api_call(method, json=arguments))
         except SlackApiError as refusal:  # The SDK also raises this for a 200 with `ok: false`.
             response = refusal.response
             is_json = isinstance(getattr(response, "data", None), dict)
             code = str(response.get("error") or "")[:100] if is_json else ""
             headers = {name.lower(): value for name, value in getattr(response, "headers", {}).items()}
             wait = retry_after(str(headers.get("retry-after", "")), datetime.now(UTC))
+            if getattr(response, "status_code", None) == HTTPStatus.TOO_MANY_REQUESTS:
+                raise Throttled(wait) from None
             raise Undelivered(
                 f"Slack refused {method}: {code}", permanent=code in _PERMANENT_ERRORS, retry_after=wait
             ) from None

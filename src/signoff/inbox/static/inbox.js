@@ -58,6 +58,11 @@ function tick() {
 tick();
 setInterval(tick, 1000);
 
+// A tab that nobody can see asks for no news.
+document.addEventListener("htmx:beforeRequest", (event) => {
+  if (document.hidden) event.preventDefault();
+});
+
 document.addEventListener("htmx:afterRequest", (event) => {
   find("#offline").hidden = event.detail.successful;
 });
