@@ -8,7 +8,7 @@ from signoff.model.errors import not_found
 from signoff.model.state import Status
 from signoff.service import queries
 from signoff.service.core import Service
-from signoff.service.inbound import Inbound
+from signoff.service.inbound import Handled, Inbound
 from signoff.service.workflow_steps import outcome_of
 from signoff.workflows import wire
 
@@ -27,14 +27,7 @@ class OutcomeActivity:
         if start:
             with later_if_out_of_date():
                 handled = await Inbound(service, proposal_id, start).propose()
-            # The key that signed it may be retired while we wait; that doesn't undo the proposal.
-            retired = (
-                handled.state
-                and activity.info().attempt > 1
-                and handled.refusal
-                and handled.refusal.code == "unverified"
-            )
-            if handled.refusal and not retired:
+            if handled.refusal and not await self._was_accepted_earlier(handled, start):
                 raise refusal(handled.refusal)
             if handled.state and handled.state.status is Status.RECEIVED:
                 await service.workflows.start(proposal_id)
@@ -45,3 +38,9 @@ class OutcomeActivity:
         if state is None and activity.info().attempt >= _ATTEMPTS_TO_APPEAR:
             raise refusal(not_found())
         raise later("not final yet", soon=True)
+
+    async def _was_accepted_earlier(self, handled: Handled, start: bytes) -> bool:
+        """The key that signed it may be retired while we wait; that doesn't undo the proposal."""
+        if not (handled.refusal and handled.refusal.code == "unverified" and (state := handled.state)):
+            return False
+        return activity.info().attempt > 1 or await queries.began_with(self._service, state, start)

@@ -19,7 +19,7 @@ from benchmarks.timing import medians_ms
 from signoff.ledger import tables
 from signoff.ledger.store import Ledger
 from signoff.ledger.tags import tags_of
-from signoff.ledger.writer import columns, search_text
+from signoff.ledger.unsent import columns, search_text
 from signoff.model.state import Status
 
 PROPOSALS, PENDING, REQUESTS = 100_000, 10_000, 50

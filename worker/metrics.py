@@ -13,11 +13,13 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from signoff.config.live import LiveConfig
-from signoff.ledger import heartbeats
+from signoff.ledger import engines, heartbeats
 from signoff.ledger.store import Ledger
 from signoff.model.errors import LedgerDown
 from signoff.model.kinds import KINDS
 from signoff.model.state import LATE_EVENTS, OPEN, AuditEvent, State, Status
+from signoff.service.core import Service
+from signoff.worker.saturation import LimitCounts, what_waits
 from signoff.worker.sdk_metrics import sdk_metrics
 
 log = structlog.get_logger()
@@ -58,8 +60,9 @@ class Metrics:
         for code in ("self_approval", "not_eligible", "digest_mismatch", "unverified"):
             self._refusals.labels(code)
 
-    def watch(self, ledger: Ledger) -> None:
-        self.registry.register(_Gauges(self._live, ledger))
+    def watch(self, service: Service) -> None:
+        self.registry.register(_Gauges(self._live, service.ledger))
+        self.registry.register(LimitCounts(service))
         self.registry.register(sdk_metrics())
 
     def note_the_doors(self) -> None:
@@ -101,9 +104,12 @@ class _Gauges(Collector):
         try:
             with self._ledger.reading() as reader:
                 backlog, alive = reader.backlog(now), heartbeats.alive(reader, now)
+                waits, is_read_only = what_waits(reader, now), engines.is_read_only(reader.connection)
         except LedgerDown as error:
             log.warning("metrics.incomplete", cause=str(error))
             return  # no figure is better than a zero that looks like good news
+        yield from waits
+        yield GaugeMetricFamily("signoff_ledger_read_only", "1 while it takes no writes.", is_read_only)
         age = max((now - (backlog.oldest_pending or now)).total_seconds(), 0)
         yield GaugeMetricFamily("signoff_pending_proposals", "Proposals waiting for people.", backlog.pending)
         yield GaugeMetricFamily(

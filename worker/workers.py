@@ -10,6 +10,7 @@ from typing import Any
 
 import structlog
 from temporalio import client as sdk
+from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
@@ -28,14 +29,16 @@ from signoff.service.waking import Waker
 from signoff.worker import restoring
 from signoff.worker.assembly import background, repeat
 from signoff.worker.metrics import Metrics
+from signoff.worker.saturation import HookGauges, SenderGauges
 from signoff.worker.temporal_client import TemporalClient
 from signoff.workflows import wire
+from signoff.workflows.marker import MarkerWorkflow
 from signoff.workflows.one_activity import CheckWorkflow, DeliveryWorkflow, SweepWorkflow
 from signoff.workflows.proposal import ProposalWorkflow
 
 log = structlog.get_logger()
 
-WORKFLOWS = [ProposalWorkflow, SweepWorkflow, CheckWorkflow]
+WORKFLOWS = [ProposalWorkflow, SweepWorkflow, CheckWorkflow, MarkerWorkflow]
 _BUILD = f"signoff-{version('signoff')}"  # or the SDK hashes every loaded module at start-up
 _SLOTS = 500
 _LAST_DELIVERIES_SECONDS = 3
@@ -53,7 +56,7 @@ async def working(
 ) -> AsyncIterator[None]:
     """The main queue runs the workflows. Any other runs only the hooks of the actions that name it."""
     await restoring.check(service, temporal)
-    metrics.watch_the_hooks(service, queues)
+    metrics.registry.register(HookGauges(service, queues))
     proposals = ProposalActivities(service)
     everything: list[Callable[..., Any]] = [
         proposals.receive,
@@ -128,7 +131,7 @@ async def _beating(service: Service, queues: Collection[str]) -> AsyncIterator[N
 async def _delivering(service: Service, temporal: TemporalClient, metrics: Metrics) -> AsyncIterator[None]:
     channels = channels_in(service.live)
     relay, senders = Relay(service, channels), list(senders_for(service, channels))
-    metrics.watch_the_senders(senders)
+    metrics.registry.register(SenderGauges(senders))
     await relay.begin()
 
     async def keep_relaying() -> None:
@@ -160,11 +163,17 @@ async def _delivering(service: Service, temporal: TemporalClient, metrics: Metri
 
 
 async def _keep_sweeping(service: Service, temporal: TemporalClient) -> None:
-    """The Schedule lives in Temporal's database. Make it at the start, and again should that be lost."""
+    """Make the Schedule and the marker at the start, and again should Temporal's database be lost."""
     every, starting = service.live.settings.sweep_every, True
     while True:
         try:
             await _ensure_schedule(temporal.client, temporal.task_queue, every, starting)
+            await temporal.client.start_workflow(
+                wire.MARKER,
+                id=f"{wire.MARKER}.{temporal.task_queue}",
+                task_queue=temporal.task_queue,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            )
             starting = False
         except RPCError as error:
             log.warning("sweep.not_scheduled", cause=str(error))

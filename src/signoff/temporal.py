@@ -7,6 +7,7 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, ApplicationError, TimeoutType
 
 with workflow.unsafe.imports_passed_through():
     from signoff.encryption import encrypting
@@ -18,6 +19,8 @@ with workflow.unsafe.imports_passed_through():
     from signoff.workflows.wire import Outcome
 
 __all__ = ["Outcome", "Signer", "await_outcome", "encrypting"]
+
+_TAKEN_WITHIN = timedelta(seconds=15)
 
 
 class Signer:
@@ -99,17 +102,37 @@ async def await_outcome(proposal: str | Mapping[str, Any], *, task_queue: str = 
     """In a workflow: wait until a proposal, or its last revision, is final.
 
     `proposal` is an id, or an envelope from `Signer.propose`, which is then submitted first. A refused
-    envelope raises `ActivityError`, whose cause has the refusal's code as its `type`.
+    envelope raises `ActivityError`, whose cause has the refusal's code as its `type`. If no Signoff has
+    ever served `task_queue` in this namespace, it raises `ApplicationError` of the type `not_served`.
     """
     if isinstance(proposal, str):
-        args = [proposal, b""]
+        args: list[object] = [proposal, b""]
     else:
         args = [proposal["proposal_id"], json.dumps(dict(proposal)).encode()]
+    try:
+        return await _wait(args, task_queue, _TAKEN_WITHIN)
+    except ActivityError as error:
+        if getattr(error.cause, "type", None) is not TimeoutType.SCHEDULE_TO_START:
+            raise
+    try:
+        await workflow.get_external_workflow_handle(f"{wire.MARKER}.{task_queue}").signal(wire.PROBE)
+    except ApplicationError:
+        raise ApplicationError(
+            f"No Signoff serves the task queue {task_queue!r} in the namespace {workflow.info().namespace!r}."
+            " Run this workflow in Signoff's namespace and name its task queue, or use the HTTP API.",
+            type="not_served",
+            non_retryable=True,
+        ) from None
+    return await _wait(args, task_queue, None)  # its workers are only down
+
+
+async def _wait(args: list[object], task_queue: str, taken_within: timedelta | None) -> Outcome:
     outcome: Outcome = await workflow.execute_activity(
         wire.AWAIT_OUTCOME,
         args=args,
         result_type=Outcome,
         task_queue=task_queue,
+        schedule_to_start_timeout=taken_within,
         start_to_close_timeout=timedelta(seconds=20),
         retry_policy=RetryPolicy(maximum_interval=timedelta(seconds=5)),
     )

@@ -42,7 +42,7 @@ def _respond(
 
 
 class _Pace:
-    """A sender that is refused again and again waits a little for each answer, and so can't take the whole CPU."""
+    """A sender that is refused again and again waits for each answer, and so can't take the whole CPU."""
 
     def __init__(self) -> None:
         self._free_at: dict[str, float] = {}

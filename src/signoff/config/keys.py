@@ -55,8 +55,8 @@ def require_the_default_key(config: Config, state: Path) -> None:
 
 def lost_key(state: Path, public_key: str) -> SetupError:
     return SetupError(
-        f"The API's key, {state / 'api.key'}, has been lost or replaced. Restore it from a backup. Or, to go on with"
-        f" a new key and keep what the old one has signed, add this to `api_keys` in the config:"
+        f"The API's key, {state / 'api.key'}, has been lost or replaced. Restore it from a backup. Or, to"
+        f" go on with a new key and keep what the old one has signed, add this to `api_keys` in the config:"
         f' {{public_key: "{public_key}", status: retired}}'
     )
 

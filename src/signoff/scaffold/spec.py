@@ -2,11 +2,14 @@
 
 import json
 import re
+from functools import cache
+from itertools import chain
 from pathlib import Path
 from urllib.parse import unquote
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
+from ruamel.yaml.nodes import MappingNode, Node
 
 from signoff.model.errors import SetupError
 from signoff.model.schema_keywords import KEYWORDS, LISTED_SCHEMAS, NAMED_SCHEMAS, ONE_SCHEMA
@@ -29,9 +32,7 @@ class Spec:
         data = path.read_bytes()
         try:
             text = data.decode(json.detect_encoding(data)).lstrip("\ufeff").removesuffix("\x1a")
-            found = (
-                json.loads(text) if text.lstrip().startswith("{") else jsonable(YAML(typ="safe").load(text))
-            )
+            found = json.loads(text) if text.lstrip().startswith("{") else _from_yaml(path, text)
         except (ValueError, YAMLError, RecursionError) as error:
             raise SetupError(
                 f"{path}: is not JSON or YAML in UTF-8 or UTF-16: {' '.join(str(error).split())}"
@@ -108,6 +109,22 @@ class Spec:
             "properties": {name: field for name, field in fields.items() if name not in read_only},
             "required": [name for name in given.get("required", []) if name not in read_only],
         }
+
+
+def _from_yaml(path: Path, text: str) -> Json:
+    yaml = YAML(typ="safe")
+
+    @cache
+    def written_out(node: Node) -> int:
+        """Roughly its length with every alias replaced. A page of aliases can stand for gigabytes."""
+        parts = chain(*node.value) if isinstance(node, MappingNode) else node.value
+        return 1 + (len(parts) if isinstance(parts, str) else sum(map(written_out, parts)))
+
+    if (root := yaml.compose(text)) is None:
+        return None
+    if written_out(root) > 10 * len(text) + 2**20:
+        raise SetupError(f"{path}: its YAML aliases would make it more than ten times as large")
+    return jsonable(yaml.constructor.construct_document(root))
 
 
 def first_line(text: Json) -> str:

@@ -89,7 +89,11 @@ def record(service: Service, writer: Writer, arrival: Arrival) -> Transition:
         raise normal
     service.allowances.check(envelope.actor, "megabytes")
     limits = live.limits_of(envelope.actor)
-    rate_limits.check_rate_limit(writer, envelope.actor, limits.proposals_per_minute, limits.pending)
+    try:
+        rate_limits.check_rate_limit(writer, envelope.actor, limits.proposals_per_minute, limits.pending)
+    except SignoffError:
+        service.allowances.exceeded["proposals"] += 1
+        raise
     state = as_received(live, arrival, normal, writer.now)
     step = receive(state)
     writer.save(None, step, arrival.signed)

@@ -39,7 +39,7 @@ class Throttled(Undelivered):
 
 @dataclass(frozen=True)
 class DeliveryQueue:
-    """Each webhook has one, and each other channel. A chat's updates have their own, so they delay no card."""
+    """Each webhook has one, and each other channel. A chat's updates have their own, to delay no card."""
 
     channel: str
     receiver: str = ""

@@ -113,7 +113,7 @@ class Execution:
     ) -> State:
         async def run() -> State:
             with place:
-                # Should this commit's answer be lost, nothing is sent, and the next round finds an open claim.
+                # If this commit's answer is lost, nothing is sent, and the next round finds an open claim.
                 checked_at, step = await self._service.ledger.write(
                     lambda writer: (monotonic(), change(writer)),
                     needs.to_change(state.id) + needs.to_claim(state),

@@ -12,6 +12,7 @@ from signoff.model import views
 from signoff.model.errors import SignoffError, invalid, not_found
 from signoff.model.ruling import Level
 from signoff.model.state import State, Status
+from signoff.model.values import parse
 from signoff.policy.readers import may_read
 from signoff.service.core import Service
 from signoff.service.door import Door
@@ -185,6 +186,11 @@ async def last_revision(service: Service, proposal_id: str, seconds: float) -> S
         return state
 
     return await service.ledger.watch(proposal_id, latest, lambda state: state and state.final, seconds)
+
+
+async def began_with(service: Service, state: State, message: bytes) -> bool:
+    origin = await service.ledger.read_by_key(lambda reader: reader.origin(state))
+    return origin is not None and origin.model_dump() == parse(message)
 
 
 async def idle_queues(service: Service) -> list[str]:

@@ -90,7 +90,8 @@ class Sweep:
 async def send_summaries(service: Service) -> None:
     for name in service.live.directory.with_budgets:
         summary = _Summary(service, name)
-        if name not in service.directory.away and await service.ledger.read(summary.due):
+        due = [] if name in service.directory.away else await service.ledger.read(summary.due)
+        if due:
             await service.ledger.write(summary.send)
 
 
