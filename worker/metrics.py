@@ -104,7 +104,8 @@ class _Gauges(Collector):
         try:
             with self._ledger.reading() as reader:
                 backlog, alive = reader.backlog(now), heartbeats.alive(reader, now)
-                waits, is_read_only = what_waits(reader, now), engines.is_read_only(reader.connection)
+                waits = what_waits(self._live, reader, now)
+                is_read_only = engines.is_read_only(reader.connection)
         except LedgerDown as error:
             log.warning("metrics.incomplete", cause=str(error))
             return  # no figure is better than a zero that looks like good news

@@ -3,29 +3,40 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
+from itertools import product
+from typing import get_args
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from signoff.config.live import LiveConfig
 from signoff.ledger import outbox, waiting
 from signoff.ledger.reader import Reader
+from signoff.model.format_1 import HoldCode
+from signoff.service.channel import DeliveryQueue
 from signoff.service.core import Service
 from signoff.service.sending import QueueSender
 
 _LIMITS = ("proposals", "checks", "messages", "refusals", "megabytes")
 
 
-def what_waits(reader: Reader, now: datetime) -> list[Metric]:
-    """For the whole gate. What has nothing waiting has no series."""
+def what_waits(live: LiveConfig, reader: Reader, now: datetime) -> list[Metric]:
+    """For the whole gate."""
     held = GaugeMetricFamily("signoff_held_proposals", "Proposals on hold.", labels=["action", "reason"])
-    counts = Counter[tuple[str, str]]()
+    counts = Counter(dict.fromkeys(product(live.actions, get_args(HoldCode)), 0))
     for group in waiting.held(reader.connection, now):
         counts[group.action, group.held_for] += group.count
     for labels, count in counts.items():
         held.add_metric(labels, count)
     queued = GaugeMetricFamily("signoff_queued_deliveries", "Deliveries still to be made.", labels=["queue"])
     age = GaugeMetricFamily("signoff_oldest_delivery_age_seconds", "Age of the oldest.", labels=["queue"])
-    for queue, (count, since) in outbox.backlogs(reader).items():
+    usual = [
+        "mail",
+        "slack",
+        "feishu",
+        *(DeliveryQueue.of_webhook(name).name for name in live.settings.webhooks),
+    ]
+    for queue, (count, since) in (dict.fromkeys(usual, (0, now)) | outbox.backlogs(reader)).items():
         queued.add_metric([queue], count)
         age.add_metric([queue], max((now - since).total_seconds(), 0))
     return [held, queued, age]

@@ -86,6 +86,7 @@ ingress:
 serviceMonitor: # this and `rules` need the Prometheus Operator
   enabled: false
   interval: 15s
+  token: {} # {name: SECRET, key: KEY}, if the config has a `metrics_token`
   labels: {}
 
 rules:

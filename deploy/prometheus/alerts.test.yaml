@@ -255,3 +255,95 @@ tests:
         exp_samples:
           - labels: 'ALERTS{alertname="SignoffDown", alertstate="firing", job="signoff", severity="critical"}'
             value: 1
+
+  - name: Deliveries that wait
+    interval: 1m
+    input_series:
+      - series: 'signoff_oldest_delivery_age_seconds{job="signoff", instance="worker", queue="webhook erp"}'
+        values: 0+60x12 0
+    promql_expr_test:
+      - eval_time: 10m # not yet
+        expr: ALERTS{alertname="SignoffDeliveriesLate", alertstate="firing"}
+        exp_samples: []
+      - eval_time: 11m
+        expr: ALERTS{alertname="SignoffDeliveriesLate", alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="SignoffDeliveriesLate", alertstate="firing", job="signoff", severity="warning", queue="webhook erp"}'
+            value: 1
+      - eval_time: 13m # it is over
+        expr: ALERTS{alertname="SignoffDeliveriesLate", alertstate="firing"}
+        exp_samples: []
+
+  - name: Proposals on hold
+    interval: 1m
+    input_series:
+      - series: 'signoff_held_proposals{job="signoff", instance="worker", action="refund", reason="action_busy"}'
+        values: 5x11 0x5
+      - series: 'signoff_held_proposals{job="signoff", instance="worker", action="refund", reason="paused"}'
+        values: 9x20
+    promql_expr_test:
+      - eval_time: 9m # not yet
+        expr: ALERTS{alertname="SignoffProposalsHeld", alertstate="firing"}
+        exp_samples: []
+      - eval_time: 10m
+        expr: ALERTS{alertname="SignoffProposalsHeld", alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="SignoffProposalsHeld", alertstate="firing", job="signoff", severity="warning", action="refund", reason="action_busy"}'
+            value: 1
+      - eval_time: 15m # it is over
+        expr: ALERTS{alertname="SignoffProposalsHeld", alertstate="firing"}
+        exp_samples: []
+
+  - name: A hook that keeps failing
+    interval: 1m
+    input_series:
+      - series: 'signoff_hook_failing{job="signoff", instance="worker", action="refund", hook="inspect"}'
+        values: 1 0 1 1 1 0
+    promql_expr_test:
+      - eval_time: 3m # brief failures are no news
+        expr: ALERTS{alertname="SignoffHookFailing", alertstate="firing"}
+        exp_samples: []
+      - eval_time: 4m
+        expr: ALERTS{alertname="SignoffHookFailing", alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="SignoffHookFailing", alertstate="firing", job="signoff", severity="critical", action="refund", hook="inspect"}'
+            value: 1
+      - eval_time: 5m # it is over
+        expr: ALERTS{alertname="SignoffHookFailing", alertstate="firing"}
+        exp_samples: []
+
+  - name: A sender past its limit
+    interval: 1m
+    input_series:
+      - series: 'signoff_rate_limited_total{job="signoff", instance="worker", limit="checks"}'
+        values: 0+10x15 150x10
+    promql_expr_test:
+      - eval_time: 9m # not yet
+        expr: ALERTS{alertname="SignoffSenderLimited", alertstate="firing"}
+        exp_samples: []
+      - eval_time: 12m
+        expr: ALERTS{alertname="SignoffSenderLimited", alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="SignoffSenderLimited", alertstate="firing", job="signoff", severity="warning", limit="checks"}'
+            value: 1
+      - eval_time: 22m # it is over
+        expr: ALERTS{alertname="SignoffSenderLimited", alertstate="firing"}
+        exp_samples: []
+
+  - name: A ledger that takes no writes
+    interval: 1m
+    input_series:
+      - series: 'signoff_ledger_read_only{job="signoff", instance="worker"}'
+        values: 1 0 1 1 1 0
+    promql_expr_test:
+      - eval_time: 3m # a quick failover is no news
+        expr: ALERTS{alertname="SignoffLedgerReadOnly", alertstate="firing"}
+        exp_samples: []
+      - eval_time: 4m
+        expr: ALERTS{alertname="SignoffLedgerReadOnly", alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="SignoffLedgerReadOnly", alertstate="firing", job="signoff", severity="critical"}'
+            value: 1
+      - eval_time: 5m # it is over
+        expr: ALERTS{alertname="SignoffLedgerReadOnly", alertstate="firing"}
+        exp_samples: []

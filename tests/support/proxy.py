@@ -29,7 +29,7 @@ class TcpProxy:
     """It runs on a thread of its own, and passes bytes to and from a port on loopback."""
 
     def __init__(self, target_port):
-        self._target_port, (self._holder, self.port) = target_port, reserve_port()
+        self.target_port, (self._holder, self.port) = target_port, reserve_port()
         self._loop, self._server = asyncio.new_event_loop(), None
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._open = {}  # each connection's task, and an event that is clear while it is silent
@@ -100,7 +100,7 @@ class TcpProxy:
 
     async def _serve(self, from_client, to_client, passing):
         with suppress(OSError):  # the server is down
-            from_server, to_server = await asyncio.open_connection("127.0.0.1", self._target_port)
+            from_server, to_server = await asyncio.open_connection("127.0.0.1", self.target_port)
             requests, answers = self._streams(from_client, from_server)
             relays = [
                 asyncio.create_task(_relay(requests, to_server, passing)),

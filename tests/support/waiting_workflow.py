@@ -11,8 +11,8 @@ from signoff.temporal import await_outcome
 @workflow.defn
 class Waits:
     @workflow.run
-    async def run(self, proposal: Any) -> str:
+    async def run(self, proposal: Any, task_queue: str = "signoff") -> str:
         try:
-            return (await await_outcome(proposal)).status
+            return (await await_outcome(proposal, task_queue=task_queue)).status
         except ActivityError as error:
             return error.cause.type

@@ -53,6 +53,37 @@ groups:
           summary: "Deliveries by {{ $labels.channel }} failed"
           runbook_url: deploy/runbook.md#signoffdeliveryfailed
 
+      - alert: SignoffDeliveriesLate
+        expr: max by (job, queue) (signoff_oldest_delivery_age_seconds{job="signoff"}) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: "Deliveries in the queue {{ $labels.queue }} have waited for over ten minutes"
+          runbook_url: deploy/runbook.md#signoffdeliverieslate
+
+      - alert: SignoffProposalsHeld
+        expr: max by (job, action, reason) (signoff_held_proposals{job="signoff", reason!="paused"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Proposals for {{ $labels.action }} have been on hold for ten minutes: {{ $labels.reason }}"
+          runbook_url: deploy/runbook.md#signoffproposalsheld
+
+      - alert: SignoffHookFailing
+        expr: max by (job, action, hook) (signoff_hook_failing{job="signoff"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Every call of {{ $labels.action }}'s {{ $labels.hook }} hook fails"
+          runbook_url: deploy/runbook.md#signoffhookfailing
+
+      - alert: SignoffSenderLimited
+        expr: sum by (job, limit) (increase(signoff_rate_limited_total{job="signoff"}[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "A sender keeps going past its limit of {{ $labels.limit }}"
+          runbook_url: deploy/runbook.md#signoffsenderlimited
+
       - alert: SignoffNoWorker
         expr: max by (job, task_queue) (signoff_workers{job="signoff"}) == 0
         for: 2m
@@ -77,6 +108,14 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} can't read the ledger"
           runbook_url: deploy/runbook.md#signoffledgerunreachable
+
+      - alert: SignoffLedgerReadOnly
+        expr: max by (job) (signoff_ledger_read_only{job="signoff"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The ledger takes no writes"
+          runbook_url: deploy/runbook.md#signoffledgerreadonly
 
       - alert: SignoffNoApi
         expr: absent(signoff_api{job="signoff"}) unless absent(signoff_config_ok{job="signoff"})

@@ -13,6 +13,9 @@ spec:
     - port: http
       path: /metrics
       interval: {{ .Values.serviceMonitor.interval }}
+      {{- with .Values.serviceMonitor.token }}
+      authorization: {type: Bearer, credentials: {{ toJson . }}}
+      {{- end }}
       relabelings:
         - {action: replace, targetLabel: job, replacement: {{ include "signoff.job" . | quote }}}
 {{- end }}

@@ -1,6 +1,6 @@
 """Template filters that escape a requester's text and format times."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextvars import ContextVar
 from datetime import datetime
 from itertools import groupby
@@ -12,6 +12,7 @@ from signoff.card_layout import literal
 from signoff.model.durations import spell_duration
 from signoff.model.text import hides
 
+_MOST_NAMES = 20
 NOW: ContextVar[datetime] = ContextVar("now")  # by the ledger's clock, while a page is rendered
 
 
@@ -24,6 +25,11 @@ def plain(words: object) -> Markup:
         else:
             parts.append(Markup.escape("".join(run)))
     return Markup("<bdi>{}</bdi>").format(Markup().join(parts))
+
+
+def names(people: Sequence[str]) -> str:
+    more = len(people) - _MOST_NAMES
+    return ", ".join(people[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def since(moment: datetime) -> str:
@@ -41,6 +47,7 @@ def left(deadline: datetime) -> str:
 FILTERS: dict[str, Callable[..., Any]] = {
     "plain": plain,
     "literal": literal,
+    "names": names,
     "since": since,
     "left": left,
     "duration": spell_duration,

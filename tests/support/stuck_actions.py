@@ -1,0 +1,43 @@
+"""Python actions whose `inspect` doesn't return until a file named `go` exists."""
+
+import time
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from signoff import Inspection, action
+
+HERE = Path(__file__).parent
+
+
+class Args(BaseModel, extra="allow"):
+    order_id: str
+
+
+def _wait(args):
+    (HERE / f"{args.order_id}.called").touch()
+    while not (HERE / f"{args.order_id}.go").exists():
+        time.sleep(0.1)
+    return Inspection()
+
+
+@action(concurrency=2, timeout="300ms")
+def stuck(args: Args):
+    return "done"
+
+
+@stuck.inspect
+def _(args: Args):
+    with (HERE / "threads").open("a") as file:
+        file.write("x")
+    return _wait(args)
+
+
+@action
+def blocking(args: Args):
+    return "done"
+
+
+@blocking.inspect
+async def _(args: Args):
+    return _wait(args)
