@@ -23,6 +23,9 @@ PARTS = (
     "starting",
     "backtest",
     "queue_page",
+    "bad_day",
+    "waiting",
+    "crowd",
 )
 KEPT = Path(__file__).parents[1] / "build" / "bench"
 

@@ -10,9 +10,11 @@ class Http(threading.local):
     def __init__(self, port: int) -> None:
         self._connection = HTTPConnection("127.0.0.1", port, timeout=120)
 
-    def __call__(self, path: str, token: str, body: object = None, **headers: str) -> Any:
+    def __call__(
+        self, path: str, token: str, body: object = None, method: str = "GET", **headers: str
+    ) -> Any:
         headers |= {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        request = ("GET", path, None) if body is None else ("POST", path, json.dumps(body).encode())
+        request = (method, path, None) if body is None else ("POST", path, json.dumps(body).encode())
         try:
             self._connection.request(*request, headers)
             response = self._connection.getresponse()

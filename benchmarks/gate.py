@@ -1,11 +1,13 @@
 """A `signoff dev` with a refund, driven through its HTTP API."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from typing import Any
+from urllib.request import urlopen
 
-from support.stack import Process
+from support.stack import Process, total_of
 
 from benchmarks import effects
 from benchmarks.client import Http
@@ -20,15 +22,16 @@ Proposal = dict[str, Any]
 
 
 class Dev:
-    def __init__(self, folder: Path, ledger: str | None = None) -> None:
+    def __init__(self, folder: Path, ledger: str | None = None, **more: object) -> None:
         folder.mkdir(exist_ok=True)
         self.folder, self.effects, self.port = folder, folder / "effects", free_port()
         self.effects.touch()
         settings = {
             "policy": "policy.yaml",
             "actions_from": ["benchmarks.refunds"],
-            "people": {"lead": {"roles": ["support_lead"]}},
+            "people": {"lead": {"roles": ["support_lead", "operator"], "email": "lead@example.com"}},
             "services": {"agent": {}},
+            **more,
         }
         (folder / "signoff.yaml").write_text(json.dumps(settings | ({"ledger": ledger} if ledger else {})))
         self.write_policy()
@@ -36,7 +39,12 @@ class Dev:
         with closing(Ledger(self.ledger_url)) as opened:
             opened.prepare("default")
             with opened.writing() as writer:
-                self.agent, self.lead = (tokens.create(writer, name) for name in ("agent", "lead"))
+                self.tokens = {name: tokens.create(writer, name) for name in ("lead", *settings["services"])}
+        self.agent, self.lead, self.url = (
+            self.tokens["agent"],
+            self.tokens["lead"],
+            f"http://127.0.0.1:{self.port}",
+        )
         self.process = Process(folder, "dev", "--port", self.port, **{effects.FILE: str(self.effects)})
         self.http = Http(self.port)
 
@@ -54,6 +62,18 @@ class Dev:
             proposal: Proposal = self.http("/v1/proposals", self.agent, body, **{"Idempotency-Key": name})
             if proposal["status"] != "received":
                 return proposal
+
+    def send_many(self, action: str, amount: int, count: int) -> list[Proposal]:
+        def send(name: str) -> Proposal:
+            body = {"action": action, "args": {"order_id": name, "amount_minor": amount}, "reason": "Broken"}
+            return self.http("/v1/proposals", self.agent, body, **{"Idempotency-Key": name})
+
+        with ThreadPoolExecutor(32) as pool:
+            return list(pool.map(send, (f"{action}-{number}" for number in range(count))))
+
+    def metric(self, name: str, **labels: str) -> float:
+        with urlopen(f"{self.url}/metrics") as page:
+            return total_of(page.read().decode(), name, **labels)
 
     def approve(self, proposal: Proposal) -> None:
         body = {"decision": "approve", "digest": proposal["digest"]}

@@ -3,14 +3,13 @@
 They are copies of a real one, written straight into the tables without events, which the lists don't read.
 """
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
-import httpx
+from support.inbox import browser_of
 from support.provider import Provider
 from support.stack import Process, Stack
 
@@ -22,12 +21,14 @@ from signoff.ledger.tags import tags_of
 from signoff.ledger.unsent import columns, search_text
 from signoff.model.state import Status
 
-PROPOSALS, PENDING, REQUESTS = 100_000, 10_000, 50
+PROPOSALS, PENDING, REQUESTS = 100_000, 10_000, 20
 PAGES = {
     "My queue": "/",
     "Its last page": "/?page=200",
     "A search in it": "/?q=p_0999",
     "History": "/?view=history",
+    "Its last page, the 2,000th": "/?view=history&page=2000",
+    "A search in it for one": "/?view=history&q=p_000123",
 }
 
 
@@ -67,12 +68,9 @@ def _pages(kind: str, folder: Path, ledger_url: str | None) -> Iterator[Figure]:
             model = stack.propose(provider.order())
         fill(stack.ledger_url, model.id)
         api = Process(stack.folder, "api", "--port", stack.port, TEMPORAL_ADDRESS=stack.temporal_address)
-        with api, httpx.Client(base_url=stack.url, trust_env=False) as browser:
-            csrf = re.findall(r'name="csrf" value="(.+?)"', browser.get("/signin").text)[0]
-            browser.post("/signin", data={"csrf": csrf, "token": stack.tokens["lead"]})
+        with api, browser_of(stack.url, stack.tokens["lead"]) as browser:
             if f'id="queue-count">{PENDING}<' not in browser.get("/").text:
                 sys.exit("The queue does not hold what was put into it.")
             for name, path in PAGES.items():
                 (took,) = medians_ms([lambda path=path: browser.get(path).raise_for_status()], REQUESTS)
-                label = f"{kind}: {name}, ms"
-                yield at_most(label, took, 100) if path == "/" else Figure(label, took)
+                yield at_most(f"{kind}: {name}, ms", took, 100)

@@ -3,7 +3,7 @@
 from pydantic import BaseModel, PositiveInt
 
 from benchmarks.effects import pay
-from signoff import Action, action
+from signoff import Action, Inspection, action
 
 
 class Refund(BaseModel):
@@ -16,4 +16,13 @@ async def refund(args: Refund) -> dict[str, str]:
     return pay(args.order_id)
 
 
+async def _pay(args: Refund) -> dict[str, str]:
+    return pay(args.order_id)
+
+
+credit, on_one_account, on_its_order = (
+    action(name=name)(_pay) for name in ("credit", "on_one_account", "on_its_order")
+)
+on_one_account.inspect(lambda args: Inspection(resource="account"))
+on_its_order.inspect(lambda args: Inspection(resource=args.order_id))
 own_refund = Action("own_refund", args=Refund)  # its requester runs it

@@ -9,12 +9,13 @@ from typing import Literal
 
 from temporalio.service import RPCError
 
-from signoff.config.keys import read_key, require_the_default_key
+from signoff.config.keys import lost_key, read_key, require_the_default_key
 from signoff.config.live import LiveConfig
 from signoff.config.places import DevAccess
 from signoff.ledger import engines, heartbeats, migrations, tokens
 from signoff.ledger.reader import Reader
 from signoff.ledger.store import Ledger
+from signoff.model.directory import Key
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SetupError, SignoffError
 from signoff.worker import history_keys
@@ -69,9 +70,17 @@ def _ledger(live: LiveConfig, state: Path) -> Iterator[Finding]:
                 "ledger", "ok", f"{reader.connection.dialect.name}, with {reader.last_position()} events"
             )
             history_keys.check(reader, live.settings.temporal.encryption)
+            require_the_signer(live, state, reader)
             yield from _within(live, reader, engines.clock_of(reader.connection))
     except SetupError as error:
         yield Finding("ledger", "failed", str(error))
+
+
+def require_the_signer(live: LiveConfig, state: Path, reader: Reader) -> None:
+    """The state folder may have been lost as a whole, while the ledger was elsewhere."""
+    signer = None if live.settings.signing_key else reader.signer_of_the_oldest_open()
+    if signer and Key(public_key=signer).id not in live.directory.keys:
+        raise lost_key(state, signer)
 
 
 def _within(live: LiveConfig, reader: Reader, now: datetime) -> Iterator[Finding]:

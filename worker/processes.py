@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
+from functools import partial
 from ipaddress import ip_address
 from pathlib import Path
 from typing import TypeVar
@@ -20,12 +21,10 @@ from temporalio.service import RPCError
 
 from signoff.api import create_app, create_health_app
 from signoff.channels.doors import chat_doors
-from signoff.config.keys import api_signing_key, lost_key, write_private
+from signoff.config.keys import api_signing_key, write_private
 from signoff.config.live import LiveConfig, following
 from signoff.config.places import SHOP_CONFIG, DevAccess, make_state
 from signoff.inbox import add_inbox
-from signoff.ledger.reader import Reader
-from signoff.model.directory import Key
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError, suggest
 from signoff.service.core import Service
@@ -33,6 +32,7 @@ from signoff.service.door import Door
 from signoff.serving import listen, serving
 from signoff.worker import restoring
 from signoff.worker.assembly import background, connect, converter, open_service
+from signoff.worker.doctor import require_the_signer
 from signoff.worker.logs import exporting_spans
 from signoff.worker.metrics import Metrics
 from signoff.worker.temporal_binary import find_temporal
@@ -110,7 +110,7 @@ async def dev(
         client = Client(**(client.config() | {"data_converter": converter(settings)}))
         temporal = TemporalClient(client, settings.task_queue, eager=True)
         service, metrics = await stack.enter_async_context(open_service(live, state, temporal, migrate=True))
-        await _require_the_signer(service, state)
+        await service.ledger.read(partial(require_the_signer, live, state))
         await stack.enter_async_context(working(service, temporal, live.queues, metrics))
 
         access = DevAccess(
@@ -146,7 +146,7 @@ async def api(config: Path, state: Path, listener: socket.socket) -> AsyncIterat
             open_service(live, state, temporal) as (service, metrics),
             background(restoring.check(service, temporal)) as checking,
         ):
-            await _require_the_signer(service, state)
+            await service.ledger.read(partial(require_the_signer, live, state))
             await asyncio.wait([checking], timeout=_RESTORE_CHECK_SECONDS)
             async with _doors(service, key, metrics, listener, lambda _: None) as url:
                 yield url
@@ -184,14 +184,6 @@ async def reconcile_restored(config: Path, state: Path) -> Counter[str]:
                 f"Everything is paused, but Temporal at {temporal.address} did not answer."
                 f" Run this again before you resume. ({error})"
             ) from None
-
-
-async def _require_the_signer(service: Service, state: Path) -> None:
-    """The state folder may have been lost as a whole, while the ledger was elsewhere."""
-    if service.live.settings.signing_key is None:
-        signer = await service.ledger.read(Reader.signer_of_the_oldest_open)
-        if signer and Key(public_key=signer).id not in service.live.directory.keys:
-            raise lost_key(state, signer)
 
 
 @asynccontextmanager

@@ -10,7 +10,8 @@ from click.testing import CliRunner
 from signoff import channels
 from signoff.channels.sample import sample
 from signoff.cli import main
-from signoff.service.deliveries import Deliveries
+from signoff.service.relay import Relay
+from signoff.service.sending import senders_for
 
 PAGE = Path(__file__).parents[2] / "docs" / "architecture.md"
 
@@ -34,14 +35,13 @@ def test_the_toy_channel_sends_a_sample(local, written):
 
 
 def test_the_toy_channel_tells_those_who_are_asked(local, order, written):
-    async def at_once(delivery, event_id):
-        await deliveries.deliver(delivery, attempt=1)
-
-    deliveries = Deliveries(local.service, channels.channels_in(local.service.live), at_once)
-    local.local._do(deliveries.begin())
+    known = channels.channels_in(local.service.live)
+    relay, (sender,) = Relay(local.service, known), senders_for(local.service, known)
+    local.local._do(relay.begin())
     proposal = local.propose(order, plan="managed")
-    local.local._do(deliveries._relay_a_batch())
-    assert written.read_text().splitlines() == [
+    for step in (relay.relay_a_batch, sender.send_the_due, lambda: sender.stop(60)):
+        local.local._do(step())
+    assert sorted(written.read_text().splitlines()) == [
         f"{name} asked {proposal.id}" for name in ("everything", "manager")
     ]
 

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 import sqlalchemy as sa
 
-from signoff.ledger import engines
+from signoff.ledger import postgresql
 from signoff.ledger.store import Ledger
 from signoff.ledger.verify import verify
 from signoff.lifecycle import step
@@ -97,7 +97,7 @@ def test_nobody_is_told_of_success_if_the_commit_fails(ledger, monkeypatch):
 
 @pytest.mark.parametrize("stood_idle", [True, False])
 def test_a_connection_that_postgresql_has_closed_is_replaced(new_database, monkeypatch, stood_idle):
-    monkeypatch.setattr(engines, "_TRUSTED_IDLE_SECONDS", -1 if stood_idle else 1000)
+    monkeypatch.setattr(postgresql, "_TRUSTED_IDLE_SECONDS", -1 if stood_idle else 1000)
     with closing(Ledger(url := new_database())) as ledger, psycopg.connect(url, autocommit=True) as other:
         ledger.prepare("default")
         other.execute(

@@ -1,11 +1,11 @@
 """Logging in to a mail server and handing it a mail, by `signoff channel test`."""
 
 import json
-import socket
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qsl
 
+import aiosmtplib
 import pytest
 from support import project
 from support.mail import mail_server
@@ -67,13 +67,13 @@ def test_it_greets_with_its_public_name_unless_told_otherwise(send, box, setting
 def test_the_port_follows_from_the_security(send, monkeypatch, security, port):
     asked = []
 
-    def refuse(_, address):  # so that nothing reaches whatever listens on this machine's own port
-        asked.append(address)
+    async def refuse(server):  # so that nothing reaches whatever listens on this machine's own port
+        asked.append(server.port)
         raise ConnectionRefusedError
 
-    monkeypatch.setattr(socket.socket, "connect", refuse)
+    monkeypatch.setattr(aiosmtplib.SMTP, "connect", refuse)
     assert send(security=security, port=None).returncode == 1
-    assert asked == [("127.0.0.1", port)]
+    assert asked == [port]
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,8 @@ from signoff.cli import main
 from signoff.config.document import Document
 from signoff.config.live import LiveConfig
 from signoff.config.schemas import schemas
+from signoff.model.errors import SetupError
+from signoff.scaffold.spec import Spec
 from signoff.testing import LocalGate
 
 ROOT = Path(__file__).parents[2]
@@ -191,3 +193,15 @@ def test_they_accept_every_file_of_ours_and_catch_a_misspelt_key():
     assert len(texts) > 20
     assert not checks["policy"].is_valid([{"action": "a", "effect": "allow", "expires": "5m"}])
     assert not checks["config"].is_valid({"policy": "p", "people": {"lead": {"role": []}}})
+
+
+@pytest.mark.parametrize(
+    "level", ["[{0}, {0}, {0}, {0}, {0}, {0}]", "{{<<: [{0}, {0}, {0}, {0}, {0}, {0}]}}"]
+)
+def test_a_document_of_nested_aliases_is_refused(tmp_path, level):
+    levels = [f"a{n}: &a{n} {level.format(f'*a{n - 1}')}" for n in range(1, 20)]
+    (path := tmp_path / "api.yaml").write_text(
+        "\n".join(["openapi: 3.0.0", "paths: {}", "a0: &a0 {k: v}", *levels])
+    )
+    with pytest.raises(SetupError, match="its YAML aliases"):
+        Spec(path)

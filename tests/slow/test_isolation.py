@@ -9,14 +9,17 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from ruamel.yaml import YAML
 from support import stuck_actions, until
 from support.mail import mail_server
 from support.provider import SECRET
-from support.stack import Stack, child_of
+from support.stack import Stack, child_of, signoff_here, total_of
 from support.waiting_workflow import Waits
 from temporalio.api.enums.v1 import EventType
 from temporalio.client import WorkflowFailureError
 from temporalio.worker import Worker
+
+from signoff import SignoffError
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgres"])
@@ -121,7 +124,8 @@ def test_temporal_has_no_work_for_a_paused_proposal_until_the_resume(gate, provi
 def test_proposals_on_one_resource_run_in_order_of_approval_and_inspect_once_more_each(gate, provider):
     order = provider.order(version=None)
     proposals = [gate.propose(order, 6000 + number, action="blind") for number in range(8)]
-    order.inspect = lambda call, card=order.inspect(None): card  # or each payment would make the rest stale
+    card = order.inspect(None)
+    order.inspect = lambda call: card  # or each payment would make the rest stale
     with gate.paused(action="blind"):
         for proposal in reversed(proposals):
             gate.approve(proposal)
@@ -206,6 +210,35 @@ def test_a_silent_webhook_holds_up_no_mail(tmp_path, provider):
             send(gate, "credit", [provider.order() for _ in range(40)])
             until(lambda: gate.metric("signoff_delivery_calls", queue="webhook erp") == 32)
             proposal = gate.propose(provider.order())
-            until(lambda: "lead@example.com" in box.about(proposal))
+            until(lambda: ("Approval needed", "lead") in box.about(proposal))
             assert gate.metric("signoff_queued_deliveries", queue="webhook erp") >= 40 * 2
             assert gate.metric("signoff_oldest_delivery_age_seconds", queue="webhook erp") > 0
+
+
+def test_metrics_can_require_a_token_and_count_what_is_past_a_limit(tmp_path, provider, order):
+    gate = Stack(tmp_path, provider, metrics_token="a-long-token-for-prometheus", limits={"pending": 1})
+    with gate.dev:
+        gate.propose(order)
+        with pytest.raises(SignoffError, match="open"):
+            gate.propose(order)
+        assert [gate.http("GET", "/metrics", by).status_code for by in (None, "operator")] == [401, 401]
+        page = gate.http("GET", "/metrics", None, {"Authorization": "Bearer a-long-token-for-prometheus"})
+    assert total_of(page.text, "signoff_rate_limited_total", limit="proposals") == 1
+
+
+def test_a_lost_key_is_refused_at_the_start_and_the_advice_keeps_open_proposals(tmp_path, provider, order):
+    gate = Stack(tmp_path, provider)
+    with gate.dev:
+        proposal = gate.propose(order)
+    public_key = (gate.state / "api.pub").read_text()
+    for lost in ("api.key", "api.pub"):
+        (gate.state / lost).unlink()
+        assert "has been lost or replaced" in signoff_here("doctor", cwd=tmp_path).stdout
+        refusal = gate.cli(*gate.dev.words)
+        assert (refusal.returncode, "has been lost or replaced" in refusal.stderr) == (1, True)
+    (gate.state / "api.key").unlink()
+    (gate.state / "api.pub").write_text(public_key)
+    gate.settings["api_keys"] = [YAML(typ="safe").load(refusal.stderr.rpartition("in the config: ")[2])]
+    gate.save()
+    with gate.dev:
+        gate.reaches(gate.approve(proposal), "succeeded")

@@ -1,4 +1,4 @@
-"""PostgreSQL as it is run in earnest: with a standby, behind PgBouncer, and over a network that goes silent."""
+"""PostgreSQL with a standby, behind PgBouncer, and over a network that goes silent."""
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager

@@ -17,6 +17,7 @@ def gate(tmp_path_factory, provider):
     with chat.chat_services() as chats:
         stack = Stack(tmp_path_factory.mktemp("chat"), provider, actions_from=[])
         stack.settings |= {"public_url": stack.url, "slack": chat.SLACK | {"api_url": f"{chats.url}/api/"}}
+        stack.settings["slack"]["updates_per_minute"] = 10_000
         stack.settings["feishu"] = chat.FEISHU | {"api_url": chats.url}
         for name in ("lead", "lead2", "manager"):
             stack.settings["people"][name] |= {channel: f"{channel}-{name}" for channel in CLICKS}
@@ -192,8 +193,7 @@ def test_requester_text_is_plain_and_what_does_not_fit_cannot_be_approved(gate, 
     [
         ("slack", (200, {}, {"ok": False, "error": "invalid_blocks"}), True),
         ("slack", (200, {}, {"ok": False, "error": "internal_error"}), False),
-        ("slack", (429, {"Retry-After": "2"}, {"ok": False, "error": "ratelimited"}), False),
-        ("feishu", (200, {}, {"code": 230020}), False),
+        ("feishu", (200, {}, {"code": 2200}), False),
     ],
 )
 def test_a_refused_card_is_a_recorded_failure_and_no_outcome(gate, order, channel, fault, gave_up):
@@ -211,6 +211,30 @@ def test_a_refused_card_is_a_recorded_failure_and_no_outcome(gate, order, channe
     )
     assert len(cards(gate, proposal, channel, name)) == (0 if gave_up else 1)
     gate.withdraw(proposal)  # or the next test's person would get its card, and that would use up the fault
+
+
+@pytest.mark.parametrize(
+    ("channel", "answer"),
+    [
+        ("slack", (429, {"Retry-After": "1"}, {"ok": False, "error": "ratelimited"})),
+        ("feishu", (200, {"x-ogw-ratelimit-reset": "1"}, {"code": 230020})),
+    ],
+)
+def test_waiting_for_a_providers_rate_is_no_failure(gate, order, channel, answer):
+    gate.chats.faults[f"{channel}-manager"] = [answer]
+    proposal = gate.propose(order, plan="managed")
+    card(gate, proposal, channel, "manager")
+    assert (gate.chats.faults[f"{channel}-manager"], gate.events(proposal, "delivery_failed")) == ([], [])
+
+
+def test_a_card_is_updated_only_when_it_changes(gate, order):
+    proposal = posted_to_all(gate, gate.propose(order))
+    gate.approve(proposal)
+    for name in ("lead", "lead2"):
+        card(gate, proposal, "slack", name, "Succeeded")
+    until(lambda: gate.metric("signoff_queued_deliveries", queue="slack updates") == 0)
+    shown = [json.dumps(each) for each in gate.chats.shown if proposal.id in json.dumps(each)]
+    assert len(shown) == len(set(shown)) >= 4
 
 
 def test_socket_mode_needs_no_public_address(gate, order):

@@ -1,17 +1,13 @@
 """The inbox as a plain HTTP client meets it: sessions, forged forms, and mail that links to it."""
 
-import email.policy
 import re
-from email import message_from_bytes
 
 import httpx
 import pytest
-from aiosmtpd.controller import Controller
 from support import until
 from support.inbox import signed_in
+from support.mail import mail_server
 from support.stack import Process, Stack
-
-from signoff.serving import free_port
 
 
 def test_a_form_from_elsewhere_decides_nothing(dev, order):
@@ -58,39 +54,26 @@ def test_behind_https_the_cookie_is_secure(tmp_path, provider):
     assert all(part in cookie for part in ("__host-signoff=", "; secure", "; httponly", "samesite=lax"))
 
 
-class Mailbox:
-    def __init__(self):
-        self.mail, self.refusals = [], []
-
-    async def handle_DATA(self, server, session, envelope):
-        if self.refusals:
-            return self.refusals.pop(0)
-        self.mail.append(message_from_bytes(envelope.content, policy=email.policy.default))
-        return "250 OK"
-
-    def about(self, proposal):
-        mine = [mail for mail in self.mail if proposal.id in mail["Subject"]]
-        return sorted((mail["Subject"].split(":")[0], mail["To"].split("@")[0]) for mail in mine)
+@pytest.fixture(scope="module")
+def mailbox():
+    with mail_server() as box:
+        yield box
 
 
 @pytest.fixture(scope="module")
-def mailing(tmp_path_factory, provider):
-    server = Controller(Mailbox(), hostname="127.0.0.1", port=free_port(), ready_timeout=60)
-    server.start()
+def mailing(tmp_path_factory, provider, mailbox):
     stack = Stack(tmp_path_factory.mktemp("mail"), provider)
-    mail = {"host": "127.0.0.1", "port": server.port, "sender": "signoff@example.com", "security": "none"}
     stack.settings |= {
         "public_url": stack.url,
-        "mail": mail,
+        "mail": mailbox.settings,
         "notify": {"sole_approver": []},
         "summary_every": "1s",
     }
     stack.settings["people"]["lead2"]["notify"] = []
     stack.save()
-    stack.mailbox = server.handler
+    stack.mailbox = mailbox
     with stack.dev:
         yield stack
-    server.stop()
     stack.check_clean_ending(stack.dev)
 
 
@@ -100,7 +83,7 @@ def test_each_mail_reaches_the_right_person_once_and_its_link_decides_nothing(ma
     )
     asked = [("Approval needed", "lead"), ("Escalated to you", "manager"), ("Reminder", "lead")]
     until(lambda: len(mailing.mailbox.about(proposal)) == 3)
-    links = {link for mail in mailing.mailbox.mail for link in re.findall(r"http\S+", mail.get_content())}
+    links = {link for mail in mailing.mailbox.mails for link in re.findall(r"http\S+", mail.get_content())}
     assert f"{mailing.url}/proposals/{proposal.id}" in links
     assert all(link.startswith(mailing.url) for link in links)
     with signed_in(mailing, "lead") as lead, httpx.Client(trust_env=False) as previewer:
@@ -138,10 +121,9 @@ def test_a_refused_mail_shows_on_the_timeline_and_is_retried_unless_that_is_hope
 def test_a_mail_that_was_overtaken_is_not_called_delivered(mailing, order):
     mailing.mailbox.refusals += ["451 Try later"] * 30
     proposal = mailing.propose(order)
-    (failed,) = until(lambda: mailing.events(proposal, "delivery_failed"))
+    until(lambda: mailing.events(proposal, "delivery_failed"))
     mailing.approve(proposal)
-    run = f"{proposal.id}/{failed.data['event'].removeprefix('e_')}/mail/lead"
-    assert mailing.temporal(lambda client: client.get_workflow_handle(run).result()) is False
+    until(lambda: mailing.metric("signoff_queued_deliveries", queue="mail") == 0)
     mailing.mailbox.refusals.clear()
     assert mailing.events(proposal, "delivered") == []
 
@@ -153,7 +135,9 @@ def test_past_their_budget_a_person_gets_one_summary_and_alerts_still_come(maili
     with mailing.edited(spend):
         quiet = mailing.propose(provider.order())
         alerted = mailing.unsure(provider.order(), 0.8)
-        (summary, *_) = until(lambda: [mail for mail in mailing.mailbox.mail if "Summary" in mail["Subject"]])
+        (summary, *_) = until(
+            lambda: [mail for mail in mailing.mailbox.mails if "Summary" in mail["Subject"]]
+        )
         assert until(lambda: mailing.mailbox.about(alerted)) == [("For your information", "lead")]
     assert (summary["To"], mailing.mailbox.about(quiet)) == ("lead@example.com", [])
     assert summary.get_content().split()[-1] == f"{mailing.url}/"

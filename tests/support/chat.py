@@ -40,6 +40,7 @@ class Chats(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.cards, self.whispers, self.faults, self.feishu_token = {}, [], {}, "t-1"
+        self.shown = []  # every version of every Slack card
         self.unanswered = set()  # accounts whose Feishu posts land, but are answered with an error
         self.sockets, self.acks, self.socket_url = [], queue.Queue(), None
 
@@ -63,6 +64,7 @@ class Chats(ThreadingHTTPServer):
         elif body["ts"] not in self.cards or not body["channel"].startswith("D"):
             return {"ok": False, "error": "message_not_found"}
         self.cards[body["ts"]] = {"to": body["channel"][1:], "content": body["blocks"]}
+        self.shown.append(self.cards[body["ts"]])
         return {"ok": True, "channel": body["channel"], "ts": body["ts"]}
 
     def feishu(self, method, path, token, body):

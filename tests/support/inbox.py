@@ -12,3 +12,12 @@ def signed_in(stack, name):
         client.get(stack.dev_link(name))
         client.csrf = re.search(r'name="csrf" value="(.+?)"', client.get("/").text)[1]
         yield client
+
+
+@contextmanager
+def browser_of(url, token):
+    """Signed in by the form."""
+    with httpx.Client(base_url=url, trust_env=False, timeout=90) as client:
+        csrf = re.search(r'name="csrf" value="(.+?)"', client.get("/signin").text)[1]
+        client.post("/signin", data={"csrf": csrf, "token": token})
+        yield client

@@ -14,14 +14,17 @@ class Mailbox:
     """It keeps the mails, and what each sender greeted and logged in with."""
 
     def __init__(self):
-        self.port, self.mails, self.greetings, self.logins, self.goodbye = free_port(), [], [], [], "221 Bye"
+        self.port, self.mails, self.greetings, self.logins = free_port(), [], [], []
+        self.refusals, self.goodbye = [], "221 Bye"  # its next answers to a mail, and its answer to QUIT
 
     @property
     def settings(self):
         return {"host": "127.0.0.1", "port": self.port, "sender": "signoff@example.com", "security": "none"}
 
     def about(self, proposal):
-        return [mail["To"] for mail in self.mails if proposal.id in mail["Subject"]]
+        """The headline and the person of each."""
+        found = [mail for mail in self.mails if proposal.id in mail["Subject"]]
+        return sorted((mail["Subject"].split(":")[0], mail["To"].split("@")[0]) for mail in found)
 
     def log_in(self, server, session, envelope, mechanism, given):
         self.logins.append((given.login.decode(), given.password.decode()))
@@ -32,6 +35,8 @@ class Mailbox:
         return AuthResult(success=True)
 
     async def handle_DATA(self, server, session, envelope):
+        if self.refusals:
+            return self.refusals.pop(0)
         self.greetings.append(session.host_name)
         self.mails.append(message_from_bytes(envelope.content, policy=policy.default))
         return "250 OK"
@@ -41,7 +46,7 @@ class Mailbox:
 
 
 @contextmanager
-def mail_server(**options):
+def mail_server():
     box = Mailbox()
     server = Controller(
         box,
@@ -50,7 +55,6 @@ def mail_server(**options):
         ready_timeout=60,
         authenticator=box.log_in,
         auth_require_tls=False,
-        **options,
     )
     server.start()
     try:

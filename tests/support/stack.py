@@ -53,6 +53,13 @@ def child_of(pid):
     return child
 
 
+def total_of(metrics, name, **labels):
+    families = text_string_to_metric_families(metrics)
+    samples = [sample for family in families for sample in family.samples if sample.name == name]
+    assert samples, f"there is no metric {name}"
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+
 class Process:
     """One `signoff` process. `start` returns once it has said that it is ready."""
 
@@ -254,10 +261,7 @@ class Stack:
         return [(event.actor, event.data["code"]) for event in self.events(proposal, "refused")]
 
     def metric(self, name, url=None, **labels):
-        families = text_string_to_metric_families(self._http.get(f"{url or self.url}/metrics").text)
-        samples = [sample for family in families for sample in family.samples if sample.name == name]
-        assert samples, f"there is no metric {name}"
-        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+        return total_of(self._http.get(f"{url or self.url}/metrics").text, name, **labels)
 
     @contextmanager
     def paused(self, **scope):

@@ -10,12 +10,14 @@ from signoff import Inspection, action
 HERE = Path(__file__).parent
 
 
-class Args(BaseModel, extra="allow"):
+class Args(BaseModel):
     order_id: str
+    amount_minor: int
+    currency: str
+    plan: str = "standard"
 
 
 def _wait(args):
-    (HERE / f"{args.order_id}.called").touch()
     while not (HERE / f"{args.order_id}.go").exists():
         time.sleep(0.1)
     return Inspection()

@@ -75,7 +75,7 @@ class LiveConfig:
         self._trusted: tuple[object, object] = self._seen  # as of `_checked_at`
         self._policy_path = self.config.policy_path  # of the policy in force
         self._broken = (False, False)
-        self._state_key = None if state is None else state_public_key(state)
+        self._state_key = self._read_the_state_key()
         self._directory = self._build_directory()
         self.problems: list[str] = []
 
@@ -94,7 +94,7 @@ class LiveConfig:
     def directory(self) -> Directory:
         # A worker may start before the API has made its key.
         expected = self._state_key is None and self.settings.signing_key is None
-        if expected and self._state and (key := state_public_key(self._state)):
+        if expected and (key := self._read_the_state_key()):
             self._state_key = key
             self._directory = self._build_directory()
         return self._directory
@@ -214,6 +214,12 @@ class LiveConfig:
         edited = {name for name, value in self._latest.settings if getattr(self.settings, name) != value}
         if edited - _FOLLOWED:
             log.warning("config.needs_restart", settings=sorted(edited - _FOLLOWED))
+
+    def _read_the_state_key(self) -> Key | None:
+        """One that the config has retired is lost, and the API is about to replace it."""
+        key = self._state and state_public_key(self._state)
+        retired = {each.id for each in self.settings.api_keys if each.status != "active"}
+        return key if key and key.id not in retired else None
 
     def _load_policy(self, data: bytes) -> None:
         roles = self._latest.settings.known_roles

@@ -25,7 +25,18 @@ _NEW = t.waiting.insert().inline()
 _DROP = t.waiting.delete().where(_W.proposal_id == _given("proposal"))
 PLACE = sa.select(_W.seq, _W.failures).where(_W.proposal_id == _given("id"))
 _IS_AHEAD = (_other.resource == _W.resource) & (_other.seq < _W.seq)
-_WAITS_FOR_THE_RESOURCE = _other.turn_until.is_(None) & (_other.held_for == "resource_busy")
+_IS_PAUSED, _OTHER_IS_PAUSED = (
+    sa.exists()
+    .where(
+        (t.pauses.c.action == "") | (t.pauses.c.action == row.action),
+        (t.pauses.c.requester == "") | (t.pauses.c.requester == row.requester),
+    )
+    .correlate_except(t.pauses)
+    for row in (_W, _other)
+)
+_WAITS_FOR_THE_RESOURCE = _other.turn_until.is_(None) & (
+    (_other.held_for == "resource_busy") | ((_other.held_for == "paused") & ~_OTHER_IS_PAUSED)
+)
 AHEAD = (
     sa.select(_other.turn_until)
     .where(
@@ -46,10 +57,6 @@ _COUNTS = (
     )
     .where(_W.held_for.is_not(None))
     .group_by(_W.action, _W.hook, _W.held_for)
-)
-_IS_PAUSED = sa.exists().where(
-    (t.pauses.c.action == "") | (t.pauses.c.action == _W.action),
-    (t.pauses.c.requester == "") | (t.pauses.c.requester == _W.requester),
 )
 _IS_TAKEN = sa.exists().where(t.resources.c.id == _W.resource, t.resources.c.holder.is_not(None))
 _IS_BEHIND = sa.exists().where(_IS_AHEAD, (_other.turn_until > _NOW) | _WAITS_FOR_THE_RESOURCE)

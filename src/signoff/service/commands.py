@@ -90,8 +90,7 @@ async def send(
     if envelope is None:
         return Acknowledgement(state, repeat=True)
     if _needs_a_worker(service, kind, state):
-        if kind == "revise":  # before it burdens Temporal and the hook
-            service.allowances.take(actor, "checks")
+        _count_against_the_allowances(service, envelope, state)
         return await _through_a_worker(service, envelope, deadline - monotonic())
     with unavailable_if_out_of_date():
         handled = await count(service, Signed(envelope, door.key.public), at_a_door=True)
@@ -109,6 +108,17 @@ def _needs_a_worker(service: Service, kind: MessageKind, state: State) -> bool:
     return kind in NEEDS_HOOKS and has_hooks(service.live, state)
 
 
+def _count_against_the_allowances(service: Service, envelope: Envelope, state: State) -> None:
+    """Before it burdens Temporal and the hook. A worker never refuses what a door may have acknowledged."""
+    allowances, actor = service.allowances, envelope.actor
+    if envelope.kind == "revise" or state.held:
+        allowances.check(actor, "refusals")
+    if envelope.kind == "revise":
+        allowances.check(actor, "megabytes")
+        allowances.take(actor, "messages")
+        allowances.note_as_stored(actor, envelope.raw(), was_refused=False)
+
+
 async def _through_a_worker(service: Service, envelope: Envelope, seconds: float) -> Acknowledgement:
     proposal_id, own, ignored = envelope.proposal_id, envelope.sender, unverified_sender(envelope.raw())
 
@@ -119,6 +129,7 @@ async def _through_a_worker(service: Service, envelope: Envelope, seconds: float
     signal = partial(service.workflows.signal, envelope)
     record, state = await service.ledger.watch(proposal_id, its_fate, itemgetter(0), seconds, signal)
     if record and record.refusal:
+        service.allowances.use(envelope.actor, "refusals")
         raise state.masking.error(record.refusal) if record.envelope else not_trusted()
     return Acknowledgement(state, counted=record is not None)
 

@@ -160,6 +160,7 @@ async def _once(
     at_a_door: bool = False,
 ) -> Handled:
     envelope = signed.envelope
+    is_at_its_door = at_a_door or envelope.door == TEMPORAL_DOOR
 
     def run(writer: Writer) -> Handled:
         service.live.require_current()  # again, since the wait for the ledger may have been long
@@ -173,7 +174,8 @@ async def _once(
             state = service.apply(writer, state, m.Tick()).state
             return Handled(state, record.refusal if record else None, needs_hooks=record is None)
         step = change(writer, state)
-        _check_the_allowances(service, envelope, step)  # past one, all this is rolled back
+        if is_at_its_door:
+            _check_the_allowances(service, envelope, step)  # past one, all this is rolled back
         if at_a_door and step.state.version != state.version and not state.final:
             if step.state.final and has_no_workflow_yet(state, writer.now):
                 writer.drop_signals(state.id)
@@ -182,7 +184,7 @@ async def _once(
         return Handled(step.state, step.refusal, is_new=True)
 
     own = needs.to_change(envelope.proposal_id) + needs.message(envelope.proposal_id, envelope.sender)
-    if (handled := await service.ledger.write(run, own + wanted)).is_new:
+    if (handled := await service.ledger.write(run, own + wanted)).is_new and is_at_its_door:
         service.allowances.use(envelope.actor, "messages")
         service.allowances.note_as_stored(envelope.actor, envelope.raw(), was_refused=bool(handled.refusal))
     return handled

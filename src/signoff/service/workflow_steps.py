@@ -68,9 +68,9 @@ class WorkflowSteps:
         try:
             if state.status is Status.RECEIVED:
                 return await admit(self._service, state)
-            return await (self.execution.reconcile if state.status in CLAIMED else self.execution.execute)(
-                state
-            )
+            if state.status is Status.APPROVED:
+                return await self.execution.execute(state)
+            return await self.execution.reconcile(state) if state.status in CLAIMED else state
         finally:
             self._service.may_wake_others.set()
 
