@@ -5,6 +5,7 @@ A requirement with a quorum of two has two places, and each principal fills at m
 """
 
 from collections.abc import Iterable, Sequence, Set
+from functools import lru_cache
 
 from signoff.model.directory import Directory
 from signoff.model.state import CountedVote, Progress, RequirementState, State
@@ -102,11 +103,14 @@ def reach(state: State, principal: str, directory: Directory) -> str | None:
 
 
 def awaited(
-    state: State, directory: Directory, requirements: Iterable[RequirementState] | None = None
+    state: State,
+    directory: Directory,
+    requirements: Iterable[RequirementState] | None = None,
+    among: Set[str] | None = None,
 ) -> frozenset[str]:
     """The people who can be asked now, and whose approval would fill another place."""
     have = counted(state, directory)
-    asked = (principals(state, requirement, directory) for requirement in requirements or state.open_asks)
+    asked = (principals(state, each, directory, among) for each in requirements or state.open_asks)
     filled, found = places_filled(state, have, directory), set[str]()
     for group in alike(state, frozenset[str]().union(*asked) - have, directory):
         one = next(iter(group))
@@ -114,6 +118,22 @@ def awaited(
         if helps and (name := askable(state, one, directory)):
             found |= group if name == one else {name}
     return frozenset(found)
+
+
+def newly_awaited(state: State, directory: Directory) -> frozenset[str]:
+    """Those who are awaited and haven't been told. Every step asks this, so it passes over the told."""
+    among = set(directory.away)
+    for ask in state.open_asks:
+        among.update(
+            ask.demand.people, *(_untold(directory.holders([role]), state.told) for role in ask.roles)
+        )
+    found = awaited(state, directory, among=among)
+    return found and found.difference(state.told)
+
+
+@lru_cache(64)
+def _untold(holders: frozenset[str], told: tuple[str, ...]) -> frozenset[str]:
+    return holders.difference(told)
 
 
 def alike(state: State, names: frozenset[str], directory: Directory) -> list[frozenset[str]]:

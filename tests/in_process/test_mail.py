@@ -22,7 +22,8 @@ def box():
 def send(tmp_path, box):
     def run(public_url="https://signoff.example.com", **mail):
         settings = project.config("http://127.0.0.1:1") | {"actions_from": [], "public_url": public_url}
-        project.write(tmp_path, settings | {"mail": box.settings | mail}, project.RULES)
+        mail = {name: value for name, value in (box.settings | mail).items() if value}
+        project.write(tmp_path, settings | {"mail": mail}, project.RULES)
         return signoff_here("channel", "test", "mail", "lead", cwd=tmp_path)
 
     return run

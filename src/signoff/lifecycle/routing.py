@@ -30,9 +30,10 @@ def reroute(draft: Draft, by: Sender = BY_SYSTEM) -> None:
 def ask_people(draft: Draft) -> JsonObject:
     """Ask those who are awaited and haven't been asked. Whoever is past their budget gets no message."""
     state = draft.state
-    new = approvers.awaited(state, draft.directory) - set(state.told)
+    new = approvers.newly_awaited(state, draft.directory)
     quiet = new & draft.directory.over_budget
-    draft.set(told=(*state.told, *sorted(new)), deferred=(*state.deferred, *sorted(quiet)))
+    if new:
+        draft.set(told=(*state.told, *sorted(new)), deferred=(*state.deferred, *sorted(quiet)))
     return {"to": sorted(new - quiet)} | ({"deferred": sorted(quiet)} if quiet else {})
 
 
