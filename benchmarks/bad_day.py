@@ -36,7 +36,7 @@ def _day(kind: str, folder: Path, ledger: str | None) -> Iterator[Figure]:
         dev = Dev(
             folder,
             ledger,
-            actions={"hung": {"args": {"type": "object"}, "http": hooks}},
+            actions={"hung": {"args": {"properties": {"order_id": {}, "amount_minor": {}}}, "http": hooks}},
             webhooks={"all": webhook.settings},
             mail=box.settings | {"port": mail.port},
             public_url="http://localhost",
