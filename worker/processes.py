@@ -73,7 +73,8 @@ def run_until_stopped(parts: AbstractAsyncContextManager[T], announce: Callable[
             async with parts as running:
                 started = True
                 gc.freeze()  # what start-up made stays, so collections needn't look at it
-                gc.set_threshold(50_000, 2, 2)  # a workflow that leaves the cache is freed only by a full one
+                # Small collections keep pauses short. Only a full one frees a workflow that leaves the cache.
+                gc.set_threshold(5_000, 4, 4)
                 announce(running)
                 await stopping.wait()
         except asyncio.CancelledError:

@@ -20,6 +20,7 @@ from signoff.service.presenting import present
 log = structlog.get_logger()
 
 _REFUSALS_PER_SECOND, _BURST_SECONDS, _LONGEST_WAIT_SECONDS = 20, 10, 1
+_BYTES_OF_A_REFUSAL = 25_000  # reading this much costs about as much as refusing a small request
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 
@@ -47,10 +48,10 @@ class _Pace:
     def __init__(self) -> None:
         self._free_at: dict[str, float] = {}
 
-    async def wait(self, sender: str) -> None:
+    async def wait(self, sender: str, size_bytes: int) -> None:
         now = monotonic()
         turn = min(max(self._free_at.get(sender, 0), now - _BURST_SECONDS), now + _LONGEST_WAIT_SECONDS)
-        self._free_at[sender] = turn + 1 / _REFUSALS_PER_SECOND
+        self._free_at[sender] = turn + (1 + size_bytes / _BYTES_OF_A_REFUSAL) / _REFUSALS_PER_SECOND
         await asyncio.sleep(turn - now)
 
 
@@ -60,7 +61,7 @@ def install(app: FastAPI) -> None:
     @app.exception_handler(SignoffError)
     async def refused(request: Request, error: SignoffError) -> Response:
         if HTTP_STATUS[error.code] < HTTPStatus.INTERNAL_SERVER_ERROR and error.code != "held":
-            await pace.wait(getattr(request.state, "caller", ""))
+            await pace.wait(getattr(request.state, "caller", ""), getattr(request.state, "body_bytes", 0))
         if HTTP_STATUS[error.code] == HTTPStatus.CONFLICT and "proposal_id" in request.path_params:
             try:  # A caller who lost a race is shown who won, if they may read the proposal.
                 state = await queries.proposal(

@@ -49,6 +49,7 @@ ApiDoor = Annotated[Door, Depends(_door)]
 
 async def _body(request: Request, _: Caller) -> Json:
     data = await raw_body(request)
+    request.state.body_bytes = len(data)
     return exact(parse(data)) if data else {}
 
 

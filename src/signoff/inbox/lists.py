@@ -12,7 +12,7 @@ from signoff.model.state import State, Status
 from signoff.model.values import fingerprint
 from signoff.service import queries
 from signoff.service.presenting import present
-from signoff.service.queries import ListName
+from signoff.service.queries import ListName, Page
 
 router = pages()
 
@@ -32,6 +32,7 @@ async def show_list(
     action: SearchText = "",
     status: Status | Literal[""] = "",
     page: Annotated[int, Query(ge=1, le=100_000)] = 1,
+    before: Annotated[int | None, Query(ge=1, lt=2**63)] = None,
     seen: str = "",
 ) -> Response:
     found = await queries.inbox_list(
@@ -41,8 +42,8 @@ async def show_list(
         words=q,
         action=action,
         status=status or None,
-        skip=(page - 1) * PAGE_SIZE,
-        size=PAGE_SIZE + 1,
+        at=Page(page, before),
+        size=PAGE_SIZE,
     )
     states, badges, total, directory = found.states, found.badges, found.total, me.door.directory
     pauses = await queries.pauses(me.door)
@@ -50,14 +51,14 @@ async def show_list(
     if is_poll(me.request) and seen == version:
         return Response(status_code=204)
 
-    def link(**changes: object) -> str:
-        given = {"view": view, "q": q, "action": action, "status": status, "page": page, **changes}
+    def link(to: Page, **more: str) -> str:
+        given = {"view": view, "q": q, "action": action, "status": status, **to._asdict(), **more}
         return "/?" + urlencode({name: value for name, value in given.items() if value})
 
     return me.page(
         "list.html",
         view=view,
-        items=[layout_of(me, state) for state in states[:PAGE_SIZE]],
+        items=[layout_of(me, state) for state in states],
         badges=badges,
         total=total,
         pauses=pauses,
@@ -66,7 +67,7 @@ async def show_list(
         filters={"q": q, "action": action, "status": status},
         actions=[*sorted(me.door.live.actions), *KINDS],
         statuses=list(Status),
-        poll=link(seen=version),
-        earlier=link(page=page - 1) if page > 1 else None,
-        later=link(page=page + 1) if len(states) > PAGE_SIZE else None,
+        poll=link(Page(page, before), seen=version),
+        earlier=found.earlier and link(found.earlier),
+        later=found.later and link(found.later),
     )

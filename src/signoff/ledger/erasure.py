@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from signoff.ledger import tables as t
 from signoff.ledger.chain import ERASED, Link, dumps, erasure_statement, without_body
 from signoff.ledger.store import Ledger
-from signoff.ledger.unsent import search_text
 from signoff.ledger.writer import Writer
 from signoff.lifecycle.draft import Transition
 from signoff.model.envelope import Envelope, SigningKey
@@ -42,7 +41,6 @@ def erase(writer: Writer, old: State, key: SigningKey, why: JsonObject) -> None:
     head = writer.connection.scalar(sa.select(t.proposals.c.head).where(own))
     data = why | {"seal": key.sign(erasure_statement(old.id, head, why, left))}
     writer.save(old, Transition(new, (AuditEvent(ERASED, data=data, details=left),)))
-    writer.connection.execute(t.proposals.update().where(own).values(search=search_text(new)))
     writer.set(_UNSCRUBBED, str(writer.last_seq()))
 
 
@@ -128,7 +126,7 @@ def scrub(ledger: Ledger) -> bool:
             if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                 return False
         else:  # ANALYZE, because the planner's statistics quote rows
-            connection.exec_driver_sql("VACUUM (ANALYZE) proposals, event_details, messages")
+            connection.exec_driver_sql("VACUUM (ANALYZE) proposals, search_texts, event_details, messages")
     with ledger.writing() as writer:
         if writer.setting(_UNSCRUBBED) == mark:
             writer.unset(_UNSCRUBBED)

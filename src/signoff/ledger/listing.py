@@ -1,7 +1,8 @@
 """Filtered lists of proposals. A list and its count share one condition, so they can't disagree."""
 
+import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any
 
@@ -14,6 +15,7 @@ from signoff.model.state import State, Status
 from signoff.model.text import searchable
 
 _P = t.proposals.c
+_AMOUNT = re.compile("[0-9]+([.,][0-9]+)+")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class Listing:
     action: str | None = None
     words: str = ""
     id: str | None = None
+    before: int | None = None  # where a page of the newest first starts; unlike an offset, it costs nothing
 
     def conditions(self) -> list[sa.ColumnElement[bool]]:
         optional: list[Any] = [
@@ -38,27 +41,48 @@ class Listing:
             _P.requester == self.requester if self.requester else None,
             _P.action == self.action if self.action else None,
             _P.id == self.id if self.id else None,
-            *(_P.search.contains(word, autoescape=True) for word in searchable(self.words).split()),
+            _P.seq < self.before if self.before is not None else None,
         ]
         return [condition for condition in optional if condition is not None]
 
 
+def _query(listing: Listing, *columns: Any) -> sa.Select[Any]:
+    query = sa.select(*columns).select_from(t.proposals).where(*listing.conditions())
+    if words := searchable(listing.words).split():
+        query = query.join(t.search_texts, t.search_texts.c.seq == _P.seq).where(*map(_has, words))
+    return query
+
+
+def _has(word: str) -> sa.ColumnElement[bool]:
+    """An amount is shown as 1,234.10, and stored as 123410."""
+    spellings = {word, re.sub("^[0.,]+(?=[0-9])|[.,]", "", word) if _AMOUNT.fullmatch(word) else word}
+    return sa.or_(*(t.search_texts.c.text.contains(each, autoescape=True) for each in sorted(spellings)))
+
+
 def count(reader: Reader, listing: Listing) -> int:
-    query = sa.select(sa.func.count()).select_from(t.proposals).where(*listing.conditions())
-    return reader.connection.scalar(query) or 0
+    return reader.connection.scalar(_query(listing, sa.func.count())) or 0
+
+
+def numbered(reader: Reader, listing: Listing, *, skip: int, size: int) -> dict[int, State]:
+    """The states are read apart, so that the rows that are skipped or sorted are small ones."""
+    seq = t.search_texts.c.seq if listing.words.strip() else _P.seq  # the database starts from that table
+    urgency = (_P.expires_at, _P.seq) if listing.due_after else ()
+    found = _query(listing, seq).order_by(*urgency or [seq.desc()]).offset(skip).limit(size).correlate(None)
+    query = sa.select(_P.seq, _P.state).where(_P.seq.in_(found)).order_by(*urgency or [_P.seq.desc()])
+    return {row.seq: parsed(row.state) for row in reader.connection.execute(query)}
 
 
 def select(reader: Reader, listing: Listing, *, skip: int, size: int) -> list[State]:
-    order = (_P.expires_at, _P.seq) if listing.due_after else (_P.seq.desc(),)
-    query = sa.select(_P.state).where(*listing.conditions()).order_by(*order).offset(skip).limit(size)
-    return [parsed(stored) for stored in reader.connection.scalars(query)]
+    return list(numbered(reader, listing, skip=skip, size=size).values())
 
 
-def page(
-    reader: Reader, listing: Listing, *, before: int | None, size: int
-) -> tuple[list[State], int | None]:
-    """Newest first, and where the next page starts. Unlike an offset, that stays put while more arrive."""
-    query = sa.select(_P.seq, _P.state).where(*listing.conditions()).order_by(_P.seq.desc()).limit(size + 1)
-    rows = reader.connection.execute(query if before is None else query.where(_P.seq < before)).all()
-    states = [State.model_validate_json(row.state) for row in rows[:size]]
-    return states, rows[size - 1].seq if len(rows) > size else None
+def start_of_previous(reader: Reader, listing: Listing, size: int) -> int | None:
+    """The `before` of the page before the listing's. It is None for the first page."""
+    newer = _query(replace(listing, before=None), _P.seq).where(_P.seq >= listing.before)
+    return reader.connection.scalar(newer.order_by(_P.seq).offset(size).limit(1))
+
+
+def page(reader: Reader, listing: Listing, size: int) -> tuple[list[State], int | None]:
+    """Newest first, and where the next page starts. That stays put while more arrive."""
+    found = numbered(reader, listing, skip=0, size=size + 1)
+    return list(found.values())[:size], list(found)[size - 1] if len(found) > size else None

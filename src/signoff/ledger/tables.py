@@ -41,13 +41,22 @@ proposals = sa.Table(
     sa.Column("content", sa.Text, nullable=False),
     sa.Column("recovered_at", Moment),  # when an unclear attempt turned out to have succeeded
     sa.Column("head", sa.Text, nullable=False),  # the hash of its last event
-    sa.Column("search", sa.Text, nullable=False),  # some of what its readers see, case-folded
     sa.Column("state", sa.Text, nullable=False),
     sa.Index("proposals_by_seq", "seq", unique=True),
     sa.Index("proposals_by_status", "status", "seq"),
     sa.Index("proposals_by_deadline", "status", "expires_at", "seq"),
     sa.Index("proposals_by_requester", "requester", "seq"),
     sa.Index("proposals_by_content", "content", "recovered_at"),
+)
+
+# Some of what a proposal's readers see, case-folded. A search reads every row, so the rows are kept small.
+search_texts = sa.Table(
+    "search_texts",
+    metadata,
+    sa.Column(
+        "seq", sa.BigInteger().with_variant(sa.Integer, "sqlite"), primary_key=True, autoincrement=False
+    ),
+    sa.Column("text", sa.Text, nullable=False),
 )
 
 # What lists find proposals by; see `tags.py`.

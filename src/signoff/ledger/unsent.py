@@ -29,6 +29,9 @@ _INSERT, _TAG = (table.insert().inline() for table in (t.proposals, t.tags))
 # Behind the lock stands this test: if the row has changed since it was read, the NULL is refused.
 _IF_UNCHANGED = sa.case((_P.head == _given("old_head"), _given("new_head", type_=sa.Text)))
 _UPDATE = t.proposals.update().where(_P.id == _given("proposal")).values(head=_IF_UNCHANGED)
+_SEARCH_TEXT = sa.text(
+    "INSERT INTO search_texts VALUES (:seq, :text) ON CONFLICT (seq) DO UPDATE SET text = excluded.text"
+)
 _UNTAG = t.tags.delete().where(t.tags.c.tag == _given("tag"), t.tags.c.seq == _given("seq"))
 
 
@@ -82,8 +85,8 @@ def _statements_for(old: ProposalRow | None, new: ProposalRow) -> Iterator[State
     values: JsonObject = {}
     if old is None or state.version != old.state.version:
         values |= {**columns(state), "state": state.model_dump_json()}
-    if old is None or state.digest != old.state.digest:
-        values["search"] = search_text(state)
+    if old is None or state.erased_at != old.state.erased_at or state.digest != old.state.digest:
+        yield _SEARCH_TEXT, {"seq": new.seq, "text": search_text(state)}
     if old is None:
         yield _INSERT, {"id": state.id, "seq": new.seq, "head": new.head, **values}
     else:

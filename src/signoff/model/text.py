@@ -17,7 +17,8 @@ def hides(char: str) -> bool:
 
 
 def searchable(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    """Russian is written both with and without the dots of its letter yo."""
+    return unicodedata.normalize("NFKC", text).casefold().replace("\u0451", "\u0435")
 
 
 def as_json(value: object) -> str:

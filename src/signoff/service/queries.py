@@ -1,9 +1,10 @@
 """What someone can read through a door. Each query gives only what its `actor` may read."""
 
+import math
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from signoff.ledger import heartbeats, listing, shadows, tags
 from signoff.ledger.listing import Listing
@@ -65,11 +66,16 @@ async def reviews(door: Door, actor: str, *, cursor: str, size: int) -> views.Pr
 
 
 async def _page(door: Door, wanted: Listing, cursor: str, size: int) -> views.ProposalPage:
-    before = int(cursor) if cursor else None
-    states, last = await door.service.ledger.read(lambda r: listing.page(r, wanted, before=before, size=size))
+    wanted = replace(wanted, before=int(cursor) if cursor else None)
+    states, last = await door.service.ledger.read(lambda reader: listing.page(reader, wanted, size))
     return views.ProposalPage(
         items=list(map(present, states)), next_cursor=None if last is None else str(last)
     )
+
+
+class Page(NamedTuple):
+    page: int
+    before: int | None = None  # see `Listing`
 
 
 @dataclass(frozen=True)
@@ -77,6 +83,8 @@ class InboxList:
     states: list[State]
     badges: dict[str, int]  # the lengths of the lists that need attention
     total: int | None  # it is counted only for those
+    earlier: Page | None
+    later: Page | None
 
 
 async def inbox_list(
@@ -87,9 +95,10 @@ async def inbox_list(
     words: str,
     action: str,
     status: Status | None,
-    skip: int,
+    at: Page,
     size: int,
 ) -> InboxList:
+    """A page past the end gives the last one."""
     whole = _named_list(door, actor, name)
     statuses = whole.statuses or ([status] if status else [])
     wanted = replace(whole, action=action or None, words=words, statuses=statuses)
@@ -99,10 +108,20 @@ async def inbox_list(
         reader.begin_snapshot()  # so that the counts are of the very list that is shown
         lists = {each: whole if each == name else _named_list(door, actor, each) for each in with_badges}
         badges: dict[str, int] = {each: listing.count(reader, found) for each, found in lists.items()}
-        total = (
-            (badges[name] if wanted == whole else listing.count(reader, wanted)) if name in badges else None
-        )
-        return InboxList(listing.select(reader, wanted, skip=skip, size=size), badges, total)
+        has_cursor = name not in badges
+        page, rest = at.page, replace(wanted, before=at.before if has_cursor else None)
+        found = listing.numbered(reader, rest, skip=0 if rest.before else (page - 1) * size, size=size + 1)
+        if not found and page > 1:
+            page, rest = max(math.ceil(listing.count(reader, wanted) / size), 1), wanted
+            found = listing.numbered(reader, rest, skip=(page - 1) * size, size=size + 1)
+        total, later = badges.get(name), None
+        if len(found) > size:
+            later = Page(page + 1, list(found)[size - 1] if has_cursor else None)
+        if total is not None and wanted != whole:
+            total = listing.count(reader, wanted) if later else (page - 1) * size + len(found)
+        previous = listing.start_of_previous(reader, rest, size) if rest.before and page > 2 else None
+        earlier = Page(page - 1, previous) if page > 1 else None
+        return InboxList(list(found.values())[:size], badges, total, earlier, later)
 
     return await door.service.ledger.read(read)
 

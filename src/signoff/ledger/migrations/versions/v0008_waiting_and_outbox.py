@@ -1,4 +1,4 @@
-"""Held proposals and deliveries wait in tables, and a chat card remembers what it shows."""
+"""Held proposals and deliveries wait in tables. A chat card remembers what it shows. Search has its table."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -34,3 +34,11 @@ def upgrade() -> None:
     )
     op.create_index("outbox_by_time", "outbox", ["queue", "due_at", "event"])
     op.add_column("cards", sa.Column("shows", sa.Text))
+    number = sa.BigInteger().with_variant(sa.Integer, "sqlite")
+    op.create_table(
+        "search_texts",
+        sa.Column("seq", number, primary_key=True, autoincrement=False),
+        sa.Column("text", sa.Text, nullable=False),
+    )
+    op.execute("INSERT INTO search_texts SELECT seq, replace(search, '\u0451', '\u0435') FROM proposals")
+    op.drop_column("proposals", "search")
