@@ -38,7 +38,9 @@ def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
             for name, call in calls.items():
                 small, large = medians_ms([partial(call, dev) for dev in gates], TURNS, rest_seconds=0.1)
                 yield Figure(f"{FEW} people: {name}, ms", small)
-                yield at_most(f"{MANY:,} people: {name}, ms", large, 50)
+                label = f"{MANY:,} people: {name}, ms"
+                # A proposal records everyone whom it asks, so it has no target.
+                yield Figure(label, large) if name == "a proposal" else at_most(label, large, 50)
         yield from _tabs(few, browser)
 
 

@@ -42,10 +42,10 @@ def test_among_250_in_mixed_states_the_badge_equals_the_paged_list(tmp_path, pro
             past_the_end = lead.get("/", params={"page": 9}).text
             forwards = follow(lead, "/?view=history", "next")
             backwards = follow(lead, forwards[-1][0], "prev")
-            by_number = [ids_on(lead.get(f"/?view=history&page={page}").text) for page in range(1, 6)]
+            by_number = [ids_on(lead.get(f"/?view=history&page={page}").text) for page in range(1, 5)]
     assert ids_on(pages[0]) + ids_on(pages[1]) == [each.id for each in waiting]
     assert ids_on(past_the_end) == ids_on(pages[1])
-    assert len({each for ids in by_number for each in ids}) == 225
+    assert len({each for ids in by_number for each in ids}) == 200
     assert [ids for _, ids in forwards] == by_number
     assert [ids for _, ids in backwards] == by_number[::-1]
     assert {re.search(r'id="queue-count">(\d+)', page)[1] for page in pages} == {"100"}

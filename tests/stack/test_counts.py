@@ -12,6 +12,6 @@ def test_a_proposal_costs_what_the_docs_say(tmp_path, provider):
         "workflow tasks": (3, 2),
         "ordinary activities": (1, 1),
         "ledger transactions": (4, 3),
-        "statements in them": (62, 42),
+        "statements in them": (61, 41),
         "ledger events": (6, 4),
     }

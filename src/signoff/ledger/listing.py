@@ -79,7 +79,8 @@ def select(reader: Reader, listing: Listing, *, skip: int, size: int) -> list[St
 def start_of_previous(reader: Reader, listing: Listing, size: int) -> int | None:
     """The `before` of the page before the listing's. It is None for the first page."""
     newer = _query(replace(listing, before=None), _P.seq).where(_P.seq >= listing.before)
-    return reader.connection.scalar(newer.order_by(_P.seq).offset(size).limit(1))
+    start: int | None = reader.connection.scalar(newer.order_by(_P.seq).offset(size).limit(1))
+    return start
 
 
 def page(reader: Reader, listing: Listing, size: int) -> tuple[list[State], int | None]:
