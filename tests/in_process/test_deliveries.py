@@ -8,7 +8,7 @@ from support import until
 from support.provider import SECRET
 
 from signoff.ledger import outbox
-from signoff.service.channel import Undelivered
+from signoff.service.channel import Throttled, Undelivered
 from signoff.service.relay import Relay
 from signoff.service.sending import drop_the_hopeless, senders_for
 
@@ -81,6 +81,22 @@ def test_a_receiver_that_was_down_for_an_hour_gets_everything(gate, provider):
     receiver.is_down = False
     sending.until_done()
     assert sorted(receiver.got) == sorted(event.id for each in proposals for event in gate.events(each))
+
+
+def test_a_throttled_worker_keeps_the_queue_so_that_no_other_one_sends(gate, order):
+    class Busy(Receiver):
+        async def send(self, to, notification):
+            self.got.append(notification.event.id)
+            raise Throttled(timedelta(minutes=2))
+
+    first, second = Sending(gate, webhook=(busy := Busy())), Sending(gate, webhook=(other := Receiver()))
+    gate.propose(order, 500_000)
+    first.until(lambda: busy.got and not first._senders[0]._under_way)
+    gate.advance("11s")
+    first._senders[0]._ours_until = 0  # as it would be after that time
+    for sending in (first, second):
+        sending.until(lambda: True)
+    assert (second._senders[0]._under_way, other.got) == ({}, [])
 
 
 def test_a_delivery_is_given_up_after_three_days(gate, order):

@@ -34,6 +34,7 @@ def gate(request, tmp_path_factory, provider):
         "http": actions["blind"]["http"] | {"timeout": "2m"},
     }
     actions["narrow_effect"] = actions["credit"] | {"concurrency": 2}
+    actions["dropping"] = actions["credit"]
     stack.save()
     with stack.dev:
         yield stack
@@ -108,6 +109,33 @@ def test_one_call_at_a_time_probes_a_hook_that_is_down(gate, provider):
         order.release.set()
     for proposal in proposals:
         gate.reaches(proposal, "succeeded")
+
+
+@on_one_ledger
+def test_new_proposals_stay_unclaimed_while_a_failing_effect_is_probed(gate, provider):
+    for _ in range(3):
+        gate.reaches(
+            gate.propose(provider.order(always={"execute": "drop"}), 100, action="dropping"), "unknown"
+        )
+    probed, other = provider.order(always={"execute": "hang"}), provider.order()
+    gate.propose(probed, 100, action="dropping")
+    until(lambda: probed.paid)
+    waiting = gate.held(gate.propose(other, 100, action="dropping"), "keep failing")
+    assert (waiting.status, other.paid) == ("approved", [])
+    probed.release.set()
+    gate.reaches(waiting, "succeeded")
+
+
+@on_one_ledger
+def test_effects_that_outlast_their_timeout_are_bounded_too(gate):
+    proposals = send(gate, "overdue", [f"overdue-{number}" for number in range(2)])
+    for proposal in proposals:
+        gate.reaches(proposal, "unknown")
+    (third,) = send(gate, "overdue", ["overdue-2"])
+    gate.held(third, "is busy")
+    assert gate.metric("signoff_hook_calls", action="overdue", hook="execute") == 2
+    (gate.folder / "overdue.go").touch()
+    gate.reaches(third, "succeeded")
 
 
 def test_temporal_has_no_work_for_a_paused_proposal_until_the_resume(gate, provider, order):

@@ -1,5 +1,6 @@
 """Python actions whose `inspect` doesn't return until a file named `go` exists."""
 
+import asyncio
 import time
 from pathlib import Path
 
@@ -43,3 +44,9 @@ def blocking(args: Args):
 @blocking.inspect
 async def _(args: Args):
     return _wait(args)
+
+
+@action(concurrency=1, timeout="300ms")
+async def overdue(args: Args):
+    while not (HERE / "overdue.go").exists():  # noqa: ASYNC110
+        await asyncio.sleep(0.1)

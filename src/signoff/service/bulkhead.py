@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from time import monotonic
+from typing import Any, Literal
 
 _FAILING_FROM = 3  # different subjects in a row, since one bad order or address says nothing about the rest
 _FORGOTTEN_AFTER_SECONDS = 120
@@ -10,10 +11,15 @@ _LONGEST_PROBE_PAUSE_SECONDS = 5
 _SLOW_SECONDS = 1
 _PLACE_WAIT_SECONDS = 2
 
+# While calls keep failing, each kind of caller has its own turn to probe, so that none starves another.
+Caller = Literal["new", "woken", "retrying"]
+
 
 class Bulkhead:
     def __init__(self, size: int, timeout_seconds: float) -> None:
         self.size, self._timeout_seconds = size, timeout_seconds
+        self._overdue: set[asyncio.Task[Any]] = set()
+        self._next_probe_at: dict[Caller, float] = {}
         self._places = asyncio.Semaphore(size)
         self._began: list[float] = []  # for each call that is under way, oldest first
         self.failed_subjects: dict[str, None] = {}  # the latest, since the last success
@@ -21,7 +27,7 @@ class Bulkhead:
 
     @property
     def in_use(self) -> int:
-        return len(self._began)
+        return len(self._began) + len(self._overdue)
 
     @property
     def is_slow(self) -> bool:
@@ -35,17 +41,21 @@ class Bulkhead:
     @property
     def room(self) -> int:
         """How many of those that wait may be let in. While calls keep failing, one probes for all."""
-        free, now = self.size - self.in_use, monotonic()
-        if not self.is_failing:
-            return free
-        is_probing = self._began and now - self._began[-1] < self._timeout_seconds
-        pause = min(0.25 * self._failures, _LONGEST_PROBE_PAUSE_SECONDS)
-        return 0 if is_probing or now < self._failed_at + pause else min(free, 1)
+        free = max(min(self.size - len(self._began), 2 * self.size - self.in_use), 0)
+        return min(free, int(self._may_call("woken"))) if self.is_failing else free
 
-    async def enter(self) -> Callable[[], None] | None:
-        """Take a place, and return the function that gives it back. None means that all are taken."""
-        if self._places.locked() and self.is_slow:
+    def _may_call(self, caller: Caller) -> bool:
+        is_probing = self._began and monotonic() - self._began[-1] < self._timeout_seconds
+        return not self.is_failing or not (is_probing or monotonic() < self._next_probe_at.get(caller, 0))
+
+    async def enter(self, caller: Caller = "woken") -> Callable[[], None] | None:
+        """Take a place, and return the function that gives it back. None means that the caller must wait."""
+        is_full = (self._places.locked() and self.is_slow) or self.in_use >= 2 * self.size
+        if is_full or not (caller == "woken" or self._may_call(caller)):
             return None
+        if self.is_failing:
+            pause = min(0.25 * self._failures, _LONGEST_PROBE_PAUSE_SECONDS)
+            self._next_probe_at[caller] = monotonic() + pause
         try:
             async with asyncio.timeout(_PLACE_WAIT_SECONDS):
                 await self._places.acquire()
@@ -58,6 +68,11 @@ class Bulkhead:
             self._places.release()
 
         return leave
+
+    def note_as_overdue(self, call: asyncio.Task[Any]) -> None:
+        """It gives its place up, but no more than as many again may run on like that."""
+        self._overdue.add(call)
+        call.add_done_callback(self._overdue.discard)
 
     def note_failure(self, subject: str) -> None:
         self.failed_subjects = dict.fromkeys([*self.failed_subjects, subject][-100:])

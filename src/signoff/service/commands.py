@@ -111,7 +111,7 @@ def _needs_a_worker(service: Service, kind: MessageKind, state: State) -> bool:
 def _count_against_the_allowances(service: Service, envelope: Envelope, state: State) -> None:
     """Before it burdens Temporal and the hook. A worker never refuses what a door may have acknowledged."""
     allowances, actor = service.allowances, envelope.actor
-    if envelope.kind == "revise" or state.held:
+    if envelope.kind == "revise" or state.held_for in ("inspect_down", "action_busy"):
         allowances.check(actor, "refusals")
     if envelope.kind == "revise":
         allowances.check(actor, "megabytes")

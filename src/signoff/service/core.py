@@ -29,11 +29,11 @@ from signoff.lifecycle.messages import (
 )
 from signoff.model.directory import Directory
 from signoff.model.hooks import HookName
-from signoff.model.state import ASKING_EVENTS, LATE_EVENTS, State, Status
+from signoff.model.state import ASKING_EVENTS, CLAIMED, LATE_EVENTS, State, Status
 from signoff.policy.rules import Policy
 from signoff.service.allowances import Allowances
 from signoff.service.availability import Availability
-from signoff.service.bulkhead import Bulkhead
+from signoff.service.bulkhead import Bulkhead, Caller
 from signoff.service.signalling import Signals
 from signoff.service.workflow_client import WorkflowClient
 
@@ -89,6 +89,12 @@ class Service:
         if (policy := self.live.policy).version not in self._kept_policies:
             writer.keep_policy(policy.version, policy.source)
         return policy
+
+    async def take_a_place(self, action: str, hook: HookName, state: State) -> Callable[[], None] | None:
+        """`LocalGate` has no timers that would wake a probe, so there every call is made."""
+        caller: Caller = "retrying" if state.status in CLAIMED else "new"
+        is_let_in = self.workflows.works_at_once or (state.held and state.status not in CLAIMED)
+        return await self.bulkheads[action, hook].enter("woken" if is_let_in else caller)
 
     async def get(self, proposal_id: str) -> State:
         return await self.ledger.read_by_key(lambda reader: reader.get(proposal_id))

@@ -46,7 +46,7 @@ class Execution:
             return await self._hold(state, obstacle)
         action = service.live.action(state.request.action)
         with ExitStack() as place:
-            if not await self._take_a_place(action, place):
+            if not await self._take_a_place(action, state, place):
                 return await self._hold(state, at_capacity(action, "execute"))
             prepared = await last_check.prepare(service, state)
             if prepared.obstacle:
@@ -79,7 +79,7 @@ class Execution:
             action and action.execute and action.options.idempotent and state.status is Status.EXECUTING
         )
         place = ExitStack()
-        if action and may_retry and not await self._take_a_place(action, place):
+        if action and may_retry and not await self._take_a_place(action, state, place):
             return state
 
         def record(writer: Writer) -> Transition:
@@ -98,9 +98,9 @@ class Execution:
     async def _hold(self, state: State, obstacle: m.Obstacle) -> State:
         return (await self._service.commit(state.id, m.Hold(state.version, obstacle))).state
 
-    async def _take_a_place(self, action: Definition, place: ExitStack) -> bool:
+    async def _take_a_place(self, action: Definition, state: State, place: ExitStack) -> bool:
         """It is taken before the claim, so that an effect never waits between its last check and its hook."""
-        if leave := await self._service.bulkheads[action.name, "execute"].enter():
+        if leave := await self._service.take_a_place(action.name, "execute", state):
             place.callback(leave)
         return leave is not None
 
@@ -150,6 +150,7 @@ class Execution:
         if sending.done():
             return await recording
         bulkhead.note_failure(claimed.id)
+        bulkhead.note_as_overdue(sending)
         overdue = m.Overdue(attempt, f"no answer in {spell_duration(action.timeout)}")
         return (await self._service.commit(claimed.id, overdue)).state
 

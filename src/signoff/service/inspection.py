@@ -40,7 +40,7 @@ def unknown_action(live: LiveConfig, state: State) -> m.Obstacle | None:
 
 
 def at_capacity(action: Definition, hook: HookName) -> m.Obstacle:
-    why = f"{action.name} has as many calls under way as it may have"
+    why = f"{action.name} is busy, or its calls keep failing"
     return m.Obstacle("action_busy", why, action=action.name, hook=hook)
 
 
@@ -69,7 +69,7 @@ async def ask(
     service: Service, action: Definition, hook: HookName, state: State, call: Callable[[Call], Awaitable[T]]
 ) -> T:
     bulkhead = service.bulkheads[action.name, hook]
-    if (leave := await bulkhead.enter()) is None:
+    if (leave := await service.take_a_place(action.name, hook, state)) is None:
         raise NoAnswer(at_capacity(action, hook))
     try:
         with span(hook, state):

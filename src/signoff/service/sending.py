@@ -54,11 +54,12 @@ class QueueSender:
     async def send_the_due(self) -> None:
         self.has_news.clear()
         await self._store_the_progress()
-        room = self.bulkhead.room if monotonic() >= self._throttled_until else 0
+        is_throttled = monotonic() < self._throttled_until  # we keep the queue, or another worker would send
+        room = 0 if is_throttled else self.bulkhead.room
         by_subject: dict[str, list[Queued]] = {}
         for each in await self._ledger.read_by_key(self._due) if room else ():
             by_subject.setdefault(each.subject, []).append(each)
-        if (by_subject or self._under_way) and await self._keep_the_lease():
+        if (by_subject or self._under_way or is_throttled) and await self._keep_the_lease():
             for subject in list(by_subject)[:room]:
                 if leave := await self.bulkhead.enter():
                     progress = _Progress()
