@@ -20,6 +20,7 @@ from signoff.service import sweep
 from signoff.service.core import Service
 from signoff.serving import free_port
 from signoff.worker.temporal_client import TemporalClient
+from signoff.workflows import wire
 
 
 def listening(port):
@@ -274,6 +275,7 @@ def test_a_workflow_follows_a_ledger_that_was_set_back(tmp_path, provider, order
                 "status"
             ]
 
+        stack.signal(proposal, name=wire.LOOK_AGAIN)  # a held proposal's workflow does nothing by itself
         until(lambda: status() == "pending")
         stack.withdraw(proposal)
         assert len(stack.finished_history(proposal).events) < 60
