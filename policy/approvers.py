@@ -34,6 +34,16 @@ def capacities(state: State, actor: str, directory: Directory) -> list[str]:
     return [name for name in names if name in called and actor not in barred(state)]
 
 
+def may_revise(state: State, actor: str, directory: Directory) -> bool:
+    """Whether they may decide it, or could if they hadn't edited it."""
+    others = state.model_copy(update={"editors": tuple(name for name in state.editors if name != actor)})
+    return bool(capacities(others, actor, directory))
+
+
+def delegation_holds(vote: CountedVote, directory: Directory) -> bool:
+    return vote.acting_for is None or vote.acting_for in directory.delegators(vote.sender.actor)
+
+
 def counted(state: State, directory: Directory, signed: Set[str] | None = None) -> frozenset[str]:
     """The principals who have approved. A delegate's vote holds only while the delegation does."""
 
@@ -42,7 +52,7 @@ def counted(state: State, directory: Directory, signed: Set[str] | None = None) 
         is_valid = (
             vote.decision == "approve" and actor not in barred(state) and (signed is None or actor in signed)
         )
-        return is_valid and vote.acting_for in (None, *directory.delegators(actor))
+        return is_valid and delegation_holds(vote, directory)
 
     return frozenset(vote.principal for vote in state.votes if holds(vote))
 

@@ -5,13 +5,14 @@ from signoff.model.state import ASKING_EVENTS, OPEN, State, Status
 from signoff.model.values import JsonObject
 from signoff.policy.approvers import barred, voters
 
-TELLING_EVENTS = ("notified", "alerted", "summary")
+TELLING_EVENTS = ("notified", "alerted", "summary", "commented", "unattended")
 
 
 def readers(state: State) -> tuple[frozenset[str], frozenset[str]]:
     """The names and the roles that may read the proposal, besides operators and auditors."""
     chooser = [state.parent.chosen_by] if state.parent and state.parent.chosen_by else []
     names = {*chooser, *voters(state), *state.named, *state.adjusters, *state.retracted}
+    names |= {vote.sender.actor for vote in state.lapsed} | {each.sender.actor for each in state.comments}
     return barred(state) | names, frozenset({*state.roles, *graders(state)})
 
 

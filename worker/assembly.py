@@ -22,6 +22,7 @@ from signoff.ledger.reader import Reader
 from signoff.ledger.store import Ledger
 from signoff.model.errors import LedgerDown
 from signoff.model.state import AuditEvent, State
+from signoff.service.access import Leavers
 from signoff.service.core import Service
 from signoff.worker import history_keys
 from signoff.worker.logs import log_event
@@ -108,6 +109,7 @@ async def open_service(
         await service.refresh()
         async with (
             background(repeat(partial(_refresh, service))),
+            background(repeat(Leavers(service).revoke)),
             background(_watch_for_read_only(ledger)),
             background(repeat(service.expire_the_overdue)),
             background(repeat(service.make_up_for_lost_signals)),

@@ -16,6 +16,7 @@ from signoff.model.state import AuditEvent, State
 log = structlog.get_logger()
 
 _LEVEL_OF_EVENT = {
+    "unattended": logging.WARNING,
     "unknown": logging.ERROR,
     "late_success": logging.ERROR,
     "late_failure": logging.ERROR,

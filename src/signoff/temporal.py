@@ -78,6 +78,9 @@ class Signer:
     def retract(self, proposal_id: str, *, comment: str | None = None) -> dict[str, Any]:
         return self._seal("retract", proposal_id, None, {"comment": comment})
 
+    def comment(self, proposal_id: str, text: str, *, needs_reply: bool = False) -> dict[str, Any]:
+        return self._seal("comment", proposal_id, None, {"text": text, "needs_reply": needs_reply})
+
     def settle(self, proposal_id: str, *, applied: bool, comment: str) -> dict[str, Any]:
         return self._seal("settle", proposal_id, None, {"applied": applied, "comment": comment})
 

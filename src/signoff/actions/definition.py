@@ -36,6 +36,8 @@ class Outage(Exception):
 
 
 class Options(Frozen):
+    description: Annotated[str, Field(max_length=1000)] | None = None
+    languages: dict[str, str] = Field(default_factory=dict)
     idempotent: bool = False
     retry_for: Duration = timedelta(hours=1)
     concurrency: Annotated[int, Field(strict=True, ge=1, le=1000)] = 50
@@ -74,6 +76,9 @@ class Definition:
                 raise ConfigError(
                     f"must be a currency's code, or an argument of {self.name} that holds one", "money", field
                 )
+        for field, language in self.options.languages.items():
+            if language not in (languages := _languages()):
+                raise ConfigError(f"is no language that Pygments knows{suggest(language, languages)}", "languages", field)
         sources = self.options.money.values()
         for code in self.options.currency_exponents:
             if not re.fullmatch("[A-Z]{3}", code):
@@ -120,6 +125,12 @@ class Definition:
             return await asyncio.wait_for(pending, self.timeout.total_seconds())
         except TimeoutError:
             raise Outage(f"{hook} gave no answer in {spell_duration(self.timeout)}") from None
+
+
+def _languages() -> set[str]:
+    from pygments.lexers import get_all_lexers  # most configs name none
+
+    return {alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases}
 
 
 def _as(model: type[M], hook: str, answer: Json) -> M:

@@ -40,6 +40,8 @@ class Action:
         sensitive: Sequence[str] = (),
         task_queue: str | None = None,
         concurrency: int = 50,
+        description: str | None = None,
+        languages: Mapping[str, str] | None = None,
     ) -> None:
         options = {
             "idempotent": idempotent,
@@ -51,6 +53,8 @@ class Action:
             "sensitive": sensitive,
             "task_queue": task_queue,
             "concurrency": concurrency,
+            "description": description,
+            "languages": languages or {},
         }
         try:
             self.name = TypeAdapter(ActionName).validate_python(name)
@@ -123,6 +127,8 @@ def action(
     sensitive: Sequence[str] = ...,
     task_queue: str | None = ...,
     concurrency: int = ...,
+    description: str | None = ...,
+    languages: Mapping[str, str] | None = ...,
 ) -> Callable[[Hook], Action]: ...
 def action(function: Hook | None = None, /, *, name: str | None = None, **options: Any) -> Any:
     """Make a function an action's `execute` hook. Its first parameter's pydantic model is the schema."""
@@ -133,7 +139,8 @@ def action(function: Hook | None = None, /, *, name: str | None = None, **option
         model = get_type_hints(function).get(next(iter(inspect.signature(function).parameters), ""))
         if not (isinstance(model, type) and issubclass(model, BaseModel)):
             raise TypeError(f"annotate the first parameter of {function.__name__} with a pydantic model")
-        made = Action(name or function.__name__, args=model, **options)
+        summary = (inspect.getdoc(function) or "").partition("\n\n")[0][:1000] or None
+        made = Action(name or function.__name__, args=model, **({"description": summary} | options))
         made._register("execute", function)
         return made
 

@@ -1,5 +1,6 @@
 """The routes under /v1/proposals."""
 
+import asyncio
 from time import monotonic
 from typing import Annotated, Literal
 
@@ -99,17 +100,20 @@ async def get_proposal(
     request: Request,
     wait: Wait = 0,
     until: Literal["final", "approved"] = "final",
+    questions: Annotated[bool, Query(description="Also answer while `needs_reply` is true.")] = False,
 ) -> views.Proposal:
     """With `wait`, answer as soon as it is final or `unknown`; with `until=approved`, once it is cleared."""
 
     def is_reached(state: State) -> bool:
-        if request.app.state.closing:
+        if request.app.state.closing or (questions and state.open_questions):
             return True
         if until == "approved":
             return state.status not in (Status.RECEIVED, Status.PENDING)
-        return state.final or state.status is Status.UNKNOWN
+        return state.final or state.status is Status.UNKNOWN or state.step_waits_for == "step_unknown"
 
     deadline, state = monotonic() + wait, await queries.proposal(door, caller, proposal_id)
+    if state.step_waits_for == "step_unknown":  # Earlier clients ask again at once, since it is still running.
+        await asyncio.sleep(min(wait, 1))
     while (
         not is_reached(state) and (left := deadline - monotonic()) > 0 and not await request.is_disconnected()
     ):
@@ -133,6 +137,14 @@ async def decide(
 ) -> views.Proposal:
     """Approve or reject exactly the proposal that has this digest."""
     return acknowledged(await commands.send(door, "decide", caller, proposal_id, body), response)
+
+
+@router.post("/{proposal_id}/comments", **takes(bodies.CommentBody, "comment_limit", "expired", creates=views.Proposal))
+async def comment(
+    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+) -> views.Proposal:
+    """An approver asks or remarks, and the requester replies. It is never a vote."""
+    return acknowledged(await commands.send(door, "comment", caller, proposal_id, body), response, 201)
 
 
 @router.post(

@@ -169,7 +169,7 @@ def _votes(links: list[Link]) -> list[list[str | None]]:
             votes.append(
                 [link.actor, link.door, link.data["decision"], link.data.get("acting_for"), _time(link.at)]
             )
-        elif link.type == "retracted":
+        elif link.type in ("retracted", "lapsed"):
             votes = [vote for vote in votes if vote[0] not in link.data["voters"]]
     return votes
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from signoff.card_layout import CardLayout, Row
-from signoff.model.text import as_json, visible
+from signoff.card_layout import CardLayout, Changed, Row
+from signoff.card_layout.words import outcome
+from signoff.model.text import as_json, readable, visible
 from signoff.model.views import Proposal
 from signoff.service.channel import Notification, summary
 
@@ -15,7 +16,7 @@ _MAX_BYTES = 12_000  # This fits Slack's and Feishu's limits, even after escapin
 
 @dataclass(frozen=True)
 class Button:
-    name: str  # approve, reject, text, a built-in move, or `option-` and a position
+    name: str  # approve, reject, ask, text, a built-in move, or `option-` and a position
     label: str
     style: Literal["primary", "danger"] | None = None
 
@@ -45,8 +46,10 @@ class ChatCard:
 def chat_card(notification: Notification, viewer: str, public_url: str) -> ChatCard:
     if notification.event.type == "summary":
         return ChatCard("Summary", summary(notification), [], f"{public_url}/", None)
-    proposal, layout = notification.proposal, CardLayout(notification.proposal, notification.money)
-    is_open = proposal.status == "pending" and viewer not in (vote.approver for vote in proposal.votes)
+    proposal = notification.proposal
+    layout = CardLayout(proposal, notification.money, notification.predecessor)
+    cannot_decide = (proposal.requester, *(vote.approver for vote in proposal.votes))
+    is_open = proposal.status == "pending" and viewer not in cannot_decide
     deadline = (
         f" It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC." if proposal.status == "pending" else ""
     )
@@ -54,10 +57,10 @@ def chat_card(notification: Notification, viewer: str, public_url: str) -> ChatC
     alert = "Critical, unsure and not asked. " if proposal.over_budget else ""
     alert = "For your information. " if proposal.level == "notify" and not proposal.needs else alert
     card = ChatCard(
-        title=f"{alert}{needed if is_open else proposal.status.capitalize()}: {layout.what}",
+        title=f"{alert}{needed if is_open else outcome(proposal)}: {layout.what}",
         state=visible(proposal.explanation) + deadline,
         sections=[
-            (title, [visible(line) for line in lines] or ["Nothing."]) for title, lines in _sections(layout)
+            (title, [readable(line) for line in lines] or ["Nothing."]) for title, lines in _sections(layout)
         ],
         link=f"{public_url}/proposals/{proposal.id}",
         form=_decision_form(layout) if is_open else None,
@@ -74,6 +77,10 @@ def _sections(layout: CardLayout) -> Iterator[tuple[str, Iterable[str]]]:
     if proposal.kind == "notice":
         yield "Status notice, not verified", [f"{proposal.requester}: {as_json(layout.title)}"]
         return
+    if proposal.comments:
+        yield "Comments", _comments(proposal)
+    if layout.revised:
+        yield "What the revision changed", _changes(layout.revised)
     if proposal.kind == "question":
         yield "Question", _asked(layout)
     elif proposal.kind == "plan":
@@ -83,7 +90,7 @@ def _sections(layout: CardLayout) -> Iterator[tuple[str, Iterable[str]]]:
             (line for pair in enumerate(layout.steps, 1) for line in _step(layout, *pair)),
         )
     else:
-        yield "What was proposed" if proposal.final else "What will run", _lines(layout.rows(proposal.args))
+        yield "What was proposed" if proposal.final else "What will run", _lines(layout.arguments)
         yield "Fetched by Signoff", _fetched(layout)
         if proposal.choices:
             yield "Options", _options(layout)
@@ -93,7 +100,7 @@ def _sections(layout: CardLayout) -> Iterator[tuple[str, Iterable[str]]]:
 
 def _step(plan: CardLayout, number: int, step: CardLayout) -> Iterator[str]:
     yield f"Step {number}: {step.proposal.action} ({plan.proposal.steps[number - 1].status})"
-    yield from _lines(step.rows(step.proposal.args), f"Step {number} argument ")
+    yield from _lines(step.arguments, f"Step {number} argument ")
     yield from (f"Step {number}, fetched by Signoff. {line}" for line in _fetched(step))
 
 
@@ -112,7 +119,7 @@ def _options(layout: CardLayout) -> Iterator[str]:
         then = f", which proposes {option['action']}" if "action" in option else ""
         yield f"Option {number}: {as_json(option['label'])}{then}"
         yield from (
-            _lines(layout.of_call(option).rows(option["args"]), f"Option {number} argument ") if then else ()
+            _lines(layout.of_call(option).arguments, f"Option {number} argument ") if then else ()
         )
 
 
@@ -121,13 +128,12 @@ def _decision_form(layout: CardLayout) -> DecisionForm:
     vote = {"id": proposal.id, "digest": proposal.digest or ""}
     if proposal.choices is None:
         buttons = [Button("approve", "Approve", "primary"), Button("reject", "Reject", "danger")]
-        return DecisionForm(vote, "Comment (needed to reject)", buttons)
+        return DecisionForm(vote, "Comment (needed to reject or ask)", [*buttons, Button("ask", "Ask the requester")])
     buttons = [
-        Button(f"option-{index}", f"{index + 1}. {_on_a_button(option['label'])}")
+        Button(f"option-{index}", f"{index + 1}. {'Reject: ' * layout.rejects(option)}{_on_a_button(option['label'])}")
         for index, option in enumerate(proposal.choices)
     ]
-    buttons += [] if layout.is_about_a_step else [Button("text", "Send my words", "primary")]
-    buttons += [Button(move, move.capitalize()) for move in layout.moves]
+    buttons += [Button(each.name, each.label) for each in layout.other_answers]
     return DecisionForm(
         vote, "A remark" if layout.is_about_a_step else "Your answer, or a remark on an option", buttons
     )
@@ -152,13 +158,33 @@ def _decision(proposal: Proposal) -> Iterator[str]:
     )
 
 
-def _lines(rows: Iterable[Row], prefix: str = "") -> list[str]:
-    def line(row: Row) -> str:
+def _comments(proposal: Proposal) -> Iterator[str]:
+    for comment in proposal.comments:
+        is_a_claim = comment.by == proposal.requester
+        says = "claims, not verified" if is_a_claim else "asks" if comment.needs_reply else "says"
+        yield f"{comment.by} {says}: {as_json(comment.text)}"
+
+
+def _lines(rows: Iterable[Row], prefix: str = "") -> Iterator[str]:
+    for row in rows:
         fetched = ", ".join(row.fetched[:3]) + " and others" * (len(row.fetched) > 3)
         clash = f"  ⚠ CONFLICT: Signoff fetched {fetched}" if row.fetched else ""
-        return f"{f'{prefix}{row.path}'.strip()}: {row.money or as_json(row.value)}{clash}"
+        shown = f"({row.text.caption})" if row.text else f"(exactly {row.same_as})" if row.same_as else None
+        yield f"{f'{prefix}{row.path}'.strip()}: {shown or _value(row)}{clash}"
+        yield from row.text.in_plain_text() if row.text else ()
 
-    return list(map(line, rows))
+
+def _value(row: Row | None) -> str:
+    return row.money or as_json(row.value) if row else "(not given)"
+
+
+def _changes(changes: Iterable[Changed]) -> Iterator[str]:
+    for change in changes:
+        if change.text:
+            yield f"Change {change.label}: ({change.text.caption})"
+            yield from change.text.in_plain_text()
+        else:
+            yield f"Change {change.label}: {_value(change.before)} → {_value(change.after)}"
 
 
 def _fetched(layout: CardLayout) -> Iterator[str]:
@@ -166,12 +192,8 @@ def _fetched(layout: CardLayout) -> Iterator[str]:
     yield from (f"{name.capitalize()}: {found[name]}" for name in ("summary", "system") if found.get(name))
     if found.get("reversible") is not None:
         yield "Can be undone." if found["reversible"] else "Can't be undone."
-    for change in found.get("diff") or ():
-        before, after = (
-            layout.money(change["field"], change[k]) or as_json(change[k]) for k in ("before", "after")
-        )
-        yield f"Change {change['field']}: {before} → {after}"
-    yield from _lines(layout.rows(found["facts"]) if found.get("facts") else [], "Fact ")
+    yield from _changes(layout.changes)
+    yield from _lines(layout.facts, "Fact ")
     for number, rows in enumerate(layout.records, 1):
         yield from _lines(rows, f"Record {number} ")
 

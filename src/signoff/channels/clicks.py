@@ -60,8 +60,8 @@ class Clicks:
                 return f"Clicks work, and you are {name}. This was only a sample."
             if click.decision == "reject" and not click.comment.strip():
                 return "To reject, type a reason first; the requester will read it."
-            if click.decision == "text" and not click.comment.strip():
-                return "Type your answer first."
+            if click.decision in ("text", "ask") and not click.comment.strip():
+                return f"Type your {'question' if click.decision == 'ask' else 'answer'} first."
             kind, body = await self._message(click)
             door = replace(self.door, request_id=click.id and str(click.id))
             acknowledgement = await commands.send(
@@ -81,6 +81,8 @@ class Clicks:
     async def _message(self, click: Click) -> tuple[MessageKind, Json]:
         state = await queries.proposal_unchecked(self.door, click.proposal_id)
         typed = click.comment.strip() or None
+        if click.decision == "ask":
+            return "comment", {"text": typed, "needs_reply": True}
         if not state.takes_answers:
             return "decide", {"decision": click.decision, "digest": click.digest, "comment": typed}
         option = option_for(state, str(click.decision))

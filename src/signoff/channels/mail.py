@@ -36,7 +36,12 @@ def _subject_and_lines(notification: Notification) -> tuple[str, list[str]]:
     event, proposal = notification.event, notification.proposal
     if event.type == "summary":
         return f"Summary: {event.data['waiting']} waiting", [summary(notification)]
-    if event.type in ("alerted", "notified"):
+    if event.type == "commented":
+        headline = "A question for you" if event.data["needs_reply"] else "A comment"
+        headline = "The requester has replied" if event.actor == proposal.requester else headline
+    elif event.type == "unattended":
+        headline = "Everyone who could decide is away"
+    elif event.type in ("alerted", "notified"):
         headline = "Critical, unsure and not asked" if proposal.over_budget else "For your information"
     elif event.type == "asked" and proposal.choices is not None:
         headline = "Answer needed"
@@ -44,6 +49,8 @@ def _subject_and_lines(notification: Notification) -> tuple[str, list[str]]:
         headline = _HEADLINES.get(event.type) or f"Now {event.data['status']}"
     what, by = (proposal.action, "proposed by") if proposal.kind == "action" else (proposal.kind, "from")
     lines = [f"{headline}: {what}, {by} {proposal.requester}."]
+    if event.type == "commented" and event.actor == proposal.requester:
+        lines.append("Its reply is on the card. It is the requester's claim, and is not verified.")
     if event.type == "alerted":
         lines.append("Policy allows it, so it runs without approval.")
     if event.type in _HEADLINES:

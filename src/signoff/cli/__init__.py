@@ -27,6 +27,7 @@ _SECTIONS = {
         "show": ("proposals", "Show a proposal's card and its audit trail."),
         "approve": ("proposals", "Show a proposal's card, and approve exactly what it shows."),
         "reject": ("proposals", "Show a proposal's card, and reject it."),
+        "comment": ("proposals", "Ask the requester something, or reply."),
         "retract": ("proposals", "Take your approval back, if it has not started to run."),
         "revise": ("proposals", "Change arguments, or propose a stale or expired one again."),
         "withdraw": ("proposals", "Take back a proposal that has not started to run."),

@@ -12,7 +12,7 @@ from signoff.cli import options, render
 from signoff.config.files import Config, load_config
 from signoff.config.keys import read_key, write_private
 from signoff.config.places import SHOP_CONFIG, config_or_shop, make_state
-from signoff.ledger import tokens
+from signoff.ledger import sessions, tokens
 from signoff.ledger.store import Ledger
 from signoff.model.durations import parse_duration
 from signoff.model.envelope import SigningKey
@@ -94,9 +94,13 @@ def revoke_token(which: str, config: Path | None, state: Path) -> None:
         ]
         for each in found:
             tokens.revoke(writer, each)
-    if not found:
+        signed_out = sessions.end_all(writer, which)
+    if not (found or signed_out):
         raise SetupError("No token has that id or owner; see `signoff token list`.")
-    click.echo(f"Revoked {', '.join(each.id for each in found)}.")
+    if found:
+        click.echo(f"Revoked {', '.join(each.id for each in found)}.")
+    if signed_out:
+        click.echo(f"Signed {which} out of the inbox everywhere.")
 
 
 @click.group()

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from rich.console import RenderableType
 
 from signoff.cli import render
 from signoff.cli.money import in_minor_units, money_of, print_amounts
@@ -23,6 +24,7 @@ from signoff.cli.output import (
 from signoff.client import Gate
 from signoff.model.errors import SignoffError
 from signoff.model.values import parse
+from signoff.model.views import Proposal
 
 _proposal_id = click.argument("proposal_id", metavar="ID")
 _comment = click.option("--comment", "-m", help="For the explanation and the audit trail.")
@@ -66,6 +68,16 @@ def _was_meant_as_text(value: object, problem: str | None) -> bool:
     return isinstance(value, int | float) and "string" in (problem or "")
 
 
+def _card(gate: Gate, proposal: Proposal) -> RenderableType:
+    try:
+        predecessor = gate.get(proposal.supersedes) if proposal.supersedes else None
+    except SignoffError as error:
+        if error.code != "not_found":
+            raise
+        predecessor = None  # It asked other people, so it is not ours to read.
+    return render.card(proposal, money_of(gate), predecessor)
+
+
 def _shown_digest(
     gate: Gate, proposal_id: str, verb: str, digest: str | None, yes: bool, as_json: bool
 ) -> str | None:
@@ -76,7 +88,7 @@ def _shown_digest(
         if digest is None or error.code != "not_found":
             raise
         return digest  # The gate will explain the refusal and audit the attempt.
-    render.console(stderr=as_json).print(render.card(proposal, money_of(gate)), "")
+    render.console(stderr=as_json).print(_card(gate, proposal), "")
     if proposal.digest is None and not proposal.final:
         raise SignoffError(
             "digest_mismatch", "Policy has not judged this proposal yet; there is nothing to decide."
@@ -170,7 +182,7 @@ def show(gate: Gate, proposal_id: str, as_json: bool) -> None:
         events = [event.model_dump(mode="json") for event in trail]
         click.echo(json.dumps(proposal.model_dump(mode="json") | {"events": events}))
     else:
-        render.console().print(render.card(proposal, money_of(gate)), "", render.events(trail))
+        render.console().print(_card(gate, proposal), "", render.events(trail))
 
 
 def _deciding(verb: str, help: str) -> click.Command:
@@ -191,6 +203,16 @@ def _deciding(verb: str, help: str) -> click.Command:
 
 approve = _deciding("approve", "Show a proposal's card, and approve exactly what it shows.")
 reject = _deciding("reject", "Show a proposal's card, and reject it.")
+
+
+@click.command()
+@with_gate
+@_proposal_id
+@click.argument("text")
+@click.option("--needs-reply", is_flag=True, help="Ask the requester; the proposal stays pending meanwhile.")
+def comment(gate: Gate, proposal_id: str, text: str, needs_reply: bool, as_json: bool) -> None:
+    """Ask the requester something, or reply. A comment is never a vote."""
+    print_acknowledged(gate.comment(proposal_id, text, needs_reply=needs_reply), as_json)
 
 
 @click.command()

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from signoff.card_layout.words import delegate_warning
 from signoff.cli.options import with_gate
 from signoff.cli.output import print_acknowledged, print_items, print_page
 from signoff.client import Gate
@@ -40,6 +41,8 @@ def away(gate: Gate, end: str | None, as_json: bool, **absence: Any) -> None:
 
     found = gate.end_absence(end) if end else gate.absences()
     print_items(found, as_json, "ID, Person, From (UTC), Until (UTC), Delegate", row, "Nobody is away.")
+    for warning in filter(None, (delegate_warning(each, found) for each in found)):
+        click.echo(f"Warning: {warning}", err=True)
 
 
 @click.command()

@@ -10,10 +10,10 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderR
 from rich.table import Column, Table
 from rich.text import Text
 
-from signoff.card_layout import CardLayout
+from signoff.card_layout import CardLayout, Changed, Row, texts
 from signoff.model.durations import spell_duration
 from signoff.model.money import Money
-from signoff.model.text import as_json, visible
+from signoff.model.text import as_json, readable, visible
 from signoff.model.views import Event, Need, Proposal
 
 _COLOURS = {
@@ -25,6 +25,7 @@ _COLOURS = {
     "denied": "red",
     "rejected": "red",
 }
+_LINE_STYLES = {"-": "red", "+": "green"}
 _SHOWN_ELSEWHERE = {
     "status",
     "rule_source",
@@ -37,6 +38,8 @@ _SHOWN_ELSEWHERE = {
     "by_all",
     "steps",
 }
+
+CardLine = tuple[str, str | Text]  # with its label
 
 
 class _Trimmed:
@@ -118,21 +121,23 @@ def events(items: Sequence[Event]) -> RenderableType:
     return table(["At (UTC)", "Event", "By", "Details"], rows, folding=3)
 
 
-def card(proposal: Proposal, money: Mapping[str, Money]) -> RenderableType:
-    layout = CardLayout(proposal, money)
+def card(proposal: Proposal, money: Mapping[str, Money], predecessor: Proposal | None = None) -> RenderableType:
+    layout = CardLayout(proposal, money, predecessor)
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     grid.add_row("Proposal", Text.assemble(proposal.id, "  ", status(proposal)))
     grid.add_row("", Text(visible(proposal.explanation)))
-    sections = {
+    sections: dict[str, Iterable[CardLine]] = {
+        **({"What the revision changed": _listed("Changes", _changes(layout.revised))} if layout.revised else {}),
         **_subject(layout),
         "Claimed by the requester": _claimed(layout),
+        **({"Comments": _comments(proposal)} if proposal.comments else {}),
         "Decision": _decision(proposal),
     }
     for title, rows in sections.items():
         grid.add_row()
         grid.add_row("", Text(title, "bold underline"))
         for label, value in rows:
-            grid.add_row(label, Text(visible(value)))
+            grid.add_row(label, value if isinstance(value, Text) else Text(visible(value)))
     # The digest is outside the grid, so that it fits on one line of 80 columns.
     digest = Text.assemble(("Digest  ", "dim"), proposal.digest or "none yet")
     return Group(_Trimmed(grid), "", digest)
@@ -145,21 +150,21 @@ def _options(layout: CardLayout) -> Iterator[tuple[str, str]]:
             yield "  proposes", f"{option['action']} {_in_a_line(layout.of_call(option), option['args'])}"
 
 
-def _subject(layout: CardLayout) -> dict[str, list[tuple[str, str]]]:
+def _subject(layout: CardLayout) -> dict[str, list[CardLine]]:
     proposal, args = layout.proposal, layout.proposal.args
     if proposal.kind == "notice":
         return {"Status notice": [("Message", args["message"]), ("For", args["role"])]}
     if proposal.kind == "question":
-        rows = [("Question", args["question"]), *_options(layout)]
+        rows: list[CardLine] = [("Question", args["question"]), *_options(layout)]
         rows += [("Suggestion", args["suggestion"])] if args.get("suggestion") else []
         return {"What is asked": [*rows, ("Blocking", "yes" if args["blocking"] else "no")]}
-    sections = {}
+    sections: dict[str, list[CardLine]] = {}
     for number, own in enumerate(layout.steps or [layout], 1):
         step = f"Step {number} ({proposal.steps[number - 1].status}): " if proposal.steps else ""
         uninspected = proposal.digest and not own.inspection
         sections[step + ("What was proposed" if proposal.final else "What will run")] = [
             ("Action", own.proposal.action),
-            *_listed("Arguments", _pairs(own, own.proposal.args)),
+            *_listed("Arguments", _laid_out(own, own.proposal.args, own.arguments)),
         ]
         sections[step + "Fetched by Signoff"] = list(_fetched(own)) or [
             ("", "nothing: the action has no inspect hook" if uninspected else "nothing so far")
@@ -167,7 +172,7 @@ def _subject(layout: CardLayout) -> dict[str, list[tuple[str, str]]]:
     return sections
 
 
-def _listed(label: str, values: Iterable[str]) -> list[tuple[str, str]]:
+def _listed(label: str, values: Iterable[str | Text]) -> list[CardLine]:
     return [("" if index else label, value) for index, value in enumerate(values)]
 
 
@@ -185,30 +190,70 @@ def _pairs(layout: CardLayout, values: dict[str, Any]) -> list[str]:
     ]
 
 
+def _laid_out(layout: CardLayout, values: dict[str, Any], rows: list[Row]) -> Iterable[str | Text]:
+    return _rows(rows) if _have_text(rows) else _pairs(layout, values)
+
+
+def _have_text(rows: list[Row]) -> bool:
+    return any(row.text or row.same_as for row in rows)
+
+
+def _rows(rows: Iterable[Row]) -> Iterator[str | Text]:
+    for row in rows:
+        if row.text:
+            yield from _text(row.path, row.text)
+        else:
+            yield f"{row.path} = {f'(exactly {row.same_as})' if row.same_as else _value(row.value, row.money)}"
+
+
+def _text(label: str, text: texts.Text) -> Iterator[str | Text]:
+    yield f"{label}: ({text.caption})"
+    for stretch in text.stretches:
+        if stretch.is_folded:
+            yield Text(f"      ⋯ {stretch.caption}", "dim")
+        for line in () if stretch.is_folded else stretch.lines:
+            shown = Text(line.in_plain_text(), _LINE_STYLES.get(line.sign, ""))
+            for mark in line.marks if readable(line.text) == line.text else ():
+                shown.stylize("reverse", *(len(line.gutter) + at for at in mark))
+            yield shown
+
+
+def _changes(changes: Iterable[Changed]) -> Iterator[str | Text]:
+    for change in changes:
+        if change.text:
+            yield from _text(change.label, change.text)
+        else:
+            sides = (_value(it.value, it.money) if it else "(not given)" for it in (change.before, change.after))
+            yield f"{change.label}: {' → '.join(sides)}"
+
+
+def _comments(proposal: Proposal) -> Iterator[CardLine]:
+    for comment in proposal.comments:
+        says = "claims" if comment.by == proposal.requester else "asks" if comment.needs_reply else "says"
+        yield f"{comment.by} {says}", as_json(comment.text)
+
+
 def _in_a_line(layout: CardLayout, value: Any) -> str:
     has_money = isinstance(value, dict) and any(row.money for row in layout.rows(value))
     return "; ".join(_pairs(layout, value)) if has_money else as_json(value)
 
 
-def _fetched(layout: CardLayout) -> Iterator[tuple[str, str]]:
-    def change(one: dict[str, Any]) -> str:
-        before, after = (_value(one[k], layout.money(one["field"], one[k])) for k in ("before", "after"))
-        return f"{one['field']}: {before} → {after}"
-
+def _fetched(layout: CardLayout) -> Iterator[CardLine]:
     found = layout.inspection
     for name in ("refuse", "summary", "system", "resource", "version"):
         if found.get(name) is not None:
             yield "Refusal" if name == "refuse" else name.capitalize(), str(found[name])
-    yield from _listed("Changes", map(change, found.get("diff") or []))
-    yield from _listed("Facts", _pairs(layout, found.get("facts") or {}))
+    yield from _listed("Changes", _changes(layout.changes))
+    yield from _listed("Facts", _laid_out(layout, found.get("facts") or {}, layout.facts))
     if (records := found.get("records")) is not None:
-        records = records if isinstance(records, list) else [records]
-        yield from _listed("Records", (_in_a_line(layout, record) for record in records))
+        both = zip(records if isinstance(records, list) else [records], layout.records, strict=True)
+        shown = (_rows(rows) if _have_text(rows) else [_in_a_line(layout, record)] for record, rows in both)
+        yield from _listed("Records", (line for lines in shown for line in lines))
     if found.get("reversible") is not None:
         yield "Reversible", "yes" if found["reversible"] else "NO"
 
 
-def _claimed(layout: CardLayout) -> Iterator[tuple[str, str]]:
+def _claimed(layout: CardLayout) -> Iterator[CardLine]:
     proposal = layout.proposal
     yield (
         "Requester",
@@ -229,7 +274,7 @@ def _need(need: Need) -> str:
     return f"{need.quorum} of {' or '.join([*need.people, *need.roles])}{stage}"
 
 
-def _decision(proposal: Proposal) -> Iterator[tuple[str, str]]:
+def _decision(proposal: Proposal) -> Iterator[CardLine]:
     feedback = proposal.feedback
     optional = {
         "Policy": proposal.rule,

@@ -156,24 +156,29 @@ def wait(
     *,
     timeout: float | timedelta | None = None,
     until: Literal["final", "approved"] = "final",
+    questions: bool = False,
 ) -> Script[views.Proposal]:
     """Wait until it is final or `unknown`, following revisions. After `timeout` seconds, return it as it is.
 
-    With `until="approved"`, stop as soon as it no longer waits for policy or people. Once Signoff has
-    answered, the wait outlasts its restarts and outages.
+    With `until="approved"`, stop as soon as it no longer waits for policy or people. With `questions`, also
+    stop while an approver's question `needs_reply`. Once Signoff has answered, the wait outlasts its
+    restarts and outages.
     """
-    return _wait(proposal_id, timeout, until, follow=True)
+    return _wait(proposal_id, timeout, until, follow=True, questions=questions)
 
 
 def _wait(
-    proposal_id: str, timeout: float | timedelta | None, until: str, *, follow: bool
+    proposal_id: str, timeout: float | timedelta | None, until: str, *, follow: bool, questions: bool = False
 ) -> Script[views.Proposal]:
     timeout_seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
     deadline = monotonic() + (float("inf") if timeout_seconds is None else timeout_seconds)
     found = yield from get(proposal_id)
-    while (follow and found.superseded_by) or not (_is_reached(found, until) or monotonic() >= deadline):
+    while (follow and found.superseded_by) or not (
+        _is_reached(found, until) or (questions and found.needs_reply) or monotonic() >= deadline
+    ):
         seconds = round(min(max(deadline - monotonic(), 0), _LONGEST_POLL_SECONDS), 3)
         path, params = path_of(found.superseded_by or found.id), {"wait": seconds, "until": until}
+        params |= {"questions": "true"} if questions else {}
         try:
             found = yield from fetch(
                 views.Proposal, HttpRequest("GET", path, params=params, slow_seconds=seconds)
@@ -192,7 +197,7 @@ def _is_reached(proposal: views.Proposal, until: str) -> bool:
 
 def has_outcome(proposal: views.Proposal) -> bool:
     """`unknown` is not final, but only an operator can end it, so callers stop waiting."""
-    return proposal.final or proposal.status == "unknown"
+    return proposal.final or proposal.status == "unknown" or proposal.held_for == "step_unknown"
 
 
 def is_claimable(proposal: views.Proposal) -> bool:
@@ -227,6 +232,11 @@ def approve(
 def reject(proposal_id: str, *, digest: str | None, comment: str | None = None) -> Script[views.Acknowledged]:
     """Reject it. The requester gets the comment."""
     return send_to(proposal_id, "/decisions", {"decision": "reject", "digest": digest, "comment": comment})
+
+
+def comment(proposal_id: str, text: str, *, needs_reply: bool = False) -> Script[views.Acknowledged]:
+    """As an approver, remark, or with `needs_reply` ask the requester. As the requester, reply."""
+    return send_to(proposal_id, "/comments", {"text": text, "needs_reply": needs_reply})
 
 
 def retract(proposal_id: str, *, comment: str | None = None) -> Script[views.Acknowledged]:

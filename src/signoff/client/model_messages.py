@@ -27,6 +27,18 @@ def result_message(call: CallResult) -> str:
     return " ".join(filter(None, [words, _revision_note(call.first, last), f"[Signoff id {last.id}]"]))
 
 
+def question_message(call: CallResult, tool: str) -> str:
+    """`tool` is the one with which the model can reply."""
+    last = call.last
+    how = (
+        f'To answer, call {tool} with the id "{last.id}" and your `reply`. To change the call, also give it '
+        "the changed `arguments`. It then waits for the decision, and gives the outcome. "
+        "Don't send the first call again, and don't act as if it were done."
+    )
+    parts = [f"QUESTION: {last.explanation}", how, _revision_note(call.first, last), f"[Signoff id {last.id}]"]
+    return " ".join(filter(None, parts))
+
+
 def error_message(error: SignoffError) -> str:
     if error.code in ("unavailable", "internal", "unexpected_response"):
         doubt = "Nothing ran here, but the request may have been received."
@@ -43,7 +55,7 @@ def _status_message(proposal: Proposal, result: Json) -> str:
         return f"REJECTED: {why} Look at it again; you may then send it anew."
     if status in _NO_EFFECT:
         return f"{status.upper()}: {why} {_NO_EFFECT[status]}".rstrip() + gave
-    if status == "unknown":
+    if status == "unknown" or proposal.held_for == "step_unknown":
         return f"UNKNOWN: {why}{gave}"
     if proposal.final:
         return f"{status.upper()}: {why}"

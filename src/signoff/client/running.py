@@ -36,9 +36,12 @@ class CallResult:
 
 
 def run_to_outcome(
-    first: Proposal, seconds: float | None, permit: Permit | None = None
+    first: Proposal, seconds: float | None, permit: Permit | None = None, *, questions: bool = False
 ) -> Script[CallResult]:
-    """`seconds` bounds the wait for people, and None doesn't. `permit` is one that came with the proposal."""
+    """`seconds` bounds the wait for people, and None doesn't. `permit` is one that came with the proposal.
+
+    With `questions`, it also returns while an approver's question needs a reply.
+    """
     if permit:
         return (yield from _run(first, first, permit))
     deadline = float("inf") if seconds is None else monotonic() + seconds
@@ -46,7 +49,8 @@ def run_to_outcome(
     if last.status == "received" and seconds is not None:
         last = yield from _wait_for_policy(last)
     if last.superseded_by or last.status in ("received", "pending"):
-        last = yield from calls.wait(last.id, timeout=max(deadline - monotonic(), 0), until="approved")
+        left = max(deadline - monotonic(), 0)
+        last = yield from calls.wait(last.id, timeout=left, until="approved", questions=questions)
     deadline, pause = max(deadline, monotonic() + _MACHINE_SECONDS), 0.25
     while calls.is_claimable(last):
         try:
@@ -63,7 +67,7 @@ def run_to_outcome(
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
             try:
                 last = yield from calls.wait(
-                    last.id, timeout=max(deadline - monotonic(), 0), until="approved"
+                    last.id, timeout=max(deadline - monotonic(), 0), until="approved", questions=questions
                 )
             except SignoffError as error:
                 # The next claim fails for the same cause, and that failure is handled.

@@ -54,7 +54,7 @@ Evidence: TypeAlias = Sequence[str | Mapping[str, Any]]
 
 def send(request: HttpRequest) -> Script[httpx.Response]:
     """Retry a few times while Signoff is unavailable. Every request is safe to repeat."""
-    request = replace(request, headers=request.headers | {views.REQUEST_ID: secrets.token_hex(16)})
+    request = replace(request, headers={views.REQUEST_ID: secrets.token_hex(16)} | request.headers)
     for pause in (*_RETRY_PAUSES_SECONDS, None):
         answer = yield request
         if not isinstance(answer, SignoffError) and answer.is_success:

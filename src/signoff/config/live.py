@@ -5,12 +5,13 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
-from time import monotonic
+from time import monotonic, time
 
 import structlog
 
 from signoff.actions.definition import Definition
 from signoff.actions.http import Connections
+from signoff.card_layout import Described
 from signoff.config.catalog import check_webhooks, load_actions
 from signoff.config.document import Document, read_file
 from signoff.config.files import INBOX, load_config, load_policy
@@ -24,6 +25,7 @@ from signoff.model.values import Json, JsonObject
 from signoff.policy.expressions import scope_of
 from signoff.policy.results import ReportedOutcome
 from signoff.policy.rules import Policy
+from signoff.policy.shapes import Shape
 
 log = structlog.get_logger()
 
@@ -51,6 +53,7 @@ class LiveConfig:
         self._path, self._state, self._own_key = path, state, own_key
         self._clock, self._checked_at = clock, clock()
         config_data = read_file(path)
+        self.written_at = path.stat().st_ctime  # of the config that the directory is from
         self.config = self._latest = load_config(path, config_data)
         self.settings = self.config.settings
         self.connections = Connections()
@@ -135,6 +138,18 @@ class LiveConfig:
             if action.options.money
         }
 
+    @cached_property
+    def described(self) -> dict[str, Described]:
+        return {
+            name: Described(
+                action.options.description or str(action.args_schema.get("description", "")),
+                Shape.of(action.args_schema),
+                Shape.of(action.facts_schema or {}),
+                action.options.languages,
+            )
+            for name, action in self.actions.items()
+        }
+
     @property
     def roles(self) -> frozenset[str]:
         return self._latest.settings.known_roles
@@ -209,7 +224,7 @@ class LiveConfig:
         self.shadow = load_policy(Document(path, data), self._scopes, self.roles)
 
     def _load_directory(self, data: bytes) -> None:
-        self._latest = load_config(self._path, data)
+        self._latest, self.written_at = load_config(self._path, data), time()
         self._directory = self._build_directory()
         edited = {name for name, value in self._latest.settings if getattr(self.settings, name) != value}
         if edited - _FOLLOWED:

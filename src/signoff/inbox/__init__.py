@@ -8,7 +8,8 @@ from starlette.middleware.sessions import SessionMiddleware
 from starlette.staticfiles import StaticFiles
 
 from signoff.inbox import absences, batch, cards, insights, lists, pauses, revisions, signin
-from signoff.inbox.web import SESSION_SECONDS, Inbox
+from signoff.inbox.web import Inbox
+from signoff.service.access import SESSION_LASTS
 from signoff.service.door import Door
 
 
@@ -19,7 +20,7 @@ def add_inbox(app: FastAPI, door: Door, local_tokens: Callable[[str], str | None
         secret_key=door.key.secret_for("sessions"),  # the same in every replica of the API
         # Cookies ignore ports, so gates that run side by side need names of their own.
         session_cookie="__Host-signoff" if https else f"signoff_{door.key.public.id}",
-        max_age=SESSION_SECONDS,
+        max_age=int(SESSION_LASTS.total_seconds()),
         same_site="lax",
         https_only=https,
     )

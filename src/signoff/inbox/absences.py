@@ -1,10 +1,9 @@
 """The page on which people say when they are away, and who decides for them."""
 
-from zoneinfo import ZoneInfo
-
 from fastapi import Response
 from starlette.datastructures import FormData
 
+from signoff.card_layout.words import delegate_warning
 from signoff.inbox.web import Form, Me, Visit, pages, redirect, text
 from signoff.model.bodies import AbsenceBody
 from signoff.model.errors import HTTP_STATUS, SignoffError
@@ -14,12 +13,12 @@ router = pages()
 
 
 async def _page(me: Visit, typed: FormData, error: SignoffError | None = None) -> Response:
-    people = me.door.live.directory.people
-    zone = ZoneInfo(people[me.name].time_zone)
+    people, zone = me.door.live.directory.people, me.zone
+    absences = await delegation.listed(me.door, me.name)
     return me.page(
         "absences.html",
         HTTP_STATUS[error.code] if error else 200,
-        absences=await delegation.listed(me.door, me.name),
+        absences=[(each, delegate_warning(each, absences)) for each in absences],
         others=sorted(people.keys() - {me.name}),
         zone=zone,
         now=me.door.now().astimezone(zone),

@@ -2,6 +2,7 @@
 
 import asyncio
 from typing import Annotated
+from urllib.parse import urlencode
 
 from fastapi import Query, Response
 
@@ -12,14 +13,17 @@ from signoff.inbox.web import Form, Me, Visit, pages, redirect
 from signoff.model.errors import HTTP_STATUS, SignoffError, invalid
 from signoff.service import commands, queries
 from signoff.service.commands import Acknowledgement
+from signoff.service.presenting import present
 
 router = pages()
 MAX_BATCH = 50
+_STOP_POLLING = 286  # a status that htmx knows
+Ids = Annotated[list[str] | None, Query(alias="id", max_length=MAX_BATCH)]
 
 
 @router.api_route("/batch", methods=["GET", "HEAD"])
 async def show_batch(
-    me: Me, ids: Annotated[list[str] | None, Query(alias="id", max_length=MAX_BATCH)] = None
+    me: Me, ids: Ids = None
 ) -> Response:
     if not ids:
         me.flash("Select the proposals to review first.", "warn")
@@ -27,7 +31,7 @@ async def show_batch(
     return await _batch_page(me, ids)
 
 
-async def _batch_page(me: Visit, ids: list[str], error: SignoffError | None = None) -> Response:
+async def _batch_page(me: Visit, ids: list[str], error: SignoffError | None = None, typed: str = "") -> Response:
     cards, problems = [], [error.detail] if error else []
     for proposal_id in dict.fromkeys(ids):
         try:
@@ -35,7 +39,8 @@ async def _batch_page(me: Visit, ids: list[str], error: SignoffError | None = No
         except SignoffError as missing:
             problems.append(f"{proposal_id[:40]}: {missing.detail}")
     status = 404 if not cards else HTTP_STATUS[error.code] if error else 200
-    return me.page("batch.html", status, cards=cards, problems=problems)
+    pauses = await queries.pauses(me.door)
+    return await me.large_page("batch.html", status, cards=cards, problems=problems, typed=typed, pauses=pauses)
 
 
 @router.post("/batch")
@@ -47,7 +52,7 @@ async def decide_batch(me: Me, form: Form) -> Response:
     try:
         bodies = {proposal_id: decision_body(form, digest) for proposal_id, digest in items.items()}
     except SignoffError as error:
-        return await _batch_page(me, list(items), error)
+        return await _batch_page(me, list(items), error, text(form, "comment"))
 
     async def decide(proposal_id: str) -> tuple[str, CardLayout | None, Acknowledgement | SignoffError]:
         try:
@@ -61,4 +66,14 @@ async def decide_batch(me: Me, form: Form) -> Response:
         except SignoffError:
             return proposal_id, None, outcome
 
-    return me.page("results.html", results=await asyncio.gather(*map(decide, items)))
+    results, pauses = await asyncio.gather(*map(decide, items)), await queries.pauses(me.door)
+    poll = "/batch/outcomes?" + urlencode([("id", proposal_id) for proposal_id, layout, _ in results if layout])
+    return me.page("results.html", results=results, poll=poll, pauses=pauses, typed=text(form, "comment"))
+
+
+@router.get("/batch/outcomes")
+async def show_outcomes(me: Me, ids: Ids = None) -> Response:
+    """What the page of results asks for, until every proposal on it has ended."""
+    found = [present(await queries.proposal(me.door, me.name, each)) for each in ids or ()]
+    status = _STOP_POLLING if all(each.final for each in found) else 200
+    return me.page("outcomes.html", status, proposals=found, pauses=await queries.pauses(me.door))

@@ -1,20 +1,20 @@
 """The page of one proposal, and the decisions that a person can send from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from fastapi import Response
 from starlette.datastructures import FormData
 
 from signoff import lifecycle
-from signoff.card_layout import CardLayout, Row
+from signoff.card_layout import CardLayout
 from signoff.inbox.lists import layout_of
 from signoff.inbox.web import Form, Me, Visit, is_poll, pages, redirect, text
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.questions import option_for
-from signoff.model.errors import SignoffError, invalid
+from signoff.model.errors import HTTP_STATUS, SignoffError
 from signoff.model.state import Sender, State, Status
-from signoff.model.values import JsonObject, canonical
+from signoff.model.values import JsonObject
 from signoff.policy.approvers import awaited
 from signoff.service import commands, queries
 from signoff.service.commands import Acknowledgement
@@ -34,7 +34,6 @@ class Card:
     why_not: str | None  # why the viewer can't decide
     can: set[str]
     acts_for: str | None  # whose authority the viewer's vote would use, if not their own
-    replaced: list[Row]  # the arguments that a revision changed, as they were
 
 
 async def card_of(me: Visit, state: State) -> Card:
@@ -45,6 +44,8 @@ async def card_of(me: Visit, state: State) -> Card:
         "decide": m.Decide(by, "approve", state.digest),
         "answer": m.Answer(by, state.digest, "cancel"),
         "revise": m.Revise(by, state.digest, {}, live.settings.max_revisions),
+        "comment": m.Comment(by, ""),
+        "ask": m.Comment(by, "", needs_reply=True),
         "withdraw": m.Withdraw(by),
         "retract": m.Retract(by),
         "feedback": m.GiveFeedback(by, True),
@@ -61,36 +62,44 @@ async def card_of(me: Visit, state: State) -> Card:
     shows_why = state.status in (Status.PENDING, Status.UNKNOWN)
     cast = asked.state.votes[len(state.votes) :]
     acts_for, why_not = cast[0].acting_for if cast else None, why_not if shows_why else None
-    return Card(layout_of(me, state), sorted(waiting), why_not, can, acts_for, await _replaced(me, state))
-
-
-async def _replaced(me: Visit, state: State) -> list[Row]:
-    if state.supersedes is None:
-        return []
-    old = layout_of(me, await queries.proposal_unchecked(me.door, state.supersedes))
-    new = layout_of(me, state)
-    kept = {(row.path, canonical(row.value)) for row in new.rows(new.proposal.args)}
-    return [row for row in old.rows(old.proposal.args) if (row.path, canonical(row.value)) not in kept]
+    predecessor = await queries.proposal_unchecked(me.door, state.supersedes) if state.supersedes else None
+    return Card(layout_of(me, state, predecessor), sorted(waiting), why_not, can, acts_for)
 
 
 @router.api_route("/proposals/{proposal_id}", methods=["GET", "HEAD"])
 async def show_card(me: Me, proposal_id: str, seen: str = "") -> Response:
+    return await _card_page(me, proposal_id, seen=seen)
+
+
+async def _card_page(
+    me: Visit, proposal_id: str, *, seen: str = "", typed: str = "", error: SignoffError | None = None
+) -> Response:
     state, events = await queries.with_events(me.door, me.name, proposal_id)
-    if is_poll(me.request) and seen == str(len(events)):
+    pauses = [] if state.final else await queries.pauses(me.door)
+    version = f"{len(events)}.{len(pauses)}"
+    if is_poll(me.request) and seen == version:
         return Response(status_code=204)
-    card = await card_of(me, state)
-    precedents = await precedents_of(me.door, me.name, state.request.action, _PRECEDENTS, state)
-    return me.page("card.html", card=card, events=events, precedents=precedents)
+    return await me.large_page(
+        "card.html",
+        HTTP_STATUS[error.code] if error else 200,
+        card=await card_of(me, state),
+        events=events,
+        precedents=await precedents_of(me.door, me.name, state.request.action, _PRECEDENTS, state),
+        pauses=pauses,
+        version=version,
+        typed=typed,
+        error=error,
+    )
 
 
 def flash_acknowledgement(me: Visit, acknowledgement: Acknowledgement, done: str) -> None:
-    me.flash(done if acknowledgement.counted else _UNCOUNTED, "good" if acknowledgement.counted else "warn")
+    me.flash(done if acknowledgement.counted else _UNCOUNTED, "done" if acknowledgement.counted else "warn")
 
 
 def decision_body(form: FormData, digest: str) -> JsonObject:
     decision, comment = text(form, "decision"), text(form, "comment").strip()
     if decision == "reject" and not comment:
-        raise invalid({"comment": "give a reason for the rejection; the requester will read it"})
+        raise SignoffError("invalid_arguments", "To reject, give a reason; the requester will read it.")
     return {"decision": decision, "digest": digest, "comment": comment or None}
 
 
@@ -99,28 +108,33 @@ async def act(
     me: Me,
     form: Form,
     proposal_id: str,
-    kind: Literal["decide", "answer", "retract", "feedback", "withdraw", "settle"],
+    kind: Literal["decide", "answer", "comment", "retract", "feedback", "withdraw", "settle"],
 ) -> Response:
     comment = text(form, "comment").strip()
     try:
+        if not comment and (kind in ("comment", "settle") or text(form, "choice") == "text"):
+            raise SignoffError("invalid_arguments", "Write something in the box first.")
         if kind == "decide":
             body, done = decision_body(form, text(form, "digest")), "Your decision is counted."
         elif kind == "answer":
             option = option_for(await queries.proposal_unchecked(me.door, proposal_id), text(form, "choice"))
             body = {"option": option, "text": comment or None, "digest": text(form, "digest")}
             done = "Your answer is counted."
+        elif kind == "comment":
+            body = {"text": comment, "needs_reply": "ask" in form}
+            done = "Your question is sent." if "ask" in form else "Your comment is added."
         elif kind == "retract":
-            body, done = {}, "Your approval is taken back."
+            body, done = {"comment": comment or None}, "Your approval is taken back."
         elif kind == "feedback":
             body, done = {"right": _YES.get(text(form, "right")), "comment": comment or None}, "Noted."
         elif kind == "settle":
             body, done = {"applied": _YES.get(text(form, "applied")), "comment": comment}, "Settled."
         else:
             body, done = {"comment": comment or None}, "Withdrawn. Nothing will run."
-        acknowledgement = await commands.send(me.door, kind, me.name, proposal_id, body)
+        # A form that is sent again, as by the browser's reload button, makes no second comment.
+        door = replace(me.door, request_id=text(form, "version") or None) if kind == "comment" else me.door
+        acknowledgement = await commands.send(door, kind, me.name, proposal_id, body)
     except SignoffError as refusal:
-        await queries.proposal(me.door, me.name, proposal_id)
-        me.flash(refusal.detail, "bad")
-    else:
-        flash_acknowledgement(me, acknowledgement, done)
+        return await _card_page(me, proposal_id, typed=text(form, "comment"), error=refusal)
+    flash_acknowledgement(me, acknowledgement, done)
     return redirect(f"/proposals/{proposal_id}")

@@ -4,11 +4,13 @@ import json
 import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from statistics import mode
 from typing import Literal
 
 from starlette.datastructures import FormData
 
-from signoff.card_layout import Row
+from signoff.card_layout.rows import Leaves, Place, Row, literal
+from signoff.card_layout.texts import matching
 from signoff.config.live import LiveConfig
 from signoff.model.errors import SignoffError, field_path, invalid
 from signoff.model.kinds import calls_in
@@ -34,6 +36,9 @@ class Field:
     sensitive: bool
     currency: Currency | None = None
     money_hint: str = ""
+    title: str = ""
+    if_empty: str | None = None  # the default that would run
+    is_given: bool = False
 
     @property
     def key(self) -> str:
@@ -87,7 +92,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Preview:
-    """Every amount of a revision, as it will be proposed."""
+    """Every amount of a revision as it will be proposed, and the defaults that fill its gaps."""
 
     rows: list[Row]
 
@@ -101,14 +106,15 @@ def groups(live: LiveConfig, state: State, form: FormData) -> list[Group]:
         shape, money = Shape.of(live.action(action).args_schema), live.money.get(action, Money())
         shown = masking.args(args)
         readable = money.as_shown(shown)
-        made = []
+        made, defaults = [], shape.with_defaults({})
         for name in dict.fromkeys([*shape.properties, *args]):
             field = _field(shape, within, name, readable.get(name), name in masking.names)
             if name in money.fields and field.control in ("number", "choice"):
                 field = _money_field(field, args.get(name), money.currency(name, shown, [shown]), form)
             elif field.control == "json" and readable.get(name) != shown.get(name):
                 field = replace(field, money_hint="· write amounts in quotes, with their currency")
-            made.append(field)
+            if_empty = literal(defaults[name]) if name in defaults and not field.sensitive else None
+            made.append(replace(field, if_empty=if_empty, is_given=name in args))
         return Group(action, within, shape, money, masking, args, made)
 
     if state.kind != "plan":
@@ -154,6 +160,7 @@ def _field(shape: Shape, within: tuple[str | int, ...], name: str, value: Json, 
         description=str(own.schema.get("description", "")),
         choices=[json.dumps(option, ensure_ascii=False) for option in options],
         sensitive=sensitive,
+        title=Place(shape).field(name, {}).labels[-1],
     )
 
 
@@ -184,8 +191,22 @@ def preview(live: LiveConfig, state: State, form: FormData) -> Preview | None:
                 for amount in group.money.amounts(group.masking.args(args))
                 if amount.at[0] not in group.masking.names
             ]
+        new += _defaults(group, _read(group, form), step)
     seen = form.get("previewed") or Preview(old).fingerprint
     return Preview(new) if new and Preview(new).fingerprint != seen else None
+
+
+def _defaults(group: Group, args: JsonObject, step: str) -> list[Row]:
+    def leaves(values: JsonObject) -> dict[str, Json]:
+        return {at.path: leaf for at, leaf, _ in Leaves().of(group.masking.args(values), Place(group.shape))}
+
+    typed, filled = leaves(args), group.shape.with_defaults(args)
+    amounts = {field_path(*each.at): each.shown for each in group.money.amounts(group.masking.args(filled))}
+    return [
+        Row(f"{step}{path}, by default", "", leaf, amounts.get(path))
+        for path, leaf in leaves(filled).items()
+        if path not in typed
+    ]
 
 
 def as_on_the_page(error: SignoffError, live: LiveConfig, state: State, form: FormData) -> SignoffError:
@@ -216,6 +237,11 @@ def _read(group: Group, form: FormData) -> JsonObject:
     args, readable = dict(shown), group.money.as_shown(shown)
     for field in group.fields:
         typed = str(form.get(field.input_name, field.value))
+        if field.key in form.getlist("remove"):
+            if typed:
+                raise invalid({field.key: "either remove it, or type a new value"})
+            args.pop(field.name, None)
+            continue
         # Without this check, the hidden value that the editor meant to replace would stay.
         if not typed and form.get(f"retype.{field.key}"):
             raise invalid({field.key: "type it again"})
@@ -225,6 +251,8 @@ def _read(group: Group, form: FormData) -> JsonObject:
                 args[field.name] = MajorUnits(typed) if field.control == "amount" else readable[field.name]
         elif typed == "" and not (field.required and field.control == "text"):
             args.pop(field.name, None)
+        elif field.control == "text" and not field.sensitive:
+            args[field.name] = _with_its_line_breaks(typed, shown.get(field.name) or "")
         else:
             args[field.name] = field.read(typed)
     args, advice = group.money.as_stored(args, shown, *group.within)
@@ -234,6 +262,19 @@ def _read(group: Group, form: FormData) -> JsonObject:
     if problems := problems | _hidden_amounts_to_retype(group, args):
         raise invalid({field_path(*group.within, *at): why for at, why in problems.items()})
     return dict(exact(args, *group.within))
+
+
+def _with_its_line_breaks(typed: str, old: str) -> str:
+    """A browser sends every line break alike. A line that stays keeps its own, and a new one gets the usual."""
+    if "\r" not in old:
+        return typed
+    parts = re.split(r"(\r\n|\r|\n)", old)
+    lines, breaks, new = parts[::2], parts[1::2], typed.split("\n")
+    usual, kept, at = mode(breaks), list[str](), 0
+    for sign, count in matching(lines, new):
+        kept += [*breaks, usual][at : at + count] if sign == " " else [usual] * count * (sign == "+")
+        at += count * (sign != "+")
+    return "".join(line + ending for line, ending in zip(new, [*kept[:-1], ""], strict=True))
 
 
 def _type_at(shape: Shape, at: Location) -> str | None:

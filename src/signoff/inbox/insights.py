@@ -3,12 +3,11 @@
 import asyncio
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, tzinfo
 from statistics import median
 from typing import Literal
-from zoneinfo import ZoneInfo
 
 from fastapi import Response
 
@@ -41,25 +40,25 @@ class Approver:
         return enough and self.approved >= 0.95 * self.decisions and 2 * self.quick >= self.approved
 
 
-def approvers(states: Sequence[State]) -> list[Approver]:
+def approvers(states: Sequence[State], graded_wrong: Collection[str]) -> list[Approver]:
     cards = Counter(name for state in states for name in state.told)
     quiet = Counter(name for state in states for name in state.deferred)
     votes: dict[str, list[tuple[CountedVote, State]]] = defaultdict(list)
     for state in states:
         for vote in state.votes if state.kind != "question" else ():
             votes[vote.sender.actor].append((vote, state))
-    found = [_approver(name, cards[name], quiet[name], votes[name]) for name in {*cards, *votes}]
+    found = [_approver(name, cards[name], quiet[name], votes[name], graded_wrong) for name in {*cards, *votes}]
     return sorted(found, key=lambda each: (-each.cards, each.name))
 
 
-def _approver(name: str, cards: int, quiet: int, votes: list[tuple[CountedVote, State]]) -> Approver:
+def _approver(name: str, cards: int, quiet: int, votes: list[tuple[CountedVote, State]], graded_wrong: Collection[str]) -> Approver:
     approved = quick = wrong = 0
     last = None
     for vote, state in sorted(votes, key=lambda pair: pair[0].at):
         if vote.decision == "approve":
             approved += 1
             quick += vote.at - max(state.received_at, last or state.received_at) < QUICK
-            wrong += state.feedback is not None and not state.feedback.right
+            wrong += state.id in graded_wrong
         last = vote.at
     waits = [(vote.at - state.received_at).total_seconds() for vote, state in votes]
     wait = timedelta(seconds=median(waits)) if waits else None
@@ -114,9 +113,9 @@ MAX_PROPOSALS = 5000
 
 @router.api_route("/insights", methods=["GET", "HEAD"])
 async def show_insights(me: Me, days: Literal["7", "30"] = "7") -> Response:
-    now, zone = me.door.now(), ZoneInfo(me.door.live.directory.people[me.name].time_zone)
+    now, zone = me.door.now(), me.zone
     first = now.astimezone(zone).date() - timedelta(days=int(days) - 1)
-    asked, levels = await queries.oversight(
+    asked, wrong, levels = await queries.oversight(
         me.door, me.name, datetime.combine(first, time(), zone), MAX_PROPOSALS
     )
 
@@ -124,7 +123,7 @@ async def show_insights(me: Me, days: Literal["7", "30"] = "7") -> Response:
         return {
             "asked": len(asked),
             "is_cut": len(asked) == MAX_PROPOSALS,
-            "approvers": approvers(asked),
+            "approvers": approvers(asked, wrong),
             "waits": waits(asked),
             "timing": timing_by_day(asked, first, now, zone),
         }

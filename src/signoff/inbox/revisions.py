@@ -26,7 +26,7 @@ async def _revision_page(
         raise SignoffError("already_decided", "This proposal has been erased; make a new one.")
     groups = forms.groups(me.door.live, state, form)
     status = HTTP_STATUS[error.code] if error else 200
-    return me.page(
+    return await me.large_page(
         "revise.html",
         status,
         card=await card_of(me, state),

@@ -1,20 +1,25 @@
 """Signing in, by OpenID Connect or by token. Either proves only who it is; the directory gives roles."""
 
-import re
+import secrets
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import urlencode
 
 import structlog
 from fastapi import Request, Response
 
 from signoff.config.settings import OidcSettings
-from signoff.inbox.web import Form, begin_session, inbox, page, pages, redirect, text, token_owner
+from signoff.inbox import web
+from signoff.inbox.web import Form, inbox, local_path, page, pages, redirect, text
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.service.door import hash_of
 
 router = pages()
 log = structlog.get_logger()
+
+_OTHER_TABS = 2  # whose attempts at single sign-on are kept; a cookie holds only 4 KB
+_LONGEST_KEPT_PATH = 200
 
 
 def oidc_client(settings: OidcSettings | None) -> Any:
@@ -31,47 +36,44 @@ def oidc_client(settings: OidcSettings | None) -> Any:
     )
 
 
-def _local_path(path: str) -> str:
-    """Allow only our own pages, so that a sign-in link can't redirect to another site."""
-    return path if re.fullmatch(r"(/[A-Za-z0-9_]+)+", path) else "/"
-
-
 def _form_page(request: Request, back: str, problem: str | None = None) -> Response:
-    values = {"back": _local_path(back), "oidc": inbox(request).oidc is not None, "problem": problem}
+    values = {"back": local_path(back), "oidc": inbox(request).oidc is not None, "problem": problem}
     return page(request, "signin.html", 401 if problem else 200, **values)
 
 
-def _admit(request: Request, name: str | None, back: str, otherwise: str) -> Response:
+async def _admit(request: Request, name: str | None, back: str, otherwise: str, token: str | None = None) -> Response:
     if name is None or name not in inbox(request).door.current_directory().people:
         log.warning("signin.refused", name=name)
         return _form_page(request, back, otherwise)
-    begin_session(request, name)
-    return redirect(_local_path(back))
+    await web.begin_session(request, name, token)
+    return redirect(local_path(back))
 
 
 @router.api_route("/signin", methods=["GET", "HEAD"])
-async def show_signin(request: Request, next: str = "/", dev: str = "") -> Response:
+async def show_signin(request: Request, next: str = "", dev: str = "") -> Response:
     if dev:  # Only `signoff dev` makes such links. A real token never belongs in a URL.
-        return _admit(
-            request, inbox(request).local_tokens(dev), next, "That link is from an earlier `signoff dev`."
-        )
+        name = inbox(request).local_tokens(dev)
+        return await _admit(request, name, next, "That link is from an earlier `signoff dev`.")
+    if next and await web.signed_in_as(request):  # in another tab
+        return redirect(local_path(next))
     return _form_page(request, next)
 
 
 @router.post("/signin")
-async def by_token(request: Request, form: Form) -> Response:
+async def by_token(request: Request) -> Response:
+    form = await web.unchecked_form(request)
+    if not web.is_our_own(request, form):  # Most likely another tab has signed in since this one was opened.
+        request.session["notice"] = ["warn", "That sign-in form was out of date, so it was not used."]
+        return redirect(f"/signin?{urlencode({'next': local_path(text(form, 'next'))})}")
     hashed = hash_of(text(form, "token").strip())
     problem = "That is not the token of a person in the directory, or it has expired."
-    name = await token_owner(inbox(request).door, hashed)
-    response = _admit(request, name, text(form, "next"), problem)
-    if name and request.session.get("name") == name:
-        request.session["token"] = hashed
-    return response
+    name = await web.token_owner(inbox(request).door, hashed)
+    return await _admit(request, name, text(form, "next"), problem, hashed)
 
 
 @router.post("/signout")
 async def sign_out(request: Request, _: Form) -> Response:
-    request.session.clear()
+    await web.end_session(request)
     return redirect("/signin")
 
 
@@ -85,30 +87,41 @@ def _provider(request: Request) -> Any:
 async def to_provider(request: Request, next: str = "/") -> Response:
     provider = _provider(request)
     callback = f"{inbox(request).door.live.settings.public_url}/signin/callback"
-    request.session.clear()  # abandoned attempts would otherwise pile up in the cookie
-    request.session["next"] = _local_path(next)
+    session, state, back = request.session, secrets.token_urlsafe(24), local_path(next)
+    # Authlib drops every earlier attempt, also that of another tab.
+    others = [(key, value) for key, value in session.items() if key.startswith(web.SIGNING_IN)][-_OTHER_TABS:]
     try:
-        response: Response = await provider.authorize_redirect(request, callback)
+        response: Response = await provider.authorize_redirect(request, callback, state=state)
     except Exception as error:  # Authlib lets its HTTP client's and its parser's errors through
-        return _provider_failed(request, error)
+        return _provider_failed(request, error, back)
+    own = session.pop(_key_of(state))
+    own["data"].pop("url", None)  # It is long, and is never read.
+    for key in [key for key in session if key.startswith(web.SIGNING_IN)]:
+        del session[key]
+    kept = back if len(back) <= _LONGEST_KEPT_PATH else back.partition("?")[0][:_LONGEST_KEPT_PATH]
+    session.update([*others, (_key_of(state), own | {"next": kept})])
     return response
 
 
+def _key_of(state: str) -> str:
+    return f"{web.SIGNING_IN}oidc_{state}"
+
+
 @router.get("/signin/callback")
-async def from_provider(request: Request) -> Response:
-    provider = _provider(request)
+async def from_provider(request: Request, state: str = "") -> Response:
+    provider, back = _provider(request), request.session.get(_key_of(state), {}).get("next", "/")
     try:
         claims = (await provider.authorize_access_token(request))["userinfo"]
     except Exception as error:
-        return _provider_failed(request, error)
+        return _provider_failed(request, error, back)
     name = person_with(claims, inbox(request).door.live.directory)
     problem = "Your account is not in the directory, or its e-mail address is not verified."
-    return _admit(request, name, request.session.get("next", "/"), problem)
+    return await _admit(request, name, back, problem)
 
 
-def _provider_failed(request: Request, error: Exception) -> Response:
+def _provider_failed(request: Request, error: Exception, back: str) -> Response:
     log.warning("signin.provider_failed", cause=f"{type(error).__name__}: {error}")
-    return _form_page(request, "/", "Single sign-on did not complete. Try again.")
+    return _form_page(request, back, "Single sign-on did not complete. Try again.")
 
 
 def person_with(claims: Mapping[str, Any], directory: Directory) -> str | None:

@@ -1,13 +1,15 @@
 """What all pages share: sessions, CSRF checks, security headers and error pages."""
 
+import asyncio
 import hmac
+import re
 import secrets
-import time
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from typing import Annotated, Any
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qsl, urlencode, urlsplit
+from zoneinfo import ZoneInfo
 
 import jinja2
 import structlog
@@ -18,14 +20,16 @@ from fastapi.routing import APIRoute
 from starlette.datastructures import FormData
 
 from signoff.http_bodies import raw_body
-from signoff.inbox import display
+from signoff.inbox import code, display
+from signoff.inbox.highlighting import Highlighter
 from signoff.inbox.polls import Polls
 from signoff.model.errors import HTTP_STATUS, LedgerDown, SignoffError, field_path, invalid
-from signoff.model.values import MAX_BYTES, exact
+from signoff.model.values import MAX_BYTES, exact, fingerprint
+from signoff.service import access
 from signoff.service.door import Door
 
 log = structlog.get_logger()
-SESSION_SECONDS = 12 * 3600
+SIGNING_IN = "_state_"  # the start of the keys under which Authlib keeps an attempt in the cookie
 
 _HEADERS = {
     "Content-Security-Policy": (
@@ -43,7 +47,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters.update(display.FILTERS)
+_templates.filters.update(display.FILTERS, is_code=code.is_code, language=code.language_of, draw=code.draw)
 
 
 @dataclass(frozen=True)
@@ -71,11 +75,19 @@ class Visit:
     def is_operator(self) -> bool:
         return self.door.live.directory.is_operator(self.name)
 
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.door.live.directory.people[self.name].time_zone)
+
+    async def large_page(self, template: str, status: int = 200, **values: Any) -> Response:
+        """Diffs and highlighting take long enough to hold up other requests."""
+        return await asyncio.to_thread(self.page, template, status, **values)
+
     def page(self, template: str, status: int = 200, **values: Any) -> Response:
         roles = sorted(self.door.live.directory.roles_of(self.name))
         return page(self.request, template, status, me=self, roles=roles, **values)
 
-    def flash(self, text: str, kind: str = "good") -> None:
+    def flash(self, text: str, kind: str = "done") -> None:
         """Show a message at the top of the next page."""
         self.request.session["notice"] = [kind, text if len(text) <= 200 else text[:200] + "…"]
 
@@ -85,9 +97,10 @@ def page(request: Request, template: str, status: int = 200, **values: Any) -> R
     if "csrf" not in session:
         session["csrf"] = secrets.token_urlsafe(24)
     notice = None if is_poll(request) else session.pop("notice", None)
+    code.HIGHLIGHTER.set(Highlighter())
     display.NOW.set(inbox(request).door.now())
     html = _templates.get_template(template).render(
-        {"me": None, **values}, csrf=session["csrf"], notice=notice
+        {"me": None, "pauses": [], **values}, csrf=session["csrf"], notice=notice
     )
     return HTMLResponse(html, status)
 
@@ -100,9 +113,35 @@ def redirect(path: str) -> Response:
     return RedirectResponse(path, 303)
 
 
-def begin_session(request: Request, name: str) -> None:
-    request.session.clear()
-    request.session.update(name=name, until=time.time() + SESSION_SECONDS, csrf=secrets.token_urlsafe(24))
+async def begin_session(request: Request, name: str, token: str | None = None) -> None:
+    """It keeps what other tabs need to finish their own single sign-on."""
+    door, session = inbox(request).door, request.session
+    await end_session(request, keep=[key for key in session if key.startswith(SIGNING_IN)])
+    session.update(id=await access.begin_session(door, name), account=_account(door, name), token=token)
+    session["csrf"] = secrets.token_urlsafe(24)
+
+
+async def end_session(request: Request, keep: Collection[str] = ()) -> None:
+    if "id" in request.session:
+        await access.end_session(inbox(request).door, request.session["id"])
+    for key in request.session.keys() - keep:
+        del request.session[key]
+
+
+def _account(door: Door, name: str) -> str:
+    """If this changes, the name may have gone to someone else."""
+    person = door.live.directory.people[name]
+    return fingerprint([name, person.email, person.oidc_subject])[-32:]
+
+
+async def signed_in_as(request: Request) -> str | None:
+    door, session = inbox(request).door, request.session
+    people = door.current_directory().people
+    name = await access.session_owner(door, session["id"]) if "id" in session else None
+    if name is None or name not in people or session["account"] != _account(door, name):
+        return None
+    # A session ends with the token that began it.
+    return name if session["token"] is None or await token_owner(door, session["token"]) == name else None
 
 
 async def token_owner(door: Door, hashed: str) -> str | None:
@@ -113,27 +152,30 @@ async def token_owner(door: Door, hashed: str) -> str | None:
 
 
 async def _visit(request: Request) -> Visit:
-    door, name = inbox(request).door, request.session.get("name")
-    if name not in door.current_directory().people or request.session.get("until", 0) < time.time():
+    if (name := await signed_in_as(request)) is None:
         raise SignoffError("unauthenticated", "Sign in.")
-    if "token" in request.session and await token_owner(door, request.session["token"]) != name:
-        raise SignoffError("unauthenticated", "Sign in.")  # a session ends with the token that began it
     structlog.contextvars.bind_contextvars(proposal_id=request.path_params.get("proposal_id"))
-    return Visit(request, door, str(name))
+    return Visit(request, inbox(request).door, name)
 
 
-async def _form(request: Request) -> FormData:
+async def unchecked_form(request: Request) -> FormData:
     data = await raw_body(request, 4 * MAX_BYTES)  # percent-encoding triples a proposal's size
     try:
         pairs = parse_qsl(data.decode(), keep_blank_values=True, errors="strict", max_num_fields=2000)
     except ValueError:
         raise invalid({"body": "is not a form in UTF-8"}) from None
-    form = FormData([(exact(name), exact(value.replace("\r\n", "\n"), name)) for name, value in pairs])
+    return FormData([(exact(name), exact(value.replace("\r\n", "\n"), name)) for name, value in pairs])
+
+
+def is_our_own(request: Request, form: FormData) -> bool:
     expected = request.session.get("csrf")
-    if not expected or not hmac.compare_digest(text(form, "csrf").encode(), expected.encode()):
-        raise SignoffError(
-            "not_eligible", "That form is out of date or came from another site. Open the page again."
-        )
+    return bool(expected and hmac.compare_digest(text(form, "csrf").encode(), expected.encode()))
+
+
+async def _form(request: Request) -> FormData:
+    if not is_our_own(request, form := await unchecked_form(request)):
+        why = "That form is out of date or came from another site, so nothing was counted. Open the page again."
+        raise SignoffError("not_eligible", why)
     return form
 
 
@@ -161,7 +203,7 @@ class _PageRoute(APIRoute):
             except LedgerDown as error:
                 log.error("ledger.down", cause=str(error))
                 response = _error_response(
-                    request, SignoffError("unavailable", "The ledger did not answer. Try again.")
+                    request, SignoffError("unavailable", "The ledger did not answer, so that may not have been counted. Try again.")
                 )
             response.headers.update(_HEADERS)
             return response
@@ -171,11 +213,26 @@ class _PageRoute(APIRoute):
 
 def _error_response(request: Request, error: SignoffError) -> Response:
     if error.code != "unauthenticated":
-        return page(request, "error.html", HTTP_STATUS[error.code], error=error)
+        back = _page_of(request) if request.method == "POST" else None
+        return page(request, "error.html", HTTP_STATUS[error.code], error=error, back=back)
     if is_poll(request):
-        return Response(status_code=204, headers={"HX-Refresh": "true"})
-    back = urlencode({"next": request.url.path}) if request.method != "POST" else ""
-    return redirect(f"/signin?{back}")
+        return Response(status_code=401)  # The page says so, and keeps what was typed into it.
+    if request.method == "POST":
+        request.session["notice"] = ["bad", "Your session had ended, so nothing was counted. Sign in, and send it again."]
+    return redirect(f"/signin?{urlencode({'next': _page_of(request)})}")
+
+
+def _page_of(request: Request) -> str:
+    """The page that a request is for, or that its form was on."""
+    url = urlsplit(request.headers.get("referer", "")) if request.method == "POST" else request.url
+    own = re.sub(r"^(/proposals/[^/]+)/.*", r"\1", url.path or request.url.path)
+    return local_path(f"{own}?{url.query}" if url.query else own)
+
+
+def local_path(path: str) -> str:
+    """Allow only our own pages, so that a link can't redirect to another site."""
+    is_ours = re.fullmatch(r"(/|(/[A-Za-z0-9_]+)+)(\?[!-~]{0,2000})?", path)
+    return path if is_ours and not path.startswith(("/signin", "/signout")) else "/"
 
 
 def pages() -> APIRouter:

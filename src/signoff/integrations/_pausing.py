@@ -13,12 +13,15 @@ from signoff.client.scripts import Script
 from signoff.client.transport import defer_cancellation
 from signoff.integrations import _tools
 from signoff.integrations._arguments import Arguments
+from signoff.integrations._replying import Replying
 from signoff.integrations._tools import ASK_HUMAN, NOTIFY_HUMAN, AnyGate, ToolCall, ToolReply
 from signoff.model.errors import NotDone, SignoffError
 from signoff.model.values import Json, JsonObject, coerce_json
 from signoff.model.views import Permit
 
 log = logging.getLogger("signoff")
+
+Body = Callable[[Permit], Coroutine[Any, Any, Any]]
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,8 @@ class AdapterOptions:
 
     @property
     def own_tools(self) -> dict[str, tuple[str, JsonObject]]:
-        return _tools.human_tools(ask=bool(self.ask_role), notify=bool(self.notify_role))
+        asking = _tools.human_tools(ask=bool(self.ask_role), notify=bool(self.notify_role))
+        return asking | {_tools.REPLY: (_tools.REPLY_HELP, _tools.REPLY_SCHEMA)}
 
     def call(self, name: str, args: Arguments, place: Sequence[Json], said: str, **more: Any) -> ToolCall:
         if name == ASK_HUMAN and self.ask_role:
@@ -94,14 +98,22 @@ async def run_call(
     if joined.call_result is None:
         return joined
     first = joined.call_result.first
+    run = _to_the_end(lambda permit: body(arguments.for_tool(permit.args, first.args)))
+    return await _tools.arun(gate, _tools.complete(first, seconds, joined.permit, questions=True), run)
 
+
+async def run_reply(gate: AnyGate, replying: Replying, seconds: float | None, body: Body) -> ToolReply:
+    return await _tools.arun(gate, replying.send_and_complete(seconds), _to_the_end(body))
+
+
+def _to_the_end(body: Body) -> Body:
     async def run(permit: Permit) -> Any:
         try:  # An exception in a parallel call cancels this one, but can't stop a tool's thread.
-            return await defer_cancellation(body(arguments.for_tool(permit.args, first.args)))
+            return await defer_cancellation(body(permit))
         except NotDone:
             raise
         except Exception:  # Only the model is told of the exception, and it gets no traceback.
             log.exception("The tool of %s raised", permit.proposal_id)
             raise
 
-    return await _tools.arun(gate, _tools.complete(first, seconds, joined.permit), run)
+    return run

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NoReturn, TypeVar
 
 from signoff.client import AsyncGate, Gate, calls
-from signoff.client.model_messages import error_message, result_message
+from signoff.client.model_messages import error_message, question_message, result_message
 from signoff.client.running import CallResult, run_to_outcome
 from signoff.client.scripts import Script
 from signoff.client.transport import GuardedFunction, no_function
@@ -42,6 +42,18 @@ NOTIFY_HUMAN_SCHEMA: JsonObject = {
     "required": ["message"],
     "additionalProperties": False,
     "properties": {"message": {"type": "string"}},
+}
+REPLY = "signoff_reply"
+REPLY_HELP = "Answer an approver's question. Use it only after another tool has answered with QUESTION."
+REPLY_SCHEMA: JsonObject = {
+    "type": "object",
+    "required": ["id", "reply"],
+    "additionalProperties": False,
+    "properties": {
+        "id": {"type": "string", "description": "The id in the QUESTION answer."},
+        "reply": {"type": "string", "description": "Your answer, for the approver."},
+        "arguments": {"type": "string", "description": "Only to change the call: those that change, as JSON."},
+    },
 }
 
 
@@ -122,12 +134,18 @@ def last_revision(first: Proposal) -> Script[Proposal]:
     return (yield from calls.wait(first.id, timeout=0)) if first.superseded_by else first
 
 
-def complete(first: Proposal, seconds: float | None = 0, permit: Permit | None = None) -> Script[ToolReply]:
-    """Wait up to `seconds` for people, and run the tool if it is approved. A permit is for one call."""
+def complete(first: Proposal, seconds: float | None = 0, permit: Permit | None = None, *, questions: bool = False) -> Script[ToolReply]:
+    """Wait up to `seconds` for people, and run the tool if it is approved. A permit is for one call.
+
+    With `questions`, an approver's question ends the call, so that the model can reply.
+    """
     try:
-        return to_reply((yield from run_to_outcome(first, seconds, permit)))
+        result = yield from run_to_outcome(first, seconds, permit, questions=questions)
     except SignoffError as error:
         return error_reply(error)
+    if questions and result.last.needs_reply:
+        return ToolReply("over", question_message(result, REPLY), result)
+    return to_reply(result)
 
 
 def run(gate: AnyGate, script: Script[T], body: GuardedFunction = no_function) -> T:

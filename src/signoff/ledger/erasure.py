@@ -68,6 +68,8 @@ def _blanked(old: State) -> State:
             "ruling": old.ruling and old.ruling.model_copy(update={"message": None, "charge": None}),
             "feedback": old.feedback and old.feedback.model_copy(update={"comment": None}),
             "votes": votes,
+            "lapsed": tuple(vote.model_copy(update={"comment": None}) for vote in old.lapsed),
+            "comments": (),
             "masking": Masking(),
             "generated": (),
             "held": None,

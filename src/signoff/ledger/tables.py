@@ -213,6 +213,16 @@ tokens = sa.Table(
     sa.Column("expires_at", Moment),
 )
 
+sessions = sa.Table(
+    "sessions",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, nullable=False),
+    sa.Column("created_at", Moment, nullable=False),
+    sa.Column("expires_at", Moment, nullable=False),
+    sa.Index("sessions_by_name", "name"),
+)
+
 # Each is kept as the envelope that a door signed, so that a worker can't make anyone a delegate.
 absences = sa.Table(
     "absences",

@@ -27,13 +27,13 @@ def tags_of(state: State) -> set[str]:
         tags |= {f"review:{state.review_by}", *_each("out", {*barred(state), *state.adjusters})}
     if _was_decided(state):
         tags.add(decided(state.request.action))
-    return tags | ({ASKED} if state.told else set()) | ({at_level(state.level)} if state.level else set())
+    return tags | ({ASKED} if state.told or state.unattended else set()) | ({at_level(state.level)} if state.level else set())
 
 
 def _was_decided(state: State) -> bool:
     """Whether people decided it. If an approver revised it, the revision is tagged instead."""
     was_voted_on = state.status is Status.REJECTED or (state.claim is not None and bool(state.votes))
-    was_changed = state.supersedes is not None and state.origin.actor != state.requester
+    was_changed = state.supersedes is not None and state.origin.actor in state.revisers
     return state.kind == "action" and (was_voted_on or was_changed or bool(state.children))
 
 

@@ -8,6 +8,7 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from signoff.ledger import tables as t
+from signoff.ledger.chain import GATE
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.model.state import AuditEvent
@@ -57,5 +58,6 @@ def listed(reader: Reader) -> list[Token]:
 
 
 def revoke(writer: Writer, token: Token) -> None:
-    writer.connection.execute(t.tokens.delete().where(_T.hash == token.hash))
-    writer.note_on_the_gate(AuditEvent("token_revoked", data={"name": token.name, "token": token.id}))
+    writer.lock(GATE)
+    if writer.connection.execute(t.tokens.delete().where(_T.hash == token.hash)).rowcount:
+        writer.note_on_the_gate(AuditEvent("token_revoked", data={"name": token.name, "token": token.id}))

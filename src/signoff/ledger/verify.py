@@ -188,6 +188,7 @@ def _replayed(links: Iterable[Link]) -> dict[str, Json]:
         "editors": [],
         "adjusters": [],
         "votes": [],
+        "comments": [],
         "steps": [],
         "children": [],
         "voted_at": [],
@@ -208,8 +209,10 @@ def _replayed(links: Iterable[Link]) -> dict[str, Json]:
             replayed["voted_at"].append((link.actor, at))
             vote = [link.actor, link.door, link.data["decision"], link.details.get("comment")]
             replayed["votes"].append([*vote, link.data.get("acting_for"), link.details.get("option")])
-        elif link.type == "retracted":
+        elif link.type in ("retracted", "lapsed"):
             replayed["votes"] = [vote for vote in replayed["votes"] if vote[0] not in link.data["voters"]]
+        elif link.type == "commented":
+            replayed["comments"].append([link.actor, at, link.details.get("comment"), link.data["needs_reply"]])
         elif link.type == "feedback":
             replayed["feedback"] = [link.actor, link.data["right"], link.details.get("comment")]
         elif link.type == "late_failure":
@@ -217,7 +220,7 @@ def _replayed(links: Iterable[Link]) -> dict[str, Json]:
         elif link.type == "not_sent":
             replayed["status"] = link.data["status"]
         elif link.type == ERASED:
-            replayed |= link.details | {"erased_at": at}
+            replayed |= link.details | {"erased_at": at, "comments": []}
         elif link.type not in ("refused", "unclear", "late_reply", *DELIVERY_EVENTS):
             replayed["result"] = None if link.type == "late_success" else replayed.get("result")
             replayed |= link.data | link.details
@@ -239,6 +242,7 @@ def _as_stored(state: State) -> dict[str, Json]:
         "feedback": state.feedback
         and [state.feedback.sender.actor, state.feedback.right, state.feedback.comment],
         "votes": [vote.audited_fields() for vote in state.votes],
+        "comments": [[it.sender.actor, it.at.isoformat(), it.text, it.needs_reply] for it in state.comments],
     }
     if ruling:
         stored |= {"rule": ruling.rule, "rule_source": ruling.source, "policy_version": ruling.policy_version}

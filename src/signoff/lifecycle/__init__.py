@@ -7,6 +7,7 @@ from signoff.lifecycle import (
     admission,
     claims,
     clock,
+    comments,
     decisions,
     effect,
     oversight,
@@ -48,6 +49,8 @@ def _apply(draft: Draft, message: m.Message) -> None:
             plans.child_ended(draft, message.child)
         case m.StepCorrected():
             plans.step_corrected(draft, message.step)
+        case m.StepWaits():
+            plans.step_waits(draft, message.step)
         case m.NoLongerNeeded():
             plans.no_longer_needed(draft, message.earlier_try)
         case m.Sample():
@@ -56,6 +59,8 @@ def _apply(draft: Draft, message: m.Message) -> None:
             oversight.summarise(draft, message)
         case m.GiveFeedback():
             oversight.take_feedback(draft, message)
+        case m.Comment():
+            comments.comment(draft, message)
         case m.Retract():
             decisions.retract(draft, message)
         case m.Hold():

@@ -14,7 +14,9 @@ def apply_time(draft: Draft) -> None:
     state = draft.state
     if state.status in UNCLAIMED and draft.now >= state.expires_at:
         draft.move("expired", _why_expired(state))
-    elif state.status is Status.PENDING:
+        return
+    routing.void_lapsed_approvals(draft)
+    if draft.state.status is Status.PENDING:
         routing.reroute(draft)
     elif state.status is Status.EXECUTING and state.claim and draft.now >= state.claim.report_by:
         mark_unknown(draft, "no outcome was reported in time")
@@ -37,6 +39,7 @@ def _why_expired(state: State) -> str:
         return f"Expired after {after}: nobody answered, and silence is no answer"
     if state.status is Status.PENDING:
         why = "it lacked the approvals it needed" if state.votes else "nobody decided in time"
+        why += f", and {state.requester} never replied to a question" * bool(state.open_questions)
     else:
         why = state.held or f"it was {state.status}, but nothing took it up in time"
     return f"Expired after {after} and nothing ran: {why}"

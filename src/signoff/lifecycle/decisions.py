@@ -108,19 +108,10 @@ def retract(draft: Draft, message: Retract) -> None:
     if not own and actor not in state.retracted:
         raise SignoffError("no_vote", f"{actor} has no approval on this proposal to take back.")
     names = {actor, *(name for vote in own for name in (vote.sender.actor, vote.principal))}
-    draft.set(votes=tuple(vote for vote in state.votes if vote not in own))
     draft.set(retracted=(*state.retracted, *sorted(names)))
-    for ask in state.asks:
-        routing.advance(draft, ask, spent=tuple(name for name in ask.progress.spent if name not in names))
     voters = [vote.sender.actor for vote in own]
     draft.note("retracted", message.sender, {"comment": message.comment}, voters=voters)
-    left = approvers.counted(draft.state, draft.directory)
-    if (
-        own
-        and state.status is Status.APPROVED
-        and approvers.unmet(draft.state, draft.state.asks, left, draft.directory)
-    ):
-        draft.move("reopened", f"Nothing has run: {actor} took an approval back", message.sender)
+    routing.drop_votes(draft, own, f"{actor} took an approval back", message.sender)
     if draft.state.status is Status.PENDING:
         routing.reroute(draft)
 

@@ -69,6 +69,13 @@ class StepCorrected:
 
 
 @dataclass(frozen=True)
+class StepWaits:
+    """For a plan: its present step has begun or ceased to wait for something."""
+
+    step: State
+
+
+@dataclass(frozen=True)
 class NoLongerNeeded:
     """For a step's retry, or the question about it: an earlier try has taken effect after all."""
 
@@ -180,6 +187,13 @@ class Retract(Voting):
 
 
 @dataclass(frozen=True)
+class Comment(Sent):
+    verb = "comment"
+    text: str
+    needs_reply: bool = False
+
+
+@dataclass(frozen=True)
 class GiveFeedback(Sent):
     verb = "feedback"
     right: bool
@@ -232,6 +246,7 @@ Message = (
     | Admit
     | ChildEnded
     | StepCorrected
+    | StepWaits
     | NoLongerNeeded
     | Restored
     | Sample
@@ -245,6 +260,7 @@ Message = (
     | Answer
     | Withdraw
     | Retract
+    | Comment
     | GiveFeedback
     | Revise
     | RequestPermit

@@ -3,7 +3,7 @@
 from typing import Any
 
 from signoff.lifecycle import admission
-from signoff.lifecycle.draft import Draft
+from signoff.lifecycle.draft import Draft, sentence
 from signoff.lifecycle.messages import Admit
 from signoff.lifecycle.routing import cleared_by
 from signoff.model.directory import OPERATOR
@@ -25,6 +25,7 @@ def child_ended(draft: Draft, child: State) -> None:
     if plan.status is not Status.RUNNING or child.parent is None or child.id != plan.children[-1]:
         return
     index = child.parent.index
+    draft.set(step_waits_for=None)
     if child.took_effect:
         _mark_as_done(draft, index, child)
     if draft.state.steps[index].status == "succeeded":
@@ -35,6 +36,27 @@ def child_ended(draft: Draft, child: State) -> None:
         _end(draft, f"step {index + 1} was withdrawn")
     else:
         _ask(draft, index, child)
+
+
+def what_a_step_waits_for(step: State) -> str | None:
+    """A short wait for a place or a resource isn't worth an event on the plan."""
+    if step.kind != "action" or step.held_for in ("action_busy", "resource_busy", "worker_stalled"):
+        return None
+    return {Status.UNKNOWN: "step_unknown", Status.PENDING: "step_approval"}.get(step.status, step.held_for)
+
+
+def step_waits(draft: Draft, step: State) -> None:
+    plan, code = draft.state, what_a_step_waits_for(step)
+    if step.parent is None or plan.final or step.id != plan.children[-1] or code == plan.step_waits_for:
+        return
+    words = {
+        None: "is under way",
+        "step_unknown": "may or may not have taken effect, and waits for a lookup or an operator",
+        "step_approval": "waits for an approval of its own",
+    }.get(code, f"is on hold: {step.held}")
+    index = step.parent.index
+    _tell(draft, "step_waiting" if code else "step_resumed", index, sentence(f"Not finished: {_named(plan, index)} {words}"))
+    draft.set(step_waits_for=code)
 
 
 def step_corrected(draft: Draft, step: State) -> None:

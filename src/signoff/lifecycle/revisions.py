@@ -3,10 +3,10 @@
 from dataclasses import replace
 from datetime import datetime
 
-from signoff.lifecycle import admission, plans
+from signoff.lifecycle import admission, comments, plans
 from signoff.lifecycle.decisions import check_digest
 from signoff.lifecycle.draft import Draft, check_kind, saying
-from signoff.lifecycle.messages import Revise
+from signoff.lifecycle.messages import Comment, Revise
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.model.ruling import Ruling
@@ -32,14 +32,16 @@ def revise(draft: Draft, message: Revise) -> None:
             admit, ruling=admit.ruling.model_copy(update={"message": message.admit.ruling.message})
         )
     new = Draft(made, draft.directory, draft.now, list(admission.receive(made).events))
+    if (message.comment or "").strip():
+        comments.add(new, Comment(message.sender, message.masking.hide(message.comment)), set())
     admission.admit(new, admit)
     if shortage := admission.missing_approvers(new.state, draft.directory):
         raise SignoffError("no_approver", f"The revision was not made, because {shortage}.")
 
+    comment = message.masking.hide(message.comment)  # the old proposal's masking doesn't know a new secret
     plans.start_if_cleared(new)
     draft.successor = new.finish()
     draft.set(superseded_by=new.state.id)
-    comment = message.masking.hide(message.comment)  # the old proposal's masking doesn't know a new secret
     said = {"comment": comment}
     if old.final:
         draft.note("proposed_again", message.sender, said, superseded_by=new.state.id)
@@ -54,9 +56,7 @@ def check_reviser(old: State, directory: Directory, actor: str) -> None:
         raise SignoffError("already_decided", "It was erased; make a new proposal.")
     if old.plan_id:
         raise SignoffError("wrong_kind", f"This is a step of the plan {old.plan_id}, so it can't be revised.")
-    # An editor who could otherwise decide it may mend their own edit.
-    others = old.model_copy(update={"editors": tuple(name for name in old.editors if name != actor)})
-    if actor != old.requester and not approvers.capacities(others, actor, directory):
+    if actor != old.requester and not approvers.may_revise(old, actor, directory):
         raise SignoffError(
             "not_eligible", "Only the requester or an eligible approver may revise a proposal."
         )
@@ -98,7 +98,7 @@ def _vet(draft: Draft, message: Revise) -> None:
 
 
 def successor(old: State, message: Revise, now: datetime) -> State:
-    actor = message.sender.actor
+    actor, is_unchanged = message.sender.actor, canonical(message.args) == canonical(old.request.args)
     return State(
         id=successor_id(old.id),
         requester=old.requester,
@@ -110,7 +110,7 @@ def successor(old: State, message: Revise, now: datetime) -> State:
         received_at=now,
         expires_at=now + (old.expires_at - old.received_at),
         revision=old.revision + 1,
-        editors=old.editors if actor in (old.requester, *old.editors) else (*old.editors, actor),
+        editors=old.editors if is_unchanged or actor in (old.requester, *old.editors) else (*old.editors, actor),
         adjusters=old.adjusters,
         supersedes=old.id,
     )

@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from signoff.lifecycle.draft import BY_SYSTEM, Draft
-from signoff.model.state import RequirementState, Sender, State, Status
+from signoff.model.directory import OPERATOR
+from signoff.model.state import CountedVote, RequirementState, Sender, State, Status
 from signoff.model.values import JsonObject
 from signoff.policy import approvers, escalation
 
@@ -22,9 +23,39 @@ def reroute(draft: Draft, by: Sender = BY_SYSTEM) -> None:
     if state.kind != "question" and not approvers.unmet(state, state.asks, counted, draft.directory):
         explanation = f"It has not run yet, but is {cleared_by(state)}"
         draft.move("approved", explanation, by, by_all=sorted(state.approvers))
+    elif draft.directory.away and not state.unattended and not approvers.awaited(state, draft.directory):
+        _tell_operators_if_all_are_away(draft)
     # Without an event, the state is not stored.
     if draft.events:
         update_progress(draft)
+
+
+def _tell_operators_if_all_are_away(draft: Draft) -> None:
+    directory = draft.directory
+    if approvers.awaited(draft.state, directory.at_a_moment(away={})):
+        draft.set(unattended=True)
+        draft.note("unattended", to=sorted(directory.holders([OPERATOR])))
+
+
+def void_lapsed_approvals(draft: Draft) -> None:
+    """A delegate's approval ends with the delegation. The person whom it was for is then asked."""
+    state = draft.state
+    lapsed = [vote for vote in state.votes if not approvers.delegation_holds(vote, draft.directory)]
+    if lapsed and state.status in (Status.PENDING, Status.APPROVED) and not state.covered:
+        back = {vote.principal for vote in lapsed}
+        draft.set(lapsed=(*state.lapsed, *lapsed), told=tuple(name for name in state.told if name not in back))
+        draft.note("lapsed", voters=[vote.sender.actor for vote in lapsed], delegators=sorted(back))
+        drop_votes(draft, lapsed, f"an approval for {' and '.join(sorted(back))} ended with their absence")
+
+
+def drop_votes(draft: Draft, votes: list[CountedVote], why: str, by: Sender = BY_SYSTEM) -> None:
+    names = {name for vote in votes for name in (vote.sender.actor, vote.principal)}
+    draft.set(votes=tuple(vote for vote in draft.state.votes if vote not in votes))
+    for ask in draft.state.asks:
+        advance(draft, ask, spent=tuple(name for name in ask.progress.spent if name not in names))
+    state, left = draft.state, approvers.counted(draft.state, draft.directory)
+    if votes and state.status is Status.APPROVED and approvers.unmet(state, state.asks, left, draft.directory):
+        draft.move("reopened", f"Nothing has run: {why}", by)
 
 
 def ask_people(draft: Draft) -> JsonObject:
@@ -101,7 +132,8 @@ def update_progress(draft: Draft) -> None:
 
 def waiting_for(state: State) -> str:
     so_far = "No answer yet" if state.kind == "question" else "Nothing has run yet"
-    return f"{so_far}: waiting for {what_is_awaited(state)}."
+    asked = (f' {each.sender.actor} asks {state.requester}: "{each.text}"' for each in state.open_questions)
+    return f"{so_far}: waiting for {what_is_awaited(state)}.{''.join(asked)}"
 
 
 def what_is_awaited(state: State) -> str:

@@ -160,6 +160,11 @@ class WithdrawalBody(Body):
     comment: Comment | None = None
 
 
+class CommentBody(Body):
+    text: Annotated[Comment, AfterValidator(_says_something)]
+    needs_reply: bool = Field(False, description="An approver's question, which the requester is told of.")
+
+
 class FeedbackBody(Body):
     right: bool = Field(description="Was the action the right one?")
     comment: Comment | None = None

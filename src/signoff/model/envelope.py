@@ -31,6 +31,7 @@ MessageKind = Literal[
     "report",
     "retract",
     "feedback",
+    "comment",
     "absence",
     "check",
 ]

@@ -24,6 +24,7 @@ HTTP_STATUS: Mapping[str, int] = {
     "held": 409,
     "stale": 409,
     "revision_limit": 409,
+    "comment_limit": 409,
     "no_approver": 409,
     "wrong_kind": 409,
     "no_vote": 409,

@@ -4,7 +4,7 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
-from itertools import chain, repeat
+from itertools import chain, repeat, takewhile
 from typing import Literal
 
 from signoff.model import format_1
@@ -117,6 +117,13 @@ class CountedVote(Frozen):
         ]
 
 
+class GivenComment(Frozen):
+    sender: Sender
+    text: str
+    needs_reply: bool
+    at: datetime
+
+
 class GivenFeedback(Frozen):
     sender: Sender
     right: bool
@@ -225,6 +232,7 @@ class State(Frozen):
     children: tuple[str, ...] = ()
     steps: tuple[StepRun, ...] = ()
     doubled_steps: tuple[int, ...] = ()  # the steps that took effect more than once
+    step_waits_for: str | None = None  # of a running plan; see `plans.step_waits`
     covered: bool = False  # true of a plan's step that runs on the plan's votes
 
     inspection: Inspection | None = None
@@ -236,6 +244,9 @@ class State(Frozen):
     summarised: tuple[str, ...] = ()  # those of them who have since had it in a summary
     votes: tuple[CountedVote, ...] = ()
     retracted: tuple[str, ...] = ()  # a name for each time that their approval was taken back
+    lapsed: tuple[CountedVote, ...] = ()  # delegates' approvals that ended with the delegation
+    unattended: bool = False  # operators have been told that everyone who could decide is away
+    comments: tuple[GivenComment, ...] = ()
 
     held: str | None = None  # why it is on hold, as a sentence
     hold_code: HoldCode | None = None  # read it through `held_for`
@@ -294,6 +305,12 @@ class State(Frozen):
         return self.kind == "question" or (
             self.level == "escalate" and bool(self.demands) and not self.covered
         )
+
+    @property
+    def open_questions(self) -> list[GivenComment]:
+        """Those that approvers have asked since the requester's last comment, while it is pending."""
+        since = takewhile(lambda each: each.sender.actor != self.requester, reversed(self.comments))
+        return [each for each in since if each.needs_reply and self.status is Status.PENDING][::-1]
 
     @property
     def revisers(self) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ class Notification:
     event: Event
     proposal: Proposal  # as it stands now, which may be past the event
     money: Mapping[str, Money]  # by action
+    predecessor: Proposal | None = None  # the one that it is a revision of
 
 
 def summary(notification: Notification) -> str:

@@ -43,6 +43,7 @@ _BODIES: dict[MessageKind, type[bodies.Body]] = {
     "revise": bodies.RevisionBody,
     "withdraw": bodies.WithdrawalBody,
     "retract": bodies.WithdrawalBody,
+    "comment": bodies.CommentBody,
     "feedback": bodies.FeedbackBody,
     "settle": bodies.SettlementBody,
     "report": bodies.ReportBody,
@@ -77,8 +78,8 @@ async def send(
     patience_seconds: float = PATIENCE_SECONDS,
 ) -> Acknowledgement:
     service, deadline = door.service, monotonic() + patience_seconds
-    # Only these can be undone, so only their copies could count again.
-    sender = door.sender(actor, kind, body) if kind in VOTING else Sender(actor=actor)
+    # Only these can be undone or said twice, so only their copies could count again.
+    sender = door.sender(actor, kind, body) if kind in (*VOTING, "comment") else Sender(actor=actor)
     state, earlier = await _as_it_stands(service, proposal_id, sender)
     try:
         envelope = await _seal_if_acceptable(door, kind, sender, state, body, earlier)

@@ -25,8 +25,10 @@ from signoff.lifecycle.messages import (
     Restored,
     Sample,
     StepCorrected,
+    StepWaits,
     Tick,
 )
+from signoff.lifecycle.plans import what_a_step_waits_for
 from signoff.model.directory import Directory
 from signoff.model.hooks import HookName
 from signoff.model.state import ASKING_EVENTS, CLAIMED, LATE_EVENTS, State, Status
@@ -127,6 +129,8 @@ class Service:
             self._after_the_end(writer, new)
         elif new.plan_id and any(event.type in LATE_EVENTS for event in step.events):
             self._correct_the_plan(writer, writer.get(new.plan_id), new)
+        elif new.plan_id and what_a_step_waits_for(new) != what_a_step_waits_for(state):
+            self.apply(writer, writer.get(new.plan_id), StepWaits(new))
         return step
 
     def mark_unknown_if_lost(self, writer: Writer, state: State) -> State:

@@ -153,4 +153,5 @@ class Deliveries:
         link = reader.link(delivery.event)
         if link is None or (state := reader.find(link.chain)) is None:
             return None
-        return Notification(present_event(link, state), present(state), self._service.live.money)
+        predecessor = present(reader.get(state.supersedes)) if state.supersedes else None
+        return Notification(present_event(link, state), present(state), self._service.live.money, predecessor)

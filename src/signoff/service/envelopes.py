@@ -37,6 +37,9 @@ def message_in(service: Service, state: State, envelope: Envelope, now: datetime
             return m.Withdraw(sender, bodies.WithdrawalBody.read(content).comment)
         case "retract":
             return m.Retract(sender, bodies.WithdrawalBody.read(content).comment, retractions=seen)
+        case "comment":
+            comment = bodies.CommentBody.read(content)
+            return m.Comment(sender, comment.text, comment.needs_reply)
         case "feedback":
             feedback = bodies.FeedbackBody.read(content)
             return m.GiveFeedback(sender, feedback.right, feedback.comment)

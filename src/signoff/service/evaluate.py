@@ -77,8 +77,9 @@ def _graded(reader: Reader, directory: Directory, state: State, ruling: Ruling) 
     if ruling.grading is None:
         return ruling
     parent, before, demand = state.parent, state.ruling, ruling.grading.demand
-    if parent and parent.chosen_by in directory.holders(demand.roles(len(demand.escalate))):
-        return ruling  # someone whom the rule would ask has chosen it
+    would_be_asked = directory.holders(demand.roles(len(demand.escalate))) if parent else frozenset()
+    if parent and parent.chosen_by and reader.get(parent.id).votes[-1].principal in would_be_asked:
+        return ruling  # someone whom the rule would ask has chosen it, or their delegate has
     # An approver revised it and it was approved, so doubt needn't ask again.
     if before and state.revisers and state.votes:
         return ruling

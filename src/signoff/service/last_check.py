@@ -281,7 +281,8 @@ def _flaw_in_the_request(service: Service, reader: Reader, state: State) -> str 
         return "the signature on its request no longer holds"
     if state.supersedes:
         fits = origin.kind == "revise" and state.id == successor_id(state.supersedes)
-        fits = fits and origin.actor in (state.requester, *state.revisers)
+        is_named = origin.actor in (state.requester, *state.revisers)
+        fits = fits and (is_named or _is_unchanged(reader.get(state.supersedes), state, origin))
     else:
         fits = origin.kind == "propose" and origin.actor == state.requester
         normalised = {"args", "alternatives"}
@@ -289,6 +290,11 @@ def _flaw_in_the_request(service: Service, reader: Reader, state: State) -> str 
             exclude=normalised
         )
     return None if fits else "it is not the request that was signed"
+
+
+def _is_unchanged(old: State, new: State, revision: Envelope) -> bool:
+    """Whoever proposes the same arguments again is no editor."""
+    return revision.digest == old.compute_digest() and canonical(old.request.args) == canonical(new.request.args)
 
 
 def flaw_in_the_arguments(live: LiveConfig, sent: JsonObject, request: Request) -> str | None:

@@ -45,7 +45,7 @@ def _precedents_in(
         found.append(chosen.model_copy(update={"changed_to": reader.get(state.children[0]).shown()["args"]}))
     if (
         state.supersedes
-        and state.origin.actor != state.requester
+        and state.origin.actor in state.revisers
         and is_readable(reader.get(state.supersedes))
     ):
         origin = reader.origin(state)

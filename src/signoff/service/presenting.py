@@ -7,7 +7,7 @@ from itertools import groupby
 from signoff.ledger.chain import Link
 from signoff.lifecycle.questions import options
 from signoff.model import views
-from signoff.model.state import State, StepRun
+from signoff.model.state import CountedVote, State, StepRun
 from signoff.model.values import JsonObject
 
 _AS_STORED = {"id", "status", "digest", "requester", "editors", "supersedes", "superseded_by"}
@@ -22,7 +22,13 @@ def present(state: State) -> views.Proposal:
         **state.model_dump(include=_AS_STORED | _TIMES),
         **shown,
         kind=state.kind,
-        held_for=state.held_for,
+        held_for=state.held_for or state.step_waits_for,
+        comments=[
+            views.Comment(by=each.sender.actor, text=hide(each.text), needs_reply=each.needs_reply, at=each.at)
+            for each in state.comments
+        ],
+        needs_reply=bool(state.open_questions),
+        chosen_by=state.parent.chosen_by if state.parent else None,
         parent=state.parent.id if state.parent else None,
         steps=_steps(state, shown["args"]["steps"]) if state.kind == "plan" else [],
         doubt=hide(state.request.doubt),
@@ -46,16 +52,21 @@ def present(state: State) -> views.Proposal:
         approver_roles=list(state.roles) if needs else [],
         quorum=max((need.quorum for need in needs), default=0),
         needs=needs,
-        votes=[
-            views.Vote(
-                approver=vote.sender.actor,
-                door=vote.sender.door,
-                comment=hide(vote.comment),
-                **vote.model_dump(include={"decision", "at", "acting_for", "option"}),
-            )
-            for vote in state.votes
-        ],
+        votes=_votes(state, state.votes),
+        lapsed_votes=_votes(state, state.lapsed),
     )
+
+
+def _votes(state: State, votes: Iterable[CountedVote]) -> list[views.Vote]:
+    return [
+        views.Vote(
+            approver=vote.sender.actor,
+            door=vote.sender.door,
+            comment=state.masking.hide(vote.comment),
+            **vote.model_dump(include={"decision", "at", "acting_for", "option"}),
+        )
+        for vote in votes
+    ]
 
 
 def _needs(state: State) -> list[views.Need]:

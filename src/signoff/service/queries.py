@@ -136,17 +136,29 @@ def _named_list(door: Door, actor: str, name: ListName) -> Listing:
     return Listing(_readable_by(door, actor), [Status.UNKNOWN] if name == "unknown" else [])
 
 
+class Oversight(NamedTuple):
+    asked: list[State]  # the proposals that asked people
+    wrong: set[str]  # the ids of those that feedback called wrong
+    levels: dict[Level, int]  # how many graded proposals there were at each
+
+
+def _was_graded_wrong(reader: Reader, state: State) -> bool:
+    """Whoever approved a plan approved the steps that ran on it."""
+    steps = (reader.get(step.proposal_id) for step in state.steps if step.proposal_id)
+    graded = (each.feedback for each in (state, *(step for step in steps if step.covered)))
+    return any(feedback and not feedback.right for feedback in graded)
+
+
 async def oversight(
     door: Door, actor: str, since: datetime, most: int
-) -> tuple[list[State], dict[Level, int]]:
-    """The proposals that asked people, and how many graded ones there were at each level."""
-
+) -> Oversight:
     def tagged(tag: str) -> Listing:
         return Listing(_readable_by(door, actor), only=tags.has_any([tag]), since=since)
 
-    def read(reader: Reader) -> tuple[list[State], dict[Level, int]]:
+    def read(reader: Reader) -> Oversight:
         levels = {level: listing.count(reader, tagged(tags.at_level(level))) for level in get_args(Level)}
-        return listing.select(reader, tagged(tags.ASKED), skip=0, size=most), levels
+        asked = listing.select(reader, tagged(tags.ASKED), skip=0, size=most)
+        return Oversight(asked, {state.id for state in asked if _was_graded_wrong(reader, state)}, levels)
 
     return await door.service.ledger.read(read)
 

@@ -19,7 +19,8 @@ _BATCH = 100
 # Besides those that change the status.
 _CARD_EVENTS = (
     *("held", "voted", "retracted", "stage_opened", "escalated", "late_success", "late_failure"),
-    *("step_started", "step_stuck", "step_corrected", "erased"),
+    *("step_started", "step_stuck", "step_corrected", "step_waiting", "step_resumed"),
+    *("commented", "lapsed", "erased"),
 )
 
 

@@ -13,7 +13,7 @@ from signoff.model.values import JsonObject
 
 
 def arguments_of(tool: BaseTool, sent: JsonObject) -> Arguments:
-    schema = _schema(tool)
+    schema = schema_of(tool)
     try:
         parsed = _without_injection(tool)._parse_input(deepcopy(sent), "")
     except Exception:  # users' validators may raise anything
@@ -23,7 +23,7 @@ def arguments_of(tool: BaseTool, sent: JsonObject) -> Arguments:
 
 def received(tool: BaseTool, parsed: Any, sent: JsonObject) -> JsonObject:
     """Add the defaults of the function, or of a remote tool, to what LangChain would pass."""
-    schema, injected = _schema(tool), _injected(tool)
+    schema, injected = schema_of(tool), _injected(tool)
     own = {}
     with suppress(TypeError, ValueError):  # Some callables have no signature.
         function = getattr(tool, "func", None) or getattr(tool, "coroutine", None) or tool._run
@@ -39,7 +39,7 @@ def _is_unchecked(tool: BaseTool) -> bool:
     return not isinstance(tool.args_schema, type)
 
 
-def _schema(tool: BaseTool) -> JsonObject:
+def schema_of(tool: BaseTool) -> JsonObject:
     given = tool.args_schema
     if (given is None and isinstance(tool, Tool)) or (isinstance(given, dict) and "properties" not in given):
         return {}

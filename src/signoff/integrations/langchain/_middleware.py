@@ -1,6 +1,7 @@
 """The gate around every tool call of an agent or a ToolNode."""
 
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,11 +14,12 @@ from langgraph.types import Command
 
 from signoff.client.model_messages import error_message
 from signoff.integrations._pausing import AdapterOptions
-from signoff.integrations._tools import AnyGate, ToolCall, answered_by_signoff
+from signoff.integrations._replying import Replying
+from signoff.integrations._tools import REPLY, AnyGate, ToolCall, answered_by_signoff
 from signoff.integrations.langchain._arguments import arguments_of
 from signoff.integrations.langchain._nodes import messages_in
 from signoff.integrations.langchain._pausing import DEFAULT_APP, CallAttempt, Thread, reference_prefix
-from signoff.integrations.langchain._running import ToolRun, refusal
+from signoff.integrations.langchain._running import ReplyRun, ToolRun, refusal
 from signoff.model.errors import SignoffError
 from signoff.model.values import Json
 
@@ -101,8 +103,12 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
             call = ToolCall(self._options.actions.get(name, name), args.shown, place, reason, sent=sent)
         person = self._on_behalf_of
         attempt = CallAttempt(
-            self._options.gate, thread, call, lambda: person(request) if callable(person) else person
+            self._options.gate, thread, call, lambda: person(request) if callable(person) else person, questions=True
         )
+        if name == REPLY and self._is_own(request):
+            attempt.replying = Replying(replace(call, reference=thread.reference), self._options.actions)
+            gated = {it.name: it for it in request.runtime.tools if it.name not in self._safe}
+            return ReplyRun(request, tool, args, attempt, gated=gated)
         return ToolRun(request, tool, args, attempt)
 
 

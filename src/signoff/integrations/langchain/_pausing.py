@@ -19,6 +19,7 @@ from signoff.client import calls
 from signoff.client.model_messages import error_message
 from signoff.client.scripts import Script
 from signoff.integrations import _tools
+from signoff.integrations._replying import Replying
 from signoff.integrations._tools import AnyGate, ToolCall, ToolReply
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE
@@ -83,6 +84,8 @@ class CallAttempt:
     call: ToolCall
     on_behalf_of: Callable[[], str | None]
     first: Proposal | None = None
+    questions: bool = False  # a model is there to answer an approver's question
+    replying: Replying | None = None  # if the call is such an answer
 
     def run(self, body: Callable[[Permit], Any]) -> ToolReply:
         reply = _tools.run(self.gate, self._script(), body)
@@ -96,6 +99,8 @@ class CallAttempt:
 
     def _script(self) -> Script[ToolReply]:
         """Look for the proposal first, because a resumed run may lack the context for `on_behalf_of`."""
+        if self.replying:
+            return (yield from self.replying.send_and_complete(0))
         try:
             key = self.call.key
         except SignoffError as error:
@@ -109,7 +114,7 @@ class CallAttempt:
             reply = yield from _tools.submit(call, claim=True)
             if reply.call_result:
                 self.first = reply.call_result.first
-                return (yield from _tools.complete(self.first, permit=reply.permit))
+                return (yield from _tools.complete(self.first, permit=reply.permit, questions=self.questions))
             if reply.error and reply.error.code == "key_reused":  # Another process proposed it first.
                 try:
                     self.first = yield from calls.find(key)
@@ -119,7 +124,7 @@ class CallAttempt:
                 return reply
         if isinstance(self.call, NamedCall) and (outage := (yield from self._confirm(self.first))):
             return outage
-        return (yield from _tools.complete(self.first))
+        return (yield from _tools.complete(self.first, questions=self.questions))
 
     def _confirm(self, first: Proposal) -> Script[ToolReply | None]:
         """Submit again so that Signoff compares the arguments. Those in `first` have defaults and masks."""
@@ -144,7 +149,8 @@ class CallAttempt:
         own_id = self.call.key[-32:]  # the form that `Command(resume={id: …})` takes for an id
         if proposal := reply.proposal or self.first:
             value = {"type": "signoff", "proposal_id": proposal.id, "action": proposal.action}
-            raise GraphInterrupt([Interrupt(value | {"text": reply.text}, own_id)])
+            replies = {"takes_questions": True} if self.questions else {}
+            raise GraphInterrupt([Interrupt({**value, "text": reply.text, **replies}, own_id)])
         # Signoff is down. Any saved pause counts, because a resumed node repeats its finished calls.
         if earlier := _pauses_in(saved):
             raise GraphInterrupt([next((one for one in earlier if one.id == own_id), earlier[0])])

@@ -2,11 +2,11 @@
 
 import json
 import threading
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, cast
 
 from langchain_core.messages import ToolMessage, convert_to_messages
 from langchain_core.tools import BaseTool
@@ -17,8 +17,9 @@ from langgraph.types import Command
 from signoff.client.running import Unclear
 from signoff.client.transport import defer_cancellation
 from signoff.integrations._arguments import Arguments, cannot_take, check
+from signoff.integrations._replying import Replying, known_to
 from signoff.integrations._tools import ToolReply
-from signoff.integrations.langchain._arguments import received
+from signoff.integrations.langchain._arguments import arguments_of, received, schema_of
 from signoff.integrations.langchain._pausing import CallAttempt
 from signoff.model.errors import NotDone
 from signoff.model.values import Json, JsonObject
@@ -109,7 +110,7 @@ class ToolRun:
             media = _media(message)
             content = [{"type": "text", "text": reply.text}, *media] if media else reply.text
             status = "success" if reply.succeeded else "error"
-            return message.model_copy(update={"content": content, "status": status})
+            return message.model_copy(update={"content": content, "status": status, "name": self.request.tool_call["name"]})
 
         return self._rewritten(self.output or refusal(self.request, ""), with_reply)
 
@@ -157,6 +158,21 @@ class ToolRun:
         if isinstance(output, dict) and "messages" in output:
             return output | {"messages": self._rewritten(output["messages"], change)}
         return output
+
+
+@dataclass
+class ReplyRun(ToolRun):
+    """A reply to an approver's question. Its permit is for the tool whose call was asked about."""
+
+    gated: Mapping[str, BaseTool] = field(default_factory=dict)
+
+    def _approved_request(self, permit: Permit) -> tuple[ToolCallRequest, RunOnce]:
+        replying = cast(Replying, self.attempt.replying)
+        tool, call = self.gated[replying.tool_among(self.gated)], self.request.tool_call.copy()
+        arguments = arguments_of(tool, known_to(schema_of(tool), permit.args))
+        call["name"] = tool.name
+        attempt = replace(self.attempt, first=replying.first)
+        return ToolRun(self.request.override(tool_call=call), tool, arguments, attempt)._approved_request(permit)
 
 
 def refusal(request: ToolCallRequest, text: str) -> ToolMessage:

@@ -31,6 +31,7 @@ class ThreadState:
     resumed_from: str | None  # the checkpoint that a resumer started from, if a resumer saved this one
     saved_at: float  # the time of the latest checkpoint, including those of subgraphs
     awaited: frozenset[str]  # the proposals that it is paused for
+    takes_questions: frozenset[str]  # those of them about which its model can be asked
     is_interrupted: bool  # also by the developer's own `interrupt()`, but not by a breakpoint
     has_work: bool
     may_be_running: bool  # a task has neither ended nor paused
@@ -40,13 +41,13 @@ class ThreadState:
         levels = list(_levels(state))
         tasks = [task for level in levels for task in level.tasks if not _inner(task)]
         times = [datetime.fromisoformat(level.created_at).timestamp() for level in levels if level.created_at]
+        pauses = [one.value for task in tasks for one in signoff_interrupts(task.interrupts)]
         return cls(
             checkpoint=state.config["configurable"]["checkpoint_id"] if state.created_at else None,
             resumed_from=str((state.metadata or {}).get(RESUMED_FROM) or "") or None,
             saved_at=max(times, default=0),
-            awaited=frozenset(
-                one.value["proposal_id"] for task in tasks for one in signoff_interrupts(task.interrupts)
-            ),
+            awaited=frozenset(one["proposal_id"] for one in pauses),
+            takes_questions=frozenset(one["proposal_id"] for one in pauses if one.get("takes_questions")),
             is_interrupted=any(task.interrupts for task in tasks),
             has_work=bool(state.tasks),
             may_be_running=any(not (task.interrupts or task.error) and task.result is None for task in tasks),
@@ -109,7 +110,8 @@ class Threads:
 
     async def wake_for(self, event: Event) -> WakeUp | None:
         """A revision has its predecessor's reference, so its events lead to the same thread."""
-        if event.type not in _APPROVING_EVENTS | _ENDING_EVENTS:
+        is_a_question = event.type == "commented" and event.data["needs_reply"]
+        if not (is_a_question or event.type in _APPROVING_EVENTS | _ENDING_EVENTS):
             return None
         try:
             proposal = await self.call_gate(calls.get(event.proposal_id))
@@ -118,7 +120,7 @@ class Threads:
                 return None
             raise
         reference = proposal.reference or ""
-        needs_thread = event.type in _ENDING_EVENTS or proposal.run_by == "requester"
+        needs_thread = is_a_question or event.type in _ENDING_EVENTS or proposal.run_by == "requester"
         if proposal.kind == "notice" or not needs_thread or not reference.startswith(self.prefix):
             return None
         claimable = frozenset([proposal.id] if calls.is_claimable(proposal) else [])
@@ -202,7 +204,8 @@ class Threads:
     async def _is_due(self, now: ThreadState) -> bool:
         for proposal_id in sorted(now.awaited):
             last = await self.call_gate(calls.wait(proposal_id, timeout=0))  # it follows revisions
-            if calls.has_outcome(last) or calls.is_claimable(last):
+            is_asked = last.needs_reply and proposal_id in now.takes_questions
+            if is_asked or calls.has_outcome(last) or calls.is_claimable(last):
                 return True
         return False
 

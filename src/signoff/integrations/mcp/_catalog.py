@@ -27,7 +27,11 @@ _WAIT_SCHEMA: JsonObject = {
     "type": "object",
     "required": ["id"],
     "additionalProperties": False,
-    "properties": {"id": {"type": "string", "description": "The id in the PENDING answer."}},
+    "properties": {
+        "id": {"type": "string", "description": "The id in the PENDING or QUESTION answer."},
+        "reply": {"type": "string", "description": "Only after a QUESTION: your answer, for the approver."},
+        "arguments": _tools.REPLY_SCHEMA["properties"]["arguments"],
+    },
 }
 
 

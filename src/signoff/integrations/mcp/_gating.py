@@ -2,19 +2,21 @@
 
 import asyncio
 import logging
+import secrets
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
 from datetime import timedelta
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp import types
 
 from signoff.client import AsyncGate
 from signoff.client.calls import has_outcome
-from signoff.client.model_messages import error_message
+from signoff.client.model_messages import error_message, question_message
 from signoff.client.running import CallResult
 from signoff.integrations import _tools
+from signoff.integrations._replying import send_reply
 from signoff.integrations._tools import ToolCall, arun
 from signoff.integrations.mcp import _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
@@ -22,15 +24,21 @@ from signoff.integrations.mcp._jobs import Jobs, ToolJob
 from signoff.integrations.mcp._keys import CallId
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
-from signoff.model.values import JsonObject
+from signoff.model.values import JsonObject, coerce_json, fingerprint
 from signoff.model.views import Proposal
 
 log = logging.getLogger("signoff")
 _MAX_OPEN = 1000  # each holds a connection to Signoff
 _REFRESH_SECONDS = 0.5
 
-# This is the job and whether the call was a repeat, or else the text of a refusal.
-Opened = tuple[ToolJob, bool] | str
+
+class Joined(NamedTuple):
+    job: ToolJob
+    is_repeat: bool = False
+    note: str = ""  # for the model
+
+
+Opened = Joined | str  # or else the text of a refusal
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,13 +65,24 @@ class Gating:
         opening = self._open(name, lambda: self._propose(call, call_id))
         return await self._answer(opening, str(call_id), deadline, is_repeat)
 
-    async def wait(self, id: object, deadline: float) -> types.CallToolResult:
-        if not isinstance(id, str) or not 0 < len(id) <= 100:
+    async def wait(self, args: JsonObject, deadline: float) -> types.CallToolResult:
+        if not isinstance(id := args.get("id"), str) or not 0 < len(id) <= 100:
             return _results.plain(_refusal("Give the `id` from the PENDING answer"))
+        if args.get("reply") or args.get("arguments"):
+            name = f"reply {fingerprint(coerce_json(args))}"
+            return await self._answer(self._open(name, lambda: self._reply(id, args)), id, deadline, False)
         for job in self._jobs.open.values():
             if id in (job.first.id, job.last.id):
-                return await self._outcome(job, deadline, is_repeat=False)
+                return await self._outcome(job, deadline)
         return await self._answer(self._open(f"wait {id}", lambda: self._look_up(id)), id, deadline, False)
+
+    async def _reply(self, id: str, args: JsonObject) -> Opened:
+        if isinstance(opened := await self._look_up(id), str):
+            return opened
+        job, asked = opened.job, await self._gate.get(id if id.startswith("p_") else opened.job.last.id)
+        note = await arun(self._gate, send_reply(asked, args, secrets.token_hex(16)))
+        job.last = await self._gate.wait(asked.id, timeout=0)
+        return Joined(job, note=note)
 
     async def until_idle(self) -> None:
         """Wait until this process has nothing left to run. Open questions don't count."""
@@ -105,7 +124,7 @@ class Gating:
     async def _propose(self, call: ToolCall, call_id: CallId) -> Opened:
         found = await arun(self._gate, _keys.joinable(call_id, self._options.join_for))
         if not isinstance(found, int):
-            return self._jobs.take(*found), True
+            return Joined(self._jobs.take(*found), True)
         if len(self._jobs.open) >= _MAX_OPEN:
             return _refusal(f"{_MAX_OPEN} calls are waiting already; send it again later")
         # As before any claim, so that a server that is down doesn't use up the permit.
@@ -116,7 +135,7 @@ class Gating:
         reply = await arun(self._gate, _tools.submit(_keys.numbered(call, call_id, found), claim=claim))
         if reply.call_result is None:
             return reply.text
-        return self._jobs.take(reply.call_result.first, reply.call_result.last, reply.permit), False
+        return Joined(self._jobs.take(reply.call_result.first, reply.call_result.last, reply.permit))
 
     async def _look_up(self, id: str) -> Opened:
         if call_id := CallId.read(id):
@@ -134,7 +153,7 @@ class Gating:
                 f"ERROR: No call of this server's tools has the id {id!r}. That is not a yes. "
                 "Check the id, and use the wait tool of the server that gave it."
             )
-        return self._jobs.take(first, await arun(self._gate, _tools.last_revision(first))), is_repeat
+        return Joined(self._jobs.take(first, await arun(self._gate, _tools.last_revision(first))), is_repeat)
 
     async def _is_ours(self, proposal: Proposal) -> bool:
         if proposal.on_behalf_of != self._options.on_behalf_of:
@@ -153,9 +172,9 @@ class Gating:
             return _results.plain(f"{words} {self._how_to_wait(id)}", "pending", id)
         if isinstance(opened := opening.result(), str):
             return _results.plain(opened)
-        return await self._outcome(opened[0], deadline, is_repeat or opened[1])
+        return await self._outcome(opened.job, deadline, is_repeat or opened.is_repeat, opened.note)
 
-    async def _outcome(self, job: ToolJob, deadline: float, is_repeat: bool) -> types.CallToolResult:
+    async def _outcome(self, job: ToolJob, deadline: float, is_repeat: bool = False, note: str = "") -> types.CallToolResult:
         refresh_seconds = min(_REFRESH_SECONDS, self._options.answer_within.total_seconds() / 2)
         if not await _is_done_by(job.task, deadline - refresh_seconds):
             try:
@@ -169,11 +188,13 @@ class Gating:
                 return _results.plain(reply.text, id=job.last.id)
             call_result = reply.call_result
         last = call_result.last
+        if last.needs_reply:
+            return _results.plain(question_message(call_result, self._catalog.wait_tool), "pending", last.id)
         is_over = has_outcome(last) or not call_result.recorded
         notes = [self._as_repeat(last, is_over)] if is_repeat else []
         notes += [] if is_over else [self._how_to_wait(last.id)]
         whole = self._jobs.results.get(last.id) if is_over else None
-        return _results.answer(call_result, whole, " ".join(notes))
+        return _results.answer(call_result, whole, " ".join([*notes, note]).strip())
 
     def _as_repeat(self, last: Proposal, is_over: bool) -> str:
         if not is_over:

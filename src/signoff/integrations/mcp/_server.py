@@ -100,7 +100,7 @@ class Proxy(Server[Any]):
             known = [*catalog.tools, *catalog.own]
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {name[:128]!r}{suggest(name, known)}")
         if name == catalog.wait_tool:
-            return await self._gating.wait(args.get("id"), deadline)
+            return await self._gating.wait(args, deadline)
         if name not in catalog.safe:
             return await self._gating.call(name, args, deadline)
         result = await self._upstream.send(

@@ -75,7 +75,7 @@ class SignoffAgent(Agent[TContext]):
     def _gated(self, tool: Tool) -> GatedTool | None:
         options = self._options()
         if isinstance(tool, FunctionTool) and (tool.name in options.own_tools or not self._is_safe(tool)):
-            return GatedTool(tool, self, options, self._origin)
+            return GatedTool(tool, self, options, self._origin, self._gated_tools)
         return None
 
     def _gated_tools(self) -> dict[str, GatedTool]:

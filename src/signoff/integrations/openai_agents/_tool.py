@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Collection
 from copy import copy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,14 +24,17 @@ from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 
 from signoff.client import admin_calls, calls
+from signoff.client.running import CallResult
 from signoff.client.scripts import Script
 from signoff.integrations._arguments import Arguments, cannot_take
-from signoff.integrations._pausing import AdapterOptions, find_or_submit, log, run_call, text_hash
-from signoff.integrations._tools import ToolCall, ToolReply, arun
+from signoff.integrations._pausing import AdapterOptions, find_or_submit, log, run_call, run_reply, text_hash
+from signoff.integrations._replying import Replying, known_to
+from signoff.integrations._tools import REPLY, ToolCall, ToolReply, arun, error_reply, to_reply
 from signoff.integrations.openai_agents._arguments import arguments_of, put_in_context
 from signoff.model.errors import SignoffError
 from signoff.model.kinds import NOTICE
 from signoff.model.values import Json, JsonObject
+from signoff.model.views import Permit
 
 _MACHINE_SECONDS = 10  # for policy, and for an effect that is under way
 _NOT_AN_OBJECT = "ERROR: The arguments must be a JSON object, such as {}. That is not a yes, and nothing ran."
@@ -55,6 +59,7 @@ class GatedTool:
     agent: Agent[Any]
     options: AdapterOptions
     origin: Callable[[RunContextWrapper[Any]], tuple[str, str | None]]  # the conversation, and for whom
+    siblings: Callable[[], dict[str, "GatedTool"]]  # all the agent's gated tools, by name
 
     def for_the_sdk(self) -> FunctionTool:
         shown = copy(self.tool)
@@ -70,7 +75,7 @@ class GatedTool:
             return False  # the SDK is about to run them itself, and to act on what they say
         said = [ItemHelpers.extract_text(item) for item in response.output] if response and fresh else []
         call = self._call(context, arguments_of(self.tool, args), call_id, "\n".join(filter(None, said)))
-        joined = await arun(self.options.gate, find_or_submit(call))
+        joined = await arun(self.options.gate, self._join(call))
         if joined.proposal is None:
             if fresh:
                 _answer(context, self.agent, fresh, joined.text)
@@ -83,13 +88,23 @@ class GatedTool:
             log.warning("%s is paused, as its proposal can't be read: %s", call_id, error.code)
             return True
 
+    def _join(self, call: ToolCall) -> Script[ToolReply]:
+        if self.tool.name != REPLY:
+            return (yield from find_or_submit(call))
+        try:
+            first = yield from Replying(call, self.options.actions).send()
+        except SignoffError as error:
+            return error_reply(error)
+        return to_reply(CallResult(first, first))
+
     async def still_waits(
         self, context: RunContextWrapper[Any], paused: ResponseFunctionToolCall, seconds: float | None
     ) -> bool:
         args = arguments_of(self.tool, _parsed(paused.arguments) or {})
         call = self._call(context, args, paused.call_id, "")
         try:
-            if found := await arun(self.options.gate, calls.find(call.key)):
+            finding = calls.get(str(args.sent.get("id"))) if self.tool.name == REPLY else calls.find(call.key)
+            if found := await arun(self.options.gate, finding):
                 return await arun(self.options.gate, _waits(found.id, seconds))
         except SignoffError as error:
             log.warning("%s stays paused: %s", paused.call_id, error)
@@ -115,7 +130,11 @@ class GatedTool:
             return _NOT_AN_OBJECT
         args, call_id = arguments_of(self.tool, sent), context.tool_call_id
         call = self._call(context, args, call_id, "")
-        reply = await run_call(self.options.gate, call, 0, args, lambda it: self._run(context, args, it))
+        gate, replying = self.options.gate, Replying(call, self.options.actions)
+        if self.tool.name == REPLY:
+            reply = await run_reply(gate, replying, 0, partial(self._run_the_first_call, context, replying))
+        else:
+            reply = await run_call(gate, call, 0, args, partial(self._run, context, args))
         if _cannot_continue(reply) and self._was_paused(context):
             # It is too late to pause, and any answer would end the call for good.
             raise UserError(f"The paused call {call_id!r} can't go on now; run its state again. {reply.text}")
@@ -128,6 +147,13 @@ class GatedTool:
             call.name, call.call_id, tool_namespace=call.namespace, current_invocation=_item(self.agent, call)
         )
         return bool(status)
+
+    async def _run_the_first_call(self, context: ToolContext[Any], replying: Replying, permit: Permit) -> Any:
+        tools = self.siblings()
+        asked, own = tools[replying.tool_among(tools)], copy(context)
+        args = arguments_of(asked.tool, known_to(asked.tool.params_json_schema, permit.args))
+        own.tool_name = asked.tool.name
+        return await asked._run(own, args, args.for_tool(permit.args, replying.first_args))
 
     async def _run(self, context: ToolContext[Any], args: Arguments, approved: JsonObject) -> Any:
         # Left to itself, the SDK turns an exception or a timeout into text, which would pass for a result.
@@ -159,7 +185,7 @@ def _cannot_continue(reply: ToolReply) -> bool:
 
 def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
     """Say whether to pause. This can't claim, since the tool must run later, where it can't pause."""
-    last = yield from calls.wait(proposal_id, timeout=seconds, until="approved")
+    last = yield from calls.wait(proposal_id, timeout=seconds, until="approved", questions=True)
     for _ in range(_MACHINE_SECONDS * 2):
         if last.status == "received":
             last = yield from calls.wait(last.id, timeout=0.5, until="approved")
@@ -171,7 +197,7 @@ def _waits(proposal_id: str, seconds: float | None) -> Script[bool]:
     if last.status in ("approved", "executing"):
         timeout = None if seconds is None else max(seconds, _MACHINE_SECONDS)
         last = yield from calls.wait(last.id, timeout=timeout)
-    return not calls.has_outcome(last)
+    return not (calls.has_outcome(last) or last.needs_reply)
 
 
 def _position(context: RunContextWrapper[Any]) -> list[Json]:

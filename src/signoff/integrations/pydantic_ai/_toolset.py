@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NoReturn
 
 from pydantic_ai import (
@@ -11,18 +12,21 @@ from pydantic_ai import (
     ToolCallPart,
     ToolDefinition,
     ToolReturn,
+    ToolReturnPart,
     WrapperToolset,
 )
 from pydantic_ai.exceptions import UserError
 from pydantic_ai.toolsets import ToolsetTool
 
 from signoff.integrations._arguments import Arguments
-from signoff.integrations._pausing import AdapterOptions, run_call
-from signoff.integrations._tools import ToolCall
+from signoff.integrations._pausing import AdapterOptions, run_call, run_reply
+from signoff.integrations._replying import Replying
+from signoff.integrations._tools import REPLY, ToolCall
 from signoff.integrations.pydantic_ai._arguments import Validation
 from signoff.integrations.pydantic_ai._positions import position
 from signoff.model.kinds import NOTICE
 from signoff.model.values import JsonObject
+from signoff.model.views import Permit
 
 _SEEN = "signoff"  # in the metadata of each tool that has come through here
 _REVEALING_KINDS = ("tool-search", "capability-load")  # the framework's own, which only show more tools
@@ -43,7 +47,11 @@ class GatedToolset(WrapperToolset[Any]):
 
     async def get_tools(self, ctx: RunContext[Any]) -> dict[str, ToolsetTool[Any]]:
         tools = await super().get_tools(ctx)
-        return {name: replace(tool, tool_def=self._shown(tool.tool_def)) for name, tool in tools.items()}
+        return {
+            name: replace(tool, tool_def=self._shown(tool.tool_def))
+            for name, tool in tools.items()
+            if name != REPLY or _was_asked_back(ctx)
+        }
 
     def _shown(self, tool_def: ToolDefinition) -> ToolDefinition:
         tool_def = replace(tool_def, metadata={**(tool_def.metadata or {}), _SEEN: True})
@@ -73,14 +81,25 @@ class GatedToolset(WrapperToolset[Any]):
             )
         extras: list[ToolReturn[Any]] = []  # what the tool gave besides its result
 
-        async def run(approved: JsonObject) -> Any:
+        async def run(name: str, tool: ToolsetTool[Any], validation: Validation, approved: JsonObject) -> Any:
             args = await validation.of(approved, name, ctx)
-            value = await self.wrapped.call_tool(name, args, replace(ctx, tool_call_approved=True), tool)
+            own = replace(ctx, tool_call_approved=True, tool_name=name)
+            value = await self.wrapped.call_tool(name, args, own, tool)
             if isinstance(value, ToolReturn):
                 extras.append(value)
             return value.return_value if isinstance(value, ToolReturn) else value
 
-        reply = await run_call(self.options.gate, call, self.options.seconds, validation.arguments, run)
+        async def run_the_first_call(permit: Permit) -> Any:
+            tools = await self.wrapped.get_tools(ctx)
+            asked = replying.tool_among(each for each in tools if self._gates(replace(tools[each].tool_def, name=each)))
+            again = await Validation.afresh(permit.args, asked, tools[asked].tool_def.parameters_json_schema, ctx)
+            return await run(asked, tools[asked], again, again.arguments.for_tool(permit.args, replying.first_args))
+
+        gate, seconds, replying = self.options.gate, self.options.seconds, Replying(call, self.options.actions)
+        if name == REPLY:
+            reply = await run_reply(gate, replying, seconds, run_the_first_call)
+        else:
+            reply = await run_call(gate, call, seconds, validation.arguments, partial(run, name, tool, validation))
         was_paused = ctx.tool_call_approved or (response is not None and response.run_id != ctx.run_id)
         if call.action != NOTICE and (
             reply.state == "waiting" or (reply.state == "unreachable" and was_paused)
@@ -98,6 +117,12 @@ class GatedToolset(WrapperToolset[Any]):
         return self.options.call(
             name, arguments, place, said, on_behalf_of=person, reference=ctx.conversation_id
         )
+
+
+def _was_asked_back(ctx: RunContext[Any]) -> bool:
+    """The tool for replies is offered only from then on, since `TestModel` calls every tool that it sees."""
+    parts = (part for message in ctx.messages for part in message.parts)
+    return any(isinstance(part, ToolReturnPart) and str(part.content).startswith("QUESTION: ") for part in parts)
 
 
 def _can_pause(ctx: RunContext[Any]) -> bool:

@@ -1,0 +1,56 @@
+"""Begin and end the inbox's sessions, and end the access of those who have left the directory."""
+
+from datetime import UTC, datetime, timedelta
+
+from signoff.ledger import sessions, tokens
+from signoff.ledger.reader import Reader
+from signoff.ledger.writer import Writer
+from signoff.model.directory import Directory
+from signoff.service.core import Service
+from signoff.service.door import Door
+
+SESSION_LASTS = timedelta(hours=12)
+
+
+async def begin_session(door: Door, name: str) -> str:
+    door.service.allowances.take(name, "messages")
+    return await door.service.ledger.write(lambda writer: sessions.begin(writer, name, SESSION_LASTS))
+
+
+async def session_owner(door: Door, session_id: str) -> str | None:
+    return await door.service.ledger.read_by_key(lambda reader: sessions.owner(reader, session_id, door.now()))
+
+
+async def end_session(door: Door, session_id: str) -> None:
+    await door.service.ledger.write(lambda writer: sessions.end(writer, session_id))
+
+
+class Leavers:
+    """Revoke their tokens and sessions for good, so that whoever gets the name next inherits none."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._checked: Directory | None = None
+
+    async def revoke(self) -> None:
+        live, ledger = self._service.live, self._service.ledger
+        if (directory := live.directory) is self._checked or not live.is_current:
+            return
+        # A token that is newer than our config may be of a newcomer whom another replica knows already.
+        written_at = datetime.fromtimestamp(live.written_at, UTC)
+
+        def find(reader: Reader) -> tuple[list[tokens.Token], list[str]]:
+            old = [each for each in tokens.listed(reader) if each.created_at < written_at]
+            names = sessions.owners(reader, began_before=written_at)
+            return [each for each in old if each.name not in directory], sorted(names - directory.people.keys())
+
+        def revoke(writer: Writer) -> None:
+            found, names = find(writer)
+            for token in found:
+                tokens.revoke(writer, token)
+            for name in names:
+                sessions.end_all(writer, name)
+
+        if any(await ledger.read(find)):
+            await ledger.write(revoke)
+        self._checked = directory
