@@ -1,6 +1,7 @@
 """The resumer: paused threads are carried on once."""
 
 import asyncio
+import json
 import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -45,6 +46,23 @@ def cursors():
 def world(shared, cursors):
     cursors.append(end_of_feed(shared.gate("agent"), cursors[-1]))
     return World(shared, cursors[-1])
+
+
+@pytest.mark.parametrize(("changes", "paid"), [({}, 48_700), ({"arguments": '{"amount_minor": 6000}'}, 6000)])
+def test_a_question_wakes_the_thread_and_the_models_reply_carries_the_call_on(world, order, changes, paid):
+    def reply_to_the_question(messages):
+        if messages[-1].text.startswith("QUESTION"):
+            args = {"id": proposal.id, "reply": "Yes", **changes}
+            messages[0].content = json.dumps([[], [{"name": "signoff_reply", "id": "reply", "args": args}]])
+
+    graph = world.agent(before=reply_to_the_question)
+    proposal = world.pause(graph, order)
+    with world.following(graph):
+        world.server.gate("lead").comment(proposal.id, "Is there a receipt?", needs_reply=True)
+        until(lambda: not world.server.get(proposal).needs_reply)
+        world.server.approve(world.gate.wait(proposal.id, timeout=0))
+        assert (world.ending()[:4], world.runs) == ("DONE", [paid])
+    assert 'lead asks agent: "Is there a receipt?"' in told(world.outputs[-1][1])[0]
 
 
 def test_of_resumers_that_race_one_carries_the_thread_on(world, order, tmp_path):

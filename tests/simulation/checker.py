@@ -157,7 +157,7 @@ class _Checker:
         for event in (event for event in voted_on.events if event.at <= at):
             if event.type == "voted" and event.data["decision"] == "approve":
                 votes[event.actor] = event.data.get("acting_for", event.actor)
-            for name in event.data["voters"] if event.type == "retracted" else ():
+            for name in event.data["voters"] if event.type in ("retracted", "lapsed") else ():
                 votes.pop(name, None)
         return {
             name: principal

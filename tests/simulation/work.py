@@ -20,6 +20,8 @@ _HABITS = {
     ("approve", "retract", "approve", "retract"): 4,
     ("reject",): 1,
     ("revise",): 2,
+    ("ask", "approve"): 2,
+    ("ask",): 1,
     ("approve another digest",): 1,
 }
 _RULES = dict.fromkeys(rules.POLICIES["usual"], 2) | {"allowed": 6, "limited": 4, "two": 4, "forbidden": 1}
@@ -98,7 +100,7 @@ class Work:
         if state.status == "pending":
             for name in (name for name, chance in _VOTERS.items() if dice.random() < chance):
                 found.append(self._act(state, name, *dice.choices(list(_HABITS), list(_HABITS.values()))))
-        for move in ("withdraw", "revise"):
+        for move in ("withdraw", "revise", "reply"):
             found += [self._act(state, state.requester, [move])] if dice.random() < 0.06 else []
         return found
 
@@ -118,6 +120,8 @@ class Work:
     def _message(self, state, move):
         if move == "revise":
             return "revise", {"digest": state.digest, "args": self._revised(state.request.args)}
+        if move in ("ask", "reply"):
+            return "comment", {"text": f"I {move}", "needs_reply": move == "ask"}
         if move in ("retract", "withdraw"):
             return move, {}
         digest = "sha256:0" if move == "approve another digest" else state.digest

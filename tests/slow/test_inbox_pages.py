@@ -4,64 +4,9 @@ import re
 from datetime import timedelta
 
 import pytest
-from axe_playwright_python.sync_playwright import Axe
-from oidc_provider_mock import run_server_in_thread
 from playwright.sync_api import expect
 from support import until
-from support.browser import chromium
-from support.stack import Stack
-
-
-@pytest.fixture(scope="module")
-def gate(tmp_path_factory, provider):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AUTHLIB_INSECURE_TRANSPORT", "1")  # for the mock provider, which speaks plain HTTP
-        with run_server_in_thread() as identity:
-            stack = Stack(tmp_path_factory.mktemp("inbox"), provider)
-            stack.issuer = f"http://localhost:{identity.server_port}"
-            oidc = {"issuer": stack.issuer, "client_id": "signoff", "client_secret": "for-the-mock"}
-            stack.settings |= {"public_url": stack.url, "oidc": oidc}
-            stack.save()
-            with stack.dev:
-                yield stack
-    stack.check_clean_ending(stack.dev)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as running:
-        yield running
-
-
-@pytest.fixture
-def visit(browser, gate):
-    """Opens a page as someone. The test fails if the page's scripts or its CSP complained."""
-    contexts, complaints = [], []
-
-    def open_as(name, path="/", **options):
-        contexts.append(browser.new_context(base_url=gate.url, **options))
-        page = contexts[-1].new_page()
-        page.set_default_timeout(60_000)
-        page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.on("dialog", lambda dialog: complaints.append(dialog.message))
-        page.on("console", lambda line: "Content Security" in line.text and complaints.append(line.text))
-        if name:
-            page.goto(gate.dev_link(name))
-        page.goto(path)
-        return page
-
-    yield open_as
-    for context in contexts:
-        context.close()
-    assert complaints == []
-
-
-def click(page, name):
-    page.get_by_role("button", name=name).or_(page.get_by_role("link", name=name, exact=True)).click()
-
-
-def card(proposal):
-    return f"/proposals/{proposal.id}"
+from support.browser import accessibility_findings, card, click, confirm
 
 
 def test_signing_in_by_token_leads_back_to_the_card_and_signing_out_ends_it(gate, visit, order):
@@ -119,7 +64,7 @@ def test_a_proposal_appears_by_itself_and_is_approved_with_the_keyboard_alone(ga
     expect(page.locator("#approve")).to_be_focused()
     assert gate.get(proposal).votes == []
     page.keyboard.press("Enter")
-    expect(page.locator(".tags .pill")).to_have_text("succeeded")
+    expect(page.locator(".tags .pill")).to_have_text("Succeeded")
     assert ([(vote.approver, vote.door) for vote in gate.get(proposal).votes], order.paid) == (
         [("lead", "inbox")],
         [48_700],
@@ -189,7 +134,7 @@ def test_a_requester_is_told_why_not_and_a_made_up_form_is_refused_and_audited(g
     )
     page.goto("/?view=mine")
     page.locator(f"#open-{proposal.id}").click()
-    click(page, "Withdraw")
+    confirm(page, "Withdraw it", "for good")
     gate.reaches(proposal, "withdrawn")
 
 
@@ -198,7 +143,7 @@ def test_of_a_batch_of_twenty_seventeen_run_and_three_give_their_own_errors(gate
     plain = [gate.propose(order, note=mark) for order in orders[:18]]
     own, expiring = gate.propose(orders[18], by="lead"), gate.propose(orders[19], plan="brief")
     page = visit("lead", f"/?q={mark}")
-    for box in page.get_by_role("checkbox").all():
+    for box in page.locator(".rows").get_by_role("checkbox").all():
         box.check()
     click(page, "Review selected")
     expect(page.locator("h1")).to_have_text("Review 18 together")
@@ -228,8 +173,8 @@ def test_an_operator_settles_and_pauses(gate, visit, provider):
     )
     page = visit("operator", "/?view=unknown")
     page.locator(f"#open-{unknown.id}").click()
-    page.locator("#finding").fill("It is on the statement")
-    click(page, "It took effect")
+    page.locator("#comment").fill("It is on the statement")
+    confirm(page, "It took effect", "for good")
     gate.reaches(unknown, "succeeded")
     page.goto("/pauses")
     page.get_by_label("Action").select_option("credit")
@@ -252,7 +197,7 @@ def test_a_long_argument_with_markup_and_invisible_characters_is_all_there_as_te
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_no_page_has_a_serious_accessibility_finding(gate, visit, order, scheme):
+def test_no_page_has_an_accessibility_finding(gate, visit, order, scheme):
     evidence = [{"paid_minor": 1, "observed_at": "2020-01-01T00:00:00Z"}, "a photo"]
     sent = gate.gate("agent").propose(
         "refund", gate.args(order), key=order.id, reason="Broken\u200b", evidence=evidence
@@ -266,10 +211,7 @@ def test_no_page_has_a_serious_accessibility_finding(gate, visit, order, scheme)
     paths += [card(plan), f"/revise/{plan.id}", card(question), f"/batch?id={plan.id}&id={question.id}"]
     for path in [*paths, "/pauses", "/cover", "/signin", "/proposals/none"]:
         page.goto(path)
-        found = Axe().run(page).response["violations"]
-        assert [
-            (v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")
-        ] == [], path
+        assert accessibility_findings(page) == [], path
 
 
 def test_stray_keys_decide_nothing(gate, visit, order):
@@ -301,7 +243,7 @@ def test_a_new_secret_is_asked_for_again_after_an_error_and_the_card_shows_the_e
     successor = gate.get(gate.reaches(proposal, "superseded").superseded_by)
     assert successor.args["note"] != proposal.args["note"]
     batch = visit("lead2", f"/batch?id={successor.id}").locator("article")
-    for words in ("Edited by lead", "What the revision replaced", "48700", "1 of support_lead"):
+    for words in ("Edited by lead", "What the revision changed", "48700", "1 of support_lead"):
         expect(batch).to_contain_text(words)
 
 
@@ -325,7 +267,7 @@ def test_a_question_is_answered_by_an_option_or_in_words(gate, visit):
     assert gate.reaches(first, "answered").result["option"] == "B\nor so"
     page.goto(card(second))
     page.get_by_label("Your own answer").fill("The older one")
-    click(page, "Send my words")
+    click(page, "Answer with my words")
     expect(page.locator("#explanation")).to_contain_text('Answered by lead: "The older one"')
 
 
@@ -349,7 +291,7 @@ def test_a_plan_is_modified_approved_and_helped_past_a_failed_step(gate, visit, 
     page = visit("lead2", page.url)
     click(page, "Approve")
     click(page, "Retry, skip or cancel")
-    page.get_by_role("button", name="Skip").click()
+    confirm(page, "Skip the step", "goes on without")
     click(page, "its plan or question")
     expect(page.locator("#explanation")).to_contain_text("Only step 2 of 2 took effect")
     assert [order.paid for order in orders] == [[], [], [40_000]]
@@ -368,7 +310,7 @@ def test_cover_is_set_in_the_inbox_and_the_delegate_decides_and_takes_it_back(ga
     click(page, "Approve")
     expect(page.locator(".timeline")).to_contain_text("outsider for lead")
     click(page, "Take the approval back")
-    expect(page.locator(".timeline")).to_contain_text("Retracted")
+    expect(page.locator(".timeline")).to_contain_text("Approval taken back")
     click(lead, "End it now")
     expect(lead.locator("main")).to_contain_text("Nobody is away")
 
@@ -391,8 +333,6 @@ def test_doubt_is_answered_a_sample_is_reviewed_and_insights_count_them(gate, vi
     expect(page.locator("#thresholds")).to_contain_text("1 sample since: 0 confident but wrong, 1 doubtful")
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
-        assert [
-            v["id"] for v in Axe().run(page).response["violations"] if v["impact"] in ("serious", "critical")
-        ] == []
+        assert accessibility_findings(page) == []
     click(page, "Reset to the configured")
     expect(page.locator("#thresholds")).to_contain_text("a reset by operator")

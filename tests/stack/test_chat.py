@@ -94,6 +94,16 @@ def test_a_click_approves_and_every_card_follows(gate, order, channel):
 
 
 @both
+def test_an_approver_asks_from_the_card_and_gets_the_reply_on_a_new_one(gate, order, channel):
+    proposal = posted_to_all(gate, gate.propose(order))
+    click(gate, channel, "lead", button(card(gate, proposal, channel), "ask"), "Is there a receipt?")
+    assert gate.when(proposal, lambda now: now.needs_reply).votes == []
+    gate.gate("agent").comment(proposal.id, "Yes")
+    until(lambda: len(cards(gate, proposal, channel)) == 2)
+    assert button(card(gate, proposal, channel, "lead2", "agent claims, not verified"), "approve")
+
+
+@both
 def test_a_click_that_is_delivered_again_does_not_undo_its_retraction(gate, order, channel):
     proposal = gate.propose(order, plan="two")
     approve = CLICKS[channel](f"{channel}-lead", button(card(gate, proposal, channel), "approve"))

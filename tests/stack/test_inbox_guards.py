@@ -18,8 +18,7 @@ def test_a_form_from_elsewhere_decides_nothing(dev, order):
             assert lead.post(path, data=vote | csrf).status_code == 403
         assert lead.get(path, params=vote | {"csrf": lead.csrf}).status_code == 405
         assert lead.post(f"/v1{path[:-6]}decisions", json=vote).status_code == 401  # a cookie is no token
-        lead.post(path, data=vote | {"csrf": lead.csrf, "decision": "reject"})
-        assert "give a reason" in lead.get(f"/proposals/{proposal.id}").text
+        assert "give a reason" in lead.post(path, data=vote | {"csrf": lead.csrf, "decision": "reject"}).text
     assert dev.get(proposal).status == "pending"
 
 

@@ -62,6 +62,17 @@ def test_of_three_parallel_calls_only_the_approved_one_runs(dev, agent, shop, or
     assert shop.effects(order) == [calls[0]]  # without `plan`, a default that only the action has
 
 
+@pytest.mark.parametrize(("changes", "paid"), [({}, 10_000), ({"arguments": '{"amount_minor": 6000}'}, 6000)])
+def test_the_model_gets_an_approvers_question_and_replies_or_revises(dev, agent, shop, order, changes, paid):
+    proposal = agent.proposed(dev, "self_run", dev.args(order, 10_000))
+    dev.gate("lead").comment(proposal.id, "Is there a receipt?", needs_reply=True)
+    until(lambda: "QUESTION: " in text_of(agent.call_tool("signoff_wait", {"id": proposal.id})))
+    agent.call_tool("signoff_wait", {"id": proposal.id, "reply": "Yes", **changes})
+    dev.when(proposal, lambda now: not now.needs_reply)
+    dev.reaches(dev.approve(dev.gate("agent").wait(proposal.id, timeout=0)), "succeeded")
+    assert shop.effects(order) == [dev.args(order, paid)]
+
+
 def test_images_and_structured_content_arrive_also_from_the_record(dev, agent, second_agent, shop, order):
     done = agent.ended("self_run", dev.args(order, 100))
     for result in (done, second_agent.outcome(done)):

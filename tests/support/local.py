@@ -55,6 +55,9 @@ class Local(Stack):
         assert condition(now), now
         return now
 
+    def _those_whose_tokens_have_ended(self):
+        return []  # a `LocalGate` stores none
+
     def _reload(self):
         self.save()
         for _ in range(2):

@@ -280,8 +280,17 @@ class Stack:
             self._reload()
             yield
         finally:
+            leavers = self._those_whose_tokens_have_ended()
             self.settings, self.rules = before
             self._reload()
+            for name in leavers:
+                self.tokens[name] = signoff_here("token", "create", name, cwd=self.folder).stdout.strip()
+                self._gates.pop(name, None)
+
+    def _those_whose_tokens_have_ended(self):
+        names = self.tokens.keys() - {*self.settings["people"], *self.settings["services"]}
+        until(lambda: not any(f'"{name}"' in signoff_here("token", "list", "--json", cwd=self.folder).stdout for name in names))
+        return names
 
     def _reload(self):
         def reloads():

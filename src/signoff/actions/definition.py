@@ -78,7 +78,9 @@ class Definition:
                 )
         for field, language in self.options.languages.items():
             if language not in (languages := _languages()):
-                raise ConfigError(f"is no language that Pygments knows{suggest(language, languages)}", "languages", field)
+                raise ConfigError(
+                    f"is no language that Pygments knows{suggest(language, languages)}", "languages", field
+                )
         sources = self.options.money.values()
         for code in self.options.currency_exponents:
             if not re.fullmatch("[A-Z]{3}", code):

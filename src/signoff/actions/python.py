@@ -140,7 +140,8 @@ def action(function: Hook | None = None, /, *, name: str | None = None, **option
         if not (isinstance(model, type) and issubclass(model, BaseModel)):
             raise TypeError(f"annotate the first parameter of {function.__name__} with a pydantic model")
         summary = (inspect.getdoc(function) or "").partition("\n\n")[0][:1000] or None
-        made = Action(name or function.__name__, args=model, **({"description": summary} | options))
+        options.setdefault("description", summary)
+        made = Action(name or function.__name__, args=model, **options)
         made._register("execute", function)
         return made
 

@@ -112,7 +112,9 @@ async def get_proposal(
         return state.final or state.status is Status.UNKNOWN or state.step_waits_for == "step_unknown"
 
     deadline, state = monotonic() + wait, await queries.proposal(door, caller, proposal_id)
-    if state.step_waits_for == "step_unknown":  # Earlier clients ask again at once, since it is still running.
+    if (
+        state.step_waits_for == "step_unknown"
+    ):  # Earlier clients ask again at once, since it is still running.
         await asyncio.sleep(min(wait, 1))
     while (
         not is_reached(state) and (left := deadline - monotonic()) > 0 and not await request.is_disconnected()
@@ -139,7 +141,9 @@ async def decide(
     return acknowledged(await commands.send(door, "decide", caller, proposal_id, body), response)
 
 
-@router.post("/{proposal_id}/comments", **takes(bodies.CommentBody, "comment_limit", "expired", creates=views.Proposal))
+@router.post(
+    "/{proposal_id}/comments", **takes(bodies.CommentBody, "comment_limit", "expired", creates=views.Proposal)
+)
 async def comment(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
 ) -> views.Proposal:

@@ -122,7 +122,10 @@ class CardLayout:
             verb, ends = "Reject with", "This rejects the proposal for good"
         return [
             AnswerButton("text", f"{verb} my words", f"{ends}, and {who} gets your words."),
-            *(AnswerButton(move, f'{verb} "{move}"', f"{ends}, and {who} is told to {move}.") for move in moves),
+            *(
+                AnswerButton(move, f'{verb} "{move}"', f"{ends}, and {who} is told to {move}.")
+                for move in moves
+            ),
         ]
 
     def rejects(self, option: JsonObject) -> bool:
@@ -200,7 +203,11 @@ class CardLayout:
         found = []
         for path in {**new, **old}:
             before, after = old.get(path), new.get(path)
-            if before and after and (canonical(before.value), before.money) == (canonical(after.value), after.money):
+            if (
+                before
+                and after
+                and (canonical(before.value), before.money) == (canonical(after.value), after.money)
+            ):
                 continue
             text = self._diff(before and before.value, after and after.value, Place(_NO_SHAPE))
             if text and (shown := (after and after.text) or (before and before.text)):

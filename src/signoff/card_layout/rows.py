@@ -74,7 +74,9 @@ class Place:
 
     def item(self, index: int) -> "Place":
         labels = (*self.labels, f"#{index + 1}")
-        return Place(self.shape.item, f"{self.path}[{index}]", self.name, (*self.at, index), labels, self.within)
+        return Place(
+            self.shape.item, f"{self.path}[{index}]", self.name, (*self.at, index), labels, self.within
+        )
 
 
 def _bare(name: str) -> str:
@@ -109,7 +111,7 @@ class Leaves:
             yield place, value, None
 
     def _is_code(self, place: Place) -> bool:
-        """An item of a list is never a line of code by its field's name alone: it may be one word of a command."""
+        """Its field's name doesn't make a list's item code: that may be one word of a command."""
         is_item = bool(place.at) and isinstance(place.at[-1], int)
         return bool(self._language(place) or (place.name in _CODE_FIELDS and not is_item))
 

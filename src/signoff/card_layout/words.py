@@ -56,6 +56,10 @@ def outcome(proposal: Proposal, pauses: Iterable[Pause] = ()) -> str:
 
 def delegate_warning(absence: Absence, others: Iterable[Absence]) -> str | None:
     for other in others:
-        if other.person == absence.delegate and other.starts_at < absence.ends_at and absence.starts_at < other.ends_at:
-            return f"{other.person} is away too for some of that time, and then gets no cards for {absence.person}."
+        if (
+            other.person == absence.delegate
+            and other.starts_at < absence.ends_at
+            and absence.starts_at < other.ends_at
+        ):
+            return f"{other.person} is away too for a time, and then gets no cards for {absence.person}."
     return None

@@ -118,9 +118,7 @@ def _options(layout: CardLayout) -> Iterator[str]:
     for number, option in enumerate(layout.proposal.choices or (), 1):
         then = f", which proposes {option['action']}" if "action" in option else ""
         yield f"Option {number}: {as_json(option['label'])}{then}"
-        yield from (
-            _lines(layout.of_call(option).arguments, f"Option {number} argument ") if then else ()
-        )
+        yield from (_lines(layout.of_call(option).arguments, f"Option {number} argument ") if then else ())
 
 
 def _decision_form(layout: CardLayout) -> DecisionForm:
@@ -128,9 +126,14 @@ def _decision_form(layout: CardLayout) -> DecisionForm:
     vote = {"id": proposal.id, "digest": proposal.digest or ""}
     if proposal.choices is None:
         buttons = [Button("approve", "Approve", "primary"), Button("reject", "Reject", "danger")]
-        return DecisionForm(vote, "Comment (needed to reject or ask)", [*buttons, Button("ask", "Ask the requester")])
+        return DecisionForm(
+            vote, "Comment (needed to reject or ask)", [*buttons, Button("ask", "Ask the requester")]
+        )
     buttons = [
-        Button(f"option-{index}", f"{index + 1}. {'Reject: ' * layout.rejects(option)}{_on_a_button(option['label'])}")
+        Button(
+            f"option-{index}",
+            f"{index + 1}. {'Reject: ' * layout.rejects(option)}{_on_a_button(option['label'])}",
+        )
         for index, option in enumerate(proposal.choices)
     ]
     buttons += [Button(each.name, each.label) for each in layout.other_answers]

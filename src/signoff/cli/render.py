@@ -121,13 +121,19 @@ def events(items: Sequence[Event]) -> RenderableType:
     return table(["At (UTC)", "Event", "By", "Details"], rows, folding=3)
 
 
-def card(proposal: Proposal, money: Mapping[str, Money], predecessor: Proposal | None = None) -> RenderableType:
+def card(
+    proposal: Proposal, money: Mapping[str, Money], predecessor: Proposal | None = None
+) -> RenderableType:
     layout = CardLayout(proposal, money, predecessor)
     grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
     grid.add_row("Proposal", Text.assemble(proposal.id, "  ", status(proposal)))
     grid.add_row("", Text(visible(proposal.explanation)))
     sections: dict[str, Iterable[CardLine]] = {
-        **({"What the revision changed": _listed("Changes", _changes(layout.revised))} if layout.revised else {}),
+        **(
+            {"What the revision changed": _listed("Changes", _changes(layout.revised))}
+            if layout.revised
+            else {}
+        ),
         **_subject(layout),
         "Claimed by the requester": _claimed(layout),
         **({"Comments": _comments(proposal)} if proposal.comments else {}),
@@ -203,7 +209,8 @@ def _rows(rows: Iterable[Row]) -> Iterator[str | Text]:
         if row.text:
             yield from _text(row.path, row.text)
         else:
-            yield f"{row.path} = {f'(exactly {row.same_as})' if row.same_as else _value(row.value, row.money)}"
+            shown = f"(exactly {row.same_as})" if row.same_as else _value(row.value, row.money)
+            yield f"{row.path} = {shown}"
 
 
 def _text(label: str, text: texts.Text) -> Iterator[str | Text]:
@@ -223,7 +230,9 @@ def _changes(changes: Iterable[Changed]) -> Iterator[str | Text]:
         if change.text:
             yield from _text(change.label, change.text)
         else:
-            sides = (_value(it.value, it.money) if it else "(not given)" for it in (change.before, change.after))
+            sides = (
+                _value(it.value, it.money) if it else "(not given)" for it in (change.before, change.after)
+            )
             yield f"{change.label}: {' → '.join(sides)}"
 
 

@@ -35,7 +35,12 @@ def question_message(call: CallResult, tool: str) -> str:
         "the changed `arguments`. It then waits for the decision, and gives the outcome. "
         "Don't send the first call again, and don't act as if it were done."
     )
-    parts = [f"QUESTION: {last.explanation}", how, _revision_note(call.first, last), f"[Signoff id {last.id}]"]
+    parts = [
+        f"QUESTION: {last.explanation}",
+        how,
+        _revision_note(call.first, last),
+        f"[Signoff id {last.id}]",
+    ]
     return " ".join(filter(None, parts))
 
 

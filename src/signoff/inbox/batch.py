@@ -9,7 +9,7 @@ from fastapi import Query, Response
 from signoff.card_layout import CardLayout
 from signoff.inbox.cards import card_of, decision_body
 from signoff.inbox.lists import layout_of
-from signoff.inbox.web import Form, Me, Visit, pages, redirect
+from signoff.inbox.web import Form, Me, Visit, pages, redirect, text
 from signoff.model.errors import HTTP_STATUS, SignoffError, invalid
 from signoff.service import commands, queries
 from signoff.service.commands import Acknowledgement
@@ -22,16 +22,16 @@ Ids = Annotated[list[str] | None, Query(alias="id", max_length=MAX_BATCH)]
 
 
 @router.api_route("/batch", methods=["GET", "HEAD"])
-async def show_batch(
-    me: Me, ids: Ids = None
-) -> Response:
+async def show_batch(me: Me, ids: Ids = None) -> Response:
     if not ids:
         me.flash("Select the proposals to review first.", "warn")
         return redirect("/")
     return await _batch_page(me, ids)
 
 
-async def _batch_page(me: Visit, ids: list[str], error: SignoffError | None = None, typed: str = "") -> Response:
+async def _batch_page(
+    me: Visit, ids: list[str], error: SignoffError | None = None, typed: str = ""
+) -> Response:
     cards, problems = [], [error.detail] if error else []
     for proposal_id in dict.fromkeys(ids):
         try:
@@ -40,7 +40,9 @@ async def _batch_page(me: Visit, ids: list[str], error: SignoffError | None = No
             problems.append(f"{proposal_id[:40]}: {missing.detail}")
     status = 404 if not cards else HTTP_STATUS[error.code] if error else 200
     pauses = await queries.pauses(me.door)
-    return await me.large_page("batch.html", status, cards=cards, problems=problems, typed=typed, pauses=pauses)
+    return await me.large_page(
+        "batch.html", status, cards=cards, problems=problems, typed=typed, pauses=pauses
+    )
 
 
 @router.post("/batch")
@@ -67,7 +69,9 @@ async def decide_batch(me: Me, form: Form) -> Response:
             return proposal_id, None, outcome
 
     results, pauses = await asyncio.gather(*map(decide, items)), await queries.pauses(me.door)
-    poll = "/batch/outcomes?" + urlencode([("id", proposal_id) for proposal_id, layout, _ in results if layout])
+    poll = "/batch/outcomes?" + urlencode(
+        [("id", proposal_id) for proposal_id, layout, _ in results if layout]
+    )
     return me.page("results.html", results=results, poll=poll, pauses=pauses, typed=text(form, "comment"))
 
 

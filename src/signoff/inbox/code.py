@@ -37,17 +37,26 @@ def draw(text: Text) -> Markup:
     new, old = spans(text.value, removed=False), spans(text.before or "", removed=True)
     parts = []
     for stretch in text.stretches:
-        lines = [_line(line, [] if stretch.is_folded else old if line.sign == "-" else new) for line in stretch.lines]
+        lines = [
+            _line(line, [] if stretch.is_folded else old if line.sign == "-" else new)
+            for line in stretch.lines
+        ]
         chunks = ("".join(lines[at : at + _CHUNK_LINES]) for at in range(0, len(lines), _CHUNK_LINES))
-        html = "".join(f'<div class="{"chunk" if len(lines) > _CHUNK_LINES else ""}">{chunk}</div>' for chunk in chunks)
-        parts.append(f"<details><summary>{stretch.caption}</summary>{html}</details>" if stretch.is_folded else html)
+        html = "".join(
+            f'<div class="{"chunk" if len(lines) > _CHUNK_LINES else ""}">{chunk}</div>' for chunk in chunks
+        )
+        parts.append(
+            f"<details><summary>{stretch.caption}</summary>{html}</details>" if stretch.is_folded else html
+        )
     return Markup("".join(parts))
 
 
 def _line(line: Line, spans_by_line: Sequence[list[Span]]) -> str:
     spans = spans_by_line[line.number - 1] if line.number <= len(spans_by_line) else []
     marks = [(start, end, "w") for start, end in line.marks]
-    cuts = sorted({0, len(line.text), *(min(at, len(line.text)) for each in (*spans, *marks) for at in each[:2])})
+    cuts = sorted(
+        {0, len(line.text), *(min(at, len(line.text)) for each in (*spans, *marks) for at in each[:2])}
+    )
     html = []
     for (start, _), piece in zip(pairwise(cuts), marked_up(line.text, cuts), strict=True):
         piece = f'<span class="{name}">{piece}</span>' if (name := _class_at(spans, start)) else piece

@@ -265,7 +265,7 @@ def _read(group: Group, form: FormData) -> JsonObject:
 
 
 def _with_its_line_breaks(typed: str, old: str) -> str:
-    """A browser sends every line break alike. A line that stays keeps its own, and a new one gets the usual."""
+    """A browser sends every line break alike. An old line keeps its own, and a new one gets the usual."""
     if "\r" not in old:
         return typed
     parts = re.split(r"(\r\n|\r|\n)", old)

@@ -1,4 +1,4 @@
-"""Find a text's language, and the kinds of its tokens. It gives only positions, so it can't alter the text."""
+"""Find a text's language, and the kinds of its tokens. It gives only positions, so it alters nothing."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -54,7 +54,11 @@ def _named(language: str) -> Lexer | None:
 @lru_cache(1000)
 def _for_file(name: str) -> Lexer | None:
     for _, aliases, patterns, _ in lexers.get_all_lexers(plugins=False):
-        if aliases and aliases[0] in _BY_FILE_NAME.split() and any(map(PureWindowsPath(name or "-").match, patterns)):
+        if (
+            aliases
+            and aliases[0] in _BY_FILE_NAME.split()
+            and any(map(PureWindowsPath(name or "-").match, patterns))
+        ):
             return _named(aliases[0])
     return None
 
@@ -88,4 +92,4 @@ class Highlighter:
 
 @lru_cache(1000)
 def _class_of(kind: token._TokenType) -> str:
-    return next((name for general, name in _CLASSES.items() if kind in general), "")
+    return next((name for general, name in _CLASSES.items() if kind[: len(general)] == general), "")

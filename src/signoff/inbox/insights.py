@@ -47,11 +47,15 @@ def approvers(states: Sequence[State], graded_wrong: Collection[str]) -> list[Ap
     for state in states:
         for vote in state.votes if state.kind != "question" else ():
             votes[vote.sender.actor].append((vote, state))
-    found = [_approver(name, cards[name], quiet[name], votes[name], graded_wrong) for name in {*cards, *votes}]
+    found = [
+        _approver(name, cards[name], quiet[name], votes[name], graded_wrong) for name in {*cards, *votes}
+    ]
     return sorted(found, key=lambda each: (-each.cards, each.name))
 
 
-def _approver(name: str, cards: int, quiet: int, votes: list[tuple[CountedVote, State]], graded_wrong: Collection[str]) -> Approver:
+def _approver(
+    name: str, cards: int, quiet: int, votes: list[tuple[CountedVote, State]], graded_wrong: Collection[str]
+) -> Approver:
     approved = quick = wrong = 0
     last = None
     for vote, state in sorted(votes, key=lambda pair: pair[0].at):

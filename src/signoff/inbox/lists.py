@@ -22,7 +22,7 @@ SearchText = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")]
 
 def layout_of(me: Visit, state: State, predecessor: State | None = None) -> CardLayout:
     live = me.door.live
-    return CardLayout(present(state), live.money, predecessor and present(predecessor), live.described)
+    return CardLayout(present(state), live.money, present(predecessor) if predecessor else None, live.described)
 
 
 @router.api_route("/", methods=["GET", "HEAD"])
@@ -48,7 +48,9 @@ async def show_list(
     )
     states, badges, total, directory = found.states, found.badges, found.total, me.door.directory
     pauses = await queries.pauses(me.door)
-    version = fingerprint([[[state.id, state.version] for state in states], badges, total, list(map(str, pauses))])[-16:]
+    version = fingerprint(
+        [[[state.id, state.version] for state in states], badges, total, list(map(str, pauses))]
+    )[-16:]
     if is_poll(me.request) and seen == version:
         return Response(status_code=204)
 

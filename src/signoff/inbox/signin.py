@@ -41,7 +41,9 @@ def _form_page(request: Request, back: str, problem: str | None = None) -> Respo
     return page(request, "signin.html", 401 if problem else 200, **values)
 
 
-async def _admit(request: Request, name: str | None, back: str, otherwise: str, token: str | None = None) -> Response:
+async def _admit(
+    request: Request, name: str | None, back: str, otherwise: str, token: str | None = None
+) -> Response:
     if name is None or name not in inbox(request).door.current_directory().people:
         log.warning("signin.refused", name=name)
         return _form_page(request, back, otherwise)

@@ -174,7 +174,9 @@ def is_our_own(request: Request, form: FormData) -> bool:
 
 async def _form(request: Request) -> FormData:
     if not is_our_own(request, form := await unchecked_form(request)):
-        why = "That form is out of date or came from another site, so nothing was counted. Open the page again."
+        why = (
+            "That form is out of date or came from another site, so nothing was counted. Open the page again."
+        )
         raise SignoffError("not_eligible", why)
     return form
 
@@ -203,7 +205,11 @@ class _PageRoute(APIRoute):
             except LedgerDown as error:
                 log.error("ledger.down", cause=str(error))
                 response = _error_response(
-                    request, SignoffError("unavailable", "The ledger did not answer, so that may not have been counted. Try again.")
+                    request,
+                    SignoffError(
+                        "unavailable",
+                        "The ledger did not answer, so that may not have been counted. Try again.",
+                    ),
                 )
             response.headers.update(_HEADERS)
             return response
@@ -218,7 +224,10 @@ def _error_response(request: Request, error: SignoffError) -> Response:
     if is_poll(request):
         return Response(status_code=401)  # The page says so, and keeps what was typed into it.
     if request.method == "POST":
-        request.session["notice"] = ["bad", "Your session had ended, so nothing was counted. Sign in, and send it again."]
+        request.session["notice"] = [
+            "bad",
+            "Your session had ended, so nothing was counted. Sign in, and send it again.",
+        ]
     return redirect(f"/signin?{urlencode({'next': _page_of(request)})}")
 
 

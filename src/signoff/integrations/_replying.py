@@ -30,7 +30,9 @@ def send_reply(asked: Proposal, given: Mapping[str, Any], request_id: str) -> Sc
     if (args := asked.args | changes) != asked.args:
         route, body = "/revisions", {"digest": asked.digest, "args": args, "comment": text}
     try:
-        yield from send(HttpRequest("POST", path_of(asked.id, route), exact(body), headers={REQUEST_ID: request_id}))
+        yield from send(
+            HttpRequest("POST", path_of(asked.id, route), exact(body), headers={REQUEST_ID: request_id})
+        )
     except SignoffError as error:
         if error.code not in ("already_decided", "expired"):
             raise
@@ -68,7 +70,9 @@ class Replying:
         action = self.first and self.first.action
         found = [name for name in names if self.actions.get(name, name) == action]
         if len(found) != 1:
-            raise NotDone(f"{len(found)} tools of this agent have the action {action}, so none could be chosen")
+            raise NotDone(
+                f"{len(found)} tools of this agent have the action {action}, so none could be chosen"
+            )
         return found[0]
 
     @property

@@ -52,7 +52,10 @@ REPLY_SCHEMA: JsonObject = {
     "properties": {
         "id": {"type": "string", "description": "The id in the QUESTION answer."},
         "reply": {"type": "string", "description": "Your answer, for the approver."},
-        "arguments": {"type": "string", "description": "Only to change the call: those that change, as JSON."},
+        "arguments": {
+            "type": "string",
+            "description": "Only to change the call: those that change, as JSON.",
+        },
     },
 }
 
@@ -134,7 +137,9 @@ def last_revision(first: Proposal) -> Script[Proposal]:
     return (yield from calls.wait(first.id, timeout=0)) if first.superseded_by else first
 
 
-def complete(first: Proposal, seconds: float | None = 0, permit: Permit | None = None, *, questions: bool = False) -> Script[ToolReply]:
+def complete(
+    first: Proposal, seconds: float | None = 0, permit: Permit | None = None, *, questions: bool = False
+) -> Script[ToolReply]:
     """Wait up to `seconds` for people, and run the tool if it is approved. A permit is for one call.
 
     With `questions`, an approver's question ends the call, so that the model can reply.

@@ -14,7 +14,12 @@ _OWNER = sa.select(_S.name).where(_S.id == sa.bindparam("id"), _S.expires_at > s
 
 
 def begin(writer: Writer, name: str, lasts: timedelta) -> str:
-    row = {"id": secrets.token_hex(16), "name": name, "created_at": writer.now, "expires_at": writer.now + lasts}
+    row = {
+        "id": secrets.token_hex(16),
+        "name": name,
+        "created_at": writer.now,
+        "expires_at": writer.now + lasts,
+    }
     writer.connection.execute(t.sessions.delete().where(_S.name == name, _S.expires_at <= writer.now))
     writer.connection.execute(t.sessions.insert(), row)
     return str(row["id"])

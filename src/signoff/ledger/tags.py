@@ -27,7 +27,11 @@ def tags_of(state: State) -> set[str]:
         tags |= {f"review:{state.review_by}", *_each("out", {*barred(state), *state.adjusters})}
     if _was_decided(state):
         tags.add(decided(state.request.action))
-    return tags | ({ASKED} if state.told or state.unattended else set()) | ({at_level(state.level)} if state.level else set())
+    return (
+        tags
+        | ({ASKED} if state.told or state.unattended else set())
+        | ({at_level(state.level)} if state.level else set())
+    )
 
 
 def _was_decided(state: State) -> bool:

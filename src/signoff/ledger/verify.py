@@ -212,7 +212,9 @@ def _replayed(links: Iterable[Link]) -> dict[str, Json]:
         elif link.type in ("retracted", "lapsed"):
             replayed["votes"] = [vote for vote in replayed["votes"] if vote[0] not in link.data["voters"]]
         elif link.type == "commented":
-            replayed["comments"].append([link.actor, at, link.details.get("comment"), link.data["needs_reply"]])
+            replayed["comments"].append(
+                [link.actor, at, link.details.get("comment"), link.data["needs_reply"]]
+            )
         elif link.type == "feedback":
             replayed["feedback"] = [link.actor, link.data["right"], link.details.get("comment")]
         elif link.type == "late_failure":

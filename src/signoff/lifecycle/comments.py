@@ -13,7 +13,9 @@ MOST_EACH = 20
 def comment(draft: Draft, message: Comment) -> None:
     state, actor = draft.state, message.sender.actor
     if actor != state.requester and not approvers.may_revise(state, actor, draft.directory):
-        raise SignoffError("not_eligible", "Only the requester and those who may decide a proposal may comment.")
+        raise SignoffError(
+            "not_eligible", "Only the requester and those who may decide a proposal may comment."
+        )
     if message.needs_reply and actor == state.requester:
         raise invalid({"needs_reply": "is for an approver's question to the requester"})
     said = [(each.sender.actor, each.text, each.needs_reply) for each in state.comments]
@@ -26,12 +28,20 @@ def comment(draft: Draft, message: Comment) -> None:
     else:
         is_for_approvers = actor == state.requester
         others = {name for name, _, _ in said} - {actor}
-        add(draft, message, others if is_for_approvers else {state.requester} if message.needs_reply else set())
+        add(
+            draft,
+            message,
+            others if is_for_approvers else {state.requester} if message.needs_reply else set(),
+        )
 
 
 def add(draft: Draft, message: Comment, tell: set[str]) -> None:
-    given = GivenComment(sender=message.sender, text=message.text, needs_reply=message.needs_reply, at=draft.now)
+    given = GivenComment(
+        sender=message.sender, text=message.text, needs_reply=message.needs_reply, at=draft.now
+    )
     draft.set(comments=(*draft.state.comments, given))
-    draft.note("commented", message.sender, {"comment": given.text}, needs_reply=given.needs_reply, to=sorted(tell))
+    draft.note(
+        "commented", message.sender, {"comment": given.text}, needs_reply=given.needs_reply, to=sorted(tell)
+    )
     if draft.state.status is Status.PENDING:
         draft.set(explanation=routing.waiting_for(draft.state))

@@ -55,7 +55,12 @@ def step_waits(draft: Draft, step: State) -> None:
         "step_approval": "waits for an approval of its own",
     }.get(code, f"is on hold: {step.held}")
     index = step.parent.index
-    _tell(draft, "step_waiting" if code else "step_resumed", index, sentence(f"Not finished: {_named(plan, index)} {words}"))
+    _tell(
+        draft,
+        "step_waiting" if code else "step_resumed",
+        index,
+        sentence(f"Not finished: {_named(plan, index)} {words}"),
+    )
     draft.set(step_waits_for=code)
 
 

@@ -110,7 +110,9 @@ def successor(old: State, message: Revise, now: datetime) -> State:
         received_at=now,
         expires_at=now + (old.expires_at - old.received_at),
         revision=old.revision + 1,
-        editors=old.editors if is_unchanged or actor in (old.requester, *old.editors) else (*old.editors, actor),
+        editors=old.editors
+        if is_unchanged or actor in (old.requester, *old.editors)
+        else (*old.editors, actor),
         adjusters=old.adjusters,
         supersedes=old.id,
     )

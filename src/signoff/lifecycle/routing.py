@@ -43,7 +43,9 @@ def void_lapsed_approvals(draft: Draft) -> None:
     lapsed = [vote for vote in state.votes if not approvers.delegation_holds(vote, draft.directory)]
     if lapsed and state.status in (Status.PENDING, Status.APPROVED) and not state.covered:
         back = {vote.principal for vote in lapsed}
-        draft.set(lapsed=(*state.lapsed, *lapsed), told=tuple(name for name in state.told if name not in back))
+        draft.set(
+            lapsed=(*state.lapsed, *lapsed), told=tuple(name for name in state.told if name not in back)
+        )
         draft.note("lapsed", voters=[vote.sender.actor for vote in lapsed], delegators=sorted(back))
         drop_votes(draft, lapsed, f"an approval for {' and '.join(sorted(back))} ended with their absence")
 
@@ -54,7 +56,11 @@ def drop_votes(draft: Draft, votes: list[CountedVote], why: str, by: Sender = BY
     for ask in draft.state.asks:
         advance(draft, ask, spent=tuple(name for name in ask.progress.spent if name not in names))
     state, left = draft.state, approvers.counted(draft.state, draft.directory)
-    if votes and state.status is Status.APPROVED and approvers.unmet(state, state.asks, left, draft.directory):
+    if (
+        votes
+        and state.status is Status.APPROVED
+        and approvers.unmet(state, state.asks, left, draft.directory)
+    ):
         draft.move("reopened", f"Nothing has run: {why}", by)
 
 

@@ -14,7 +14,11 @@ def visible(text: str) -> str:
 def readable(text: str) -> str:
     """Like `visible`, but for text to be read: what is harmless stays, such as a tab."""
     deceptive = deceptions(text)
-    return "".join(visible(char) if at in deceptive else char for at, char in enumerate(text)) if deceptive else text
+    return (
+        "".join(visible(char) if at in deceptive else char for at, char in enumerate(text))
+        if deceptive
+        else text
+    )
 
 
 def deceptions(text: str) -> set[int]:

@@ -120,7 +120,10 @@ def fingerprint(value: Json) -> str:
 def field_errors(error: ValidationError, *prefix: str) -> SignoffError:
     """Name pydantic's findings by field, without the values, which may be private."""
     return invalid(
-        {field_path(*prefix, *found["loc"]): coerce_json(found["msg"].removeprefix("Value error, ")) for found in error.errors()}
+        {
+            field_path(*prefix, *found["loc"]): coerce_json(found["msg"].removeprefix("Value error, "))
+            for found in error.errors()
+        }
     )
 
 

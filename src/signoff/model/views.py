@@ -104,13 +104,14 @@ class Proposal(View):
     erased_at: datetime | None = Field(None, description="When its arguments and texts were erased.")
     held_for: str | None = Field(
         None,
-        description="If on hold: paused, resource_busy, action_busy, worker_stalled, inspect_down, provider_down"
-        " or unknown_action. A plan has that of its step, or step_approval or step_unknown.",
+        description="If on hold: paused, resource_busy, action_busy, worker_stalled, inspect_down,"
+        " provider_down or unknown_action. A plan has that of its step, or step_approval or step_unknown.",
     )
     comments: list[Comment] = Field(default_factory=list)
     needs_reply: bool = Field(False, description="An approver's question waits for the requester's comment.")
     lapsed_votes: list[Vote] = Field(
-        default_factory=list, description="Delegates' approvals that are void, since the delegation has ended."
+        default_factory=list,
+        description="Delegates' approvals that are void, since the delegation has ended.",
     )
     chosen_by: str | None = Field(None, description="Who chose it, if it is an option or an alternative.")
 

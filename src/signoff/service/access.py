@@ -18,7 +18,9 @@ async def begin_session(door: Door, name: str) -> str:
 
 
 async def session_owner(door: Door, session_id: str) -> str | None:
-    return await door.service.ledger.read_by_key(lambda reader: sessions.owner(reader, session_id, door.now()))
+    return await door.service.ledger.read_by_key(
+        lambda reader: sessions.owner(reader, session_id, door.now())
+    )
 
 
 async def end_session(door: Door, session_id: str) -> None:
@@ -42,7 +44,9 @@ class Leavers:
         def find(reader: Reader) -> tuple[list[tokens.Token], list[str]]:
             old = [each for each in tokens.listed(reader) if each.created_at < written_at]
             names = sessions.owners(reader, began_before=written_at)
-            return [each for each in old if each.name not in directory], sorted(names - directory.people.keys())
+            return [each for each in old if each.name not in directory], sorted(
+                names - directory.people.keys()
+            )
 
         def revoke(writer: Writer) -> None:
             found, names = find(writer)

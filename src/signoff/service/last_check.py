@@ -294,7 +294,9 @@ def _flaw_in_the_request(service: Service, reader: Reader, state: State) -> str 
 
 def _is_unchanged(old: State, new: State, revision: Envelope) -> bool:
     """Whoever proposes the same arguments again is no editor."""
-    return revision.digest == old.compute_digest() and canonical(old.request.args) == canonical(new.request.args)
+    return revision.digest == old.compute_digest() and canonical(old.request.args) == canonical(
+        new.request.args
+    )
 
 
 def flaw_in_the_arguments(live: LiveConfig, sent: JsonObject, request: Request) -> str | None:

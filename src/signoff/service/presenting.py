@@ -24,7 +24,9 @@ def present(state: State) -> views.Proposal:
         kind=state.kind,
         held_for=state.held_for or state.step_waits_for,
         comments=[
-            views.Comment(by=each.sender.actor, text=hide(each.text), needs_reply=each.needs_reply, at=each.at)
+            views.Comment(
+                by=each.sender.actor, text=hide(each.text), needs_reply=each.needs_reply, at=each.at
+            )
             for each in state.comments
         ],
         needs_reply=bool(state.open_questions),

@@ -149,9 +149,7 @@ def _was_graded_wrong(reader: Reader, state: State) -> bool:
     return any(feedback and not feedback.right for feedback in graded)
 
 
-async def oversight(
-    door: Door, actor: str, since: datetime, most: int
-) -> Oversight:
+async def oversight(door: Door, actor: str, since: datetime, most: int) -> Oversight:
     def tagged(tag: str) -> Listing:
         return Listing(_readable_by(door, actor), only=tags.has_any([tag]), since=since)
 

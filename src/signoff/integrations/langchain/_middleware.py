@@ -103,7 +103,11 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
             call = ToolCall(self._options.actions.get(name, name), args.shown, place, reason, sent=sent)
         person = self._on_behalf_of
         attempt = CallAttempt(
-            self._options.gate, thread, call, lambda: person(request) if callable(person) else person, questions=True
+            self._options.gate,
+            thread,
+            call,
+            lambda: person(request) if callable(person) else person,
+            questions=True,
         )
         if name == REPLY and self._is_own(request):
             attempt.replying = Replying(replace(call, reference=thread.reference), self._options.actions)

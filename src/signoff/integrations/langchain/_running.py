@@ -110,7 +110,9 @@ class ToolRun:
             media = _media(message)
             content = [{"type": "text", "text": reply.text}, *media] if media else reply.text
             status = "success" if reply.succeeded else "error"
-            return message.model_copy(update={"content": content, "status": status, "name": self.request.tool_call["name"]})
+            return message.model_copy(
+                update={"content": content, "status": status, "name": self.request.tool_call["name"]}
+            )
 
         return self._rewritten(self.output or refusal(self.request, ""), with_reply)
 
@@ -172,7 +174,9 @@ class ReplyRun(ToolRun):
         arguments = arguments_of(tool, known_to(schema_of(tool), permit.args))
         call["name"] = tool.name
         attempt = replace(self.attempt, first=replying.first)
-        return ToolRun(self.request.override(tool_call=call), tool, arguments, attempt)._approved_request(permit)
+        return ToolRun(self.request.override(tool_call=call), tool, arguments, attempt)._approved_request(
+            permit
+        )
 
 
 def refusal(request: ToolCallRequest, text: str) -> ToolMessage:

@@ -174,7 +174,9 @@ class Gating:
             return _results.plain(opened)
         return await self._outcome(opened.job, deadline, is_repeat or opened.is_repeat, opened.note)
 
-    async def _outcome(self, job: ToolJob, deadline: float, is_repeat: bool = False, note: str = "") -> types.CallToolResult:
+    async def _outcome(
+        self, job: ToolJob, deadline: float, is_repeat: bool = False, note: str = ""
+    ) -> types.CallToolResult:
         refresh_seconds = min(_REFRESH_SECONDS, self._options.answer_within.total_seconds() / 2)
         if not await _is_done_by(job.task, deadline - refresh_seconds):
             try:

@@ -91,15 +91,27 @@ class GatedToolset(WrapperToolset[Any]):
 
         async def run_the_first_call(permit: Permit) -> Any:
             tools = await self.wrapped.get_tools(ctx)
-            asked = replying.tool_among(each for each in tools if self._gates(replace(tools[each].tool_def, name=each)))
-            again = await Validation.afresh(permit.args, asked, tools[asked].tool_def.parameters_json_schema, ctx)
-            return await run(asked, tools[asked], again, again.arguments.for_tool(permit.args, replying.first_args))
+            asked = replying.tool_among(
+                each for each in tools if self._gates(replace(tools[each].tool_def, name=each))
+            )
+            again = await Validation.afresh(
+                permit.args, asked, tools[asked].tool_def.parameters_json_schema, ctx
+            )
+            return await run(
+                asked, tools[asked], again, again.arguments.for_tool(permit.args, replying.first_args)
+            )
 
-        gate, seconds, replying = self.options.gate, self.options.seconds, Replying(call, self.options.actions)
+        gate, seconds, replying = (
+            self.options.gate,
+            self.options.seconds,
+            Replying(call, self.options.actions),
+        )
         if name == REPLY:
             reply = await run_reply(gate, replying, seconds, run_the_first_call)
         else:
-            reply = await run_call(gate, call, seconds, validation.arguments, partial(run, name, tool, validation))
+            reply = await run_call(
+                gate, call, seconds, validation.arguments, partial(run, name, tool, validation)
+            )
         was_paused = ctx.tool_call_approved or (response is not None and response.run_id != ctx.run_id)
         if call.action != NOTICE and (
             reply.state == "waiting" or (reply.state == "unreachable" and was_paused)
@@ -122,7 +134,9 @@ class GatedToolset(WrapperToolset[Any]):
 def _was_asked_back(ctx: RunContext[Any]) -> bool:
     """The tool for replies is offered only from then on, since `TestModel` calls every tool that it sees."""
     parts = (part for message in ctx.messages for part in message.parts)
-    return any(isinstance(part, ToolReturnPart) and str(part.content).startswith("QUESTION: ") for part in parts)
+    return any(
+        isinstance(part, ToolReturnPart) and str(part.content).startswith("QUESTION: ") for part in parts
+    )
 
 
 def _can_pause(ctx: RunContext[Any]) -> bool:
