@@ -24,7 +24,11 @@ def test_a_question_is_open_until_the_reply_and_is_no_vote(local, order):
     assert local.gate("lead2").comment(proposal.id, "I wondered too").needs_reply
     replied = local.gate("agent").comment(proposal.id, "Yes, in the ticket")
     assert (replied.needs_reply, replied.explanation) == (False, proposal.explanation)
-    assert local.told(proposal)[1:] == [("commented", ["agent"]), ("commented", []), ("commented", ["lead", "lead2"])]
+    assert local.told(proposal)[1:] == [
+        ("commented", ["agent"]),
+        ("commented", []),
+        ("commented", ["lead", "lead2"]),
+    ]
     assert local.approve(proposal).status == "succeeded"
 
 
@@ -80,7 +84,10 @@ def test_comments_are_bounded_for_each_sender_and_end_with_the_proposal(local, o
 def test_only_a_wait_that_asks_for_it_is_woken_by_a_question(shared, order):
     proposal, agent = shared.propose(order), shared.gate("agent")
     with ThreadPoolExecutor(2) as pool:
-        woken, released = pool.submit(agent.wait, proposal.id, questions=True), pool.submit(agent.wait, proposal.id)
+        woken, released = (
+            pool.submit(agent.wait, proposal.id, questions=True),
+            pool.submit(agent.wait, proposal.id),
+        )
         ask(shared, proposal)
         assert woken.result().needs_reply
         shared.approve(proposal)
@@ -91,7 +98,10 @@ def test_a_revisions_comment_is_on_the_new_proposal(local, order):
     ask(local, proposal := local.propose(order))
     args = proposal.args | {"amount_minor": 30_000}
     new = local.gate("agent").revise(proposal.id, args, digest=proposal.digest, comment="Only for the lid")
-    assert ([(each.by, each.text) for each in new.comments], new.needs_reply) == ([("agent", "Only for the lid")], False)
+    assert ([(each.by, each.text) for each in new.comments], new.needs_reply) == (
+        [("agent", "Only for the lid")],
+        False,
+    )
 
 
 def test_comments_are_masked_and_erased_like_other_text(local, order):
@@ -123,6 +133,8 @@ def test_the_terminal_asks_replies_and_shows_a_revision_as_a_diff(shared, order)
     assert "lead asks agent" in shared.cli("comment", proposal.id, "Why?", "--needs-reply", by="lead").stdout
     new = shared.revise(proposal, note=text.replace("line 99\n", "line 99!\n"))
     card = until(lambda: shared.cli("show", new.id, by="lead").stdout)
-    assert all(line in card for line in ("- 100 │ line 99\n", "+ 100 │ line 99!\n", "96 unchanged lines folded"))
+    assert all(
+        line in card for line in ("- 100 │ line 99\n", "+ 100 │ line 99!\n", "96 unchanged lines folded")
+    )
     chat = chat_card(Notification(shared.events(new)[0], new, {}, shared.get(proposal)), "lead", "")
     assert "+ 100 │ line 99!" in dict(chat.sections)["What the revision changed"]

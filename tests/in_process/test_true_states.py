@@ -46,7 +46,11 @@ def test_a_delegates_approval_is_void_after_the_absence_and_the_delegator_is_ask
     with local.away("lead", "outsider"):
         local.approve(proposal, "outsider")
     now = local.get(proposal)
-    assert (now.votes, [vote.approver for vote in now.lapsed_votes], now.needs[0].approved_by) == ([], ["outsider"], [])
+    assert (now.votes, [vote.approver for vote in now.lapsed_votes], now.needs[0].approved_by) == (
+        [],
+        ["outsider"],
+        [],
+    )
     assert local.told(proposal)[-1] == ("reassigned", ["lead"])
     local.approve(proposal, "lead2")
     assert local.approve(proposal, "lead").status == "succeeded"

@@ -80,12 +80,16 @@ def test_harmless_characters_raise_no_alarm(text):
     assert (readable(text), "hidden-char" in plain(text)) == (text, False)
 
 
-@pytest.mark.parametrize("text", ["a\u202eb", "ad\u200dmin", "a\ufe0f", "❤\ufe0f\ufe0f", "a\rb", "a\x1b[2K", "\u3164"])
+@pytest.mark.parametrize(
+    "text", ["a\u202eb", "ad\u200dmin", "a\ufe0f", "❤\ufe0f\ufe0f", "a\rb", "a\x1b[2K", "\u3164"]
+)
 def test_deceptive_characters_are_shown_as_codes(text):
     assert (readable(text) != text, "hidden-char" in plain(text)) == (True, True)
 
 
-@pytest.mark.parametrize(("old", "new"), [("old_string", "new_string"), ("oldText", "newText"), ("before", "after")])
+@pytest.mark.parametrize(
+    ("old", "new"), [("old_string", "new_string"), ("oldText", "newText"), ("before", "after")]
+)
 def test_an_old_and_a_new_argument_make_one_diff_at_any_depth(old, new):
     path, edit = layout({"path": "app.py", "edits": [{old: "x = 1", new: "x = 2"}]}).arguments
     assert (path.value, edit.text.before, edit.text.value) == ("app.py", "x = 1", "x = 2")
@@ -93,7 +97,10 @@ def test_an_old_and_a_new_argument_make_one_diff_at_any_depth(old, new):
 
 
 def test_a_text_that_a_change_shows_is_not_shown_again():
-    found = {"diff": [{"field": "app.py", "before": FILE, "after": FILE + "more\n"}], "records": {"now": FILE}}
+    found = {
+        "diff": [{"field": "app.py", "before": FILE, "after": FILE + "more\n"}],
+        "records": {"now": FILE},
+    }
     card = layout({"content": FILE + "more\n", "other": FILE + "else\n"}, found)
     assert [row.same_as for row in card.arguments] == ["the new text of app.py", None]
     assert card.records[0][0].same_as == "the old text of app.py"

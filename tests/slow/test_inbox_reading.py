@@ -10,8 +10,14 @@ from support import until
 from support.browser import PHONE, accessibility_findings, card, click, confirm
 
 SOURCE = "".join(Path(argparse.__file__).read_text().splitlines(keepends=True)[:2000])
-SCRIPT = "".join(f"UPDATE orders\n\tSET note = 'no. {number}' WHERE id = {number};\n" for number in range(100))
-MAIL = {"to": ["customer@example.org"], "subject": "Your refund", "body": "Hello,\r\n\r\nit costs 5\u00a0€.\r\n"}
+SCRIPT = "".join(
+    f"UPDATE orders\n\tSET note = 'no. {number}' WHERE id = {number};\n" for number in range(100)
+)
+MAIL = {
+    "to": ["customer@example.org"],
+    "subject": "Your refund",
+    "body": "Hello,\r\n\r\nit costs 5\u00a0€.\r\n",
+}
 
 
 def propose(gate, action, **args):
@@ -117,7 +123,9 @@ def test_a_name_that_is_given_to_someone_else_brings_no_token_or_session(gate, v
         pass
     page.goto("/")
     expect(page.locator("h1")).to_have_text("Sign in")
-    assert gate.http("GET", "/v1/proposals", None, {"Authorization": f"Bearer {old_token}"}).status_code == 401
+    assert (
+        gate.http("GET", "/v1/proposals", None, {"Authorization": f"Bearer {old_token}"}).status_code == 401
+    )
 
 
 def test_typing_goes_on_in_the_box_while_the_proposal_is_replaced(gate, visit, order):
@@ -201,7 +209,9 @@ def test_a_mailed_link_reaches_its_card_through_a_denial_and_in_two_tabs(gate, v
     paths = [f"{card(gate.propose(provider.order()))}?utm_source=mail&x=1" for _ in range(2)]
     one = visit(None, paths[0])
     (other := one.context.new_page()).goto(paths[1])
-    one.request.put(f"{gate.issuer}/users/someone", data={"email": "lead@example.com", "email_verified": True})
+    one.request.put(
+        f"{gate.issuer}/users/someone", data={"email": "lead@example.com", "email_verified": True}
+    )
 
     def answer(page, **form):
         start = page.get_by_role("link", name="Use single sign-on").get_attribute("href")
@@ -231,7 +241,9 @@ def test_people_read_their_own_words_and_no_codes(gate, visit, provider):
     page = visit("lead2", "/cover")
     expect(page.locator("main")).to_contain_text("From Mon 28 Dec 2099 to the end of Wed 30 Dec 2099 (UTC)")
     gate.gate("lead2").end_absence(absence.id)
-    unknown = gate.reaches(gate.propose(provider.order(always={"execute": "drop"}), 100, action="blind"), "unknown")
+    unknown = gate.reaches(
+        gate.propose(provider.order(always={"execute": "drop"}), 100, action="blind"), "unknown"
+    )
     page = visit("operator", card(unknown))
     page.locator("#comment").fill("  ")
     confirm(page, "It took effect", "for good")

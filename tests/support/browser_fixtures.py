@@ -55,5 +55,3 @@ def visit(browser, gate):
     for context in contexts:
         context.close()
     assert complaints == []
-
-

@@ -118,17 +118,29 @@ class Cases:
         assert (bot.runs, len(bot.proposals())) == ([7001], 3)
         assert shared.refusals(bot.proposal(7003)) == []
 
-    @pytest.mark.parametrize(("changes", "paid"), [({}, 7000), ({"arguments": '{"amount_minor": 6000}'}, 6000)])
-    def test_the_model_gets_an_approvers_question_and_its_reply_carries_the_call_on(self, shared, order, changes, paid):
+    @pytest.mark.parametrize(
+        ("changes", "paid"), [({}, 7000), ({"arguments": '{"amount_minor": 6000}'}, 6000)]
+    )
+    def test_the_model_gets_an_approvers_question_and_its_reply_carries_the_call_on(
+        self, shared, order, changes, paid
+    ):
         bot = self.Bot(shared, [refund(order, 7000)])
         run, first = bot.start(), bot.proposal()
         shared.gate("lead").comment(first.id, "Is there a receipt?", needs_reply=True)
         reply = {"id": first.id, "reply": "Yes, for the lid", **changes}
-        bot.turns = [*bot.turns, [("bad", "signoff_reply", reply | {"id": "p_none"})], [("reply", "signoff_reply", reply)]]
+        bot.turns = [
+            *bot.turns,
+            [("bad", "signoff_reply", reply | {"id": "p_none"})],
+            [("reply", "signoff_reply", reply)],
+        ]
         run = bot.resume(bot.resume(run))
         assert (run.waiting, bot.runs) == (["reply"], [])
         last = bot.proposals()[-1]
-        assert (last.comments[-1].text, last.needs_reply, len(last.comments)) == ("Yes, for the lid", False, 2 - bool(changes))
+        assert (last.comments[-1].text, last.needs_reply, len(last.comments)) == (
+            "Yes, for the lid",
+            False,
+            2 - bool(changes),
+        )
         shared.approve(last)
         run = bot.resume(run)
         assert (run.words, bot.runs) == (["QUESTION", "ERROR", "DONE"], [paid])
@@ -140,7 +152,10 @@ class Cases:
         run = other.start()
         for each in (bot, other):
             shared.gate("lead").comment(each.proposal().id, "Why?", needs_reply=True)
-        other.turns = [*other.turns, [("reply", "signoff_reply", {"id": bot.proposal().id, "reply": "Because"})]]
+        other.turns = [
+            *other.turns,
+            [("reply", "signoff_reply", {"id": bot.proposal().id, "reply": "Because"})],
+        ]
         assert (other.resume(run).words, bot.proposal().needs_reply) == (["QUESTION", "ERROR"], True)
 
     def test_the_frameworks_own_approval_runs_nothing(self, shared, order):

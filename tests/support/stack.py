@@ -289,7 +289,14 @@ class Stack:
 
     def _those_whose_tokens_have_ended(self):
         names = self.tokens.keys() - {*self.settings["people"], *self.settings["services"]}
-        until(lambda: not any(f'"{name}"' in signoff_here("token", "list", "--json", cwd=self.folder).stdout for name in names))
+        until(
+            lambda: (
+                not any(
+                    f'"{name}"' in signoff_here("token", "list", "--json", cwd=self.folder).stdout
+                    for name in names
+                )
+            )
+        )
         return names
 
     def _reload(self):

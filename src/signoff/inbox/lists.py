@@ -22,7 +22,9 @@ SearchText = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")]
 
 def layout_of(me: Visit, state: State, predecessor: State | None = None) -> CardLayout:
     live = me.door.live
-    return CardLayout(present(state), live.money, present(predecessor) if predecessor else None, live.described)
+    return CardLayout(
+        present(state), live.money, present(predecessor) if predecessor else None, live.described
+    )
 
 
 @router.api_route("/", methods=["GET", "HEAD"])
