@@ -23,6 +23,7 @@ PARTS = (
     "starting",
     "backtest",
     "queue_page",
+    "large_cards",
     "bad_day",
     "waiting",
     "crowd",

@@ -61,10 +61,12 @@ def gate(running):
     """A test may edit the files, which are put back after it."""
     before = copy.deepcopy((running.settings, running.rules))
     yield running
+    leavers = running.leavers()
     running.settings, running.rules = before
     reloads = len(running.dev.lines("config.reloaded"))
     running.save()
     until(lambda: len(running.dev.lines("config.reloaded")) > reloads, what="the reload")
+    running.renew_tokens(leavers)
 
 
 def approver_removed(gate):

@@ -21,7 +21,9 @@ def gate(tmp_path_factory, provider):
             stack.settings |= {"public_url": stack.url, "oidc": oidc}
             shutil.copy(content_actions.__file__, stack.folder)
             stack.settings["actions_from"] = ["content_actions"]
-            stack.rules[:0] = content_actions.RULES
+            refunds = list(stack.settings["actions"])
+            own = [rule | {"action": refunds} if rule["action"] == "*" else rule for rule in stack.rules]
+            stack.rules = [*content_actions.RULES, *own]
             stack.save()
             with stack.dev:
                 yield stack

@@ -55,7 +55,7 @@ class Local(Stack):
         assert condition(now), now
         return now
 
-    def _those_whose_tokens_have_ended(self):
+    def leavers(self):
         return []  # a `LocalGate` stores none
 
     def _reload(self):

@@ -280,24 +280,24 @@ class Stack:
             self._reload()
             yield
         finally:
-            leavers = self._those_whose_tokens_have_ended()
+            leavers = self.leavers()
             self.settings, self.rules = before
             self._reload()
-            for name in leavers:
-                self.tokens[name] = signoff_here("token", "create", name, cwd=self.folder).stdout.strip()
-                self._gates.pop(name, None)
+            self.renew_tokens(leavers)
 
-    def _those_whose_tokens_have_ended(self):
+    def leavers(self):
+        """Those who are missing from the config. It waits until the gate has revoked their tokens."""
         names = self.tokens.keys() - {*self.settings["people"], *self.settings["services"]}
-        until(
-            lambda: (
-                not any(
-                    f'"{name}"' in signoff_here("token", "list", "--json", cwd=self.folder).stdout
-                    for name in names
-                )
-            )
-        )
+        if names:
+            with closing(Ledger(self.ledger_url)) as ledger, ledger.reading() as reader:
+                until(lambda: names.isdisjoint(token.name for token in tokens.listed(reader)))
         return names
+
+    def renew_tokens(self, names):
+        for name in names:
+            with closing(Ledger(self.ledger_url)) as ledger, ledger.writing() as writer:
+                self.tokens[name] = tokens.create(writer, name)
+            self._gates.pop(name, None)
 
     def _reload(self):
         def reloads():

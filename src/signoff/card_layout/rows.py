@@ -44,6 +44,12 @@ class Branch:
     children: "list[Branch]"
     row: Row | None = None  # of a leaf
 
+    @property
+    def is_a_plain_list(self) -> bool:
+        """Whether its children are short values, which need no labels."""
+        rows = [child.row for child in self.children]
+        return bool(rows) and all(row and isinstance(row.at[-1], int) and not row.text for row in rows)
+
 
 def tree(rows: Iterable[Row], depth: int = 0) -> list[Branch]:
     found = []

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, groupby
 from time import time
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from diff_match_patch import diff_match_patch
 
@@ -21,8 +21,7 @@ _SIGNS: dict[int, Sign] = {0: " ", -1: "-", 1: "+"}
 _ENDINGS = {"\r\n": "CRLF", "\n": "LF", "": "no line break"}
 
 
-@dataclass(frozen=True, slots=True)
-class Line:
+class Line(NamedTuple):
     sign: Sign
     number: int  # in the old text if the line is removed, and otherwise in the new one
     text: str
@@ -123,7 +122,7 @@ def _diff(before: str, after: str) -> Iterator[Line]:
         for number, (whole, own) in enumerate(zip(wholes, _by_line(wholes, marks), strict=True), at + 1):
             line, ending = _line(sign, number, whole), _ending(whole)
             is_told = len(breaks) > 1 if ending else last_differs
-            yield replace(line, marks=own, ending=_ENDINGS[ending] if is_told else "")
+            yield Line(sign, number, line.text, own, _ENDINGS[ending] if is_told else "")
 
     for is_kept, run in groupby(steps, lambda step: step[0] == " "):
         counts = [(count * (sign != "+"), count * (sign != "-")) for sign, count in run]

@@ -25,6 +25,7 @@ _COLOURS = {
     "denied": "red",
     "rejected": "red",
 }
+_LONGEST_ARGS = 500  # characters, in the list of events
 _LINE_STYLES = {"-": "red", "+": "green"}
 _SHOWN_ELSEWHERE = {
     "status",
@@ -110,6 +111,8 @@ def events(items: Sequence[Event]) -> RenderableType:
             for name, value in event.data.items()
             if name not in _SHOWN_ELSEWHERE and value not in (None, [])
         }
+        if len(as_json(details.get("args"))) > _LONGEST_ARGS:
+            details["args"] = "as on the card"
         return " ".join(
             f"{name}={as_json(value)}" for name, value in details.items() if name != "explanation"
         )

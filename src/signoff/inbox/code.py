@@ -1,9 +1,9 @@
 """Draw code and diffs. A text may have many thousands of lines, which a template would draw too slowly."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from itertools import pairwise
+from html import escape
 
 from markupsafe import Markup
 
@@ -53,16 +53,18 @@ def draw(text: Text) -> Markup:
 
 def _line(line: Line, spans_by_line: Sequence[list[Span]]) -> str:
     spans = spans_by_line[line.number - 1] if line.number <= len(spans_by_line) else []
-    marks = [(start, end, "w") for start, end in line.marks]
-    cuts = sorted(
-        {0, len(line.text), *(min(at, len(line.text)) for each in (*spans, *marks) for at in each[:2])}
-    )
-    html = []
-    for (start, _), piece in zip(pairwise(cuts), marked_up(line.text, cuts), strict=True):
-        piece = f'<span class="{name}">{piece}</span>' if (name := _class_at(spans, start)) else piece
-        html.append(f"<mark>{piece}</mark>" if _class_at(marks, start) else piece)
     ending, tag = f'<span class="ending">{line.ending}</span>' if line.ending else "", _TAGS[line.sign]
-    return f'<{tag} class="l" data-n="{line.number}">{"".join(html)}{ending}</{tag}>'
+    is_plain = not (spans or line.marks) and line.text.isascii() and line.text.isprintable()
+    html = escape(line.text) if is_plain else "".join(_pieces(line, spans))
+    return f'<{tag} class="l" data-n="{line.number}">{html}{ending}</{tag}>'
+
+
+def _pieces(line: Line, spans: list[Span]) -> Iterator[str]:
+    marks, length = [(start, end, "changed") for start, end in line.marks], len(line.text)
+    cuts = sorted({0, length, *(min(at, length) for each in (*spans, *marks) for at in each[:2])})
+    for start, piece in zip(cuts, marked_up(line.text, cuts), strict=False):
+        piece = f'<span class="{name}">{piece}</span>' if (name := _class_at(spans, start)) else piece
+        yield f"<mark>{piece}</mark>" if _class_at(marks, start) else piece
 
 
 def _class_at(spans: list[Span], at: int) -> str:

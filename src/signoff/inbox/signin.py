@@ -111,7 +111,13 @@ def _key_of(state: str) -> str:
 
 @router.get("/signin/callback")
 async def from_provider(request: Request, state: str = "") -> Response:
-    provider, back = _provider(request), request.session.get(_key_of(state), {}).get("next", "/")
+    backs = {
+        key: value.get("next", "/")
+        for key, value in request.session.items()
+        if key.startswith(web.SIGNING_IN)
+    }
+    # A provider that denies the sign-in may leave the state out.
+    provider, back = _provider(request), backs.get(_key_of(state)) or next(reversed(backs.values()), "/")
     try:
         claims = (await provider.authorize_access_token(request))["userinfo"]
     except Exception as error:

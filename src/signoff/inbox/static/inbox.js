@@ -108,7 +108,7 @@ let isAskedFor = false;
 let wasTyping = false;
 const pointedAt = matchMedia("(hover: hover)").matches ? ".rows:hover, " : "";
 document.addEventListener("htmx:beforeSwap", (event) => {
-  if (!event.detail.shouldSwap || event.detail.target.id !== "live") return;
+  if (!event.detail.shouldSwap || !event.detail.target.matches("#live")) return;
   event.detail.shouldSwap = isAskedFor || !find(`${pointedAt}.rows :checked`);
   find("#changed").hidden = event.detail.shouldSwap;
   isAskedFor = false;
