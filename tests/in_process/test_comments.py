@@ -136,5 +136,6 @@ def test_the_terminal_asks_replies_and_shows_a_revision_as_a_diff(shared, order)
     assert all(
         line in card for line in ("- 100 │ line 99\n", "+ 100 │ line 99!\n", "96 unchanged lines folded")
     )
+    assert "lead asks" in card
     chat = chat_card(Notification(shared.events(new)[0], new, {}, shared.get(proposal)), "lead", "")
     assert "+ 100 │ line 99!" in dict(chat.sections)["What the revision changed"]

@@ -14,7 +14,6 @@ def test_cards_waits_misses_and_rubber_stamping(make_local, order):
     gate.advance("2m")
     for proposal in stamped:
         gate.approve(proposal)
-    gate.grade(stamped[0], False, "auditor")
     gate.reject(read, "lead2")
     gate.advance("20m")
     gate.approve(late, "manager")
@@ -22,7 +21,7 @@ def test_cards_waits_misses_and_rubber_stamping(make_local, order):
     with gate.service.ledger.reading() as reader:
         states = [reader.get(proposal.id) for proposal in (*stamped, read, late, ignored)]
 
-    found = {each.name: each for each in insights.approvers(states)}
+    found = {each.name: each for each in insights.approvers(states, {stamped[0].id})}
     assert found["lead"] == insights.Approver("lead", 13, 0, 10, 10, 9, 1, timedelta(minutes=2))
     assert (found["manager"].cards, [name for name, each in found.items() if each.may_rubber_stamp]) == (
         2,

@@ -26,6 +26,7 @@ from agents import (
     set_tracing_disabled,
     tool_input_guardrail,
     tool_namespace,
+    tool_output_guardrail,
 )
 from agents.mcp import MCPServerStdio
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
@@ -97,6 +98,40 @@ class Bot(pausing.Bot):
 class TestOpenAIAgents(pausing.Cases):
     Bot, extra = Bot, "openai-agents"
     module, framework = "signoff.integrations.openai_agents", "agents"
+
+
+def test_after_a_question_an_argument_that_the_tool_lacks_still_runs_nothing(shared, order):
+    bot = Bot(shared, [refund(order, 7000, note="dry run")])
+    run, first = bot.start(), bot.proposal()
+    shared.gate("lead").comment(first.id, "Why?", needs_reply=True)
+    bot.turns = [*bot.turns, [("reply", "signoff_reply", {"id": first.id, "reply": "Because"})]]
+    run = bot.resume(run)
+    shared.approve(first)
+    assert (bot.resume(run).words, bot.runs) == (["QUESTION", "FAILED"], [])
+
+
+def test_a_reply_passes_the_guardrails_of_the_tool_that_it_stands_for(shared, order):
+    def unless(is_bad):
+        return (
+            ToolGuardrailFunctionOutput.reject_content("WITHHELD")
+            if is_bad
+            else ToolGuardrailFunctionOutput.allow()
+        )
+
+    def agent():
+        before = tool_input_guardrail(lambda data: unless("9999" in data.context.tool_arguments))
+        after = tool_output_guardrail(lambda data: unless("paid" in data.output))
+        return bot.agent(tools=[bot.tool(tool_input_guardrails=[before], tool_output_guardrails=[after])])
+
+    bot = Bot(shared, [refund("guarded", 7000)], action="own_words")
+    run, first = bot.start(agent=agent()), bot.proposal()
+    shared.gate("lead").comment(first.id, "Why?", needs_reply=True)
+    reply = {"id": first.id, "reply": "Because"}
+    bad = reply | {"arguments": '{"amount_minor": 9999}'}
+    bot.turns = [*bot.turns, [("bad", "signoff_reply", bad)], [("good", "signoff_reply", reply)]]
+    run = bot.resume(run, agent=agent())
+    shared.approve(bot.proposal())
+    assert (bot.resume(run, agent=agent()).words, bot.runs) == (["QUESTION", "ERROR", "WITHHELD"], [7000])
 
 
 def test_always_approve_lets_no_later_call_through(shared, order):

@@ -207,7 +207,7 @@ def test_a_delegates_vote_holds_only_while_the_delegation_does_and_the_delegator
     with local.paused(), local.away("lead", "outsider"):
         assert local.approve(first, "outsider").status == "approved"
         assert local.retract(local.approve(second, "outsider"), "lead").votes == []
-    assert local.events(first, "stale")[0].data["cause"] == "authority"
+    assert (local.get(first).status, local.get(first).votes) == ("pending", [])
 
 
 def test_days_are_those_of_the_persons_own_time_zone(make_local, order):

@@ -91,5 +91,6 @@ def test_naming_a_delegate_who_is_away_too_gives_a_warning(shared):
 def test_a_step_that_is_graded_wrong_counts_for_its_plans_approver(local, order):
     plan = local.approve(local.plan(("refund", local.args(order))))
     local.grade(local.get(plan.steps[0].proposal_id), False, "lead2")
+    local.grade(local.approve(local.propose(order, action="credit")), False, "lead2")
     found = oversight(local)
-    assert {each.name: each.wrong for each in insights.approvers(found.asked, found.wrong)}["lead"] == 1
+    assert {each.name: each.wrong for each in insights.approvers(found.asked, found.wrong)}["lead"] == 2

@@ -178,12 +178,13 @@ class Gatekeeping(RuleBasedStateMachine):
     @rule(name=NAMES, policy=RULINGS)
     def revise(self, name, policy):
         admit = m.Admit(Inspection(version=self.version), policy)
+        changes = self.state.request.args != {"amount": 84_700}
         step = self.send(m.Revise(Sender(actor=name), self.state.digest, {"amount": 84_700}, 3, admit=admit))
         if step.successor:
             assert (step.state.status in NO_EFFECT, self.effects, self.in_flight) == (True, 0, [])
             assert (step.successor.state.votes, step.successor.state.revision <= 3) == ((), True)
             self.old_digests.append(self.state.digest)
-            self.involved.add(name)
+            self.involved |= {name} if changes else set()
             self.policy = policy
             self.begin(step.successor.state)
             self.by_approver = name != self.state.requester

@@ -87,13 +87,21 @@ def test_deceptive_characters_are_shown_as_codes(text):
     assert (readable(text) != text, "hidden-char" in plain(text)) == (True, True)
 
 
-@pytest.mark.parametrize(
-    ("old", "new"), [("old_string", "new_string"), ("oldText", "newText"), ("before", "after")]
-)
+@pytest.mark.parametrize(("old", "new"), [("old_string", "new_string"), ("oldText", "newText")])
 def test_an_old_and_a_new_argument_make_one_diff_at_any_depth(old, new):
     path, edit = layout({"path": "app.py", "edits": [{old: "x = 1", new: "x = 2"}]}).arguments
     assert (path.value, edit.text.before, edit.text.value) == ("app.py", "x = 1", "x = 2")
     assert code.language_of(edit.text) == "Python"
+
+
+def test_the_ends_of_a_range_are_no_diff():
+    rows = layout({"created_before": "2024-01-01", "created_after": "2020-01-01"}).arguments
+    assert [row.text for row in rows] == [None, None]
+
+
+def test_a_card_that_can_not_unfold_hides_nothing_that_only_the_requester_calls_unchanged():
+    (pair,) = layout({"before": FILE, "after": FILE + "more\n"}).arguments
+    assert len(list(pair.text.in_plain_text())) == 201
 
 
 def test_a_text_that_a_change_shows_is_not_shown_again():

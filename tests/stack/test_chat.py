@@ -185,7 +185,11 @@ def test_requester_text_is_plain_and_what_does_not_fit_cannot_be_approved(gate, 
         )
         for kind, kinds in (("plain", ["plain_text"]), ("live", ["mrkdwn", "lark_md"]))
     }
-    assert ("THE-END" in texts["plain"], r"\u202e\nFetched" in texts["plain"], "bold" in texts["live"]) == (
+    assert (
+        "THE-END" in texts["plain"],
+        "\\u202e\n    2 │ Fetched" in texts["plain"],
+        "bold" in texts["live"],
+    ) == (
         True,
         True,
         False,

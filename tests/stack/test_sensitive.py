@@ -64,7 +64,7 @@ def test_a_revision_keeps_what_is_behind_the_mask_and_hides_what_it_replaced(sta
 def test_errors_and_tracebacks_do_not_repeat_it(dev, order, secret, refused):
     with refused("invalid_arguments") as caught:
         dev.propose(order, action="indiscreet", note=f"{secret}?")
-    assert re.fullmatch(r"Value error, \[masked \w{5}] is not an account", caught.value.errors["args.note"])
+    assert re.fullmatch(r"\[masked \w{5}] is not an account", caught.value.errors["args.note"])
     proposal = dev.reaches(dev.propose(order, 100, action="indiscreet", note=f"{secret}\n'\""), "unknown")
     until(lambda: "KeyError: '[masked " in dev.dev.output)
     assert secret not in everything_readable(dev, proposal)

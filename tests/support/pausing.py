@@ -146,6 +146,16 @@ class Cases:
         assert (run.words, bot.runs) == (["QUESTION", "ERROR", "DONE"], [paid])
         assert 'lead asks agent: "Is there a receipt?"' in run.heard[0]
 
+    def test_a_reply_does_not_run_the_tool_without_an_argument_that_was_approved(self, shared, order):
+        bot = self.Bot(shared, [refund(order, 7000)])
+        run, first = bot.start(), bot.proposal()
+        shared.gate("lead").comment(first.id, "Only a dry run?", needs_reply=True)
+        reply = {"id": first.id, "reply": "Yes", "arguments": '{"note": "dry run"}'}
+        bot.turns = [*bot.turns, [("reply", "signoff_reply", reply)]]
+        run = bot.resume(run)
+        shared.approve(bot.proposals()[-1])
+        assert (bot.resume(run).words, bot.runs) == (["QUESTION", "FAILED"], [])
+
     def test_a_reply_can_not_take_over_another_conversations_call(self, shared, order):
         (bot := self.Bot(shared, [refund(order, 7000)])).start()
         other = self.Bot(shared, [refund(order, 7001)])

@@ -16,7 +16,7 @@ from signoff.model.kinds import MOVES, PROCEED
 from signoff.model.masking import BLANK, MASK
 from signoff.model.money import Amount, Money
 from signoff.model.values import Json, JsonObject, canonical
-from signoff.model.views import Proposal
+from signoff.model.views import Comment, Proposal
 from signoff.policy.shapes import Shape
 
 _LONGEST_SIDE_BY_SIDE = 60  # characters; a longer change is a diff
@@ -101,6 +101,12 @@ class CardLayout:
         """Lay out a plan's step or a question's option as if it were a proposal."""
         own = {"kind": "action", "action": call["action"], "args": call["args"], "inspection": inspection}
         return replace(self, proposal=self.proposal.model_copy(update={**own, "steps": []}), predecessor=None)
+
+    @property
+    def comments(self) -> list[Comment]:
+        """With those on the proposal that it replaces, since a revision may answer one."""
+        earlier = self.predecessor.comments if self.predecessor and not self.proposal.erased_at else []
+        return [*earlier, *self.proposal.comments]
 
     @property
     def is_about_a_step(self) -> bool:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from signoff.card_layout.texts import Text
@@ -103,7 +103,7 @@ class Leaves:
                     old = place.field(olds[name], value)
                     labels = (*place.labels, f"{old.labels[-1]} → {own.labels[-1]}")
                     both = Place(own.shape, f"{old.path} → {own.path}", name, own.at, labels, own.within)
-                    yield both, item, self.text(item, own, value[olds[name]])
+                    yield both, item, replace(self.text(item, own, value[olds[name]]), is_claimed=True)
                 elif name not in olds.values():
                     yield from self.of(item, own)
         elif isinstance(value, list) and value:
@@ -143,6 +143,8 @@ def _pairs_in(holder: JsonObject) -> dict[str, str]:
         for old, new in _OLD_AND_NEW if isinstance(value, str) else ():
             for other in (re.sub(f"^{old}", new, name), re.sub(f"{old}$", new, name)):
                 is_free = not {name, other} & {*found, *found.values()}
-                if other != name and isinstance(holder.get(other), str) and is_free:
+                is_pair = other != name and isinstance(holder.get(other), str) and is_free
+                # Short values of `created_before` and `created_after` are the ends of a range.
+                if is_pair and (old.lower() == "old" or "\n" in value + holder[other]):
                     found[other] = name
     return found

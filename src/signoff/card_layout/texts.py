@@ -28,9 +28,9 @@ class Line(NamedTuple):
     marks: tuple[tuple[int, int], ...] = ()  # where its changed words start and end
     ending: str = ""  # named only where the change may lie in it
 
+    @property
     def in_plain_text(self) -> str:
-        ending = f"  [{self.ending}]" if self.ending else ""
-        return f"{self.gutter}{readable(self.text)}{ending}"
+        return readable(self.text) + (f"  [{self.ending}]" if self.ending else "")
 
     @property
     def gutter(self) -> str:
@@ -53,6 +53,7 @@ class Text:
     before: str | None = None  # with this, it is a diff
     language: str | None = None  # a name, or a media type
     file_name: str | None = None
+    is_claimed: bool = False  # the requester wrote both sides, and so chooses what is unchanged
 
     @cached_property
     def stretches(self) -> list[Stretch]:
@@ -78,13 +79,18 @@ class Text:
             return "nothing changes"
         return f"{counted(signs.count('-'), 'line')} removed, {signs.count('+'):,} added"
 
+    @property
+    def fixed_stretches(self) -> list[Stretch]:
+        """For a card whose folds can't be opened."""
+        return [Stretch(each.lines) for each in self.stretches] if self.is_claimed else self.stretches
+
     def in_plain_text(self) -> Iterator[str]:
         """Every line starts with a gutter, so that none can pass for a part of the card."""
-        for stretch in self.stretches:
+        for stretch in self.fixed_stretches:
             if stretch.is_folded:
                 yield f"      ⋯ {stretch.caption}"
             else:
-                yield from (line.in_plain_text() for line in stretch.lines)
+                yield from (line.gutter + line.in_plain_text for line in stretch.lines)
 
 
 def counted(number: int, thing: str) -> str:

@@ -77,8 +77,8 @@ def _sections(layout: CardLayout) -> Iterator[tuple[str, Iterable[str]]]:
     if proposal.kind == "notice":
         yield "Status notice, not verified", [f"{proposal.requester}: {as_json(layout.title)}"]
         return
-    if proposal.comments:
-        yield "Comments", _comments(proposal)
+    if layout.comments:
+        yield "Comments", _comments(layout)
     if layout.revised:
         yield "What the revision changed", _changes(layout.revised)
     if proposal.kind == "question":
@@ -161,9 +161,9 @@ def _decision(proposal: Proposal) -> Iterator[str]:
     )
 
 
-def _comments(proposal: Proposal) -> Iterator[str]:
-    for comment in proposal.comments:
-        is_a_claim = comment.by == proposal.requester
+def _comments(layout: CardLayout) -> Iterator[str]:
+    for comment in layout.comments:
+        is_a_claim = comment.by == layout.proposal.requester
         says = "claims, not verified" if is_a_claim else "asks" if comment.needs_reply else "says"
         yield f"{comment.by} {says}: {as_json(comment.text)}"
 

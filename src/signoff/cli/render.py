@@ -40,7 +40,7 @@ _SHOWN_ELSEWHERE = {
     "steps",
 }
 
-CardLine = tuple[str, str | Text]  # with its label
+CardLine = tuple[str, RenderableType]  # with its label
 
 
 class _Trimmed:
@@ -139,14 +139,14 @@ def card(
         ),
         **_subject(layout),
         "Claimed by the requester": _claimed(layout),
-        **({"Comments": _comments(proposal)} if proposal.comments else {}),
+        **({"Comments": _comments(layout)} if layout.comments else {}),
         "Decision": _decision(proposal),
     }
     for title, rows in sections.items():
         grid.add_row()
         grid.add_row("", Text(title, "bold underline"))
         for label, value in rows:
-            grid.add_row(label, value if isinstance(value, Text) else Text(visible(value)))
+            grid.add_row(label, Text(visible(value)) if isinstance(value, str) else value)
     # The digest is outside the grid, so that it fits on one line of 80 columns.
     digest = Text.assemble(("Digest  ", "dim"), proposal.digest or "none yet")
     return Group(_Trimmed(grid), "", digest)
@@ -181,7 +181,7 @@ def _subject(layout: CardLayout) -> dict[str, list[CardLine]]:
     return sections
 
 
-def _listed(label: str, values: Iterable[str | Text]) -> list[CardLine]:
+def _listed(label: str, values: Iterable[RenderableType]) -> list[CardLine]:
     return [("" if index else label, value) for index, value in enumerate(values)]
 
 
@@ -199,7 +199,7 @@ def _pairs(layout: CardLayout, values: dict[str, Any]) -> list[str]:
     ]
 
 
-def _laid_out(layout: CardLayout, values: dict[str, Any], rows: list[Row]) -> Iterable[str | Text]:
+def _laid_out(layout: CardLayout, values: dict[str, Any], rows: list[Row]) -> Iterable[RenderableType]:
     return _rows(rows) if _have_text(rows) else _pairs(layout, values)
 
 
@@ -207,7 +207,7 @@ def _have_text(rows: list[Row]) -> bool:
     return any(row.text or row.same_as for row in rows)
 
 
-def _rows(rows: Iterable[Row]) -> Iterator[str | Text]:
+def _rows(rows: Iterable[Row]) -> Iterator[RenderableType]:
     for row in rows:
         if row.text:
             yield from _text(row.path, row.text)
@@ -216,19 +216,22 @@ def _rows(rows: Iterable[Row]) -> Iterator[str | Text]:
             yield f"{row.path} = {shown}"
 
 
-def _text(label: str, text: texts.Text) -> Iterator[str | Text]:
+def _text(label: str, text: texts.Text) -> Iterator[RenderableType]:
     yield f"{label}: ({text.caption})"
-    for stretch in text.stretches:
+    # A long line wraps beside the gutter, so that its rest can't pass for another line.
+    grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"))
+    for stretch in text.fixed_stretches:
         if stretch.is_folded:
-            yield Text(f"      ⋯ {stretch.caption}", "dim")
+            grid.add_row("      ⋯ ", stretch.caption, style="dim")
         for line in () if stretch.is_folded else stretch.lines:
-            shown = Text(line.in_plain_text(), _LINE_STYLES.get(line.sign, ""))
+            shown = Text(line.in_plain_text)
             for mark in line.marks if readable(line.text) == line.text else ():
-                shown.stylize("reverse", *(len(line.gutter) + at for at in mark))
-            yield shown
+                shown.stylize("reverse", *mark)
+            grid.add_row(Text(line.gutter), shown, style=_LINE_STYLES.get(line.sign))
+    yield grid
 
 
-def _changes(changes: Iterable[Changed]) -> Iterator[str | Text]:
+def _changes(changes: Iterable[Changed]) -> Iterator[RenderableType]:
     for change in changes:
         if change.text:
             yield from _text(change.label, change.text)
@@ -239,9 +242,11 @@ def _changes(changes: Iterable[Changed]) -> Iterator[str | Text]:
             yield f"{change.label}: {' → '.join(sides)}"
 
 
-def _comments(proposal: Proposal) -> Iterator[CardLine]:
-    for comment in proposal.comments:
-        says = "claims" if comment.by == proposal.requester else "asks" if comment.needs_reply else "says"
+def _comments(layout: CardLayout) -> Iterator[CardLine]:
+    for comment in layout.comments:
+        says = (
+            "claims" if comment.by == layout.proposal.requester else "asks" if comment.needs_reply else "says"
+        )
         yield f"{comment.by} {says}", as_json(comment.text)
 
 

@@ -203,7 +203,12 @@ def _defaults(group: Group, args: JsonObject, step: str) -> list[Row]:
     typed, filled = leaves(args), group.shape.with_defaults(args)
     amounts = {field_path(*each.at): each.shown for each in group.money.amounts(group.masking.args(filled))}
     return [
-        Row(f"{step}{path}, by default", "", leaf, amounts.get(path))
+        Row(
+            f"{step}{path}, by default",
+            "",
+            None if filled.get(path, leaf) is None else leaf,
+            amounts.get(path),
+        )
         for path, leaf in leaves(filled).items()
         if path not in typed
     ]

@@ -11,7 +11,7 @@ from signoff.model.kinds import KINDS
 from signoff.model.state import State, Status
 from signoff.model.values import fingerprint
 from signoff.service import queries
-from signoff.service.presenting import present
+from signoff.service.presenting import present, present_predecessor
 from signoff.service.queries import ListName, Page
 
 router = pages()
@@ -23,7 +23,10 @@ SearchText = Annotated[str, Query(max_length=200, pattern=r"^[^\x00]*$")]
 def layout_of(me: Visit, state: State, predecessor: State | None = None) -> CardLayout:
     live = me.door.live
     return CardLayout(
-        present(state), live.money, present(predecessor) if predecessor else None, live.described
+        present(state),
+        live.money,
+        present_predecessor(predecessor, state) if predecessor else None,
+        live.described,
     )
 
 

@@ -21,7 +21,7 @@ from signoff.model.views import Permit
 
 log = logging.getLogger("signoff")
 
-Body = Callable[[Permit], Coroutine[Any, Any, Any]]
+ToolBody = Callable[[Permit], Coroutine[Any, Any, Any]]
 
 
 @dataclass(frozen=True)
@@ -102,11 +102,11 @@ async def run_call(
     return await _tools.arun(gate, _tools.complete(first, seconds, joined.permit, questions=True), run)
 
 
-async def run_reply(gate: AnyGate, replying: Replying, seconds: float | None, body: Body) -> ToolReply:
+async def run_reply(gate: AnyGate, replying: Replying, seconds: float | None, body: ToolBody) -> ToolReply:
     return await _tools.arun(gate, replying.send_and_complete(seconds), _to_the_end(body))
 
 
-def _to_the_end(body: Body) -> Body:
+def _to_the_end(body: ToolBody) -> ToolBody:
     async def run(permit: Permit) -> Any:
         try:  # An exception in a parallel call cancels this one, but can't stop a tool's thread.
             return await defer_cancellation(body(permit))

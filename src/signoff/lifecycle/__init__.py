@@ -59,7 +59,7 @@ def _apply(draft: Draft, message: m.Message) -> None:
             oversight.summarise(draft, message)
         case m.GiveFeedback():
             oversight.take_feedback(draft, message)
-        case m.Comment():
+        case m.GiveComment():
             comments.comment(draft, message)
         case m.Retract():
             decisions.retract(draft, message)

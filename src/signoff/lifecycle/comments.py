@@ -2,7 +2,7 @@
 
 from signoff.lifecycle import routing
 from signoff.lifecycle.draft import Draft
-from signoff.lifecycle.messages import Comment
+from signoff.lifecycle.messages import GiveComment
 from signoff.model.errors import SignoffError, invalid
 from signoff.model.state import GivenComment, Status
 from signoff.policy import approvers
@@ -10,7 +10,7 @@ from signoff.policy import approvers
 MOST_EACH = 20
 
 
-def comment(draft: Draft, message: Comment) -> None:
+def comment(draft: Draft, message: GiveComment) -> None:
     state, actor = draft.state, message.sender.actor
     if actor != state.requester and not approvers.may_revise(state, actor, draft.directory):
         raise SignoffError(
@@ -35,7 +35,7 @@ def comment(draft: Draft, message: Comment) -> None:
         )
 
 
-def add(draft: Draft, message: Comment, tell: set[str]) -> None:
+def add(draft: Draft, message: GiveComment, tell: set[str]) -> None:
     given = GivenComment(
         sender=message.sender, text=message.text, needs_reply=message.needs_reply, at=draft.now
     )

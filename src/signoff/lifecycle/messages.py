@@ -187,7 +187,7 @@ class Retract(Voting):
 
 
 @dataclass(frozen=True)
-class Comment(Sent):
+class GiveComment(Sent):
     verb = "comment"
     text: str
     needs_reply: bool = False
@@ -260,7 +260,7 @@ Message = (
     | Answer
     | Withdraw
     | Retract
-    | Comment
+    | GiveComment
     | GiveFeedback
     | Revise
     | RequestPermit

@@ -6,7 +6,7 @@ from datetime import datetime
 from signoff.lifecycle import admission, comments, plans
 from signoff.lifecycle.decisions import check_digest
 from signoff.lifecycle.draft import Draft, check_kind, saying
-from signoff.lifecycle.messages import Comment, Revise
+from signoff.lifecycle.messages import GiveComment, Revise
 from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.model.ruling import Ruling
@@ -33,7 +33,7 @@ def revise(draft: Draft, message: Revise) -> None:
         )
     new = Draft(made, draft.directory, draft.now, list(admission.receive(made).events))
     if (message.comment or "").strip():
-        comments.add(new, Comment(message.sender, message.masking.hide(message.comment)), set())
+        comments.add(new, GiveComment(message.sender, message.masking.hide(message.comment)), set())
     admission.admit(new, admit)
     if shortage := admission.missing_approvers(new.state, draft.directory):
         raise SignoffError("no_approver", f"The revision was not made, because {shortage}.")

@@ -34,7 +34,7 @@ def _text_or_object(item: object) -> object:
 
 
 Words = Annotated[str, AfterValidator(_says_something)]
-Comment = Annotated[str, Field(max_length=MAX_COMMENT_CHARS)]
+CommentText = Annotated[str, Field(max_length=MAX_COMMENT_CHARS)]
 Digest = Annotated[str, Field(max_length=128, description="The digest of the proposal as it was shown.")]
 
 
@@ -84,7 +84,7 @@ class Alternative(Body):
 
 
 class ProposalBody(_Grounds, _Call):
-    doubt: Comment | None = Field(None, description="Why you are unsure.")
+    doubt: CommentText | None = Field(None, description="Why you are unsure.")
     alternatives: list[Alternative] | None = Field(None, max_length=MAX_OPTIONS - 1)
 
 
@@ -111,7 +111,7 @@ class QuestionArgs(Body):
     question: Annotated[Words, Field(max_length=MAX_COMMENT_CHARS)]
     role: str = Field(description="Who is asked.")
     options: list[Option] | None = Field(None, max_length=MAX_OPTIONS)
-    suggestion: Comment | None = Field(None, description="Your own answer: an option's id, or text.")
+    suggestion: CommentText | None = Field(None, description="Your own answer: an option's id, or text.")
     blocking: bool = Field(True, description="False tells the reader that you carry on meanwhile.")
 
 
@@ -138,7 +138,7 @@ class NoticeBody(_Origin, NoticeArgs):
 
 class AnswerBody(Body):
     option: str | None = Field(None, max_length=200, description="An option's id, or retry, skip or cancel.")
-    text: Annotated[Comment, AfterValidator(_says_something)] | None = Field(
+    text: Annotated[CommentText, AfterValidator(_says_something)] | None = Field(
         None, description="The answer in your own words, or a remark on the option."
     )
     digest: Digest | None = None
@@ -147,27 +147,27 @@ class AnswerBody(Body):
 class DecisionBody(Body):
     decision: Literal["approve", "reject"]
     digest: Digest
-    comment: Comment | None = None
+    comment: CommentText | None = None
 
 
 class RevisionBody(Body):
     digest: Digest | None
     args: dict[str, Any] = Field(description="All the arguments, not only the changed ones.")
-    comment: Comment | None = None
+    comment: CommentText | None = None
 
 
 class WithdrawalBody(Body):
-    comment: Comment | None = None
+    comment: CommentText | None = None
 
 
 class CommentBody(Body):
-    text: Annotated[Comment, AfterValidator(_says_something)]
+    text: Annotated[CommentText, AfterValidator(_says_something)]
     needs_reply: bool = Field(False, description="An approver's question, which the requester is told of.")
 
 
 class FeedbackBody(Body):
     right: bool = Field(description="Was the action the right one?")
-    comment: Comment | None = None
+    comment: CommentText | None = None
 
 
 class AbsenceBody(Body):
@@ -181,7 +181,7 @@ class AbsenceBody(Body):
 
 class SettlementBody(Body):
     applied: bool
-    comment: Annotated[Comment, AfterValidator(_says_something)]
+    comment: Annotated[CommentText, AfterValidator(_says_something)]
 
 
 class ClaimBody(Body):
@@ -200,4 +200,4 @@ class ReportBody(Body):
 class PauseBody(Body):
     action: str | None = None
     requester: str | None = None
-    reason: Comment | None = None
+    reason: CommentText | None = None

@@ -12,14 +12,14 @@ _SLOW_SECONDS = 1
 _PLACE_WAIT_SECONDS = 2
 
 # While calls keep failing, each kind of caller has its own turn to probe, so that none starves another.
-Caller = Literal["new", "woken", "retrying"]
+CallerKind = Literal["new", "woken", "retrying"]
 
 
 class Bulkhead:
     def __init__(self, size: int, timeout_seconds: float) -> None:
         self.size, self._timeout_seconds = size, timeout_seconds
         self._overdue: set[asyncio.Task[Any]] = set()
-        self._next_probe_at: dict[Caller, float] = {}
+        self._next_probe_at: dict[CallerKind, float] = {}
         self._places = asyncio.Semaphore(size)
         self._began: list[float] = []  # for each call that is under way, oldest first
         self.failed_subjects: dict[str, None] = {}  # the latest, since the last success
@@ -44,11 +44,11 @@ class Bulkhead:
         free = max(min(self.size - len(self._began), 2 * self.size - self.in_use), 0)
         return min(free, int(self._may_call("woken"))) if self.is_failing else free
 
-    def _may_call(self, caller: Caller) -> bool:
+    def _may_call(self, caller: CallerKind) -> bool:
         is_probing = self._began and monotonic() - self._began[-1] < self._timeout_seconds
         return not self.is_failing or not (is_probing or monotonic() < self._next_probe_at.get(caller, 0))
 
-    async def enter(self, caller: Caller = "woken") -> Callable[[], None] | None:
+    async def enter(self, caller: CallerKind = "woken") -> Callable[[], None] | None:
         """Take a place, and return the function that gives it back. None means that the caller must wait."""
         is_full = (self._places.locked() and self.is_slow) or self.in_use >= 2 * self.size
         if is_full or not (caller == "woken" or self._may_call(caller)):

@@ -35,7 +35,7 @@ from signoff.model.state import ASKING_EVENTS, CLAIMED, LATE_EVENTS, State, Stat
 from signoff.policy.rules import Policy
 from signoff.service.allowances import Allowances
 from signoff.service.availability import Availability
-from signoff.service.bulkhead import Bulkhead, Caller
+from signoff.service.bulkhead import Bulkhead, CallerKind
 from signoff.service.signalling import Signals
 from signoff.service.workflow_client import WorkflowClient
 
@@ -94,7 +94,7 @@ class Service:
 
     async def take_a_place(self, action: str, hook: HookName, state: State) -> Callable[[], None] | None:
         """`LocalGate` has no timers that would wake a probe, so there every call is made."""
-        caller: Caller = "retrying" if state.status in CLAIMED else "new"
+        caller: CallerKind = "retrying" if state.status in CLAIMED else "new"
         is_let_in = self.workflows.works_at_once or (state.held and state.status not in CLAIMED)
         return await self.bulkheads[action, hook].enter("woken" if is_let_in else caller)
 

@@ -17,7 +17,7 @@ from signoff.model.state import ASKING_EVENTS, DELIVERY_EVENTS, AuditEvent
 from signoff.model.values import JsonObject
 from signoff.service.channel import Channel, Chat, DeliveryQueue, Notification, Throttled, Undelivered
 from signoff.service.core import Service
-from signoff.service.presenting import present, present_event
+from signoff.service.presenting import present, present_event, present_predecessor
 
 log = structlog.get_logger()
 
@@ -153,5 +153,5 @@ class Deliveries:
         link = reader.link(delivery.event)
         if link is None or (state := reader.find(link.chain)) is None:
             return None
-        predecessor = present(reader.get(state.supersedes)) if state.supersedes else None
+        predecessor = present_predecessor(reader.get(state.supersedes), state) if state.supersedes else None
         return Notification(present_event(link, state), present(state), self._service.live.money, predecessor)

@@ -39,7 +39,7 @@ def message_in(service: Service, state: State, envelope: Envelope, now: datetime
             return m.Retract(sender, bodies.WithdrawalBody.read(content).comment, retractions=seen)
         case "comment":
             comment = bodies.CommentBody.read(content)
-            return m.Comment(sender, comment.text, comment.needs_reply)
+            return m.GiveComment(sender, comment.text, comment.needs_reply)
         case "feedback":
             feedback = bodies.FeedbackBody.read(content)
             return m.GiveFeedback(sender, feedback.right, feedback.comment)

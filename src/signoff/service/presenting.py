@@ -59,6 +59,13 @@ def present(state: State) -> views.Proposal:
     )
 
 
+def present_predecessor(old: State, new: State) -> views.Proposal:
+    """For the card of its revision, whose new secrets must not show in earlier comments."""
+    shown = present(old)
+    comments = [each.model_copy(update={"text": new.masking.hide(each.text)}) for each in shown.comments]
+    return shown.model_copy(update={"comments": comments})
+
+
 def _votes(state: State, votes: Iterable[CountedVote]) -> list[views.Vote]:
     return [
         views.Vote(

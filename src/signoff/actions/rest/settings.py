@@ -32,7 +32,7 @@ def _as_text(value: object) -> object:
 
 
 HeaderName = Annotated[str, AfterValidator(_header_name)]
-Line = Annotated[
+HeaderValue = Annotated[
     str, BeforeValidator(_as_text, json_schema_input_type=str | float), AfterValidator(_one_line)
 ]
 
@@ -53,7 +53,7 @@ class OauthSettings(Written):
 
 
 class AuthSettings(Written):
-    bearer: Line | None = Field(None, repr=False)
+    bearer: HeaderValue | None = Field(None, repr=False)
     basic: BasicSettings | None = None
     oauth: OauthSettings | None = None
 
@@ -77,8 +77,8 @@ class ApiSettings(Written):
     allow_http: StrictBool = False
     auth: AuthSettings | None = None
     tls: TlsSettings | None = None
-    headers: dict[HeaderName, Line] = Field(default_factory=dict, repr=False)
-    params: dict[str, Line] = Field(default_factory=dict, repr=False)
+    headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict, repr=False)
+    params: dict[str, HeaderValue] = Field(default_factory=dict, repr=False)
     encoding: Literal["json", "form"] = "json"
     idempotency_header: HeaderName | None = None
     keys_last: Duration | None = None

@@ -16,7 +16,7 @@ from signoff.client.model_messages import error_message
 from signoff.integrations._pausing import AdapterOptions
 from signoff.integrations._replying import Replying
 from signoff.integrations._tools import REPLY, AnyGate, ToolCall, answered_by_signoff
-from signoff.integrations.langchain._arguments import arguments_of
+from signoff.integrations.langchain._arguments import arguments_of, schema_of
 from signoff.integrations.langchain._nodes import messages_in
 from signoff.integrations.langchain._pausing import DEFAULT_APP, CallAttempt, Thread, reference_prefix
 from signoff.integrations.langchain._running import ReplyRun, ToolRun, refusal
@@ -110,8 +110,11 @@ class SignoffMiddleware(AgentMiddleware[Any, Any]):
             questions=True,
         )
         if name == REPLY and self._is_own(request):
-            attempt.replying = Replying(replace(call, reference=thread.reference), self._options.actions)
             gated = {it.name: it for it in request.runtime.tools if it.name not in self._safe}
+            schemas = {name: schema_of(it) for name, it in gated.items()}
+            attempt.replying = Replying(
+                replace(call, reference=thread.reference), self._options.actions, schemas
+            )
             return ReplyRun(request, tool, args, attempt, gated=gated)
         return ToolRun(request, tool, args, attempt)
 

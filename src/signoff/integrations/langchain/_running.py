@@ -116,8 +116,12 @@ class ToolRun:
 
         return self._rewritten(self.output or refusal(self.request, ""), with_reply)
 
-    def _approved_request(self, permit: Permit) -> tuple[ToolCallRequest, RunOnce]:
-        approved = self.arguments.for_tool(permit.args, self.attempt.first.args if self.attempt.first else {})
+    def _approved_request(
+        self, permit: Permit, first_args: JsonObject | None = None
+    ) -> tuple[ToolCallRequest, RunOnce]:
+        approved = self.arguments.for_tool(
+            permit.args, self.attempt.first.args if self.attempt.first else first_args or {}
+        )
         once, call = RunOnce(self.tool, approved), self.request.tool_call.copy()
         call["args"] = deepcopy(self.arguments.to_send(approved))
         return self.request.override(tool_call=call, tool=once.tool), once
@@ -168,15 +172,15 @@ class ReplyRun(ToolRun):
 
     gated: Mapping[str, BaseTool] = field(default_factory=dict)
 
-    def _approved_request(self, permit: Permit) -> tuple[ToolCallRequest, RunOnce]:
+    def _approved_request(
+        self, permit: Permit, first_args: JsonObject | None = None
+    ) -> tuple[ToolCallRequest, RunOnce]:
         replying = cast(Replying, self.attempt.replying)
-        tool, call = self.gated[replying.tool_among(self.gated)], self.request.tool_call.copy()
+        tool, call = self.gated[replying.tool], self.request.tool_call.copy()
         arguments = arguments_of(tool, known_to(schema_of(tool), permit.args))
         call["name"] = tool.name
-        attempt = replace(self.attempt, first=replying.first)
-        return ToolRun(self.request.override(tool_call=call), tool, arguments, attempt)._approved_request(
-            permit
-        )
+        first_call = ToolRun(self.request.override(tool_call=call), tool, arguments, self.attempt)
+        return first_call._approved_request(permit, replying.defaults)
 
 
 def refusal(request: ToolCallRequest, text: str) -> ToolMessage:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Collection
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -17,6 +17,8 @@ from agents import (
     RunContextWrapper,
     ToolApprovalItem,
     ToolInputGuardrailData,
+    ToolOutputGuardrailData,
+    ToolOutputGuardrailTripwireTriggered,
     UserError,
 )
 from agents.tool import invoke_function_tool, set_function_tool_failure_error_function
@@ -28,7 +30,7 @@ from signoff.client.running import CallResult
 from signoff.client.scripts import Script
 from signoff.integrations._arguments import Arguments, cannot_take
 from signoff.integrations._pausing import AdapterOptions, find_or_submit, log, run_call, run_reply, text_hash
-from signoff.integrations._replying import Replying, known_to
+from signoff.integrations._replying import Replying, changes_in, known_to
 from signoff.integrations._tools import REPLY, ToolCall, ToolReply, arun, error_reply, to_reply
 from signoff.integrations.openai_agents._arguments import arguments_of, put_in_context
 from signoff.model.errors import SignoffError
@@ -38,6 +40,7 @@ from signoff.model.views import Permit
 
 _MACHINE_SECONDS = 10  # for policy, and for an effect that is under way
 _NOT_AN_OBJECT = "ERROR: The arguments must be a JSON object, such as {}. That is not a yes, and nothing ran."
+_BLOCKED = "ERROR: The changed arguments did not pass the tool's guardrails. Your reply was not sent."
 
 # `needs_approval` isn't shown the model's message.
 _responses: WeakKeyDictionary[RunContextWrapper[Any], ModelResponse] = WeakKeyDictionary()
@@ -75,6 +78,8 @@ class GatedTool:
             return False  # the SDK is about to run them itself, and to act on what they say
         said = [ItemHelpers.extract_text(item) for item in response.output] if response and fresh else []
         call = self._call(context, arguments_of(self.tool, args), call_id, "\n".join(filter(None, said)))
+        if await self._is_a_blocked_reply(context, call, call_id):
+            return False
         joined = await arun(self.options.gate, self._join(call))
         if joined.proposal is None:
             if fresh:
@@ -92,7 +97,7 @@ class GatedTool:
         if self.tool.name != REPLY:
             return (yield from find_or_submit(call))
         try:
-            first = yield from Replying(call, self.options.actions).send()
+            first = yield from self._replying(call).send()
         except SignoffError as error:
             return error_reply(error)
         return to_reply(CallResult(first, first))
@@ -130,7 +135,9 @@ class GatedTool:
             return _NOT_AN_OBJECT
         args, call_id = arguments_of(self.tool, sent), context.tool_call_id
         call = self._call(context, args, call_id, "")
-        gate, replying = self.options.gate, Replying(call, self.options.actions)
+        gate, replying = self.options.gate, self._replying(call)
+        if await self._is_a_blocked_reply(context, call, call_id):
+            return _BLOCKED
         if self.tool.name == REPLY:
             reply = await run_reply(gate, replying, 0, partial(self._run_the_first_call, context, replying))
         else:
@@ -138,6 +145,8 @@ class GatedTool:
         if _cannot_continue(reply) and self._was_paused(context):
             # It is too late to pause, and any answer would end the call for good.
             raise UserError(f"The paused call {call_id!r} can't go on now; run its state again. {reply.text}")
+        for name in replying.tools_of(replying.first.action) if replying.first else ():
+            reply = replace(reply, text=await self.siblings()[name]._guarded_output(context, reply.text))
         return reply.text
 
     def _was_paused(self, context: ToolContext[Any]) -> bool:
@@ -148,12 +157,48 @@ class GatedTool:
         )
         return bool(status)
 
+    def _replying(self, call: ToolCall) -> Replying:
+        schemas = {name: it.tool.params_json_schema for name, it in self.siblings().items()}
+        return Replying(call, self.options.actions, schemas)
+
+    async def _is_a_blocked_reply(
+        self, context: RunContextWrapper[Any], call: ToolCall, call_id: str
+    ) -> bool:
+        """The SDK runs only the guardrails of the tool that was called, and a reply stands for another."""
+        try:
+            if self.tool.name != REPLY or not (changes := changes_in(call.args)):
+                return False
+            asked = await arun(self.options.gate, calls.get(str(call.args.get("id"))))
+        except SignoffError as error:
+            return error.code not in (
+                "not_found",
+                "invalid_arguments",
+                "invalid_json",
+            )  # sending those says why
+        for name in self._replying(call).tools_of(asked.action):
+            tool = self.siblings()[name]
+            changed = json.dumps(known_to(tool.tool.params_json_schema, asked.args) | changes)
+            as_if = ResponseFunctionToolCall(
+                type="function_call", call_id=call_id, name=tool.tool.name, arguments=changed
+            )
+            if not await tool._passes_guardrails(context, as_if):
+                return True
+        return False
+
+    async def _guarded_output(self, context: ToolContext[Any], text: str) -> str:
+        for guardrail in self.tool.tool_output_guardrails or ():
+            verdict = await guardrail.run(ToolOutputGuardrailData(context, self.agent, text))
+            if verdict.behavior["type"] == "raise_exception":
+                raise ToolOutputGuardrailTripwireTriggered(guardrail, verdict)
+            if verdict.behavior["type"] == "reject_content":
+                return verdict.behavior["message"]
+        return text
+
     async def _run_the_first_call(self, context: ToolContext[Any], replying: Replying, permit: Permit) -> Any:
-        tools = self.siblings()
-        asked, own = tools[replying.tool_among(tools)], copy(context)
+        asked, own = self.siblings()[replying.tool], copy(context)
         args = arguments_of(asked.tool, known_to(asked.tool.params_json_schema, permit.args))
         own.tool_name = asked.tool.name
-        return await asked._run(own, args, args.for_tool(permit.args, replying.first_args))
+        return await asked._run(own, args, args.for_tool(permit.args, replying.defaults))
 
     async def _run(self, context: ToolContext[Any], args: Arguments, approved: JsonObject) -> Any:
         # Left to itself, the SDK turns an exception or a timeout into text, which would pass for a result.

@@ -89,24 +89,20 @@ class GatedToolset(WrapperToolset[Any]):
                 extras.append(value)
             return value.return_value if isinstance(value, ToolReturn) else value
 
-        async def run_the_first_call(permit: Permit) -> Any:
-            tools = await self.wrapped.get_tools(ctx)
-            asked = replying.tool_among(
-                each for each in tools if self._gates(replace(tools[each].tool_def, name=each))
-            )
-            again = await Validation.afresh(
-                permit.args, asked, tools[asked].tool_def.parameters_json_schema, ctx
-            )
-            return await run(
-                asked, tools[asked], again, again.arguments.for_tool(permit.args, replying.first_args)
-            )
-
-        gate, seconds, replying = (
-            self.options.gate,
-            self.options.seconds,
-            Replying(call, self.options.actions),
-        )
+        gate, seconds = self.options.gate, self.options.seconds
         if name == REPLY:
+            tools = await self.wrapped.get_tools(ctx)
+            gated = (each for each in tools if self._gates(replace(tools[each].tool_def, name=each)))
+            schemas = {each: tools[each].tool_def.parameters_json_schema for each in gated}
+            replying = Replying(call, self.options.actions, schemas)
+
+            async def run_the_first_call(permit: Permit) -> Any:
+                asked = replying.tool
+                again = await Validation.afresh(permit.args, asked, schemas[asked], ctx)
+                return await run(
+                    asked, tools[asked], again, again.arguments.for_tool(permit.args, replying.defaults)
+                )
+
             reply = await run_reply(gate, replying, seconds, run_the_first_call)
         else:
             reply = await run_call(
