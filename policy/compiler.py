@@ -3,12 +3,13 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 
 from signoff.model.bodies import NoticeArgs, QuestionArgs
 from signoff.model.directory import AUDITOR
 from signoff.model.errors import ConfigError, suggest
 from signoff.model.kinds import KINDS, NOTICE, QUESTION
-from signoff.model.ruling import Calendar, Grading, Ruling, Sampling
+from signoff.model.ruling import Calendar, Grading, GrantTerms, Ruling, Sampling
 from signoff.model.values import JsonObject, Location, fingerprint
 from signoff.policy.expressions import Expression, ExpressionError, Scope
 from signoff.policy.routing_spec import ApproverSpec
@@ -16,7 +17,6 @@ from signoff.policy.rules import Limit, Policy, Rule
 from signoff.policy.spec import LimitSpec, PolicySpec, RuleSpec
 from signoff.policy.syntax import plain_cel, tokens
 
-EVERY_ACTION = "*"  # but not the built-in ones
 _BUILT_IN = {
     QUESTION: Scope(QuestionArgs.model_json_schema(), None),
     NOTICE: Scope(NoticeArgs.model_json_schema(), None),
@@ -54,7 +54,8 @@ def compile_policy(
             for action in _actions(spec, scopes):
                 _check_names(spec, action, scopes[action])
                 when = _expression(scopes[action], action, spec.when, ["boolean"], "when")
-                rules[action].append(Rule(ruling, when, _limit(spec, action, scopes[action], owners)))
+                by = _expression(scopes[action], action, spec.grant.by if spec.grant else None, [], "grant", "by")
+                rules[action].append(Rule(ruling, when, _limit(spec, action, scopes[action], owners), by))
     named = frozenset(role for spec in specs for _, role in _roles(spec))
     return Policy(version, source, named, scopes, dict(rules), first_to_ask)
 
@@ -69,6 +70,7 @@ def _terms(spec: RuleSpec, hours: Mapping[str, Calendar]) -> JsonObject:
         **spec.model_dump(include={"effect", "message", "expires_in", "adjustable"}),
         "demands": requirements if spec.effect == "require_approval" else (),
         "expiry_calendar": calendar if spec.expiry_clock == "working_hours" else None,
+        "grant": spec.grant and GrantTerms(**spec.grant.model_dump()),
         "sampling": audit and Sampling(share=audit.share, role=audit.role or spec.approver_role or AUDITOR),
         "grading": graded
         and Grading(
@@ -89,11 +91,15 @@ def _within(*at: str | int) -> Iterator[None]:
 
 
 def _actions(spec: RuleSpec, scopes: Mapping[str, Scope]) -> list[str]:
+    """A `*` in a name stands for any characters. No pattern matches a built-in action."""
+    found = []
     for name in spec.action:
-        if name not in scopes and name != EVERY_ACTION:
-            raise ConfigError(f"unknown action {name!r}{suggest(name, scopes)}", "action")
-    every = [name for name in scopes if name not in KINDS] if EVERY_ACTION in spec.action else []
-    return [name for name in dict.fromkeys([*every, *spec.action]) if name != EVERY_ACTION]
+        own = [each for each in scopes if each == name or (each not in KINDS and "*" in name and fnmatchcase(each, name))]
+        if not own and name != "*":
+            problem = f"no action matches {name!r}" if "*" in name else f"unknown action {name!r}"
+            raise ConfigError(problem + suggest(name, scopes), "action")
+        found += own
+    return list(dict.fromkeys(found))
 
 
 def _roles(spec: RuleSpec) -> Iterator[tuple[Location, str]]:

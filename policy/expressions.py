@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import lru_cache
-from typing import Any
 
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_math, ext_strings
@@ -14,6 +13,7 @@ from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 from signoff.model.errors import suggest
 from signoff.model.state import Request
 from signoff.model.values import Json, JsonObject
+from signoff.policy.functions import SAW_THE_UNKNOWN, declarations
 from signoff.policy.shapes import Shape
 from signoff.policy.syntax import field_name, plain_cel, tokens
 
@@ -50,18 +50,9 @@ def is_free(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(name)) and name not in _RESERVED
 
 
-def _sum(numbers: list[Any]) -> float:
-    if not all(type(number) in (int, float) for number in numbers):
-        raise TypeError("sum() takes a list of numbers")
-    total: float = sum(numbers)
-    return total
-
-
 def _environment(variables: Mapping[str, cel.Type]) -> cel.Env:
-    overload = cel.Overload("sum_list", cel.Type.DYN, [cel.Type.List(cel.Type.DYN)], impl=_sum)
-    functions = [cel.FunctionDecl("sum", [overload])]
     extensions = [ext_strings.ExtStrings(), ext_math.ExtMath(), ext_lists.ExtLists()]
-    return cel.NewEnv(variables=variables, extensions=extensions, functions=functions)
+    return cel.NewEnv(variables=variables, extensions=extensions, functions=declarations())
 
 
 def _cel_type(shape: Shape, depth: int = 0) -> cel.Type:
@@ -78,6 +69,7 @@ class Values:
 
     activation: cel.Activation
     answers: dict["Expression", object] = field(default_factory=dict)
+    unsure: set["Expression"] = field(default_factory=set)  # those that looked at an unknown shell line
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +79,7 @@ class Expression:
     def evaluate(self, values: Values) -> object:
         if self in values.answers:
             return values.answers[self]
+        SAW_THE_UNKNOWN.set(False)
         try:
             value = self._compiled.eval(values.activation)
         except RuntimeError as error:
@@ -95,6 +88,7 @@ class Expression:
         if not isinstance(answer, bool) and value.type() == cel.Type.ERROR:  # a failure comes back as a value
             raise ExpressionError(re.sub(r"^[A-Z_]+: ", "", str(answer))[:300])
         values.answers[self] = answer
+        values.unsure |= {self} if SAW_THE_UNKNOWN.get() else set()
         return answer
 
 

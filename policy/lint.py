@@ -17,6 +17,11 @@ _PATH, _NUMBER = r"[A-Za-z_]\w*(?: \. [A-Za-z_]\w*)*", r"(?:- )?[0-9]{1,15}(?:\.
 _PATH_FIRST = re.compile(rf"(?P<path>{_PATH}) (?P<sign>[<>]=?|==) (?P<number>{_NUMBER})")
 _NUMBER_FIRST = re.compile(rf"(?P<number>{_NUMBER}) (?P<sign>[<>]=?|==) (?P<path>{_PATH})")
 _NOT_ARGUMENTS = ("args", "facts", "evidence", "requester", "now")
+_BETTER_THAN_A_PREFIX = {
+    r"(path|file|filename|dir|directory|folder|cwd)s?$": "also matches /app/../etc and /app2; use `inside(path, folder)`",
+    r"(command|cmd|script)s?$": "also matches `ls; rm -rf .`; use `shell(command)`",
+    r"(url|uri)s?$": "may also match example.com.evil.test; use `host(url)`",
+}
 _FLOORS = {"minimum", "exclusiveMinimum", "enum", "const", "allOf", "anyOf", "oneOf"}
 
 
@@ -34,6 +39,7 @@ class ActionOutline:
     args: JsonObject
     facts: JsonObject | None
     inspects: bool
+    is_exclusive: bool = True
 
 
 @dataclass(frozen=True)
@@ -128,8 +134,9 @@ def lint(policy: Policy, actions: Mapping[str, ActionOutline], directory: Direct
     for name, action in actions.items():
         rules = policy.rules.get(name, ())
         found += _unbounded(name, action, rules)
-        found += () if action.inspects else _uninspected(name, rules)
-    return sorted(found, key=lambda finding: finding.at[:2])
+        found += () if action.inspects else _uninspected(name, action, rules)
+        found += _text_checks(rules)
+    return sorted(dict.fromkeys(found), key=lambda finding: finding.at[:2])
 
 
 def _at(rule: Rule, *keys: str) -> Location:
@@ -169,8 +176,21 @@ def _quorums(policy: Policy, directory: Directory) -> Iterator[PolicyWarning]:
             yield PolicyWarning("quorum", at, f"{problem}, so what it asks about is denied")
 
 
-def _uninspected(name: str, rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
-    for rule in [rule for rule in rules if rule.ruling.effect != "deny"][:1]:
+def _text_checks(rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
+    for rule in rules:
+        text = " ".join(tokens(_when(rule)))
+        items = dict(pair[::-1] for pair in re.findall(r"(\w+) \. (?:all|exists) \( (\w+) ,", text))
+        for name in re.findall(r"(\w+) \. startsWith \(", text):
+            for kind, advice in _BETTER_THAN_A_PREFIX.items():
+                if re.search(kind, items.get(name, name), re.IGNORECASE):
+                    yield PolicyWarning("prefix", _at(rule, "when"), f"`{name}.startsWith` {advice}")
+        if rule.ruling.effect == "allow" and "shell (" in text and not re.search(r"\. (writes|only_uses_files)\b", text):
+            problem = "allows a shell line wherever it redirects to; check `shell(…).writes` too"
+            yield PolicyWarning("redirects", _at(rule, "when"), problem)
+
+
+def _uninspected(name: str, action: ActionOutline, rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
+    for rule in [rule for rule in rules if rule.ruling.effect != "deny" and action.is_exclusive][:1]:
         problem = f"{name} has no `inspect`, so no precondition: it runs even if its target has changed"
         yield PolicyWarning("no_precondition", _at(rule, "action"), problem)
     for rule in rules:

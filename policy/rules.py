@@ -10,7 +10,7 @@ from signoff.model.format_1 import DenialCode
 from signoff.model.kinds import NOTICE, QUESTION
 from signoff.model.ruling import DEFAULT_EXPIRY, Effect, LimitUsage, Requirement, Ruling
 from signoff.model.state import Request
-from signoff.model.values import MAX_NUMBER, Json, JsonObject, coerce_json, exact, fingerprint
+from signoff.model.values import MAX_NUMBER, Json, JsonObject, canonical, coerce_json, exact, fingerprint
 from signoff.policy.expressions import Expression, ExpressionError, Scope, Values
 from signoff.policy.spec import LimitSpec
 
@@ -55,12 +55,28 @@ class Rule:
     ruling: Ruling
     when: Expression | None
     limit: Limit | None
+    grant_by: Expression | None = None
 
     def matches(self, values: Values) -> bool:
         answer = self.when.evaluate(values) if self.when else True
         if not isinstance(answer, bool):
             raise ExpressionError("its `when` gave neither true nor false")
-        return answer
+        return answer and not self.passes_over(values)
+
+    def passes_over(self, values: Values) -> bool:
+        """An `allow` never matches a shell line that can't be known, whatever its `when` gives."""
+        return self.ruling.effect == "allow" and self.when in values.unsure
+
+    def ruling_for(self, values: Values) -> Ruling:
+        if self.grant_by is None:
+            return self.ruling
+        try:
+            value = canonical(exact(self.grant_by.evaluate(values))).decode()
+        except SignoffError:
+            raise ExpressionError("its grant's `by` must give text, a number or a list of them") from None
+        # What `shell` makes of an unknown line doesn't tell it apart from others.
+        unsure = self.grant_by in values.unsure
+        return self.ruling.model_copy(update={"grant": None} if unsure else {"grant_value": value})
 
 
 @dataclass(frozen=True)
@@ -127,7 +143,7 @@ class Policy:
                 if (used_up and rule.ruling.effect == "allow") or not rule.matches(values):
                     continue
                 if rule.limit is None:
-                    return _with_note(rule.ruling, used_up)
+                    return _with_note(rule.ruling_for(values), used_up)
                 wanted = rule.limit.charge(values)
             except ExpressionError as error:
                 failed = self.deny(

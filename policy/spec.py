@@ -54,6 +54,12 @@ class LimitSpec(Written):
         return (self.count if self.sum is None else self.max) or 0
 
 
+class GrantSpec(Written):
+    by: Source
+    at_most: Duration
+    count: Annotated[StrictInt, Field(ge=1, le=100_000)]
+
+
 class GradedSpec(Written):
     silent: Share | None = None
     notify: Share | None = None
@@ -98,10 +104,10 @@ class AuditSpec(Written):
 _ASKING = ("approver_role", "remind_after", "escalate", "adjustable", "calendar", "expiry_clock")
 _BELONGS_TO = {
     **dict.fromkeys(("limit", "graded", "audit"), ("allow",)),
-    **dict.fromkeys((*_ASKING, "quorum", "approvers", "stages"), ("require_approval",)),
+    **dict.fromkeys((*_ASKING, "quorum", "approvers", "stages", "grant"), ("require_approval",)),
     "expires_in": ("allow", "require_approval"),
 }
-_NOT_FOR_BUILT_INS = ("quorum", "approvers", "stages", "adjustable", "graded", "audit")
+_NOT_FOR_BUILT_INS = ("quorum", "approvers", "stages", "adjustable", "graded", "audit", "grant")
 
 
 class RuleSpec(RoutingSpec):
@@ -119,6 +125,7 @@ class RuleSpec(RoutingSpec):
         None
     )
     audit: AuditSpec | None = None
+    grant: GrantSpec | None = None
 
     @model_validator(mode="after")
     def _fits_its_effect(self) -> Self:

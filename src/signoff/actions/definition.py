@@ -39,6 +39,7 @@ class Options(Frozen):
     description: Annotated[str, Field(max_length=1000)] | None = None
     languages: dict[str, str] = Field(default_factory=dict)
     idempotent: bool = False
+    exclusive: bool = True
     retry_for: Duration = timedelta(hours=1)
     concurrency: Annotated[int, Field(strict=True, ge=1, le=1000)] = 50
     report_within: Duration = timedelta(minutes=5)

@@ -40,6 +40,7 @@ class Action:
         sensitive: Sequence[str] = (),
         task_queue: str | None = None,
         concurrency: int = 50,
+        exclusive: bool = True,
         description: str | None = None,
         languages: Mapping[str, str] | None = None,
     ) -> None:
@@ -53,6 +54,7 @@ class Action:
             "sensitive": sensitive,
             "task_queue": task_queue,
             "concurrency": concurrency,
+            "exclusive": exclusive,
             "description": description,
             "languages": languages or {},
         }
@@ -127,6 +129,7 @@ def action(
     sensitive: Sequence[str] = ...,
     task_queue: str | None = ...,
     concurrency: int = ...,
+    exclusive: bool = ...,
     description: str | None = ...,
     languages: Mapping[str, str] | None = ...,
 ) -> Callable[[Hook], Action]: ...

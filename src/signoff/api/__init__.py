@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from signoff.api import absences, built_in, feed, feedback, health, pauses, policy, problems, proposals
+from signoff.api import absences, built_in, feed, feedback, grants, health, pauses, policy, problems, proposals
 from signoff.service.core import Service
 from signoff.service.door import Door
 
@@ -33,6 +33,6 @@ def create_app(
     """`other_tokens` returns the owner of a token that isn't in the ledger, such as a dev token."""
     app = create_health_app(service, metrics)
     app.state.door, app.state.other_tokens = door, other_tokens
-    for routes in (proposals, built_in, feed, pauses, absences, feedback, policy):
+    for routes in (proposals, built_in, feed, pauses, absences, feedback, grants, policy):
         app.include_router(routes.router)
     return app

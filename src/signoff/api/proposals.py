@@ -132,7 +132,7 @@ async def list_events(door: ApiDoor, caller: Caller, proposal_id: str) -> views.
 
 @router.post(
     "/{proposal_id}/decisions",
-    **takes(bodies.DecisionBody, "self_approval", "digest_mismatch", "expired", "wrong_kind"),
+    **takes(bodies.DecisionBody, "self_approval", "digest_mismatch", "expired", "wrong_kind", "no_grant"),
 )
 async def decide(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from signoff.model.hooks import exit_code_of
 from signoff.model.views import Absence, Pause, Proposal
 
 STATUSES = {
@@ -47,6 +48,8 @@ def outcome(proposal: Proposal, pauses: Iterable[Pause] = ()) -> str:
         held = "paused"
     if held:
         return f"{'Not finished' if status == 'running' else 'Not run yet'}: {_WAITS.get(held, 'on hold')}"
+    if status == "succeeded" and (code := exit_code_of(proposal.result)):
+        return f"Ran, with exit code {code}"
     if proposal.needs_reply:
         return "Waiting for a reply"
     if any(step.status == "stuck" for step in proposal.steps):

@@ -20,9 +20,12 @@ _SECTIONS = {
         "api": ("serve", "Run only the HTTP API and the inbox, beside your own Temporal."),
         "worker": ("serve", "Run only a worker, beside your own Temporal."),
         "mcp": ("mcp", "Gate the tools of an MCP server, as a proxy in front of it."),
+        "hook": ("hooks", "Gate a coding agent's tool calls, as its hook."),
     },
     "Use it": {
         "propose": ("proposals", "Propose an action."),
+        "run": ("running", "Run a command once, if the gate lets it."),
+        "wait": ("proposals", "Wait for a proposal's outcome, or until its requester may run it."),
         "list": ("proposals", "List the proposals that you may read, newest first."),
         "show": ("proposals", "Show a proposal's card and its audit trail."),
         "approve": ("proposals", "Show a proposal's card, and approve exactly what it shows."),
@@ -37,6 +40,7 @@ _SECTIONS = {
     "Keep the queue moving": {
         "away": ("queue", "Say when you are away and who covers; or list absences."),
         "review": ("queue", "Say whether an action was right; or list those sampled for you."),
+        "grants": ("queue", "List the grants in force, or end one."),
         "precedents": ("queue", "List what people decided on an action before."),
         "thresholds": ("queue", "Show what graded rules have learned."),
         "settle": ("proposals", "End an unknown outcome, having asked the provider (operators)."),

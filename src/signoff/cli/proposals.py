@@ -6,7 +6,8 @@ import sys
 from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import Any, NoReturn
 
 import click
 from rich.console import RenderableType
@@ -22,10 +23,12 @@ from signoff.cli.output import (
     print_proposal,
 )
 from signoff.client import Gate
+from signoff.client.calls import is_claimable
 from signoff.model.errors import SignoffError
 from signoff.model.values import parse
 from signoff.model.views import Proposal
 
+_GOOD = ("succeeded", "answered", "notified")
 _proposal_id = click.argument("proposal_id", metavar="ID")
 _comment = click.option("--comment", "-m", help="For the explanation and the audit trail.")
 _pairs = click.argument("pairs", nargs=-1, metavar="[NAME=VALUE]...")
@@ -109,7 +112,7 @@ def _shown_digest(
 @click.option("--on-behalf-of", metavar="NAME", help="The person that you act for.")
 @click.option("--confidence", type=float, help="From 0 to 1.")
 @click.option("--doubt", help="Why you are unsure.")
-@click.option("--wait", is_flag=True, help="Wait for the outcome.")
+@click.option("--wait", is_flag=True, help="Wait for the outcome; or for the approval, if you run the action.")
 @click.option(
     "--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Wait for the outcome, but only so long."
 )
@@ -149,13 +152,36 @@ def propose(
         raise
     if not as_json:
         print_amounts(proposal, money)
-    waits = wait or timeout is not None
-    if waits and (proposal.superseded_by or not proposal.final):
-        click.echo(f"Waiting for {proposal.id} ...", err=True)
-        proposal = gate.wait(proposal.id, timeout=timeout)
+    if wait or timeout is not None:
+        _wait_and_exit(gate, proposal, timeout, as_json)
     print_proposal(proposal, as_json)
-    if proposal.status not in ("succeeded", "answered", "notified") and (proposal.final or waits):
-        raise SystemExit(ENDED_WITHOUT_EFFECT if proposal.final else STILL_OPEN)
+    if proposal.final and proposal.status not in _GOOD:
+        raise SystemExit(ENDED_WITHOUT_EFFECT)
+
+
+def _wait_and_exit(gate: Gate, proposal: Proposal, timeout: float | None, as_json: bool) -> NoReturn:
+    """If the requester runs the action, its approval ends the wait: nothing else would happen."""
+    deadline = None if timeout is None else monotonic() + timeout
+    if proposal.superseded_by or not proposal.final:
+        click.echo(f"Waiting for {proposal.id} ...", err=True)
+        proposal = gate.wait(proposal.id, timeout=timeout, until="approved")
+    if not (proposal.final or is_claimable(proposal)):
+        proposal = gate.wait(proposal.id, timeout=deadline and max(deadline - monotonic(), 0))
+    print_proposal(proposal, as_json)
+    is_good = proposal.status in _GOOD or is_claimable(proposal)
+    raise SystemExit(0 if is_good else ENDED_WITHOUT_EFFECT if proposal.final else STILL_OPEN)
+
+
+@click.command()
+@with_gate
+@_proposal_id
+@click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Wait only so long.")
+def wait(gate: Gate, proposal_id: str, timeout: float | None, as_json: bool) -> None:
+    """Wait for a proposal's outcome, or until its requester may run it.
+
+    Exits with 3 if it has ended without effect, and with 4 if it is still open.
+    """
+    _wait_and_exit(gate, gate.get(proposal_id), timeout, as_json)
 
 
 @click.command("list")
@@ -193,15 +219,16 @@ def _deciding(verb: str, help: str) -> click.Command:
     @click.option("--yes", "-y", is_flag=True, help="Don't ask before sending.")
     @click.option("--digest", help="Only if it has this digest; then nothing is asked.")
     def decide(
-        gate: Gate, proposal_id: str, comment: str | None, yes: bool, digest: str | None, as_json: bool
+        gate: Gate, proposal_id: str, comment: str | None, yes: bool, digest: str | None, as_json: bool, **more: str | None
     ) -> None:
         digest = _shown_digest(gate, proposal_id, verb.capitalize(), digest, yes, as_json)
-        print_acknowledged(getattr(gate, verb)(proposal_id, digest=digest, comment=comment), as_json)
+        print_acknowledged(getattr(gate, verb)(proposal_id, digest=digest, comment=comment, **more), as_json)
 
     return decide
 
 
 approve = _deciding("approve", "Show a proposal's card, and approve exactly what it shows.")
+approve.params.insert(4, click.Option(["--grant-for"], metavar="TIME", help="Also cover the like, as the card offers."))
 reject = _deciding("reject", "Show a proposal's card, and reject it.")
 
 

@@ -9,7 +9,7 @@ from signoff.card_layout.words import delegate_warning
 from signoff.cli.options import with_gate
 from signoff.cli.output import print_acknowledged, print_items, print_page
 from signoff.client import Gate
-from signoff.model.views import Absence, Pause, Precedent, Thresholds
+from signoff.model.views import Absence, Grant, Pause, Precedent, Thresholds
 
 
 @click.command()
@@ -97,6 +97,19 @@ def thresholds(gate: Gate, reset: bool, as_json: bool, **scope: Any) -> None:
     print_items(
         found, as_json, "Action, Requester, Samples, Moves, Thresholds", row, "Nothing is learned yet."
     )
+
+
+@click.command()
+@with_gate
+@click.option("--end", metavar="ID", help="End this grant.")
+def grants(gate: Gate, end: str | None, as_json: bool) -> None:
+    """List the grants in force, or end one."""
+
+    def row(one: Grant) -> list[str]:
+        return [one.id, ", ".join(one.given_by), f"{one.expires_at:%m-%d %H:%M}", f"{one.used} of {one.count}", one.covers]
+
+    found = gate.end_grant(end) if end else gate.grants()
+    print_items(found, as_json, "ID, Given by, Until (UTC), Used, Covers", row, "No grant is in force.")
 
 
 def _print_pauses(pauses: list[Pause], as_json: bool) -> None:

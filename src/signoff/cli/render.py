@@ -292,10 +292,11 @@ def _need(need: Need) -> str:
 
 
 def _decision(proposal: Proposal) -> Iterator[CardLine]:
-    feedback = proposal.feedback
+    feedback, offer = proposal.feedback, proposal.grant_offer if proposal.status == "pending" else None
     optional = {
         "Policy": proposal.rule,
         "Needs": (", or " if proposal.kind == "question" else ", and ").join(map(_need, proposal.needs)),
+        "Grant": offer and f"--grant-for, up to {offer.at_most}, lets {offer.count} more run: {offer.covers}",
         "Level": proposal.level,
         "Adjustable": ", ".join(f"{name} ({way})" for name, way in proposal.adjustable.items()),
         "Adjusted by": ", ".join(proposal.adjusters),

@@ -102,3 +102,13 @@ def check(
 def shadow(*, cursor: str | None = None, limit: int = 50) -> Script[views.ShadowPage]:
     """Where the shadow policy would have ruled otherwise, newest first."""
     return query(views.ShadowPage, "v1/shadow", cursor=cursor, limit=limit)
+
+
+def grants() -> Script[list[views.Grant]]:
+    """The grants in force."""
+    return (yield from query(views.GrantList, "v1/grants")).items
+
+
+def end_grant(grant_id: str) -> Script[list[views.Grant]]:
+    """End it, and return those that remain."""
+    return (yield from query(views.GrantList, path_of(grant_id, under="grants"), "DELETE")).items

@@ -223,10 +223,11 @@ def feed(*, cursor: str | None = None, limit: int = 100, wait: float = 0) -> Scr
 
 
 def approve(
-    proposal_id: str, *, digest: str | None, comment: str | None = None
+    proposal_id: str, *, digest: str | None, comment: str | None = None, grant_for: str | None = None
 ) -> Script[views.Acknowledged]:
-    """Approve exactly what had this digest when you looked at it."""
-    return send_to(proposal_id, "/decisions", {"decision": "approve", "digest": digest, "comment": comment})
+    """Approve exactly what had this digest when you looked at it. `grant_for` takes up its `grant_offer`."""
+    body = {"decision": "approve", "digest": digest, "comment": comment}
+    return send_to(proposal_id, "/decisions", body | given(grant_for=grant_for))
 
 
 def reject(proposal_id: str, *, digest: str | None, comment: str | None = None) -> Script[views.Acknowledged]:

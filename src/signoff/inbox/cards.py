@@ -111,10 +111,15 @@ async def act(
     kind: Literal["decide", "answer", "comment", "retract", "feedback", "withdraw", "settle"],
 ) -> Response:
     comment = text(form, "comment").strip()
+    body: JsonObject
     try:
         if not comment and (kind in ("comment", "settle") or text(form, "choice") == "text"):
             raise SignoffError("invalid_arguments", "Write something in the box first.")
-        if kind == "decide":
+        if kind == "decide" and "grant_for" in form:
+            body = {"decision": "approve", "comment": comment or None}
+            body |= {name: text(form, name) for name in ("digest", "grant_for")}
+            done = "Your approval and your grant are counted."
+        elif kind == "decide":
             body, done = decision_body(form, text(form, "digest")), "Your decision is counted."
         elif kind == "answer":
             option = option_for(await queries.proposal_unchecked(me.door, proposal_id), text(form, "choice"))

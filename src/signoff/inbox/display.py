@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from signoff.card_layout import literal, words
 from signoff.card_layout.rows import tree
-from signoff.model.durations import spell_duration
+from signoff.model.durations import parse_duration, spell_duration
 from signoff.model.text import deceptions, is_a_space
 from signoff.model.views import Absence
 
@@ -53,6 +53,11 @@ def span_of_days(absence: Absence, zone: ZoneInfo) -> str:
     return f"From {first} to {ends:%a %d %b %Y at %H:%M} ({zone.key})"
 
 
+def grant_lengths(at_most: str) -> list[str]:
+    shorter = (each for each in ("15m", "1h", "8h") if parse_duration(each) < parse_duration(at_most))
+    return [*shorter, at_most]
+
+
 def names(people: Sequence[str]) -> str:
     more = len(people) - _MOST_NAMES
     return ", ".join(people[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
@@ -80,6 +85,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
     "cause_words": words.CAUSES.get,
     "span_of_days": span_of_days,
     "names": names,
+    "grant_lengths": grant_lengths,
     "since": since,
     "left": left,
     "duration": spell_duration,

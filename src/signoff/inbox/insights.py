@@ -119,7 +119,7 @@ MAX_PROPOSALS = 5000
 async def show_insights(me: Me, days: Literal["7", "30"] = "7") -> Response:
     now, zone = me.door.now(), me.zone
     first = now.astimezone(zone).date() - timedelta(days=int(days) - 1)
-    asked, wrong, levels = await queries.oversight(
+    asked, wrong, levels, granted = await queries.oversight(
         me.door, me.name, datetime.combine(first, time(), zone), MAX_PROPOSALS
     )
 
@@ -134,7 +134,7 @@ async def show_insights(me: Me, days: Literal["7", "30"] = "7") -> Response:
 
     learned = await feedback.thresholds(me.door, me.name, None, None)
     shown = await asyncio.to_thread(work_out)  # The computation would block the event loop.
-    return me.page("insights.html", days=days, zone=zone, learned=learned, levels=levels, **shown)
+    return me.page("insights.html", days=days, zone=zone, learned=learned, levels=levels, granted=granted, **shown)
 
 
 @router.post("/insights")

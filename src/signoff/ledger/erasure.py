@@ -31,6 +31,7 @@ def erase(writer: Writer, old: State, key: SigningKey, why: JsonObject) -> None:
     new = _blanked(old).model_copy(update={"erased_at": writer.now, "version": old.version + 1})
     _erase_details(writer, old.id)
     _erase_messages(writer, old.id)
+    writer.connection.execute(t.grants.delete().where(t.grants.c.proposal_id == old.id))
     # The eraser signs what is left, so that nobody can remove more and blame the erasure.
     left = new.request.model_dump(mode="json", exclude={"action", "reference", "doubt"})
     left |= new.model_dump(mode="json", include={"explanation", "inspection"})
@@ -65,7 +66,7 @@ def _blanked(old: State) -> State:
             "request": request,
             "explanation": f"It ended as {old.status}{late}; its details have been erased.",
             "inspection": old.inspection and Inspection(summary=GONE, records=records),
-            "ruling": old.ruling and old.ruling.model_copy(update={"message": None, "charge": None}),
+            "ruling": old.ruling and old.ruling.model_copy(update={"message": None, "charge": None, "grant_value": None}),
             "feedback": old.feedback and old.feedback.model_copy(update={"comment": None}),
             "votes": votes,
             "lapsed": tuple(vote.model_copy(update={"comment": None}) for vote in old.lapsed),

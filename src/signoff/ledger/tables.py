@@ -213,6 +213,18 @@ tokens = sa.Table(
     sa.Column("expires_at", Moment),
 )
 
+# See `grants.py`.
+grants = sa.Table(
+    "grants",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("scope", sa.Text, nullable=False),
+    sa.Column("expires_at", Moment, nullable=False),
+    sa.Column("used", sa.Integer, nullable=False, server_default="0"),
+    sa.Column("ended", sa.Boolean, nullable=False),
+    sa.Index("grants_by_scope", "scope", "expires_at"),
+)
+
 sessions = sa.Table(
     "sessions",
     metadata,

@@ -10,7 +10,7 @@ from signoff.model.state import State, Status
 from signoff.policy.approvers import barred
 from signoff.policy.readers import readers
 
-ASKED = "asked"
+ASKED, GRANTED = "asked", "granted"
 
 
 def tags_of(state: State) -> set[str]:
@@ -25,6 +25,8 @@ def tags_of(state: State) -> set[str]:
         }
     if state.review_by and state.feedback is None:
         tags |= {f"review:{state.review_by}", *_each("out", {*barred(state), *state.adjusters})}
+    if state.granted_on:
+        tags.add(GRANTED)
     if _was_decided(state):
         tags.add(decided(state.request.action))
     return (

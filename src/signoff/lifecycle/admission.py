@@ -101,7 +101,7 @@ def requiring_approval(old: State, admit: Admit) -> Admit:
     if old.ruling.effect == "allow":
         kept = {"demands": old.ruling.demands, "adjustable": old.ruling.adjustable}
         return replace(admit, ruling=admit.ruling.model_copy(update=changes | kept))
-    return replace(admit, ruling=old.ruling.model_copy(update=changes))
+    return replace(admit, ruling=old.ruling.model_copy(update=changes | {"grant": None, "grant_value": None}))
 
 
 def _apply_ruling(draft: Draft, message: Admit, progress: tuple[Progress, ...]) -> None:
@@ -122,6 +122,11 @@ def _apply_ruling(draft: Draft, message: Admit, progress: tuple[Progress, ...]) 
     elif ruling.effect == "allow" and not ruling.demands:
         draft.move("allowed", f"Allowed by {ruling.rule}; it has not run yet", details=seen, **proof)
         oversight.alert(draft)
+    elif message.grant:
+        origin, givers = message.grant
+        draft.set(granted_on=origin, granted_by=tuple(givers))
+        explanation = f"It has not run yet, but is {routing.cleared_by(draft.state)}"
+        draft.move("covered", explanation, details=seen, granted_on=origin, granted_by=givers, **proof)
     else:
         called = routing.ask_people(draft)
         draft.move("asked", routing.waiting_for(draft.state), details=seen, **called, **proof)

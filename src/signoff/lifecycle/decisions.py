@@ -1,11 +1,13 @@
 """Approval, rejection, taking an approval back, and withdrawal."""
 
+from datetime import timedelta
 from typing import Literal
 
-from signoff.lifecycle import routing
+from signoff.lifecycle import grants, routing
 from signoff.lifecycle.draft import Draft, check_kind, saying
 from signoff.lifecycle.messages import Decide, Retract, Voting, Withdraw
 from signoff.model.directory import Directory
+from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
 from signoff.model.state import UNCLAIMED, CountedVote, Sender, State, Status
 from signoff.policy import approvers
@@ -20,18 +22,22 @@ def decide(draft: Draft, message: Decide) -> None:
         raise draft.too_late()
     if any((vote.sender.actor, vote.decision) == (actor, message.decision) for vote in state.votes):
         check_digest(state, message.digest)
+        if message.grant_for and not any(v.sender.actor == actor and v.grant_for == message.grant_for for v in state.votes):
+            raise SignoffError("already_decided", f"{actor} has approved it already, without that grant.")
         draft.repeat = True
         return
     check_eligible(draft, actor, "decide")
     check_digest(state, message.digest)
     if message.decision == "approve":
-        approve(draft, message, message.comment)
+        if message.grant_for:
+            grants.check_offer(state, message.grant_for)
+        approve(draft, message, message.comment, grant_for=message.grant_for)
     else:
         who = cast(draft, message.sender, "reject", message.comment)
         draft.move("rejected", f"Rejected by {who} and nothing ran{saying(message.comment)}", message.sender)
 
 
-def approve(draft: Draft, message: Voting, comment: str | None, option: str | None = None) -> None:
+def approve(draft: Draft, message: Voting, comment: str | None, option: str | None = None, grant_for: timedelta | None = None) -> None:
     by = message.sender
     if _predates_a_retraction(draft.state, message):
         raise SignoffError(
@@ -40,7 +46,7 @@ def approve(draft: Draft, message: Voting, comment: str | None, option: str | No
     for ask in approvers.needed_later(draft.state, {by.actor, _voting_as(draft, by.actor)}, draft.directory):
         needed = f"a later stage can't be met without them ({ask}), and a person counts once"
         raise SignoffError("not_eligible", f"Someone other than {by.actor} must approve first: {needed}.")
-    cast(draft, by, "approve", comment, option)
+    cast(draft, by, "approve", comment, option, grant_for)
     routing.reroute(draft, by)
 
 
@@ -78,15 +84,17 @@ def cast(
     decision: Literal["approve", "reject", "answer"],
     comment: str | None,
     option: str | None = None,
+    grant_for: timedelta | None = None,
 ) -> str:
     """Record a vote, and return the voter as an explanation names them."""
     state, principal = draft.state, _voting_as(draft, by.actor)
     acting_for = None if principal == by.actor else principal
     vote = CountedVote(
-        sender=by, decision=decision, at=draft.now, comment=comment, option=option, acting_for=acting_for
+        sender=by, decision=decision, at=draft.now, comment=comment, option=option, acting_for=acting_for, grant_for=grant_for
     )
     draft.set(votes=(*state.votes, vote))
     said, more = {"comment": comment, "option": option}, {"acting_for": acting_for} if acting_for else {}
+    more |= {"grant_for": spell_duration(grant_for)} if grant_for else {}
     draft.note("voted", by, said, decision=decision, digest=state.digest, **more)
     return by.actor + (f" for {acting_for}" if acting_for else "")
 

@@ -10,7 +10,7 @@ from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import BY_SYSTEM, Draft, saying, sentence
 from signoff.lifecycle.routing import cleared_by
 from signoff.model.errors import SignoffError
-from signoff.model.hooks import Ending
+from signoff.model.hooks import Ending, exit_code_of
 from signoff.model.state import CLAIMED, UNCLAIMED, Attempt, Claim, Sender, State, Status
 from signoff.model.values import Json, JsonObject, canonical
 
@@ -170,7 +170,9 @@ def _succeed(draft: Draft, result: Json, by: Sender, **about: Json) -> None:
     if state.status in CLAIMED:
         draft.set(result=result)
         how = "found after a restore" if state.claim and state.claim.restored else cleared_by(state)
-        draft.move("succeeded", f"Done, as {how}", by, {"result": result}, **about)
+        code = exit_code_of(result)
+        explanation = f"It ran, as {how}, and ended with the exit code {code}" if code else f"Done, as {how}"
+        draft.move("succeeded", explanation, by, {"result": result}, **about)
     elif not state.took_effect:
         explanation = sentence(f"It took effect after all, although it had been closed as {state.status}")
         draft.set(result=result, late_success=True, late_success_at=draft.now, explanation=explanation)

@@ -52,6 +52,7 @@ class Admit:
     ruling: Ruling
     plan: State | None = None  # if the proposal is a plan's step
     run_by: Literal["signoff", "requester"] = "signoff"
+    grant: tuple[str, list[str]] | None = None  # the proposal whose approval covers it, and who gave that
 
 
 @dataclass(frozen=True)
@@ -164,6 +165,7 @@ class Decide(Voting):
     decision: Literal["approve", "reject"]
     digest: str | None
     comment: str | None = None
+    grant_for: timedelta | None = None
 
 
 @dataclass(frozen=True)

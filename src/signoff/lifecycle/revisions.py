@@ -105,6 +105,7 @@ def successor(old: State, message: Revise, now: datetime) -> State:
         request=old.request.model_copy(update={"args": message.args}),
         generated=message.generated,
         masking=message.masking,
+        is_exclusive=old.is_exclusive,
         origin=message.sender,
         trace=old.trace,
         received_at=now,

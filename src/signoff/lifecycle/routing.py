@@ -158,6 +158,8 @@ def what_is_awaited(state: State) -> str:
 
 
 def cleared_by(state: State) -> str:
+    if state.granted_on:
+        return f"covered by the grant that {' and '.join(state.granted_by)} gave on {state.granted_on}"
     votes = [
         vote.sender.actor
         + (f" for {vote.acting_for}" if vote.acting_for else "")

@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from signoff.model.durations import parse_duration
 from signoff.model.envelope import has_a_zone
 from signoff.model.errors import invalid
 from signoff.model.kinds import MAX_OPTIONS, MAX_STEPS
@@ -24,6 +25,11 @@ MAX_COMMENT_CHARS = 4000
 def _says_something(text: str) -> str:
     if not text.strip():
         raise ValueError("must not be empty")
+    return text
+
+
+def _is_a_duration(text: str) -> str:
+    parse_duration(text)
     return text
 
 
@@ -148,6 +154,9 @@ class DecisionBody(Body):
     decision: Literal["approve", "reject"]
     digest: Digest
     comment: CommentText | None = None
+    grant_for: Annotated[str, Field(max_length=40), AfterValidator(_is_a_duration)] | None = Field(
+        None, description="With an approval: also cover the like for so long, such as 30m.", exclude_if=lambda it: it is None
+    )
 
 
 class RevisionBody(Body):

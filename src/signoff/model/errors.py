@@ -27,6 +27,7 @@ HTTP_STATUS: Mapping[str, int] = {
     "comment_limit": 409,
     "no_approver": 409,
     "wrong_kind": 409,
+    "no_grant": 409,
     "no_vote": 409,
     "not_gradable": 409,
     "overlap": 409,

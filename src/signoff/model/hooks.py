@@ -67,3 +67,9 @@ class Reply(Frozen):
     cause: str = ""
     traceback: str | None = None  # for the log only
     result: Any = None
+
+
+def exit_code_of(result: object) -> int | None:
+    """A command that ends with another code than 0 has still run, and may have changed things."""
+    code = result.get("exit_code") if isinstance(result, dict) else None
+    return code if type(code) is int else None

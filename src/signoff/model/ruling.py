@@ -69,6 +69,14 @@ class Grading(Frozen):
     demand: Requirement
 
 
+class GrantTerms(Frozen):
+    """What an approver may cover besides the proposal itself."""
+
+    by: str  # the expression, as it was written
+    at_most: timedelta
+    count: int
+
+
 class Sampling(Frozen):
     share: float
     role: str
@@ -93,6 +101,8 @@ class Ruling(Frozen):
     grading: Grading | None = None
     level: Level | None = None
     thresholds: LevelThresholds | None = None  # the learned thresholds that gave that level
+    grant: GrantTerms | None = None
+    grant_value: str | None = None  # what its `by` gave, as JSON
     step_levels: tuple[Level | None, ...] = ()  # of a plan
     over_budget: bool = False  # its level asked for a person, but all were past their budget
 
@@ -103,5 +113,6 @@ class Ruling(Frozen):
 
     def terms(self) -> JsonObject:
         """The fields that hold no user's text, and so may stand in the hash chain."""
-        left_out = {"policy_version", "rule", "source", "message", "charge"}
+        left_out = {"policy_version", "rule", "source", "message", "charge", "grant_value"}
+        left_out |= set() if self.grant else {"grant"}
         return self.model_dump(mode="json", exclude=left_out | (set() if self.code else {"code", "quotes"}))

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import chain, repeat, takewhile
 from typing import Literal
@@ -99,6 +99,7 @@ class CountedVote(Frozen):
     comment: str | None = None
     option: str | None = None
     acting_for: str | None = None
+    grant_for: timedelta | None = None
 
     @property
     def principal(self) -> str:
@@ -215,6 +216,7 @@ class State(Frozen):
     generated: tuple[tuple[str | int, ...], ...] = ()
     masking: Masking = Masking()
     run_by: Literal["signoff", "requester"] = "signoff"  # as it was on admission; a claim asks the config
+    is_exclusive: bool = True  # as its action was when it was received
     origin: Sender  # the message that proposed it, or that revised its predecessor
     trace: dict[str, str] | None = None  # the requester's W3C trace context
     received_at: datetime
@@ -232,6 +234,8 @@ class State(Frozen):
     children: tuple[str, ...] = ()
     steps: tuple[StepRun, ...] = ()
     doubled_steps: tuple[int, ...] = ()  # the steps that took effect more than once
+    granted_on: str | None = None  # the proposal whose approval covers this one
+    granted_by: tuple[str, ...] = ()
     step_waits_for: str | None = None  # of a running plan; see `plans.step_waits`
     covered: bool = False  # true of a plan's step that runs on the plan's votes
 
@@ -339,7 +343,15 @@ class State(Frozen):
     @property
     def resource(self) -> str:
         named = self.inspection and self.inspection.resource
+        if named is None and not self.is_exclusive:
+            return fingerprint(["own", self.id, ""])
         return self.content if named is None else fingerprint(str(named))
+
+    @property
+    def grant_scope(self) -> str | None:
+        """Equal for the proposals that one grant can cover."""
+        ruling = self.ruling
+        return fingerprint([self.requester, ruling.source, ruling.grant_value]) if ruling and ruling.grant_value else None
 
     @property
     def held_for(self) -> HoldCode | None:

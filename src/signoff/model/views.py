@@ -20,6 +20,7 @@ class Vote(View):
     comment: str | None
     acting_for: str | None = Field(description="The absent person whose authority a delegate used.")
     option: str | None
+    grant_for: str | None = None
 
 
 class Need(View):
@@ -47,6 +48,29 @@ class Comment(View):
     text: str
     needs_reply: bool
     at: datetime
+
+
+class GrantOffer(View):
+    """What an approval with `grant_for` would also cover."""
+
+    covers: str
+    at_most: str
+    count: int
+
+
+class Grant(View):
+    id: str
+    proposal_id: str = Field(description="On which it was given.")
+    requester: str
+    covers: str
+    given_by: list[str]
+    expires_at: datetime
+    used: int
+    count: int
+
+
+class GrantList(View):
+    items: list[Grant]
 
 
 class Step(View):
@@ -113,6 +137,9 @@ class Proposal(View):
         default_factory=list,
         description="Delegates' approvals that are void, since the delegation has ended.",
     )
+    grant_offer: GrantOffer | None = None
+    granted_on: str | None = Field(None, description="If a grant covers it: the proposal on which that was given.")
+    granted_by: list[str] = Field(default_factory=list)
     chosen_by: str | None = Field(None, description="Who chose it, if it is an option or an alternative.")
 
 

@@ -109,6 +109,7 @@ def as_received(live: LiveConfig, arrival: Arrival, normal: Request, now: dateti
         request=normal,
         generated=generated_in(live, normal.action, arrival.sent.args, normal.args),
         masking=masking_for(live, normal.action, Masking(), arrival.sent.args, normal.args, *alternatives),
+        is_exclusive=normal.action not in live.actions or live.actions[normal.action].options.exclusive,
         origin=envelope.sender,
         trace=tracing.usable(envelope.body.get("trace")),
         received_at=now,

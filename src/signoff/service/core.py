@@ -9,12 +9,13 @@ from typing import get_args
 
 from signoff import lifecycle
 from signoff.config.live import LiveConfig
-from signoff.ledger import learning, needs
+from signoff.ledger import grants, learning, needs
 from signoff.ledger.reader import LOST
 from signoff.ledger.store import Ledger
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.clock import wake_at
 from signoff.lifecycle.draft import Transition
+from signoff.lifecycle.grants import ends_at
 from signoff.lifecycle.messages import (
     Attempted,
     ChildEnded,
@@ -123,6 +124,7 @@ class Service:
         new = step.state
         if new.held and isinstance(message, Hold | Execute | Attempted):
             _keep_waiting(writer, new, message)
+        self._follow_grants(writer, state, step)
         if new.feedback and not state.feedback:
             learning.learn_from(writer, new)
         if new.final and not state.final:
@@ -132,6 +134,14 @@ class Service:
         elif new.plan_id and what_a_step_waits_for(new) != what_a_step_waits_for(state):
             self.apply(writer, writer.get(new.plan_id), StepWaits(new))
         return step
+
+    def _follow_grants(self, writer: Writer, old: State, step: Transition) -> None:
+        new = step.state
+        if any(event.type == "approved" for event in step.events) and new.grant_scope and (end := ends_at(new)):
+            grants.keep(writer, new.id, new.grant_scope, end)
+        for covered in (None if old.granted_on else new, step.successor and step.successor.state):
+            if covered and covered.granted_on:
+                grants.count_a_use(writer, covered.granted_on)
 
     def mark_unknown_if_lost(self, writer: Writer, state: State) -> State:
         """A restored ledger lacks proposals that have run, and the same key gives the same id again.

@@ -8,6 +8,7 @@ from signoff.ledger.reader import Reader
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.revisions import check_reviser
 from signoff.model import bodies
+from signoff.model.durations import parse_duration
 from signoff.model.envelope import Envelope
 from signoff.model.errors import invalid
 from signoff.model.state import State
@@ -29,7 +30,10 @@ def message_in(service: Service, state: State, envelope: Envelope, now: datetime
     match envelope.kind:
         case "decide":
             decision = bodies.DecisionBody.read({**content, "digest": envelope.digest})
-            return m.Decide(sender, decision.decision, decision.digest, decision.comment, retractions=seen)
+            if decision.grant_for and decision.decision != "approve":
+                raise invalid({"grant_for": "goes only with an approval"})
+            length = parse_duration(decision.grant_for) if decision.grant_for else None
+            return m.Decide(sender, decision.decision, decision.digest, decision.comment, length, retractions=seen)
         case "answer":
             answer = bodies.AnswerBody.read({**content, "digest": envelope.digest})
             return m.Answer(sender, answer.digest, answer.option, answer.text, retractions=seen)

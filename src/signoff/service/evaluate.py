@@ -4,11 +4,12 @@ from datetime import datetime
 from functools import partial
 
 from signoff.config.live import LiveConfig
-from signoff.ledger import learning, shadows
+from signoff.ledger import grants, learning, shadows
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.admission import generated_at, request_at
+from signoff.lifecycle.grants import givers
 from signoff.model.directory import Directory
 from signoff.model.hooks import Inspection
 from signoff.model.ruling import LimitUsage, Requirement, Ruling
@@ -99,7 +100,21 @@ def ruling_on(service: Service, writer: Writer, state: State, inspection: Inspec
     if ruling.effect != "deny" and (found := _cool_down(live, writer, state)):
         ruling = service.policy_in_force(writer).deny(found.why, "cool_down", found.quotes)
     plan = writer.get(state.plan_id) if state.plan_id else None
-    return m.Admit(inspection, ruling, plan, "requester" if action and not action.execute else "signoff")
+    grant = _grant_for(service, writer, state.model_copy(update={"ruling": ruling}))
+    return m.Admit(inspection, ruling, plan, "requester" if action and not action.execute else "signoff", grant)
+
+
+def _grant_for(service: Service, writer: Writer, state: State) -> tuple[str, list[str]] | None:
+    """A grant covers only what its requester proposes by itself."""
+    terms = state.ruling and state.ruling.grant
+    if not (terms and state.grant_scope) or state.parent or state.revisers or state.origin.actor != state.requester:
+        return None
+    for row in grants.running_for(writer, state.grant_scope):
+        origin, directory = writer.get(row.proposal_id), service.availability.directory_in(writer)
+        is_usable = row.used < terms.count and not origin.erased_at
+        if is_usable and (names := givers(origin, state, origin.votes, directory, writer.now)):
+            return origin.id, names
+    return None
 
 
 def _cool_down(live: LiveConfig, writer: Writer, state: State) -> CoolDown | None:

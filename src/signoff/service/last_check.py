@@ -4,24 +4,26 @@
 are gathered, and last how a proposal and its votes are traced back to signed messages.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime
 from time import monotonic
 
 from signoff import lifecycle
 from signoff.config.live import LiveConfig
-from signoff.ledger import needs
+from signoff.ledger import grants, needs
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.admission import request_at
 from signoff.lifecycle.draft import Transition
 from signoff.lifecycle.effect import WORKER_STALLED
+from signoff.lifecycle.grants import givers
 from signoff.lifecycle.messages import LastCheck, Objection, Obstacle
 from signoff.lifecycle.preconditions import what_changed
 from signoff.lifecycle.questions import options
 from signoff.model.directory import Directory
+from signoff.model.durations import parse_duration
 from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
 from signoff.model.hooks import Inspection
@@ -59,6 +61,7 @@ class Present:
     inspection: Inspection | None
     signers: frozenset[str]  # the approvers whose signatures still hold
     flaw: str | None = None  # why the request itself no longer stands
+    grant_holds: bool = False  # if a grant covers it
     pause: Obstacle | None = None
     not_inspected: Obstacle | None = None  # why `inspection` is missing, or can't be relied on
 
@@ -95,6 +98,8 @@ def _deadline(state: State, present: Present) -> State:
 
 def _authority(state: State, present: Present) -> Objection | None:
     """Each approver still has the role or the delegation, and the key, that they approved with."""
+    if state.granted_on:
+        return None if present.grant_holds else Objection("grant", "the grant that covered it no longer holds")
     counted = approvers.counted(state, present.directory, present.signers)
     if approvers.unmet(state, state.asks, counted, present.directory):
         return Objection(
@@ -113,6 +118,8 @@ def _policy(state: State, present: Present) -> Objection | None:
         )
     if ruling.effect == original.effect and present.now >= calendars.deadline(ruling, state.received_at):
         return Objection("policy", f"{rule} now gives it an earlier deadline, which has passed")
+    if state.granted_on:  # `_grant_holds` has compared the present rule with the grant's
+        return None
     asks = [_as_if_from_the_start(state, present, *each) for each in enumerate(ruling.demands)]
     may_adjust = original.adjustable.items() <= ruling.adjustable.items()
     signers = present.signers if may_adjust else present.signers - set(state.adjusters)
@@ -228,10 +235,12 @@ def before_a_retry(service: Service, writer: Writer, state: State) -> LastCheck:
 
 def _present(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> Present:
     service.live.require_current()  # a process that can't tell what is present runs nothing
+    directory, ruling = service.availability.directory_in(writer), judge(service, writer, state, inspection)
     return Present(
         now=writer.now,
-        directory=service.availability.directory_in(writer),
-        ruling=judge(service, writer, state, inspection),
+        directory=directory,
+        ruling=ruling,
+        grant_holds=_grant_holds(service, writer, state.model_copy(update={"ruling": ruling}), directory),
         inspection=inspection,
         signers=_signers(service, writer, state),
         flaw=_flaw_in_the_request(service, writer, state),
@@ -266,6 +275,28 @@ def _signers(service: Service, reader: Reader, state: State) -> frozenset[str]:
         return _is_signed_as(service, reader, voted_on, vote, "decide", decision="approve")
 
     return frozenset(vote.sender.actor for vote in state.votes if approves(vote))
+
+
+def _grant_holds(service: Service, writer: Writer, state: State, directory: Directory) -> bool:
+    """It goes by the signed approvals, and by what the present policy makes of both proposals."""
+    terms, scope = state.ruling and state.ruling.grant, state.grant_scope
+    if not (state.granted_on and terms and scope):
+        return False
+    origin = writer.get(state.granted_on)
+    as_judged_now = origin.model_copy(update={"ruling": judge(service, writer, origin, origin.inspection)})
+    if origin.digest != origin.compute_digest() or as_judged_now.grant_scope != scope:
+        return False
+
+    def as_signed(vote: CountedVote) -> Iterator[CountedVote]:
+        record = writer.message_record(origin.id, vote.sender)
+        envelope, is_signed = record and record.envelope, _is_signed_as(service, writer, origin, vote, "decide", decision="approve")
+        if is_signed and envelope and (length := envelope.body.get("grant_for")):
+            at = min(vote.at, datetime.fromisoformat(envelope.issued_at))
+            yield vote.model_copy(update={"at": at, "grant_for": min(parse_duration(length), terms.at_most)})
+
+    votes = [signed for vote in origin.votes for signed in as_signed(vote)]
+    is_running = any(row.proposal_id == origin.id for row in grants.running_for(writer, scope))
+    return is_running and bool(givers(origin, state, votes, directory, writer.now))
 
 
 def _flaw_in_the_request(service: Service, reader: Reader, state: State) -> str | None:

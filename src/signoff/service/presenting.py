@@ -7,11 +7,12 @@ from itertools import groupby
 from signoff.ledger.chain import Link
 from signoff.lifecycle.questions import options
 from signoff.model import views
+from signoff.model.durations import spell_duration
 from signoff.model.state import CountedVote, State, StepRun
 from signoff.model.values import JsonObject
 
 _AS_STORED = {"id", "status", "digest", "requester", "editors", "supersedes", "superseded_by"}
-_AS_STORED |= {"run_by", "children", "adjusters", "review_by"}
+_AS_STORED |= {"run_by", "children", "adjusters", "review_by", "granted_on", "granted_by"}
 _TIMES = {"received_at", "expires_at", "ended_at", "erased_at"}
 
 
@@ -29,6 +30,7 @@ def present(state: State) -> views.Proposal:
             )
             for each in state.comments
         ],
+        grant_offer=grant_offer(state),
         needs_reply=bool(state.open_questions),
         chosen_by=state.parent.chosen_by if state.parent else None,
         parent=state.parent.id if state.parent else None,
@@ -66,12 +68,24 @@ def present_predecessor(old: State, new: State) -> views.Proposal:
     return shown.model_copy(update={"comments": comments})
 
 
+def grant_offer(state: State) -> views.GrantOffer | None:
+    ruling = state.ruling
+    if not (ruling and ruling.grant and ruling.grant_value):
+        return None
+    terms = ruling.grant
+    # The value may be made of a sensitive argument.
+    value = "the same as here" if state.masking.names else ruling.grant_value
+    covers = f"what {state.requester} proposes under {ruling.rule}, where {terms.by} is {value}"
+    return views.GrantOffer(covers=covers, at_most=spell_duration(terms.at_most), count=terms.count)
+
+
 def _votes(state: State, votes: Iterable[CountedVote]) -> list[views.Vote]:
     return [
         views.Vote(
             approver=vote.sender.actor,
             door=vote.sender.door,
             comment=state.masking.hide(vote.comment),
+            grant_for=spell_duration(vote.grant_for) if vote.grant_for else None,
             **vote.model_dump(include={"decision", "at", "acting_for", "option"}),
         )
         for vote in votes

@@ -140,6 +140,7 @@ class Oversight(NamedTuple):
     asked: list[State]  # the proposals that asked people
     wrong: set[str]  # the ids of those that feedback called wrong
     levels: dict[Level, int]  # how many graded proposals there were at each
+    granted: int  # how many a grant covered, so that nobody got a card
 
 
 def _was_graded_wrong(reader: Reader, state: State) -> bool:
@@ -156,7 +157,7 @@ async def oversight(door: Door, actor: str, since: datetime, most: int) -> Overs
     def read(reader: Reader) -> Oversight:
         levels = {level: listing.count(reader, tagged(tags.at_level(level))) for level in get_args(Level)}
         asked = listing.select(reader, tagged(tags.ASKED), skip=0, size=most)
-        return Oversight(asked, {state.id for state in asked if _was_graded_wrong(reader, state)}, levels)
+        return Oversight(asked, {state.id for state in asked if _was_graded_wrong(reader, state)}, levels, listing.count(reader, tagged(tags.GRANTED)))
 
     return await door.service.ledger.read(read)
 

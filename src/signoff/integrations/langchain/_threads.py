@@ -69,7 +69,7 @@ def _inner(task: PregelTask) -> StateSnapshot | None:
 T = TypeVar("T")
 ResumeResult = Literal["done", "later", "failed"]
 
-_APPROVING_EVENTS = {"allowed", "approved"}
+_APPROVING_EVENTS = {"allowed", "approved", "covered"}
 _ENDING_EVENTS = {
     "succeeded",
     "failed",
