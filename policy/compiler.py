@@ -54,7 +54,9 @@ def compile_policy(
             for action in _actions(spec, scopes):
                 _check_names(spec, action, scopes[action])
                 when = _expression(scopes[action], action, spec.when, ["boolean"], "when")
-                by = _expression(scopes[action], action, spec.grant.by if spec.grant else None, [], "grant", "by")
+                by = _expression(
+                    scopes[action], action, spec.grant.by if spec.grant else None, [], "grant", "by"
+                )
                 rules[action].append(Rule(ruling, when, _limit(spec, action, scopes[action], owners), by))
     named = frozenset(role for spec in specs for _, role in _roles(spec))
     return Policy(version, source, named, scopes, dict(rules), first_to_ask)
@@ -94,7 +96,11 @@ def _actions(spec: RuleSpec, scopes: Mapping[str, Scope]) -> list[str]:
     """A `*` in a name stands for any characters. No pattern matches a built-in action."""
     found = []
     for name in spec.action:
-        own = [each for each in scopes if each == name or (each not in KINDS and "*" in name and fnmatchcase(each, name))]
+        own = [
+            each
+            for each in scopes
+            if each == name or (each not in KINDS and "*" in name and fnmatchcase(each, name))
+        ]
         if not own and name != "*":
             problem = f"no action matches {name!r}" if "*" in name else f"unknown action {name!r}"
             raise ConfigError(problem + suggest(name, scopes), "action")

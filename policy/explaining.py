@@ -56,7 +56,10 @@ def _try(
     try:
         if not rule.matches(values):
             if rule.passes_over(values):
-                return "not_matched", "the shell line can't be known without running it, so no `allow` matches"
+                return (
+                    "not_matched",
+                    "the shell line can't be known without running it, so no `allow` matches",
+                )
             part = next((each for each in conjuncts(when) if _is_false(scope, each, values)), when)
             return "not_matched", f"{_one_line(part)} is false{_values_read(scope, part, values, is_secret)}"
         why = (

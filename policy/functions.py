@@ -50,7 +50,11 @@ def inside(path: str, folder: str) -> bool:
         return False
     base = posixpath.normpath(folder)
     whole = posixpath.normpath(posixpath.join(base, path))
-    is_below = whole.split("/")[0] not in ("", "..") if base == "." else f"{whole}/".startswith(f"{base.rstrip('/')}/")
+    is_below = (
+        whole.split("/")[0] not in ("", "..")
+        if base == "."
+        else f"{whole}/".startswith(f"{base.rstrip('/')}/")
+    )
     return is_below and ".." not in whole.removeprefix(base).split("/")
 
 
@@ -67,7 +71,11 @@ def host(url: str) -> str:
     except ValueError:
         return ""
     is_plain = re.fullmatch(r"([A-Za-z0-9.-]+|\[[0-9A-Fa-f:]+\])(:[0-9]+)?", parts.netloc)
-    return (parts.hostname or "").removesuffix(".") if is_plain and parts.scheme and not re.search(r"\s", url) else ""
+    return (
+        (parts.hostname or "").removesuffix(".")
+        if is_plain and parts.scheme and not re.search(r"\s", url)
+        else ""
+    )
 
 
 def declarations() -> list[cel.FunctionDecl]:

@@ -18,9 +18,9 @@ _PATH_FIRST = re.compile(rf"(?P<path>{_PATH}) (?P<sign>[<>]=?|==) (?P<number>{_N
 _NUMBER_FIRST = re.compile(rf"(?P<number>{_NUMBER}) (?P<sign>[<>]=?|==) (?P<path>{_PATH})")
 _NOT_ARGUMENTS = ("args", "facts", "evidence", "requester", "now")
 _BETTER_THAN_A_PREFIX = {
-    r"(path|file|filename|dir|directory|folder|cwd)s?$": "also matches /app/../etc and /app2; use `inside(path, folder)`",
-    r"(command|cmd|script)s?$": "also matches `ls; rm -rf .`; use `shell(command)`",
-    r"(url|uri)s?$": "may also match example.com.evil.test; use `host(url)`",
+    r"(path|file|filename|dir|directory|folder|cwd)s?$": "also matches /app/../etc; use `inside`",
+    r"(command|cmd|script)s?$": "also matches `ls; rm -rf .`; use `shell`",
+    r"(url|uri)s?$": "may also match example.com.evil.test; use `host`",
 }
 _FLOORS = {"minimum", "exclusiveMinimum", "enum", "const", "allOf", "anyOf", "oneOf"}
 
@@ -184,7 +184,11 @@ def _text_checks(rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
             for kind, advice in _BETTER_THAN_A_PREFIX.items():
                 if re.search(kind, items.get(name, name), re.IGNORECASE):
                     yield PolicyWarning("prefix", _at(rule, "when"), f"`{name}.startsWith` {advice}")
-        if rule.ruling.effect == "allow" and "shell (" in text and not re.search(r"\. (writes|only_uses_files)\b", text):
+        if (
+            rule.ruling.effect == "allow"
+            and "shell (" in text
+            and not re.search(r"\. (writes|only_uses_files)\b", text)
+        ):
             problem = "allows a shell line wherever it redirects to; check `shell(…).writes` too"
             yield PolicyWarning("redirects", _at(rule, "when"), problem)
 

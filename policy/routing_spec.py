@@ -7,10 +7,10 @@ from typing import Annotated, Self
 from pydantic import Field, StrictInt, model_validator
 
 from signoff.model.directory import Name
-from signoff.model.durations import Duration, spell_duration
+from signoff.model.durations import spell_duration
 from signoff.model.errors import ConfigError
 from signoff.model.ruling import Calendar, Escalation, Requirement
-from signoff.model.values import Location
+from signoff.model.values import Duration, Location
 from signoff.policy.written import Written
 
 Quorum = Annotated[StrictInt, Field(ge=1, le=100)]

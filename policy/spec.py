@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, StrictFloat, StrictInt, model_validator
 
 from signoff.model.directory import Name
-from signoff.model.durations import Duration
 from signoff.model.errors import ConfigError
 from signoff.model.kinds import NOTICE, QUESTION
 from signoff.model.ruling import DEFAULT_EXPIRY, Adjustment, Effect, LevelThresholds
+from signoff.model.values import Duration
 from signoff.policy.calendars import CalendarSpec
 from signoff.policy.grading import DEFAULTS
 from signoff.policy.routing_spec import RoutingSpec

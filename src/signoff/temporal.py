@@ -56,7 +56,9 @@ class Signer:
         extras |= {"reference": reference, "doubt": doubt, "alternatives": alternatives}
         return self._seal("propose", _proposal_id(self._deployment, self._name, key), None, body | extras)
 
-    def approve(self, proposal_id: str, *, digest: str, comment: str | None = None, grant_for: str | None = None) -> dict[str, Any]:
+    def approve(
+        self, proposal_id: str, *, digest: str, comment: str | None = None, grant_for: str | None = None
+    ) -> dict[str, Any]:
         body = {"decision": "approve", "comment": comment} | ({"grant_for": grant_for} if grant_for else {})
         return self._seal("decide", proposal_id, digest, body)
 

@@ -9,11 +9,12 @@ from typing import Annotated, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from signoff.model.durations import Duration, spell_duration
+from signoff.model.durations import spell_duration
 from signoff.model.errors import ConfigError, SignoffError, suggest
 from signoff.model.hooks import Call, Inspection, Lookup, Reply
 from signoff.model.values import (
     MAX_BYTES,
+    Duration,
     Frozen,
     Json,
     JsonObject,

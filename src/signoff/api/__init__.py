@@ -5,7 +5,18 @@ from importlib.metadata import version
 
 from fastapi import FastAPI
 
-from signoff.api import absences, built_in, feed, feedback, grants, health, pauses, policy, problems, proposals
+from signoff.api import (
+    absences,
+    built_in,
+    feed,
+    feedback,
+    grants,
+    health,
+    pauses,
+    policy,
+    problems,
+    proposals,
+)
 from signoff.service.core import Service
 from signoff.service.door import Door
 

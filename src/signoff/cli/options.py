@@ -9,6 +9,8 @@ from typing import Any
 import click
 
 from signoff.config.places import DevAccess
+from signoff.model.address import DEFAULT_URL
+from signoff.model.durations import parse_duration
 from signoff.model.errors import SignoffError
 
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -36,6 +38,35 @@ def config_and_state(command: Callable[..., None]) -> Callable[..., None]:
     return config(state(command))
 
 
+def credentials(url: str | None, token: str | None, identity: str | None, state: Path) -> tuple[str, str]:
+    """The gate's address, and the token of the chosen identity."""
+    if identity is not None:
+        access = DevAccess.load(state)
+        return access.url, access.token(identity)
+    if not token:
+        raise click.UsageError(
+            "Say who you are: --as NAME with `signoff dev`, or else --token or SIGNOFF_TOKEN."
+        )
+    return url or DEFAULT_URL, token
+
+
+def with_credentials(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options that `credentials` takes."""
+    url = click.option(
+        "--url", envvar="SIGNOFF_URL", help=f"The API.  [default: {DEFAULT_URL}; env: SIGNOFF_URL]"
+    )
+    token = click.option("--token", envvar="SIGNOFF_TOKEN", help="Your token.  [env: SIGNOFF_TOKEN]")
+    return identity(state(url(token(command))))
+
+
+def seconds(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    """Read a duration, or a bare number of seconds."""
+    try:
+        return None if text is None else parse_duration(text + "s" * text[-1:].isdigit()).total_seconds()
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 def with_gate(command: Callable[..., None]) -> Callable[..., None]:
     """Give the command a `Gate` for the chosen identity as its first argument, and `as_json`."""
 
@@ -43,13 +74,7 @@ def with_gate(command: Callable[..., None]) -> Callable[..., None]:
     def run(url: str | None, token: str | None, identity: str | None, state: Path, **given: Any) -> None:
         from signoff.client import Gate
 
-        if identity is not None:
-            access = DevAccess.load(state)
-            url, token = access.url, access.token(identity)
-        elif not token:
-            raise click.UsageError(
-                "Say who you are: --as NAME with `signoff dev`, or else --token or SIGNOFF_TOKEN."
-            )
+        url, token = credentials(url, token, identity, state)
         try:
             with Gate(url, token=token) as gate:
                 command(gate, **given)
@@ -59,19 +84,8 @@ def with_gate(command: Callable[..., None]) -> Callable[..., None]:
                 click.echo(json.dumps({"code": error.code, "detail": error.detail, "errors": errors}))
             raise
 
-    shared = [
-        as_json,
-        identity,
-        state,
-        click.option(
-            "--url", envvar="SIGNOFF_URL", help="The API.  [default: http://127.0.0.1:8400; env: SIGNOFF_URL]"
-        ),
-        click.option("--token", envvar="SIGNOFF_TOKEN", help="Your token.  [env: SIGNOFF_TOKEN]"),
-    ]
     own = vars(run).pop("__click_params__", [])
-    decorated: Callable[..., None] = run
-    for option in reversed(shared):
-        decorated = option(decorated)
+    decorated = as_json(with_credentials(run))
     # click reverses this list, and the command's own options should come first.
     vars(run)["__click_params__"] += own
     return decorated

@@ -112,7 +112,9 @@ def _shown_digest(
 @click.option("--on-behalf-of", metavar="NAME", help="The person that you act for.")
 @click.option("--confidence", type=float, help="From 0 to 1.")
 @click.option("--doubt", help="Why you are unsure.")
-@click.option("--wait", is_flag=True, help="Wait for the outcome; or for the approval, if you run the action.")
+@click.option(
+    "--wait", is_flag=True, help="Wait for the outcome; or for the approval, if you run the action."
+)
 @click.option(
     "--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Wait for the outcome, but only so long."
 )
@@ -219,7 +221,13 @@ def _deciding(verb: str, help: str) -> click.Command:
     @click.option("--yes", "-y", is_flag=True, help="Don't ask before sending.")
     @click.option("--digest", help="Only if it has this digest; then nothing is asked.")
     def decide(
-        gate: Gate, proposal_id: str, comment: str | None, yes: bool, digest: str | None, as_json: bool, **more: str | None
+        gate: Gate,
+        proposal_id: str,
+        comment: str | None,
+        yes: bool,
+        digest: str | None,
+        as_json: bool,
+        **more: str | None,
     ) -> None:
         digest = _shown_digest(gate, proposal_id, verb.capitalize(), digest, yes, as_json)
         print_acknowledged(getattr(gate, verb)(proposal_id, digest=digest, comment=comment, **more), as_json)
@@ -228,7 +236,9 @@ def _deciding(verb: str, help: str) -> click.Command:
 
 
 approve = _deciding("approve", "Show a proposal's card, and approve exactly what it shows.")
-approve.params.insert(4, click.Option(["--grant-for"], metavar="TIME", help="Also cover the like, as the card offers."))
+approve.params.insert(
+    4, click.Option(["--grant-for"], metavar="TIME", help="Also cover the like, as the card offers.")
+)
 reject = _deciding("reject", "Show a proposal's card, and reject it.")
 
 

@@ -106,7 +106,13 @@ def grants(gate: Gate, end: str | None, as_json: bool) -> None:
     """List the grants in force, or end one."""
 
     def row(one: Grant) -> list[str]:
-        return [one.id, ", ".join(one.given_by), f"{one.expires_at:%m-%d %H:%M}", f"{one.used} of {one.count}", one.covers]
+        return [
+            one.id,
+            ", ".join(one.given_by),
+            f"{one.expires_at:%m-%d %H:%M}",
+            f"{one.used} of {one.count}",
+            one.covers,
+        ]
 
     found = gate.end_grant(end) if end else gate.grants()
     print_items(found, as_json, "ID, Given by, Until (UTC), Used, Covers", row, "No grant is in force.")

@@ -21,14 +21,23 @@ from signoff.scaffold.drafting import draft
 @click.option(
     "--only", multiple=True, metavar="PATTERN", help="Only actions with such a name, as in '*refund*'."
 )
-def init(folder: Path, openapi: Path | None, only: tuple[str, ...]) -> None:
+@click.option(
+    "--preset",
+    type=click.Choice(["coding-agent"]),
+    help="Actions and a policy for a coding agent, and for `signoff run`.",
+)
+def init(folder: Path, openapi: Path | None, only: tuple[str, ...], preset: str | None) -> None:
     """Write a project to start from."""
     if only and not openapi:
         raise click.UsageError("--only goes with --openapi.")
+    if preset and openapi:
+        raise click.UsageError("Give --preset or --openapi, not both.")
     drafted = draft(openapi, only) if openapi else None
-    written = write_project(folder, drafted.files if drafted else starter())
+    written = write_project(folder, drafted.files if drafted else starter(preset))
     there = "" if folder == Path() else f" in {folder}"
-    if drafted is None:
+    if preset:
+        steps = ["signoff dev", "signoff hook claude-code --settings --as agent --root YOUR_PROJECT"]
+    elif drafted is None:
         steps = [
             "signoff dev",
             'signoff propose refund order_id=A-1 amount_minor=48700 -r "Arrived broken" --as agent',

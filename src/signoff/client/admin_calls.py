@@ -3,7 +3,18 @@
 from datetime import date
 from urllib.parse import quote
 
-from signoff.client.scripts import Args, Evidence, HttpRequest, Script, fetch, given, plain, query, send_to
+from signoff.client.scripts import (
+    Args,
+    Evidence,
+    HttpRequest,
+    Script,
+    fetch,
+    given,
+    path_of,
+    plain,
+    query,
+    send_to,
+)
 from signoff.model import views
 from signoff.model.values import exact
 

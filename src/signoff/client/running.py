@@ -42,10 +42,17 @@ def run_to_outcome(
 
     With `questions`, it also returns while an approver's question needs a reply.
     """
-    if permit:
-        return (yield from _run(first, first, permit))
+    last, permit = (
+        (first, permit) if permit else (yield from await_permit(first, seconds, questions=questions))
+    )
+    return (yield from run_and_report(first, last, permit)) if permit else CallResult(first, last)
+
+
+def await_permit(
+    last: Proposal, seconds: float | None, *, questions: bool = False
+) -> Script[tuple[Proposal, Permit | None]]:
+    """Its last revision, and the permit if this caller is the one to run it."""
     deadline = float("inf") if seconds is None else monotonic() + seconds
-    last = first
     if last.status == "received" and seconds is not None:
         last = yield from _wait_for_policy(last)
     if last.superseded_by or last.status in ("received", "pending"):
@@ -62,7 +69,7 @@ def run_to_outcome(
                 raise
             if refusal.code not in _STATUS_CHANGED:
                 if monotonic() >= deadline:
-                    return CallResult(first, (yield from calls.wait(last.id, timeout=0)))
+                    return (yield from calls.wait(last.id, timeout=0)), None
                 yield min(pause, max(deadline - monotonic(), 0))
                 pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
             try:
@@ -73,10 +80,10 @@ def run_to_outcome(
                 # The next claim fails for the same cause, and that failure is handled.
                 log.debug("Could not read %s between two claims: %s", last.id, error.code)
         else:
-            return (yield from _run(first, last, permit))
+            return last, permit
     if last.status in ("approved", "executing", "running"):
         last = yield from calls.wait(last.id, timeout=max(deadline - monotonic(), 0))
-    return CallResult(first, last)
+    return last, None
 
 
 def _wait_for_policy(proposal: Proposal) -> Script[Proposal]:
@@ -86,7 +93,7 @@ def _wait_for_policy(proposal: Proposal) -> Script[Proposal]:
     return proposal
 
 
-def _run(first: Proposal, last: Proposal, permit: Permit) -> Script[CallResult]:
+def run_and_report(first: Proposal, last: Proposal, permit: Permit) -> Script[CallResult]:
     ran: Ran = yield Run(permit)
     outcome: Any = (
         "succeeded" if ran.error is None else "failed" if isinstance(ran.error, NotDone) else "unknown"

@@ -13,6 +13,7 @@ import httpx
 
 from signoff import tracing
 from signoff.client.scripts import HttpRequest, Ran, Run, Script
+from signoff.model.address import DEFAULT_URL
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit
 from signoff.tls import default_ssl_context
@@ -21,7 +22,6 @@ log = logging.getLogger("signoff")
 T = TypeVar("T")
 GuardedFunction = Callable[[Permit], Any]
 
-DEFAULT_URL = "http://127.0.0.1:8400"
 _GRACE_SECONDS = 10  # A cancellation waits this long for a running tool or a report.
 
 

@@ -22,9 +22,8 @@ from signoff.model.directory import (
     Person,
     ServiceAccount,
 )
-from signoff.model.durations import Duration
 from signoff.model.errors import ConfigError, suggest
-from signoff.model.values import Frozen, JsonObject, Location
+from signoff.model.values import Duration, Frozen, JsonObject, Location
 from signoff.policy.written import Written
 
 

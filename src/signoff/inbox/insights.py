@@ -134,7 +134,9 @@ async def show_insights(me: Me, days: Literal["7", "30"] = "7") -> Response:
 
     learned = await feedback.thresholds(me.door, me.name, None, None)
     shown = await asyncio.to_thread(work_out)  # The computation would block the event loop.
-    return me.page("insights.html", days=days, zone=zone, learned=learned, levels=levels, granted=granted, **shown)
+    return me.page(
+        "insights.html", days=days, zone=zone, learned=learned, levels=levels, granted=granted, **shown
+    )
 
 
 @router.post("/insights")

@@ -66,7 +66,8 @@ def _blanked(old: State) -> State:
             "request": request,
             "explanation": f"It ended as {old.status}{late}; its details have been erased.",
             "inspection": old.inspection and Inspection(summary=GONE, records=records),
-            "ruling": old.ruling and old.ruling.model_copy(update={"message": None, "charge": None, "grant_value": None}),
+            "ruling": old.ruling
+            and old.ruling.model_copy(update={"message": None, "charge": None, "grant_value": None}),
             "feedback": old.feedback and old.feedback.model_copy(update={"comment": None}),
             "votes": votes,
             "lapsed": tuple(vote.model_copy(update={"comment": None}) for vote in old.lapsed),

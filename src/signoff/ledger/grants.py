@@ -28,7 +28,9 @@ def _lock(writer: Writer, scope: str) -> None:
 def keep(writer: Writer, proposal_id: str, scope: str, expires_at: datetime) -> None:
     """One that is given again, after a retraction, keeps its count."""
     _lock(writer, scope)
-    writer.upsert(t.grants, {"proposal_id": proposal_id, "scope": scope, "expires_at": expires_at, "ended": False})
+    writer.upsert(
+        t.grants, {"proposal_id": proposal_id, "scope": scope, "expires_at": expires_at, "ended": False}
+    )
 
 
 def running(reader: Reader, now: datetime) -> list[GrantRow]:

@@ -22,7 +22,9 @@ def decide(draft: Draft, message: Decide) -> None:
         raise draft.too_late()
     if any((vote.sender.actor, vote.decision) == (actor, message.decision) for vote in state.votes):
         check_digest(state, message.digest)
-        if message.grant_for and not any(v.sender.actor == actor and v.grant_for == message.grant_for for v in state.votes):
+        if message.grant_for and not any(
+            v.sender.actor == actor and v.grant_for == message.grant_for for v in state.votes
+        ):
             raise SignoffError("already_decided", f"{actor} has approved it already, without that grant.")
         draft.repeat = True
         return
@@ -37,7 +39,13 @@ def decide(draft: Draft, message: Decide) -> None:
         draft.move("rejected", f"Rejected by {who} and nothing ran{saying(message.comment)}", message.sender)
 
 
-def approve(draft: Draft, message: Voting, comment: str | None, option: str | None = None, grant_for: timedelta | None = None) -> None:
+def approve(
+    draft: Draft,
+    message: Voting,
+    comment: str | None,
+    option: str | None = None,
+    grant_for: timedelta | None = None,
+) -> None:
     by = message.sender
     if _predates_a_retraction(draft.state, message):
         raise SignoffError(
@@ -90,7 +98,13 @@ def cast(
     state, principal = draft.state, _voting_as(draft, by.actor)
     acting_for = None if principal == by.actor else principal
     vote = CountedVote(
-        sender=by, decision=decision, at=draft.now, comment=comment, option=option, acting_for=acting_for, grant_for=grant_for
+        sender=by,
+        decision=decision,
+        at=draft.now,
+        comment=comment,
+        option=option,
+        acting_for=acting_for,
+        grant_for=grant_for,
     )
     draft.set(votes=(*state.votes, vote))
     said, more = {"comment": comment, "option": option}, {"acting_for": acting_for} if acting_for else {}

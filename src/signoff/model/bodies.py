@@ -155,7 +155,9 @@ class DecisionBody(Body):
     digest: Digest
     comment: CommentText | None = None
     grant_for: Annotated[str, Field(max_length=40), AfterValidator(_is_a_duration)] | None = Field(
-        None, description="With an approval: also cover the like for so long, such as 30m.", exclude_if=lambda it: it is None
+        None,
+        description="With an approval: also cover the like for so long, such as 30m.",
+        exclude_if=lambda it: it is None,
     )
 
 

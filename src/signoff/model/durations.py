@@ -3,9 +3,6 @@
 import re
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Annotated
-
-from pydantic import BeforeValidator
 
 _UNIT_SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1, "ms": 0.001}
 _PART = r"([0-9]{1,12}(?:\.[0-9]+)?) *(ms|[wdhms]) *"
@@ -39,6 +36,3 @@ def spell_duration(length: timedelta) -> str:
         if count or parts:
             parts.append(f"{count}{unit}" if count else "")
     return " ".join(parts[:2]).strip() or "0s"
-
-
-Duration = Annotated[timedelta, BeforeValidator(parse_duration)]

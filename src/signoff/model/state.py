@@ -351,7 +351,11 @@ class State(Frozen):
     def grant_scope(self) -> str | None:
         """Equal for the proposals that one grant can cover."""
         ruling = self.ruling
-        return fingerprint([self.requester, ruling.source, ruling.grant_value]) if ruling and ruling.grant_value else None
+        return (
+            fingerprint([self.requester, ruling.source, ruling.grant_value])
+            if ruling and ruling.grant_value
+            else None
+        )
 
     @property
     def held_for(self) -> HoldCode | None:

@@ -5,17 +5,20 @@ import json
 import math
 import re
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from datetime import timedelta
+from typing import Annotated, Any, TypeAlias
 
 import rfc8785
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 from pydantic_core import to_jsonable_python
 
+from signoff.model.durations import parse_duration
 from signoff.model.errors import SignoffError, field_path, invalid
 
 Json: TypeAlias = Any
 JsonObject: TypeAlias = dict[str, Any]
 Location: TypeAlias = tuple[str | int, ...]  # of a part within a value
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 32

@@ -138,7 +138,9 @@ class Proposal(View):
         description="Delegates' approvals that are void, since the delegation has ended.",
     )
     grant_offer: GrantOffer | None = None
-    granted_on: str | None = Field(None, description="If a grant covers it: the proposal on which that was given.")
+    granted_on: str | None = Field(
+        None, description="If a grant covers it: the proposal on which that was given."
+    )
     granted_by: list[str] = Field(default_factory=list)
     chosen_by: str | None = Field(None, description="Who chose it, if it is an option or an alternative.")
 

@@ -15,6 +15,7 @@ from signoff.model.errors import SetupError, suggest
 from signoff.model.hooks import Call
 from signoff.model.masking import Masking
 from signoff.policy.shapes import Shape
+from signoff.policy_tools.agent_logs import PRESET_ACTIONS, AgentLog
 from signoff.policy_tools.columns import plain
 from signoff.policy_tools.finding import FoundCall, calls_in
 from signoff.policy_tools.reading import CallReader
@@ -59,11 +60,12 @@ def _calls(
             raise SetupError(f"{path}: {where}: {error} (--skip-bad leaves such rows out)")
         reader.remarks.leave_out(f"unreadable: {error}", where)
 
+    log = AgentLog(reader.supplied.get("root")) if reader.live.actions.keys() >= PRESET_ACTIONS else None
     for place, record in read_records(path, encoding):
         try:
             if isinstance(record, Unreadable):
                 raise record
-            if not (calls := calls_in(record)):
+            if not (calls := calls_in(log.translated(record) if log else record)):
                 reader.remarks.leave_out("rows with no tool call", place)
         except Unreadable as error:
             bad(place, error)

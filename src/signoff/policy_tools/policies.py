@@ -28,7 +28,9 @@ class PolicyFile:
 
     def warnings(self, live: LiveConfig) -> list[JsonObject]:
         outlines = {
-            name: ActionOutline(action.args_schema, action.facts_schema, action.inspect is not None, action.options.exclusive)
+            name: ActionOutline(
+                action.args_schema, action.facts_schema, action.inspect is not None, action.options.exclusive
+            )
             for name, action in live.actions.items()
         }
         return [

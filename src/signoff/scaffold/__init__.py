@@ -6,11 +6,10 @@ from pathlib import Path
 from signoff.config.schemas import schemas
 from signoff.model.errors import SetupError
 
-_FILES = Path(__file__).with_name("files")
 
-
-def starter() -> dict[str, str]:
-    return {path.name.removesuffix(".in"): path.read_text("utf-8") for path in sorted(_FILES.glob("*.in"))}
+def starter(preset: str | None = None) -> dict[str, str]:
+    paths = sorted(Path(__file__).with_name(preset or "files").glob("*.in"))
+    return {path.name.removesuffix(".in"): path.read_text("utf-8") for path in paths}
 
 
 def write_project(folder: Path, files: dict[str, str]) -> list[str]:

@@ -137,7 +137,11 @@ class Service:
 
     def _follow_grants(self, writer: Writer, old: State, step: Transition) -> None:
         new = step.state
-        if any(event.type == "approved" for event in step.events) and new.grant_scope and (end := ends_at(new)):
+        if (
+            any(event.type == "approved" for event in step.events)
+            and new.grant_scope
+            and (end := ends_at(new))
+        ):
             grants.keep(writer, new.id, new.grant_scope, end)
         for covered in (None if old.granted_on else new, step.successor and step.successor.state):
             if covered and covered.granted_on:

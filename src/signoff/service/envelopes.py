@@ -33,7 +33,9 @@ def message_in(service: Service, state: State, envelope: Envelope, now: datetime
             if decision.grant_for and decision.decision != "approve":
                 raise invalid({"grant_for": "goes only with an approval"})
             length = parse_duration(decision.grant_for) if decision.grant_for else None
-            return m.Decide(sender, decision.decision, decision.digest, decision.comment, length, retractions=seen)
+            return m.Decide(
+                sender, decision.decision, decision.digest, decision.comment, length, retractions=seen
+            )
         case "answer":
             answer = bodies.AnswerBody.read({**content, "digest": envelope.digest})
             return m.Answer(sender, answer.digest, answer.option, answer.text, retractions=seen)

@@ -101,13 +101,20 @@ def ruling_on(service: Service, writer: Writer, state: State, inspection: Inspec
         ruling = service.policy_in_force(writer).deny(found.why, "cool_down", found.quotes)
     plan = writer.get(state.plan_id) if state.plan_id else None
     grant = _grant_for(service, writer, state.model_copy(update={"ruling": ruling}))
-    return m.Admit(inspection, ruling, plan, "requester" if action and not action.execute else "signoff", grant)
+    return m.Admit(
+        inspection, ruling, plan, "requester" if action and not action.execute else "signoff", grant
+    )
 
 
 def _grant_for(service: Service, writer: Writer, state: State) -> tuple[str, list[str]] | None:
     """A grant covers only what its requester proposes by itself."""
     terms = state.ruling and state.ruling.grant
-    if not (terms and state.grant_scope) or state.parent or state.revisers or state.origin.actor != state.requester:
+    if (
+        not (terms and state.grant_scope)
+        or state.parent
+        or state.revisers
+        or state.origin.actor != state.requester
+    ):
         return None
     for row in grants.running_for(writer, state.grant_scope):
         origin, directory = writer.get(row.proposal_id), service.availability.directory_in(writer)

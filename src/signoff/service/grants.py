@@ -25,7 +25,9 @@ async def end(door: Door, actor: str, grant_id: str) -> None:
     grant, row, origin = found
     is_concerned = actor in (origin.requester, *grant.given_by) or door.directory.is_operator(actor)
     if not (is_concerned or approvers.capacities(origin, actor, door.directory)):
-        raise await door.refuse(actor, "end_grant", "Only its requester, an approver of its rule or an operator may end a grant.")
+        raise await door.refuse(
+            actor, "end_grant", "Only its requester, an approver of its rule or an operator may end a grant."
+        )
 
     def change(writer: Writer) -> None:
         if grants.end(writer, row):
@@ -41,7 +43,13 @@ async def _in_force(door: Door, actor: str) -> list[tuple[views.Grant, GrantRow,
             origin = reader.get(row.proposal_id)
             offer, names = grant_offer(origin), givers(origin, origin, origin.votes, directory, now)
             is_its_rule = origin.ruling and origin.ruling.source in door.live.policy.source
-            if offer and names and is_its_rule and row.used < offer.count and may_read(origin, actor, directory):
+            if (
+                offer
+                and names
+                and is_its_rule
+                and row.used < offer.count
+                and may_read(origin, actor, directory)
+            ):
                 grant = views.Grant(
                     id="g" + origin.id.removeprefix("p"),
                     proposal_id=origin.id,

@@ -99,7 +99,9 @@ def _deadline(state: State, present: Present) -> State:
 def _authority(state: State, present: Present) -> Objection | None:
     """Each approver still has the role or the delegation, and the key, that they approved with."""
     if state.granted_on:
-        return None if present.grant_holds else Objection("grant", "the grant that covered it no longer holds")
+        return (
+            None if present.grant_holds else Objection("grant", "the grant that covered it no longer holds")
+        )
     counted = approvers.counted(state, present.directory, present.signers)
     if approvers.unmet(state, state.asks, counted, present.directory):
         return Objection(
@@ -289,7 +291,10 @@ def _grant_holds(service: Service, writer: Writer, state: State, directory: Dire
 
     def as_signed(vote: CountedVote) -> Iterator[CountedVote]:
         record = writer.message_record(origin.id, vote.sender)
-        envelope, is_signed = record and record.envelope, _is_signed_as(service, writer, origin, vote, "decide", decision="approve")
+        envelope, is_signed = (
+            record and record.envelope,
+            _is_signed_as(service, writer, origin, vote, "decide", decision="approve"),
+        )
         if is_signed and envelope and (length := envelope.body.get("grant_for")):
             at = min(vote.at, datetime.fromisoformat(envelope.issued_at))
             yield vote.model_copy(update={"at": at, "grant_for": min(parse_duration(length), terms.at_most)})

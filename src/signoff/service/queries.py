@@ -157,7 +157,12 @@ async def oversight(door: Door, actor: str, since: datetime, most: int) -> Overs
     def read(reader: Reader) -> Oversight:
         levels = {level: listing.count(reader, tagged(tags.at_level(level))) for level in get_args(Level)}
         asked = listing.select(reader, tagged(tags.ASKED), skip=0, size=most)
-        return Oversight(asked, {state.id for state in asked if _was_graded_wrong(reader, state)}, levels, listing.count(reader, tagged(tags.GRANTED)))
+        return Oversight(
+            asked,
+            {state.id for state in asked if _was_graded_wrong(reader, state)},
+            levels,
+            listing.count(reader, tagged(tags.GRANTED)),
+        )
 
     return await door.service.ledger.read(read)
 

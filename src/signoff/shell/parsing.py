@@ -17,11 +17,21 @@ from signoff.shell.wrappers import SHELLS, script_of, wrapped
 
 MOST_BYTES = 64_000
 _DEEPEST = 100
-_GROUPS = ("program", "list", "pipeline", "subshell", "compound_statement", "negated_command", "redirected_statement")
+_GROUPS = (
+    "program",
+    "list",
+    "pipeline",
+    "subshell",
+    "compound_statement",
+    "negated_command",
+    "redirected_statement",
+)
 _SIGNS = ("&&", "||", ";", "|", "|&", "&", "(", ")", "{", "}", "!", "\n")
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _HARMLESS_VARIABLE = re.compile(r"LANG|LC_[A-Z]+|TZ|NO_COLOR|CI")
-_KEYWORDS = re.compile(r"[!{}]|\[\[|\]\]|if|then|else|elif|fi|case|esac|for|select|while|until|do|done|in|function|coproc")
+_KEYWORDS = re.compile(
+    r"[!{}]|\[\[|\]\]|if|then|else|elif|fi|case|esac|for|select|while|until|do|done|in|function|coproc"
+)
 _PIECE = re.compile(
     r"""'(?P<single>[^']*)'
       | "(?P<double>(?:[^"\\$`]|\\.|\$(?=["|)/ ]))*)"
@@ -95,7 +105,9 @@ class _Walk:
         elif node.type == "comment":
             if self.source[node.start_byte - 1 : node.start_byte] not in b" \t\n":
                 self._unknown(node)
-        elif node.type not in _SIGNS or (node.type in "{!" and self.source[node.end_byte :][:1] not in b" \t\n"):
+        elif node.type not in _SIGNS or (
+            node.type in "{!" and self.source[node.end_byte :][:1] not in b" \t\n"
+        ):
             self._unknown(node, depth)
 
     def _command(self, node: Node, depth: int) -> None:
@@ -141,7 +153,9 @@ class _Walk:
         if len(names) != 1 or not re.fullmatch(rb"[0-9]?", descriptor):
             return self._unknown(node)  # bash takes any further word as an argument
         self.check_gap(parts[0].end_byte, targets[0].start_byte, re.compile(rb"[ \t]*"))
-        if not (sign == "<<<" or names[0] == "/dev/null" or (sign in (">&", "<&") and names[0] in ("0", "1", "2"))):
+        if not (
+            sign == "<<<" or names[0] == "/dev/null" or (sign in (">&", "<&") and names[0] in ("0", "1", "2"))
+        ):
             if sign == ">&" or sign == "<&" or names[0].startswith(("/dev/tcp/", "/dev/udp/")):
                 self._unknown(node)
             (self.found.reads if sign == "<" else self.found.writes).append(names[0])
@@ -163,7 +177,10 @@ class _Walk:
             and named[2] not in body.split("\n")
             and (named[1] or not re.search(r"[$`\\]", body))
             and edges == sorted(edges)
-            and not any(self.source[one:other].strip(b" \t") for one, other in zip(edges[::2], edges[1::2], strict=True))
+            and not any(
+                self.source[one:other].strip(b" \t")
+                for one, other in zip(edges[::2], edges[1::2], strict=True)
+            )
             and not re.search(rb"[\\#]|<<", self.source[start.end_byte : line_end])
         )
         for each in parts[1:-1]:
@@ -186,7 +203,9 @@ class _Walk:
     def _unknown(self, node: Node, depth: int | None = None) -> None:
         """With a `depth`, the commands inside it are listed too."""
         text = self._text(node)
-        self.found.unknown.append(f"`{text if len(text) <= 60 else text[:60] + '…'}` can't be known without running it")
+        self.found.unknown.append(
+            f"`{text if len(text) <= 60 else text[:60] + '…'}` can't be known without running it"
+        )
         for inner in _commands_in(node) if depth is not None else ():
             self.statement(inner, (depth or 0) + 1)
 
@@ -194,9 +213,13 @@ class _Walk:
         for one, other in pairwise(node.children):
             self.check_gap(one.end_byte, other.start_byte, allowed)
             is_redirected = other.type in _REDIRECTS and node.type == "redirected_statement"
-            if is_redirected and one.end_byte == other.start_byte and self.source[other.start_byte] not in b"<>&":
-                self._unknown(other)
-            elif is_redirected and b"\n" in self.source[one.end_byte : other.start_byte].replace(b"\\\n", b""):
+            if (
+                is_redirected
+                and one.end_byte == other.start_byte
+                and self.source[other.start_byte] not in b"<>&"
+            ) or (
+                is_redirected and b"\n" in self.source[one.end_byte : other.start_byte].replace(b"\\\n", b"")
+            ):
                 self._unknown(other)
 
     def check_gap(self, start: int, end: int, allowed: re.Pattern[bytes]) -> None:

@@ -1,4 +1,4 @@
-"""Programs that do nothing but read and write the files that they name, and the options with which that holds.
+"""Programs that only read and write the files that they name, and the options with which that holds.
 
 An option that isn't listed makes a command unknown here, since many run a program or write somewhere else.
 """
@@ -6,9 +6,19 @@ An option that isn't listed makes a command unknown here, since many run a progr
 import posixpath
 import re
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import Literal
 
 from signoff.shell.parsing import Command, ShellLine
+
+
+@dataclass(frozen=True)
+class Search:
+    """It prints from the files below a folder."""
+
+    folder: str
+    names: tuple[str, ...] = ()  # if any, only files with such a name
+    patterns: tuple[str, ...] = ()  # if any, only files that one of these regular expressions matches
 
 
 @dataclass
@@ -17,7 +27,7 @@ class FileUse:
 
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
-    searched: list[tuple[str, list[str]]] = field(default_factory=list)  # folders, with the names that count
+    searched: list[Search] = field(default_factory=list)
     entered: list[str] = field(default_factory=list)
 
 
@@ -33,7 +43,7 @@ _GREP = _Program(
     "read",
     "EFHIPabchilLnoqrsvwxz",
     "ABCem",
-    "color color= colour= include= exclude= exclude-dir= count ignore-case line-number recursive files-with-matches",
+    "color color= include= exclude= exclude-dir= count ignore-case line-number recursive files-with-matches",
 )
 _PROGRAMS = {
     **dict.fromkeys(("true", "false", "whoami", "sleep", "basename", "dirname", "seq"), _Program("text")),
@@ -53,7 +63,10 @@ _PROGRAMS = {
     "nl": _Program("read", "", "bw"),
     "realpath": _Program("read"),
     "rg": _Program(
-        "read", "FHINScilnoqsvwx", "ABCMTemt", "files count type= no-heading line-number ignore-case color= max-count="
+        "read",
+        "FHINScilnoqsvwx",
+        "ABCMTemt",
+        "files count type= no-heading line-number ignore-case color= max-count=",
     ),
     "sort": _Program("read", "Vbfghnrsu", "kt"),
     "stat": _Program("read", "", "c"),
@@ -72,12 +85,20 @@ _GIT = _Program(
     "read",
     "0123456789Ubpsuw",
     "nL",
-    "short branch porcelain oneline graph all decorate stat shortstat numstat name-only name-status cached staged"
-    " no-color color= no-merges reverse follow since= until= author= grep= format= pretty= max-count= date= unified="
-    " abbrev-ref show-toplevel others exclude-standard check summary word-diff no-ext-diff untracked-files=",
+    "short branch porcelain oneline graph all decorate stat shortstat numstat name-only name-status cached"
+    " staged no-color color= no-merges reverse follow since= until= author= grep= format= pretty= max-count="
+    " date= unified= abbrev-ref show-toplevel others exclude-standard check summary word-diff no-ext-diff"
+    " untracked-files=",
 )
+_GIT_LISTS = {
+    "branch": {"-a", "-r", "-v", "-vv", "--all", "--list", "--show-current"},
+    "remote": {"-v"},
+    "tag": {"-l", "--list"},
+}
+_TELL_THEIR_VERSION = ("git", "python", "python3", "node", "gcc", "make", "java", "ruby")
 _FIND_TESTS = "-name -iname -path -ipath -regex -type -maxdepth -mindepth -size -mtime -mmin -perm".split()  # noqa: SIM905
 _FIND_WORDS = "-o -or -a -and -not ! ( ) -print -print0 -prune -empty -ls -executable".split()  # noqa: SIM905
+_BASIC_SIGNS = {one: other for sign in "|(){}+?" for one, other in permutations((sign, "\\" + sign))}
 _PRINTS_LINES = re.compile(r"(\d+(,(\d+|\$))?p;?)+")
 
 
@@ -93,6 +114,8 @@ def files_used(line: ShellLine) -> FileUse | None:
 def _add(command: Command, use: FileUse) -> bool:
     name, args = command.program, list(command.args)
     if name == "echo" or (name == "printf" and args and not re.search(r"^-|%[^%a-zA-Z]*[hjlLtz]*n", args[0])):
+        return True
+    if name in _TELL_THEIR_VERSION and args == ["--version"]:
         return True
     if name == "cd":
         use.entered += args
@@ -113,18 +136,31 @@ def _add(command: Command, use: FileUse) -> bool:
 def _add_operands(name: str, options: list[tuple[str, str]], operands: list[str], use: FileUse) -> bool:
     program, given = _PROGRAMS[name], {option for option, _ in options}
     if name == "rg" or program is _GREP:
-        operands = operands[not given & {"e", "files"} :]  # the first is the pattern
-        if program is _GREP and given & {"r", "recursive"}:
-            names = [value for option, value in options if option == "include"]
-            is_narrowed = "exclude" not in given  # with both, their order decides what is searched
-            use.searched += [(folder, names if is_narrowed else []) for folder in operands or ["."]]
+        patterns = [value for option, value in options if option == "e"] or operands[: "files" not in given]
+        operands = operands[not given & {"e", "files"} :]
+        if given & {"r", "recursive"} or (name == "rg" and "files" not in given):
+            # With `--exclude` too, their order decides what is searched.
+            names = tuple(
+                value for option, value in options if option == "include" and "exclude" not in given
+            )
+            sought = () if "v" in given else tuple(_as_extended(name, given, each) for each in patterns)
+            use.searched += [Search(folder, names, sought) for folder in operands or ["."]]
     if name == "diff":  # given folders, it reads the files in them
-        use.searched += [(each, []) for each in operands]
+        use.searched += map(Search, operands)
     if name in ("cp", "mv") and operands:  # the last may be a folder
         use.writes += [posixpath.join(operands[-1], posixpath.basename(each)) for each in operands[:-1]]
     if program.operands != "text":
         (use.reads if program.operands == "read" else use.writes).extend(operands or ["."])
     return name != "uniq" or len(operands) < 2  # it would write to the second
+
+
+def _as_extended(name: str, options: set[str], pattern: str) -> str:
+    if name == "fgrep" or "F" in options:
+        return "\n".join(map(re.escape, pattern.split("\n")))
+    if name != "grep" or options & {"E", "P"}:
+        return pattern
+    # In a basic regular expression, these signs are special only after a backslash.
+    return re.sub(r"\\.|[|(){}+?]", lambda it: _BASIC_SIGNS.get(it[0], it[0]), pattern)
 
 
 def _split(program: _Program, args: list[str]) -> tuple[list[tuple[str, str]], list[str]] | None:
@@ -151,7 +187,9 @@ def _split(program: _Program, args: list[str]) -> tuple[list[tuple[str, str]], l
 
 
 def _add_find(args: list[str], use: FileUse) -> bool:
-    first = next((at for at, word in enumerate(args) if word.startswith("-") or word in ("(", "!")), len(args))
+    first = next(
+        (at for at, word in enumerate(args) if word.startswith("-") or word in ("(", "!")), len(args)
+    )
     use.reads += args[:first] or ["."]
     words = iter(args[first:])
     return all(word in _FIND_WORDS or (word in _FIND_TESTS and next(words, None)) for word in words)
@@ -159,8 +197,8 @@ def _add_find(args: list[str], use: FileUse) -> bool:
 
 def _add_git(args: list[str], use: FileUse) -> bool:
     use.reads.append(".")
-    if args[:1] == ["branch"]:
-        return set(args[1:]) <= {"-a", "-r", "-v", "-vv", "--all", "--list", "--show-current"}
+    if args and args[0] in _GIT_LISTS:
+        return set(args[1:]) <= _GIT_LISTS[args[0]]
     if not args or args[0] not in _GIT_READS or (split := _split(_GIT, args[1:])) is None:
         return False
     options, operands = split

@@ -22,7 +22,20 @@ _WRAPPERS = {
     "xargs": ("-n -I -P -L -d", "-0 -r -t -I{}", 0),
 }
 # What these run depends on files, on their input or on the shell's state.
-_OPAQUE = ("eval", "source", ".", "xargs", "alias", "trap", "watch", "parallel", "su", "hash", "enable", "let")
+_OPAQUE = (
+    "eval",
+    "source",
+    ".",
+    "xargs",
+    "alias",
+    "trap",
+    "watch",
+    "parallel",
+    "su",
+    "hash",
+    "enable",
+    "let",
+)
 _FIND_ACTIONS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
@@ -50,6 +63,11 @@ def wrapped(words: list[str]) -> tuple[list[list[str]], str | None]:
 def script_of(words: list[str]) -> str | None:
     """The text of `bash -c TEXT` or `eval TEXT`."""
     program = words[0].rpartition("/")[2]
-    if program in SHELLS and len(words) > 2 and re.fullmatch("-[elux]*c", words[1]) and not words[2].startswith(("-", "+")):
+    if (
+        program in SHELLS
+        and len(words) > 2
+        and re.fullmatch("-[elux]*c", words[1])
+        and not words[2].startswith(("-", "+"))
+    ):
         return words[2]
     return " ".join(words[1:]) if program == "eval" else None

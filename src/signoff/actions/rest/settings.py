@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
-from signoff.model.durations import Duration
 from signoff.model.errors import ConfigError
+from signoff.model.values import Duration
 from signoff.policy.spec import Source
 from signoff.policy.written import Written
 

@@ -1,0 +1,269 @@
+"""`signoff run`: propose a command, wait, run it once and report its exit code."""
+
+import hashlib
+import json
+import os
+import secrets
+import shlex
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import click
+from rich.console import Console
+
+from signoff.cli import options
+from signoff.client import Gate
+from signoff.client.running import await_permit, run_and_report
+from signoff.coding_agents.project import Project
+from signoff.model.errors import NotDone, SetupError, SignoffError
+from signoff.model.hooks import exit_code_of
+from signoff.model.text import visible
+from signoff.model.values import JsonObject
+from signoff.model.views import Permit, Proposal
+
+NOT_RUN = 125
+_PRESET_ACTION = "shell"
+_MOST_SHOWN_BYTES = 200_000  # of a bound file; a proposal holds 256 KiB
+_LOOK_SECONDS = 5
+_PASSED_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+
+
+@contextmanager
+def _failing_with_125() -> Iterator[None]:
+    """Any other code could be the command's own."""
+    try:
+        yield
+    except click.ClickException as error:
+        error.show()
+        raise SystemExit(NOT_RUN) from None
+    except (SignoffError, SetupError, OSError) as error:
+        _say(f"Not run: {error}")
+        raise SystemExit(NOT_RUN) from None
+
+
+class _Run(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _failing_with_125():
+            return super().parse_args(ctx, args)
+
+
+@dataclass(frozen=True)
+class _Job:
+    words: tuple[str, ...]
+    bound: tuple[Path, ...]
+    preview: str | None
+
+    @property
+    def line(self) -> str:
+        return shlex.join(self.words)
+
+    def args(self, action: str) -> JsonObject:
+        here = os.getcwd()
+        own = Project(here).shell_args(self.line, here) if action == _PRESET_ACTION else {}
+        return {"command": self.line, "cwd": here} | own | self.shown()
+
+    def shown(self) -> JsonObject:
+        """The preview runs first, since it may write a bound file."""
+        preview = {"preview": _previewed(self.preview)} if self.preview else {}
+        return preview | ({"files": [_described(path) for path in self.bound]} if self.bound else {})
+
+    def run(self, permit: Permit) -> JsonObject:
+        try:
+            now = self.shown()
+        except (OSError, SetupError) as error:
+            raise NotDone(str(error)) from None
+        for name, what in (("files", "a bound file"), ("preview", "the preview's output")):
+            if now.get(name) != permit.args.get(name):
+                raise NotDone(f"{what} has changed since it was proposed")
+        if permit.args["cwd"] != os.getcwd():
+            raise NotDone("its folder was changed")
+        if (line := permit.args["command"]) == self.line:
+            return {"exit_code": _passing_signals(self.words)}
+        _say(f"An approver changed the command to: {line}")
+        return {"exit_code": _passing_signals(("sh", "-c", line))}
+
+
+@click.command(cls=_Run, context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--action", default=_PRESET_ACTION, show_default=True, metavar="NAME", help="What to propose it as."
+)
+@click.option(
+    "--key", help="Under one key it runs once, however often this is started.  [default: a new one]"
+)
+@click.option("--reason", "-r", required=True, help="Why, for the approver.")
+@click.option(
+    "--bind",
+    multiple=True,
+    type=options.FILE,
+    help="Show this file on the card, and don't run if it changes.",
+)
+@click.option(
+    "--preview", metavar="COMMAND", help="Likewise for this command's output. It runs twice, unasked."
+)
+@click.option("--on-behalf-of", metavar="NAME", help="The person that you act for.")
+@click.option("--timeout", callback=options.seconds, metavar="TIME", help="Wait only so long for people.")
+@options.with_credentials
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+def run(
+    command: tuple[str, ...],
+    action: str,
+    key: str | None,
+    bind: tuple[Path, ...],
+    preview: str | None,
+    timeout: float | None,
+    reason: str,
+    on_behalf_of: str | None,
+    **access: Any,
+) -> None:
+    """Run a command once, if the gate lets it.
+
+    Exits with the command's own code, also on a repeat under the same key, and with 125 if it did not run.
+    """
+    job = _Job(command, bind, preview)
+    with _failing_with_125():
+        url, token = options.credentials(**access)
+        with Gate(url, token=token) as gate:
+            first = _proposed(gate, job, action, key, reason=reason, on_behalf_of=on_behalf_of)
+            last, permit = _waited(gate, first, url, timeout, withdraws=key is None)
+            raise SystemExit(_ran(gate, job, last, permit) if permit else _as_recorded(last))
+
+
+def _proposed(gate: Gate, job: _Job, action: str, key: str | None, **grounds: Any) -> Proposal:
+    """A repeat is known by its command alone, since the first run may have changed the files."""
+    found = None if key is None else gate.find(key)
+    try:
+        if found is None:
+            return gate.propose(
+                action, job.args(action), key=key or f"run-{secrets.token_hex(16)}", **grounds
+            )
+    except SignoffError as error:
+        if not (key and error.code == "key_reused" and (found := gate.find(key))):
+            raise
+    if (found.action, found.args.get("command")) != (action, job.line):
+        raise SignoffError("key_reused", f"The key belongs to {found.id}, which is another command.")
+    return found
+
+
+def _waited(
+    gate: Gate, last: Proposal, url: str, seconds: float | None, *, withdraws: bool
+) -> tuple[Proposal, Permit | None]:
+    deadline, told = monotonic() + (seconds or float("inf")), ""
+    if last.run_by != "requester" and last.status != "received" and not last.final:
+        _say(f"{last.action} has an `execute`, so Signoff runs it, and the command is not run here.")
+    may_claim = last.args.get("cwd") == os.getcwd()  # another job's approval names that job's folder
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.default_int_handler)
+    try:
+        with Console(stderr=True).status("Waiting") as progress:
+            while not (last.final or last.status == "unknown") or last.superseded_by:
+                if last.status != "approved" and last.explanation != told:
+                    told = last.explanation
+                    _say(f"{told} {url.rstrip('/')}/proposals/{last.id}")
+                    if last.needs_reply:
+                        _say(f"To answer: signoff comment {last.id} TEXT")
+                    progress.update(
+                        f"Waiting for {last.id}, until {last.expires_at.astimezone():%H:%M on %b %d}"
+                    )
+                if (left := min(deadline - monotonic(), _LOOK_SECONDS)) <= 0:
+                    break
+                last, permit = _looked(gate, last, left, may_claim)
+                if permit:
+                    return last, permit
+    except KeyboardInterrupt:
+        _say("Interrupted.")
+    if withdraws and last.status in ("received", "pending", "approved"):  # without a key, nobody could run it
+        last = gate.withdraw(last.id, comment="Its command has stopped waiting.")
+    return last, None
+
+
+def _looked(gate: Gate, last: Proposal, seconds: float, may_claim: bool) -> tuple[Proposal, Permit | None]:
+    try:
+        if may_claim and last.run_by == "requester" and last.status == "approved":
+            return gate._transport.run(await_permit(last, seconds))
+        is_open = last.status in ("received", "pending") or last.superseded_by
+        return gate.wait(last.id, timeout=seconds, until="approved" if is_open else "final"), None
+    except SignoffError as error:
+        if error.code != "unavailable":
+            raise
+        _say(f"{error.detail} Still waiting.")
+        return last, None
+
+
+def _ran(gate: Gate, job: _Job, last: Proposal, permit: Permit) -> int:
+    call = gate._transport.run(run_and_report(last, last, permit), job.run)
+    if call.ran and not call.ran.error:
+        if not call.recorded:
+            _say(f"It ran, but Signoff has not recorded that for {last.id}.")
+        return int(call.ran.value["exit_code"])
+    _say(f"Not run: {call.ran and call.ran.error}.")
+    return NOT_RUN
+
+
+def _as_recorded(last: Proposal) -> int:
+    if last.status == "succeeded" and (code := exit_code_of(last.result)) is not None:
+        _say(f"It has run already, as {last.id}, and ended with the exit code {code}.")
+        return code
+    _say(f"Not run here: {last.id} is {last.status}. {last.explanation}")
+    return NOT_RUN
+
+
+def _passing_signals(words: tuple[str, ...]) -> int:
+    """Exit codes are as a shell gives them."""
+    started, early = list[subprocess.Popen[bytes]](), list[int]()
+
+    def pass_on(number: int, frame: object) -> None:
+        # A terminal sends its keys' signals to the command too, and a second one often means "quit at once".
+        if not started:
+            early.append(number)
+        elif not (number in (signal.SIGINT, signal.SIGQUIT) and _has_the_terminal()):
+            started[0].send_signal(number)
+
+    for number in _PASSED_ON:
+        signal.signal(number, pass_on)
+    try:
+        started.append(subprocess.Popen(words, close_fds=False))
+    except OSError as error:
+        _say(f"{words[0]}: {error.strerror}")
+        return 127 if isinstance(error, FileNotFoundError) else 126
+    for each in early:
+        started[0].send_signal(each)
+    code = started[0].wait()
+    return code if code >= 0 else 128 - code
+
+
+def _has_the_terminal() -> bool:
+    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
+        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
+    return False
+
+
+def _described(path: Path) -> JsonObject:
+    with path.open("rb") as file:
+        digest = hashlib.sha256(start := file.read(_MOST_SHOWN_BYTES + 1))
+        described = {"file": str(path), "sha256": hashlib.file_digest(file, lambda: digest).hexdigest()}
+    with suppress(UnicodeError):
+        if len(start) <= _MOST_SHOWN_BYTES and "\x00" not in (
+            text := start.decode(json.detect_encoding(start))
+        ):
+            return described | {"text": text}
+    return described | {"not_shown": f"It isn't text, or is longer than {_MOST_SHOWN_BYTES:,} bytes."}
+
+
+def _previewed(command: str) -> JsonObject:
+    ran = subprocess.run(["sh", "-c", command], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
+    if ran.returncode:
+        raise SetupError(f"the preview ended with the exit code {ran.returncode}")
+    return {
+        "command": command,
+        "output": ran.stdout.decode(errors="backslashreplace").replace("\x00", "\\x00"),
+    }
+
+
+def _say(text: str) -> None:
+    click.echo(f"signoff: {visible(text)}", err=True)
