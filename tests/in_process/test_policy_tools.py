@@ -15,7 +15,7 @@ services: {agent: {}}
 actions:
   pay:
     args: {properties: {n: {type: integer, minimum: 1}, free: {type: number}, s: {type: string, default: a}}}
-    facts: {properties: {owed: {type: integer}}}
+    facts: {properties: {owed: {type: integer}, path: {}, commands: {}, customer: {}}}
     http: {inspect: "http://127.0.0.1:1/never-called"}
   blind:
     args: {properties: {n: {type: integer, minimum: 1}}}
@@ -84,6 +84,10 @@ def test_a_rule_is_called_unreachable_only_if_it_is(run, rules, is_reached):
         ([("has(facts.x)", ALLOW | {"action": "blind"})], ["no_precondition", "no_facts"]),
         ([(None, DENY | {"action": "blind"})], []),
         ([(None, ASK | {"quorum": 3})], ["quorum"]),
+        ([('facts.path.startsWith("/app")', ASK)], ["prefix"]),
+        ([('facts.commands.all(c, c.startsWith("ls"))', ASK)], ["prefix"]),
+        ([('facts.customer.startsWith("test-")', ASK)], []),
+        ([('shell(s).commands.all(c, c.program == "ls")', ALLOW)], ["redirects"]),
         (
             [
                 (

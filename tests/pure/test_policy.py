@@ -256,3 +256,20 @@ def test_the_shops_mail_policy(shop, mail, effect):
     facts = asyncio.run(action.inspection(call)).facts
     request = Request(action="send_email", args=args, reason="why")
     assert shop.policy.judge(request, "agent", facts, NOW, lambda *_: 0).effect == effect
+
+
+@pytest.mark.parametrize(
+    ("effect", "line", "matches"),
+    [("allow", "ls a", True), ("allow", "ls $V", False), ("deny", "ls $V", True)],
+)
+def test_an_allow_never_matches_a_shell_line_that_is_unknown(effect, line, matches):
+    rules = policy({"when": 'shell(name).commands.all(c, c.program == "ls")', "effect": effect})
+    assert (judge(rules, name=line).rule is not None) is matches
+
+
+def test_a_rules_action_may_be_a_pattern():
+    scopes = dict.fromkeys(("git_push", "git_log", "mail"), SCOPES["act"])
+    compiled = compile_policy([{"action": "git_*", "effect": "allow"}], scopes, set())
+    assert list(compiled.rules) == ["git_push", "git_log"]
+    with pytest.raises(ConfigError, match="no action matches 'gti_"):
+        compile_policy([{"action": "gti_*", "effect": "allow"}], scopes, set())

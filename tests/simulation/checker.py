@@ -132,7 +132,8 @@ class _Checker:
         )
 
     def voted_on(self, entry):
-        return self.ledger[entry.state["parent"]["id"]] if entry.find("covered") else entry
+        is_a_covered_step = entry.find("covered") and not entry.state["granted_on"]
+        return self.ledger[entry.state["parent"]["id"]] if is_a_covered_step else entry
 
     def revisions(self, entry):
         """Each revision that led to it, as who made it, the old arguments and the new."""
@@ -185,6 +186,9 @@ class _Checker:
 
     def cleared(self, entry, event):
         votes, judged_at = self.standing_votes(entry, event.at), self.voted_on(entry).find(*_ADMITTED)[0].at
+        if entry.state["granted_on"]:
+            votes = self.running_grants(entry, event.at)
+            yield from self.within_its_grant(entry, event.at)
         directories = self.versions("directory", event.at, event.at)
         author, *_ = next(self.revisions(entry), [entry.state["requester"]])
         if author != entry.state["requester"] and not votes and not entry.state["parent"]:
@@ -195,9 +199,43 @@ class _Checker:
                 promise = "P8" if entry.args["rule"] == "graded" and promise == "P1" else promise
                 yield promise, f"the policy {when} did not let it run with the approvals of {sorted(votes)}"
 
+    def running_grants(self, entry, at):
+        origin = self.ledger[entry.state["granted_on"]]
+
+        def runs(name):
+            vote = [each for each in origin.find("voted") if each.actor == name and each.at <= at][-1]
+            own = (
+                one for one in self.exchanges[origin.id] if one.actor == name and self.approves(one, origin)
+            )
+            return any(at < vote.at + int(one.said.get("grant_for", "0s")[:-1]) + _ROUNDING for one in own)
+
+        votes = self.standing_votes(origin, at).items()
+        return {name: whom for name, whom in votes if runs(name) and not {name, whom} & self.barred(entry)}
+
+    def within_its_grant(self, entry, at):
+        origin = self.ledger[entry.state["granted_on"]]
+        kinds = {
+            (one.state["requester"], one.args["rule"], one.args["amount"] > 500) for one in (entry, origin)
+        }
+        if len(kinds) > 1:
+            yield "P1", "it ran on a grant that was given for something else"
+        if sum(one.state["granted_on"] == origin.id for one in self.ledger.values()) > rules.GRANT["count"]:
+            yield "P1", "its grant was used more often than the rule lets it"
+        given_at = max(each.at for each in origin.find("approved") if each.at <= at)
+        for one in self.exchanges[origin.id]:
+            if (
+                one.verb == "end the grant"
+                and one.answer == "ok"
+                and given_at < one.sent_at
+                and one.answered_at < at
+            ):
+                yield "P4", "it ran on a grant that had been ended"
+
     def suffices(self, entry, votes, policy, directory):
         rule = policy[entry.args["rule"]]
         if rule is None or entry.state["requester"] not in directory:
+            return False
+        if entry.state["granted_on"] and "grant" not in rule.written:
             return False
         is_unsure = (entry.state["request"]["confidence"] or 0) < rules.CONFIDENT
         seats = rules.ONE.seats if entry.args["rule"] == "graded" and is_unsure else rule.seats

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 EXPIRES_SECONDS = 60
 BUDGET = 1000  # what the rule `limited` allows for each customer
 CONFIDENT = 0.7  # below this, the rule `graded` asks a lead
+GRANT = {"by": 'args.amount > 500 ? "large" : "small"', "at_most": "20s", "count": 2}
 LEAD, MANAGER = "support_lead", "support_manager"
 
 
@@ -35,11 +36,13 @@ _USUAL = {
     "backup": _asks(((LEAD, MANAGER),), approver_role=LEAD, escalate=[{"after": "5s", "to": MANAGER}]),
     "staged": _asks(((LEAD,), (MANAGER,)), stages=[{"approver_role": LEAD}, {"approver_role": MANAGER}]),
     "adjustable": _asks(((LEAD,),), approver_role=LEAD, adjustable={"amount": "lower"}),
+    "granted": _asks(ONE.seats, approver_role=LEAD, grant=GRANT),
+    "granted by two": _asks(TWO.seats, approver_role=LEAD, quorum=2, grant=GRANT),
     "forbidden": None,
 }
 POLICIES = {
     "usual": _USUAL,
-    "strict": _USUAL | {"allowed": ONE, "one": TWO, "two": None, "graded": None},
+    "strict": _USUAL | {"allowed": ONE, "one": TWO, "two": None, "graded": None, "granted": ONE},
     "lax": _USUAL | {"one": ALLOW, "two": ONE, "staged": ONE, "forbidden": ALLOW},
 }
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from signoff import NotDone
 from signoff.model.hooks import Call
-from signoff.service import commands
+from signoff.service import commands, grants
 from signoff.service.presenting import present_permit
 from simulation import rules
 from simulation.gate import DATABASE
@@ -25,6 +25,7 @@ _HABITS = {
     ("approve another digest",): 1,
 }
 _RULES = dict.fromkeys(rules.POLICIES["usual"], 2) | {"allowed": 6, "limited": 4, "two": 4, "forbidden": 1}
+_RULES |= {"granted": 1, "granted by two": 1}
 
 
 class Work:
@@ -48,7 +49,18 @@ class Work:
         body |= {"claim": True} if dice.random() < 0.6 else {}
         requester = dice.choice(("agent", "agent", "agent", "other_agent", "everything"))
         copies = 1 + (dice.random() < 0.1)
-        await asyncio.gather(*(self.propose(requester, f"key-{number}", body) for _ in range(copies)))
+        repeats = 4 * call["args"].get("rule", "").startswith("granted")
+        await asyncio.gather(
+            *(self.propose(requester, f"key-{number}", body) for _ in range(copies)),
+            *(self._the_like(requester, f"{number}.{n}", body) for n in range(repeats)),
+        )
+
+    async def _the_like(self, requester, number, body):
+        """Later, so that a grant may cover it."""
+        await asyncio.sleep(self._dice.uniform(3, 20))
+        call = self._a_call(number)
+        call["args"]["rule"] = body["args"]["rule"]
+        await self.propose(requester, f"key-{number}", body | call)
 
     def _a_call(self, number):
         dice = self._dice
@@ -100,6 +112,8 @@ class Work:
         if state.status == "pending":
             for name in (name for name, chance in _VOTERS.items() if dice.random() < chance):
                 found.append(self._act(state, name, *dice.choices(list(_HABITS), list(_HABITS.values()))))
+        if state.granted_on and dice.random() < 0.3:
+            found.append(self._end_the_grant(state.granted_on))
         for move in ("withdraw", "revise", "reply"):
             found += [self._act(state, state.requester, [move])] if dice.random() < 0.06 else []
         return found
@@ -125,7 +139,10 @@ class Work:
         if move in ("retract", "withdraw"):
             return move, {}
         digest = "sha256:0" if move == "approve another digest" else state.digest
-        return "decide", {"decision": move.split()[0], "digest": digest}
+        body = {"decision": move.split()[0], "digest": digest}
+        if move == "approve" and state.ruling and state.ruling.grant and self._dice.random() < 0.8:
+            body["grant_for"] = self._dice.choice(("3s", "20s", "20s"))
+        return "decide", body
 
     def _revised(self, args):
         if "steps" in args:
@@ -133,6 +150,12 @@ class Work:
             return {"steps": [first | {"args": self._revised(first["args"])}, *rest]}
         rule = "allowed" if self._dice.random() < 0.15 else args["rule"]
         return args | {"amount": args["amount"] + self._dice.choice((-31, -10, -1, 25)), "rule": rule}
+
+    async def _end_the_grant(self, given_on):
+        def call(door):
+            return grants.end(door, "operator", "g" + given_on.removeprefix("p"))
+
+        await self._clients.request("operator", "end the grant", given_on, {}, call, tries=3)
 
     async def _answer(self, question, name):
         await asyncio.sleep(self._dice.uniform(0, 12))

@@ -28,6 +28,8 @@ WITHOUT = {
     "request-ids": ("P7", "undid what had been acknowledged", 9),
     "quorum": ("P1", "did not let it run", 0),
     "limit": ("P1", "past its customer's limit", 1),
+    "grant-count": ("P1", "more often than the rule lets it", 0),
+    "grant-check": ("P4", "grant", 0),
     "digest": ("P2", "for another digest", 0),
     "separation": ("P3", "had a hand in it", 0),
     "confidence": ("P8", "did not let it run", 0),
@@ -84,6 +86,7 @@ def test_the_promises_hold_through_every_kind_of_fault(pool):
     assert [f"{each.report}\n{each.replay}" for each in done if each.findings] == []
     assert every_fault - sum((each.struck for each in done), Counter()).keys() == set()
     rare = {"not_sent", "retried", "late_success", "reopened", "step_stuck", "superseded", "stage_opened"}
+    rare.add("grant_ended")
     assert rare - sum((each.events for each in done), Counter()).keys() == set()
 
 

@@ -4,11 +4,12 @@ import asyncio
 import copy
 import json
 import os
+import signal
 import subprocess
 import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, chdir, closing, contextmanager
+from contextlib import ExitStack, chdir, closing, contextmanager, nullcontext
 from datetime import date, timedelta
 
 import httpx
@@ -39,10 +40,25 @@ def signoff(*words, cwd, input="", **env):
     )
 
 
+@contextmanager
+def _keeping_signals():
+    handlers = {
+        each: signal.getsignal(each)
+        for each in (signal.SIGALRM, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+    }
+    timer = signal.getitimer(signal.ITIMER_REAL)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *timer)
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+
+
 def signoff_here(*words, cwd, input="", **env):
     """As `signoff`, but in this process, which saves starting Python."""
     env = dict.fromkeys(os.environ) | environment(**env)
-    with chdir(cwd):
+    with chdir(cwd), _keeping_signals() if words[0] in ("hook", "run") else nullcontext():
         ran = CliRunner().invoke(main, list(map(str, words)), input=input, env=env, catch_exceptions=False)
     return subprocess.CompletedProcess(words, ran.exit_code, ran.stdout, ran.stderr)
 

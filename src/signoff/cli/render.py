@@ -227,6 +227,7 @@ def _text(label: str, text: texts.Text) -> Iterator[RenderableType]:
             shown = Text(line.in_plain_text)
             for mark in line.marks if readable(line.text) == line.text else ():
                 shown.stylize("reverse", *mark)
+            shown.expand_tabs(4)  # Rich would measure a tab as nothing, and wrap the line.
             grid.add_row(Text(line.gutter), shown, style=_LINE_STYLES.get(line.sign))
     yield grid
 

@@ -40,8 +40,8 @@ class Project:
         return list(dict.fromkeys(found))
 
     def shell_args(self, command: str, cwd: str) -> dict[str, Any]:
-        """`reads` is empty if the line may do more than read and write the files that it names."""
-        args = {"command": command, "cwd": self._real(cwd), "root": self.real_root, "reads": [], "writes": []}
+        """There are no `reads` and `writes` if the line may do more than use the files that it names."""
+        args: dict[str, Any] = {"command": command, "cwd": self._real(cwd), "root": self.real_root}
         if (use := files_used(parse_line(command))) is None:
             return args
         folders = [cwd]

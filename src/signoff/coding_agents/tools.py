@@ -104,14 +104,17 @@ def _read(call: ToolCall, kind: str, project: Project) -> list[str]:
     reads = [*folders, *(os.path.join(folder, glob) for folder in folders for glob in globs)]
     if kind == "list":
         return reads
-    # A folder among the globs, or a pattern that excludes, may let any name through.
-    is_narrow = all(re.fullmatch(r"[^!\s,]*\*\.\w+", glob) for glob in globs)
-    names = tuple(map(os.path.basename, globs)) if is_narrow else ()
     patterns = () if given.get("fixed_strings") else tuple(call.texts("pattern"))
-    tops = folders if patterns or not globs or any("*" in glob for glob in globs) else globs
-    return reads + [
-        path for top in tops for path in project.secrets_in(Search(top, names, patterns), [call.cwd])
-    ]
+    searches = [_search(folder, glob, patterns) for folder in folders for glob in globs or ["*"]]
+    return reads + [path for each in searches for path in project.secrets_in(each, [call.cwd])]
+
+
+def _search(folder: str, glob: str, patterns: tuple[str, ...]) -> Search:
+    """Only `*.py` and the like narrow it by name: other globs may name a folder, or exclude."""
+    if not (patterns or re.search(r"[*?\[]", glob)):  # a file or folder to be read whole
+        return Search(os.path.join(folder, glob))
+    is_narrow = re.fullmatch(r"[^!\s,]*\*\.\w+", glob)
+    return Search(folder, (os.path.basename(glob),) if is_narrow else (), patterns)
 
 
 def _without_braces(glob: str) -> list[str]:

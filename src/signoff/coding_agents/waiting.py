@@ -66,10 +66,10 @@ def _revised(first: Proposal, last: Proposal) -> str:
 def _why_not(first: Proposal, last: Proposal, link: str) -> str:
     if last.needs_reply:
         how = f"To answer, run exactly this shell command: signoff comment {last.id} 'your reply'"
-        return f"QUESTION: {last.explanation} Nothing ran. {how}"
+        return f"QUESTION: {last.explanation} {how}"
     if last.status in _OPEN:
         how = "To go on waiting, make the same call again, unchanged. Don't try another way to do it."
-        return f"PENDING: {last.explanation} Nothing ran. {how} Tell the user that the card is at {link}"
+        return f"PENDING: {last.explanation} {how} Tell the user that the card is at {link}"
     if last.status in ("executing", "succeeded", "unknown"):
         return (
             f"DUPLICATE: Nothing ran, since an identical call has used the approval. [Signoff id {last.id}]"
