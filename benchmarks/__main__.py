@@ -27,6 +27,7 @@ PARTS = (
     "bad_day",
     "waiting",
     "crowd",
+    "hooks",
 )
 KEPT = Path(__file__).parents[1] / "build" / "bench"
 

@@ -259,3 +259,26 @@ def test_keys_and_search_work_in_russian(gate, visit, order):
     page.goto(card(proposal))
     page.locator("body").dispatch_event("keydown", {"key": "к", "code": "KeyR"})
     expect(page.locator("#comment")).to_be_focused()
+
+
+def test_a_grant_is_given_on_the_card_counted_in_insights_and_ended(gate, visit, provider):
+    rule = {"action": "credit", "effect": "require_approval", "approver_role": "support_lead"}
+    rule |= {"grant": {"by": "currency", "at_most": "1h", "count": 20}}
+    with gate.edited(lambda it: it.rules.insert(0, rule)):
+        first = gate.propose(provider.order(), action="credit")
+        page = visit("lead", card(first))
+        page.locator("#grant summary").click()
+        expect(page.locator("#grant")).to_contain_text('rule 1, where currency is "RUB"')
+        assert accessibility_findings(page) == []
+        click(page, "Approve, and cover for 1h")
+        gate.reaches(first, "succeeded")
+        page.goto(card(gate.reaches(gate.propose(provider.order(), action="credit"), "succeeded")))
+        expect(page.locator("main")).to_contain_text("the grant that lead gave")
+        page.goto("/insights")
+        expect(page.locator("#granted")).to_contain_text("saved 1 card")
+        page.locator("#granted a").click()
+        expect(page.locator("main")).to_contain_text("used 1 of 20 times")
+        assert accessibility_findings(page) == []
+        click(page, "End it now")
+        expect(page.locator("main")).to_contain_text("No grant is in force")
+        assert gate.propose(provider.order(), action="credit").status == "pending"
