@@ -13,7 +13,7 @@ from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 from signoff.model.errors import suggest
 from signoff.model.state import Request
 from signoff.model.values import Json, JsonObject
-from signoff.policy.functions import SAW_THE_UNKNOWN, declarations
+from signoff.policy.functions import SAW_THE_UNKNOWN, SHELL_FIELDS, declarations
 from signoff.policy.shapes import Shape
 from signoff.policy.syntax import field_name, plain_cel, tokens
 
@@ -130,6 +130,9 @@ class Scope:
     def _compile(self, source: str, gives: tuple[str, ...]) -> Expression:
         plain = plain_cel(source)
         self._check(self._env, plain)
+        for name in re.findall(r"\bshell \( [^()]* \) \. (\w+)", " ".join(tokens(plain))):
+            if name not in SHELL_FIELDS:
+                raise ExpressionError(f"shell(…) has no field {name!r}{suggest(name, SHELL_FIELDS)}")
         # This copy is only for the type checker. It is never evaluated.
         typed_words, types = self._with_typed_paths(tokens(plain))
         found = self._check(_environment(self._variables | types), " ".join(typed_words))

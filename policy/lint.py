@@ -18,7 +18,7 @@ _PATH_FIRST = re.compile(rf"(?P<path>{_PATH}) (?P<sign>[<>]=?|==) (?P<number>{_N
 _NUMBER_FIRST = re.compile(rf"(?P<number>{_NUMBER}) (?P<sign>[<>]=?|==) (?P<path>{_PATH})")
 _NOT_ARGUMENTS = ("args", "facts", "evidence", "requester", "now")
 _BETTER_THAN_A_PREFIX = {
-    r"(path|file|filename|dir|directory|folder|cwd)s?$": "also matches /app/../etc; use `inside`",
+    r"(path|file(name)?|dir(ectory)?|folder|cwd)s?$|^(reads|writes)$": "also takes /a/../b; use `inside`",
     r"(command|cmd|script)s?$": "also matches `ls; rm -rf .`; use `shell`",
     r"(url|uri)s?$": "may also match example.com.evil.test; use `host`",
 }
@@ -180,9 +180,9 @@ def _text_checks(rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
     for rule in rules:
         text = " ".join(tokens(_when(rule)))
         items = dict(pair[::-1] for pair in re.findall(r"(\w+) \. (?:all|exists) \( (\w+) ,", text))
-        for name in re.findall(r"(\w+) \. startsWith \(", text):
+        for name in re.findall(r"""(\w+)(?:["'] \])?(?: \[ \d+ \])? \. startsWith \(""", text):
             for kind, advice in _BETTER_THAN_A_PREFIX.items():
-                if re.search(kind, items.get(name, name), re.IGNORECASE):
+                if any(re.search(kind, each, re.IGNORECASE) for each in (name, items.get(name, ""))):
                     yield PolicyWarning("prefix", _at(rule, "when"), f"`{name}.startsWith` {advice}")
         if (
             rule.ruling.effect == "allow"

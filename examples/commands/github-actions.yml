@@ -15,7 +15,7 @@ jobs:
         env:
           SIGNOFF_URL: ${{ vars.SIGNOFF_URL }}
           SIGNOFF_TOKEN: ${{ secrets.SIGNOFF_TOKEN }}
-        # A re-run keeps the run's id, so it joins the same card and never deploys twice.
+        # A re-run keeps the run's id, so it never deploys twice. Once the card has expired, start a new run.
         run: >
           signoff run --key "deploy-$GITHUB_REPOSITORY-$GITHUB_RUN_ID" --timeout 90m
           --reason "Deploy $GITHUB_SHA" --bind deploy.sh -- sh deploy.sh "$GITHUB_SHA"

@@ -10,7 +10,7 @@ from support.shell_lines import ALLOWED, everywhere, hidden
 from support.stack import signoff_here
 
 from signoff.coding_agents.project import Project
-from signoff.coding_agents.tools import ToolCall, as_action
+from signoff.coding_agents.tools import AgentCall, as_action
 from signoff.config.live import LiveConfig
 from signoff.model.state import Request
 from signoff.service.arguments import normalise_args
@@ -43,7 +43,7 @@ def rule_for(folder, root):
     live = LiveConfig(folder / "signoff.yaml")
 
     def judged(tool, **given):
-        action, args = as_action(ToolCall(tool, given, str(root)), Project(str(root)))
+        action, args = as_action(AgentCall(tool, given, str(root)), Project(str(root)))
         request = Request(action=action, args=normalise_args(live, action, args), reason="")
         ruling = live.policy.judge(request, "agent", {}, datetime.now(UTC), lambda *_: 0)
         assert ruling.effect != "deny", ruling.message
@@ -95,6 +95,12 @@ CONFIG, LATER = "configures the agent or the gate", "makes code run later"
             (line, OUTSIDE)
             for line in ("echo a > dangling", "ls out/link/../..", "git diff /etc/hosts README.md")
         ),
+        *(
+            (line, SECRET)
+            for line in ("grep -rE '.*+TOKEN' .", "grep -rE 'TOKEN=[^\\w]' .", "cat client_secret.json")
+        ),
+        ("git -C / status", OUTSIDE),
+        ("diff /dev/null README.md && rg -n def -g '*.py' && test -f a && git -C src status", "allow"),
         ("echo {} > .claude/settings.json", CONFIG),
         ("cd .git && touch config", LATER),
         ("cp src/main.py conftest.py", LATER),
@@ -134,6 +140,11 @@ def patch(*lines):
         ("apply_patch", {"command": "no patch"}, "anything else"),
         ("run_shell_command", {"command": "ls", "dir_path": "/etc"}, OUTSIDE),
         ("Bash", {"command": "ls", "dangerouslyDisableSandbox": True}, "anything else"),
+        ("Shell", {"command": "ls", "working_directory": "~"}, OUTSIDE),
+        ("Shell", {"command": "ls", "working_directory": "", "cwd": "/etc"}, OUTSIDE),
+        ("read_many_files", {"include": ["src/**/*"]}, "allow"),
+        ("Write", {"file_path": "src/head/a.ts", "content": ""}, "allow"),
+        ("Write", {"file_path": "src/HEAD", "content": ""}, LATER),
         ("TodoWrite", {"todos": []}, "allow"),
         ("WebFetch", {"url": "https://example.com/", "prompt": "Read"}, "anything else"),
         ("mcp__files__Read", {"file_path": "README.md"}, "anything else"),

@@ -258,3 +258,11 @@ def test_the_printed_settings_work_and_outlast_the_hook(agent, host):
 
     assert (why_blocked(run(), host), agent.latest.args["root"]) == (None, str(agent.root))
     assert run(PYTHONHOME="/none").returncode == 2
+
+
+def test_allowed_calls_that_are_alike_run_side_by_side(agent):
+    hooks = [agent.start("hook", "claude-code") for _ in range(6)]
+    for hook in hooks:
+        hook.stdin.write(json.dumps(agent.shell("ls")))
+        hook.stdin.close()
+    assert ([hook.wait() for hook in hooks], len(agent.proposals())) == ([0] * 6, 6)

@@ -86,6 +86,7 @@ def test_a_rule_is_called_unreachable_only_if_it_is(run, rules, is_reached):
         ([(None, ASK | {"quorum": 3})], ["quorum"]),
         ([('facts.path.startsWith("/app")', ASK)], ["prefix"]),
         ([('facts.commands.all(c, c.startsWith("ls"))', ASK)], ["prefix"]),
+        ([('facts["path"].startsWith("/app") or facts.commands[0].startsWith("ls")', ASK)], ["prefix"] * 2),
         ([('facts.customer.startsWith("test-")', ASK)], []),
         ([('shell(s).commands.all(c, c.program == "ls")', ALLOW)], ["redirects"]),
         (

@@ -57,13 +57,29 @@ def test_racing_jobs_with_one_key_run_it_once(job):
     script = f"echo ran >> {job.root}/ran; exit 3"
     racing = [start(job, script, "--key", "raced", cwd=job.root / each) for each in (".", ".", "src")]
     for each in racing:
-        assert "/proposals/" in each.stderr.readline()
+        assert any("/proposals/" in line for line in each.stderr)
     job.approve()
     assert ([ended(each)[0] for each in racing], (job.root / "ran").read_text()) == ([3, 3, 3], "ran\n")
 
 
-def test_a_command_that_policy_allows_needs_nobody(job):
-    assert ended(job.start("run", "-r", "Look", "cat", "README.md")) == (0, "Hi\n", "")
+def test_under_the_preset_even_a_plain_command_asks_and_a_bare_script_runs(job):
+    (job.root / "script").write_text("echo ran\n")
+    (job.root / "script").chmod(0o755)
+    for words, printed in (
+        (("cat", "README.md"), "Hi\n"),
+        (("--preview", "seq 100000", "./script"), "ran\n"),
+    ):
+        waiting = job.start("run", "-r", "Look", *words)
+        job.approve()
+        assert ended(waiting)[:2] == (0, printed)
+
+
+def test_under_nohup_the_command_outlasts_a_hangup(job):
+    running = job.spawn(
+        "nohup", sys.executable, "-m", "signoff", "run", "-r", "Go", "sh", "-c", "kill -HUP $PPID $$; echo on"
+    )
+    job.approve()
+    assert ended(running)[:2] == (0, "on\n")
 
 
 def test_what_the_gate_does_not_let_run_exits_with_125(job):

@@ -273,3 +273,8 @@ def test_a_rules_action_may_be_a_pattern():
     assert list(compiled.rules) == ["git_push", "git_log"]
     with pytest.raises(ConfigError, match="no action matches 'gti_"):
         compile_policy([{"action": "gti_*", "effect": "allow"}], scopes, set())
+
+
+def test_a_misspelt_field_of_a_shell_line_is_refused_at_load():
+    with pytest.raises(ConfigError, match="did you mean 'commands'"):
+        policy({"when": "size(shell(name).comands) == 1", "effect": "allow"})

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
+from support import until
 
 from signoff import SignoffError
 
@@ -85,3 +86,14 @@ def test_silence_brings_one_reminder_one_escalation_and_expiry_by_the_system(sta
     with refused("expired"):
         stack.approve(proposal)
     assert order.paid == []
+
+
+def test_a_grant_does_not_come_back_with_its_rule(stack, provider):
+    rule = {"action": "credit", "effect": "require_approval", "approver_role": "support_lead"}
+    rule |= {"grant": {"by": "currency", "at_most": "1h", "count": 20}}
+    with stack.edited(lambda it: it.rules.insert(0, rule)):
+        stack.approve(first := stack.propose(provider.order(), action="credit"), grant_for="1h")
+        stack.reaches(stack.propose(provider.order(), action="credit"), "succeeded")
+    until(lambda: stack.events(first, "grant_ended"))
+    with stack.edited(lambda it: it.rules.insert(0, rule)):
+        assert stack.propose(provider.order(), action="credit").status == "pending"

@@ -1,6 +1,7 @@
 """A gate with the coding-agent preset, a project, and payloads as each host's reference gives them."""
 
 import json
+import signal
 import subprocess
 import sys
 import uuid
@@ -67,6 +68,8 @@ class Agent:
 
     def spawn(self, *words, **options):
         usual = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE) | {"cwd": self.root}
+        # A test run in the background ignores SIGINT, and its children would too.
+        usual["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
         process = subprocess.Popen(words, env=environment(**self.env), text=True, **usual | options)
         self._started.enter_context(process)
         self._started.callback(process.kill)
@@ -74,19 +77,14 @@ class Agent:
 
     def proposals(self):
         """Those of this project, newest first."""
-        found = self.lead.list(limit=100).items
-        return [each for each in found if each.args.get("root", str(self.root)).startswith(str(self.root))]
+        return [each for each in self.lead.list(limit=100).items if str(self.root) in json.dumps(each.args)]
 
     @property
     def latest(self):
         return self.lead.list(limit=1).items[0]
 
     def pending(self):
-        return until(
-            lambda: next(
-                (each for each in self.proposals() if each.status == "pending" and "root" in each.args), None
-            )
-        )
+        return until(lambda: next((each for each in self.proposals() if each.status == "pending"), None))
 
     def approve(self, **more):
         return self.lead.approve((found := self.pending()).id, digest=found.digest, **more)

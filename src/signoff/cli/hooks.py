@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from signoff.cli import options
-from signoff.coding_agents.gating import Blocked, Hook
+from signoff.coding_agents.gating import Blocked, HookRun
 from signoff.coding_agents.hosts import HOSTS, Host
 from signoff.coding_agents.project import Project
 from signoff.coding_agents.tools import BadCall
@@ -61,7 +61,7 @@ def hook(name: str, root: str | None, timeout: float, settings: bool, **access: 
             host = HOSTS["cursor"]  # It also runs Claude Code's hooks, with a payload of its own.
         is_after = host.is_after(payload)
         project = Project(os.path.abspath(root or host.root(payload)))
-        gated = Hook(*options.credentials(**access), host.name, project, payload)
+        gated = HookRun(*options.credentials(**access), host.name, project, payload)
         if is_after:
             gated.after()
         answer, code = {} if is_after else host.allowing(gated.before(deadline)), 0

@@ -62,6 +62,8 @@ def with_credentials(command: Callable[..., None]) -> Callable[..., None]:
 def seconds(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
     """Read a duration, or a bare number of seconds."""
     try:
+        if text in ("0", "0s"):
+            return 0
         return None if text is None else parse_duration(text + "s" * text[-1:].isdigit()).total_seconds()
     except ValueError as error:
         raise click.BadParameter(str(error)) from None

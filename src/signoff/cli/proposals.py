@@ -14,7 +14,7 @@ from rich.console import RenderableType
 
 from signoff.cli import render
 from signoff.cli.money import in_minor_units, money_of, print_amounts
-from signoff.cli.options import with_gate
+from signoff.cli.options import seconds, with_gate
 from signoff.cli.output import (
     ENDED_WITHOUT_EFFECT,
     STILL_OPEN,
@@ -177,7 +177,7 @@ def _wait_and_exit(gate: Gate, proposal: Proposal, timeout: float | None, as_jso
 @click.command()
 @with_gate
 @_proposal_id
-@click.option("--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Wait only so long.")
+@click.option("--timeout", callback=seconds, metavar="TIME", help="Wait only so long, such as 10m.")
 def wait(gate: Gate, proposal_id: str, timeout: float | None, as_json: bool) -> None:
     """Wait for a proposal's outcome, or until its requester may run it.
 

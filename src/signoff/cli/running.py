@@ -1,5 +1,6 @@
 """`signoff run`: propose a command, wait, run it once and report its exit code."""
 
+import errno
 import hashlib
 import json
 import os
@@ -7,7 +8,7 @@ import secrets
 import shlex
 import signal
 import subprocess
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,6 @@ from rich.console import Console
 from signoff.cli import options
 from signoff.client import Gate
 from signoff.client.running import await_permit, run_and_report
-from signoff.coding_agents.project import Project
 from signoff.model.errors import NotDone, SetupError, SignoffError
 from signoff.model.hooks import exit_code_of
 from signoff.model.text import visible
@@ -28,8 +28,7 @@ from signoff.model.values import JsonObject
 from signoff.model.views import Permit, Proposal
 
 NOT_RUN = 125
-_PRESET_ACTION = "shell"
-_MOST_SHOWN_BYTES = 200_000  # of a bound file; a proposal holds 256 KiB
+_MOST_SHOWN_BYTES = 100_000  # of a bound file or a preview; a proposal holds 256 KiB
 _LOOK_SECONDS = 5
 _PASSED_ON = (signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 
@@ -42,8 +41,8 @@ def _failing_with_125() -> Iterator[None]:
     except click.ClickException as error:
         error.show()
         raise SystemExit(NOT_RUN) from None
-    except (SignoffError, SetupError, OSError) as error:
-        _say(f"Not run: {error}")
+    except (SignoffError, SetupError, OSError, KeyboardInterrupt) as error:
+        _say(f"Not run: {str(error) or 'it was interrupted.'}")
         raise SystemExit(NOT_RUN) from None
 
 
@@ -63,10 +62,9 @@ class _Job:
     def line(self) -> str:
         return shlex.join(self.words)
 
-    def args(self, action: str) -> JsonObject:
-        here = os.getcwd()
-        own = Project(here).shell_args(self.line, here) if action == _PRESET_ACTION else {}
-        return {"command": self.line, "cwd": here} | own | self.shown()
+    def args(self) -> JsonObject:
+        """It names no project, so the preset asks about every command."""
+        return {"command": self.line, "cwd": os.getcwd()} | self.shown()
 
     def shown(self) -> JsonObject:
         """The preview runs first, since it may write a bound file."""
@@ -90,9 +88,7 @@ class _Job:
 
 
 @click.command(cls=_Run, context_settings={"allow_interspersed_args": False})
-@click.option(
-    "--action", default=_PRESET_ACTION, show_default=True, metavar="NAME", help="What to propose it as."
-)
+@click.option("--action", default="shell", show_default=True, metavar="NAME", help="What to propose it as.")
 @click.option(
     "--key", help="Under one key it runs once, however often this is started.  [default: a new one]"
 )
@@ -139,9 +135,7 @@ def _proposed(gate: Gate, job: _Job, action: str, key: str | None, **grounds: An
     found = None if key is None else gate.find(key)
     try:
         if found is None:
-            return gate.propose(
-                action, job.args(action), key=key or f"run-{secrets.token_hex(16)}", **grounds
-            )
+            return gate.propose(action, job.args(), key=key or f"run-{secrets.token_hex(16)}", **grounds)
     except SignoffError as error:
         if not (key and error.code == "key_reused" and (found := gate.find(key))):
             raise
@@ -153,12 +147,13 @@ def _proposed(gate: Gate, job: _Job, action: str, key: str | None, **grounds: An
 def _waited(
     gate: Gate, last: Proposal, url: str, seconds: float | None, *, withdraws: bool
 ) -> tuple[Proposal, Permit | None]:
-    deadline, told = monotonic() + (seconds or float("inf")), ""
+    deadline, told = monotonic() + (float("inf") if seconds is None else seconds), ""
     if last.run_by != "requester" and last.status != "received" and not last.final:
         _say(f"{last.action} has an `execute`, so Signoff runs it, and the command is not run here.")
     may_claim = last.args.get("cwd") == os.getcwd()  # another job's approval names that job's folder
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
+    if not (may_claim or last.final):
+        _say(f"It was proposed in {last.args.get('cwd')}, so only a job in that folder may run it.")
+    _handle((signal.SIGTERM, signal.SIGHUP), signal.default_int_handler)
     try:
         with Console(stderr=True).status("Waiting") as progress:
             while not (last.final or last.status == "unknown") or last.superseded_by:
@@ -210,6 +205,8 @@ def _as_recorded(last: Proposal) -> int:
         _say(f"It has run already, as {last.id}, and ended with the exit code {code}.")
         return code
     _say(f"Not run here: {last.id} is {last.status}. {last.explanation}")
+    if last.final:
+        _say("If you gave a --key, trying again takes a new one.")
     return NOT_RUN
 
 
@@ -224,17 +221,25 @@ def _passing_signals(words: tuple[str, ...]) -> int:
         elif not (number in (signal.SIGINT, signal.SIGQUIT) and _has_the_terminal()):
             started[0].send_signal(number)
 
-    for number in _PASSED_ON:
-        signal.signal(number, pass_on)
+    _handle(_PASSED_ON, pass_on)
     try:
         started.append(subprocess.Popen(words, close_fds=False))
     except OSError as error:
+        if error.errno == errno.ENOEXEC:  # a script with no #! line
+            return _passing_signals(("sh", "-c", shlex.join(words)))
         _say(f"{words[0]}: {error.strerror}")
         return 127 if isinstance(error, FileNotFoundError) else 126
     for each in early:
         started[0].send_signal(each)
     code = started[0].wait()
     return code if code >= 0 else 128 - code
+
+
+def _handle(numbers: Iterable[int], handler: Callable[[int, Any], object]) -> None:
+    """One that is ignored, as under `nohup`, stays so for the command too."""
+    for number in numbers:
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, handler)
 
 
 def _has_the_terminal() -> bool:
@@ -259,10 +264,10 @@ def _previewed(command: str) -> JsonObject:
     ran = subprocess.run(["sh", "-c", command], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, check=False)
     if ran.returncode:
         raise SetupError(f"the preview ended with the exit code {ran.returncode}")
-    return {
-        "command": command,
-        "output": ran.stdout.decode(errors="backslashreplace").replace("\x00", "\\x00"),
-    }
+    output = ran.stdout[:_MOST_SHOWN_BYTES].decode(errors="replace").replace("\x00", "\ufffd")
+    shown = {"command": command, "sha256": hashlib.sha256(ran.stdout).hexdigest()}
+    rest = len(ran.stdout) - _MOST_SHOWN_BYTES
+    return shown | ({"not_shown": f"Its last {rest:,} bytes."} if rest > 0 else {}) | {"output": output}
 
 
 def _say(text: str) -> None:

@@ -1,6 +1,7 @@
 """`signoff init` and `signoff schema`."""
 
 import json
+import shlex
 from pathlib import Path
 
 import click
@@ -36,7 +37,11 @@ def init(folder: Path, openapi: Path | None, only: tuple[str, ...], preset: str 
     written = write_project(folder, drafted.files if drafted else starter(preset))
     there = "" if folder == Path() else f" in {folder}"
     if preset:
-        steps = ["signoff dev", "signoff hook claude-code --settings --as agent --root YOUR_PROJECT"]
+        state = shlex.quote(str(folder.absolute() / ".signoff"))
+        steps = [
+            "signoff dev",
+            f"signoff hook claude-code --settings --as agent --state {state}  # in your project",
+        ]
     elif drafted is None:
         steps = [
             "signoff dev",

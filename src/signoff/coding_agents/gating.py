@@ -13,7 +13,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 from signoff.coding_agents.hosts import call_in, outcome_in
 from signoff.coding_agents.notes import Notes
 from signoff.coding_agents.project import Project
-from signoff.coding_agents.tools import ToolCall, as_action
+from signoff.coding_agents.tools import AgentCall, as_action
 from signoff.model.errors import SignoffError
 from signoff.shell.parsing import parse_line
 
@@ -25,7 +25,7 @@ class Blocked(Exception):
 
 
 @dataclass(frozen=True)
-class Hook:
+class HookRun:
     url: str
     token: str
     host: str
@@ -33,7 +33,7 @@ class Hook:
     payload: dict[str, Any]
 
     @cached_property
-    def call(self) -> ToolCall:
+    def call(self) -> AgentCall:
         return call_in(self.payload, self.project.root)
 
     @cached_property
@@ -50,22 +50,24 @@ class Hook:
         )
         body = {"action": action, "args": args, "reason": reason, "claim": True}
         about, answer = waiting_call(action, args), {}
-        if self.notes.latest(about) is None:
-            # The key is noted first, so that a retry finds the proposal even if its answer is lost.
-            self.notes.add(about, key := f"hook-{secrets.token_hex(16)}")
-            answer = self._post("v1/proposals", body, {"Idempotency-Key": f'"{key}"'})
+        if (key := self.notes.latest(about)) is None:
+            key = new_key()
+            try:
+                answer = self._post("v1/proposals", body, {"Idempotency-Key": f'"{key}"'})
+            finally:  # A retry must find the proposal, even if its answer was lost.
+                if "permit" not in answer:
+                    self.notes.add(about, key)
         if "permit" in answer:
             permit = {"id": answer["id"], "permit": answer["permit"]}
         else:
             from signoff.coding_agents.waiting import wait_for_a_permit
 
-            permit = wait_for_a_permit(self, action, args, reason, deadline)
-        self.notes.latest(about, remove=True)
+            permit = wait_for_a_permit(self, key, body, deadline)
         self.notes.add(self._running_call, permit | {"action": action})
         return action
 
     def after(self) -> None:
-        if permit := self.notes.latest(self._running_call, remove=True):
+        if permit := self.notes.take(self._running_call):
             outcome, result = outcome_in(self.payload, permit["action"])
             body = {"permit": permit["permit"], "outcome": outcome, "result": result}
             self._post(f"v1/proposals/{permit['id']}/report", body, {})
@@ -114,10 +116,11 @@ class Hook:
             ) from None
 
 
+def new_key() -> str:
+    return f"hook-{secrets.token_hex(16)}"
+
+
 def waiting_call(action: str, args: dict[str, Any]) -> list[Any]:
     """What makes two calls the same one. An approver who revises a command doesn't resolve its paths."""
-    return [
-        "waiting",
-        action,
-        {name: args[name] for name in args if action != "shell" or name not in ("reads", "writes")},
-    ]
+    resolved = ("reads", "writes") if action == "shell" else ()
+    return ["waiting", action, {name: it for name, it in args.items() if name not in resolved and it != []}]

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from signoff.coding_agents.tools import BadCall, ToolCall
+from signoff.coding_agents.tools import AgentCall, BadCall
 
 _SPARE_SECONDS = 30  # A host that ends a hook may let the call run, so the hook must end first.
 # Cursor's events for one kind of tool, which its users may have set up instead.
@@ -96,7 +96,7 @@ def _as_claude_code(decision: str, why: str) -> dict[str, Any]:
     return {"hookSpecificOutput": said}
 
 
-def call_in(payload: dict[str, Any], root: str) -> ToolCall:
+def call_in(payload: dict[str, Any], root: str) -> AgentCall:
     event, tool, given = payload.get("hook_event_name"), payload.get("tool_name"), payload.get("tool_input")
     if own := (_CURSOR_BEFORE | _CURSOR_AFTER).get(str(event)):
         tool, given = own, {name: payload[name] for name in ("command", "file_path") if name in payload}
@@ -106,7 +106,7 @@ def call_in(payload: dict[str, Any], root: str) -> ToolCall:
         tool = f"mcp__{server.get('server_name')}__{server.get('tool_name', tool)}"
     if not (tool and isinstance(tool, str) and isinstance(given, dict)):
         raise BadCall("it needs a `tool_name`, and an object as `tool_input`")
-    return ToolCall(tool, given, os.path.join(root, payload.get("cwd") or ""))
+    return AgentCall(tool, given, os.path.join(root, payload.get("cwd") or ""))
 
 
 def outcome_in(payload: dict[str, Any], action: str) -> tuple[str, Any]:

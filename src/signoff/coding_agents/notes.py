@@ -4,6 +4,8 @@ import hashlib
 import json
 import os
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -23,17 +25,22 @@ class Notes:
         (draft := self._folder / f"draft-{name}").write_text(json.dumps(note))
         draft.rename(self._folder / name)
 
-    def latest(self, about: Any, *, remove: bool = False) -> Any:
-        """Of two runs that remove at once, each gets another note."""
-        for path in sorted(self._folder.glob(f"{self._name(about)}-*"), reverse=True):
-            try:
-                note = json.loads(path.read_bytes())
-                if remove:
+    def latest(self, about: Any) -> Any:
+        return next((note for _, note in self._newest_first(about)), None)
+
+    def take(self, about: Any, only: Any = None) -> Any:
+        """Remove the latest, or the one that says `only`. Two runs never take the same."""
+        for path, note in self._newest_first(about):
+            with suppress(FileNotFoundError):
+                if only in (None, note):
                     path.unlink()
-            except FileNotFoundError:
-                continue
-            return note
+                    return note
         return None
+
+    def _newest_first(self, about: Any) -> Iterator[tuple[Path, Any]]:
+        for path in sorted(self._folder.glob(f"{self._name(about)}-*"), reverse=True):
+            with suppress(FileNotFoundError):  # another run has taken it
+                yield path, json.loads(path.read_bytes())
 
     def forget_old_ones(self) -> None:
         for path in self._folder.glob("*-*"):

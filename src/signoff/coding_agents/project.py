@@ -13,13 +13,17 @@ from signoff.shell.programs import Search, files_used
 
 # The policy decides what is secret. This only picks the files to tell it of, and those never to send.
 _LOOKS_SECRET = re.compile(
-    r"(?i)\.env.*|.*\.env|.*(secret|credential).*|id_(rsa|dsa|ecdsa|ed25519).*|.*\.(pem|key|p12|pfx|tfstate|tfvars)"
-    r"|\.(netrc|npmrc|pypirc|pgpass|ssh|aws|gnupg|kube|docker|signoff)"
+    r"(?i)\.env.*|.*\.env|.*(secret|credential).*|id_(rsa|dsa|ecdsa|ed25519).*|.*\.tf(state|vars).*"
+    r"|.*\.(pem|key|p12|pfx|jks|keystore)|(service.account|token).*\.json|.*kubeconfig.*"
+    r"|\.(netrc|npmrc|pypirc|pgpass|htpasswd|dev\.vars|ssh|aws|gnupg|kube|docker|signoff)"
 )
 _NOT_SEARCHED = (".git", "node_modules", ".venv", "venv", "__pycache__")
 _MOST_SEARCHED_FILES = 50_000
 _MOST_READ_BYTES = 1_000_000
-_PORTABLE_PATTERN = re.compile(r"(?:[^\\\[{(]|\\[^A-Za-z0-9<>`']|\\[bswWS]|\[(?![:=.])|\{\d|\((?!\?))*")
+# What Python and every grep read alike: no class or escape in brackets, and no quantifier on a quantifier.
+_PORTABLE_PATTERN = re.compile(
+    r"(?:[^\\\[{(*+?]|([*+?]|\{\d+,?\d*\})(?![*+?{])|\\[^A-Za-z0-9<>`']|\\[bswWS]|\[[^\\\[\]&~]+\]|\((?!\?))*"
+)
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,7 @@ class Project:
             joined = [os.path.join(folder, entered) for folder in folders]
             folders = list(dict.fromkeys([*folders, *joined, *map(os.path.normpath, joined)]))
         searched = [path for each in use.searched for path in self.secrets_in(each, folders)]
-        reads = self.names([".", *use.reads, *searched], folders)
+        reads = self.names([".", *(each for each in use.reads if each != "/dev/null"), *searched], folders)
         return args | {"reads": reads, "writes": self.names(use.writes, folders)}
 
     def secrets_in(self, search: Search, folders: Iterable[str]) -> Iterator[str]:

@@ -24,7 +24,8 @@ _TOOLS = {
         "Agent AskUserQuestion BashOutput EnterPlanMode ExitPlanMode KillBash KillShell Skill Task TaskCreate"
         " TaskGet TaskList TaskOutput TaskStop TaskUpdate TodoRead TodoWrite ToolSearch update_plan"
         " spawn_agent activate_skill ask_user complete_task enter_plan_mode exit_plan_mode get_internal_docs"
-        " update_topic write_todos"
+        " update_topic write_todos SubagentHandback tracker_create_task tracker_update_task tracker_get_task"
+        " tracker_list_tasks tracker_add_dependency tracker_visualize"
     ),
 }
 _KINDS = {name: kind for kind, names in _TOOLS.items() for name in names.split()}
@@ -39,7 +40,7 @@ class BadCall(Exception):
 
 
 @dataclass(frozen=True)
-class ToolCall:
+class AgentCall:
     tool: str
     input: Mapping[str, Any]
     cwd: str
@@ -60,16 +61,19 @@ class ToolCall:
         return [os.path.expanduser(each) for each in self.texts(*_PATH_FIELDS) if each]
 
 
-def as_action(call: ToolCall, project: Project) -> tuple[str, dict[str, Any]]:
+def as_action(call: AgentCall, project: Project) -> tuple[str, dict[str, Any]]:
     """A tool that isn't listed is `tool`, for which the preset always asks."""
     root = {"root": project.real_root}
     match None if call.input.get("dangerouslyDisableSandbox") else _KINDS.get(call.tool):
         case "shell":
-            folder = os.path.join(call.cwd, *call.texts(*_FOLDER_FIELDS)[:1])
+            folder = os.path.join(
+                call.cwd, os.path.expanduser(next(filter(None, call.texts(*_FOLDER_FIELDS)), ""))
+            )
             return "shell", project.shell_args(_command(call), folder)
         case "read" | "list" | "search" as kind:
             reads = project.names(_read(call, kind, project), [call.cwd])
-            return "read", {"tool": call.tool, "reads": reads, **root}
+            sought = {} if kind == "read" else {"input": dict(call.input)}
+            return "read", {"tool": call.tool, **sought, "reads": reads, **root}
         case "edit":
             writes = project.names(call.paths or [call.text(*_PATH_FIELDS)], [call.cwd])
             return "edit", {"file": writes[0], **_fitted(_change(call, project)), "writes": writes, **root}
@@ -84,7 +88,7 @@ def as_action(call: ToolCall, project: Project) -> tuple[str, dict[str, Any]]:
     return "tool", {"tool": call.tool, "input": dict(call.input)}
 
 
-def _command(call: ToolCall) -> str:
+def _command(call: AgentCall) -> str:
     words = call.input.get("command")
     if not (isinstance(words, list) and all(isinstance(each, str) for each in words)):
         return call.text("command", "cmd")
@@ -93,7 +97,7 @@ def _command(call: ToolCall) -> str:
     )
 
 
-def _read(call: ToolCall, kind: str, project: Project) -> list[str]:
+def _read(call: AgentCall, kind: str, project: Project) -> list[str]:
     if kind == "read":
         return call.paths or [call.text(*_PATH_FIELDS)]
     folders, given = call.paths or ["."], call.input
@@ -113,6 +117,8 @@ def _search(folder: str, glob: str, patterns: tuple[str, ...]) -> Search:
     """Only `*.py` and the like narrow it by name: other globs may name a folder, or exclude."""
     if not (patterns or re.search(r"[*?\[]", glob)):  # a file or folder to be read whole
         return Search(os.path.join(folder, glob))
+    if not patterns:  # Only a search takes a glob such as `src/*` to start at any depth.
+        folder = os.path.join(folder, os.path.dirname(re.split(r"[*?\[]", glob)[0]))
     is_narrow = re.fullmatch(r"[^!\s,]*\*\.\w+", glob)
     return Search(folder, (os.path.basename(glob),) if is_narrow else (), patterns)
 
@@ -128,12 +134,12 @@ def _without_braces(glob: str) -> list[str]:
     return found if len(found) <= 100 else ["/"]
 
 
-def _change(call: ToolCall, project: Project) -> dict[str, Any]:
+def _change(call: AgentCall, project: Project) -> dict[str, Any]:
     """The card draws each `old_text` and `new_text` as a diff."""
     if call.tool == "Delete":
         return {"deletes": True}
     if isinstance(edits := call.input.get("edits"), list) and all(isinstance(each, dict) for each in edits):
-        return {"edits": [_replacement(ToolCall(call.tool, each, call.cwd)) for each in edits]}
+        return {"edits": [_replacement(AgentCall(call.tool, each, call.cwd)) for each in edits]}
     if "old_string" in call.input:
         return _replacement(call)
     if not (content := call.texts("content", "contents")):
@@ -142,7 +148,7 @@ def _change(call: ToolCall, project: Project) -> dict[str, Any]:
     return {"content": content[0]} if old is None else {"old_text": old, "new_text": content[0]}
 
 
-def _replacement(call: ToolCall) -> dict[str, Any]:
+def _replacement(call: AgentCall) -> dict[str, Any]:
     everywhere = call.input.get("replace_all") or call.input.get("allow_multiple")
     everywhere = everywhere or call.input.get("expected_replacements") not in (None, 1)
     pair = {"old_text": call.text("old_string"), "new_text": call.text("new_string")}

@@ -20,7 +20,7 @@ class Vote(View):
     comment: str | None
     acting_for: str | None = Field(description="The absent person whose authority a delegate used.")
     option: str | None
-    grant_for: str | None = None
+    grant_for: str | None = Field(None, exclude_if=lambda it: it is None)
 
 
 class Need(View):

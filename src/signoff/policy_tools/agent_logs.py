@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from signoff.coding_agents.project import Project
-from signoff.coding_agents.tools import BadCall, ToolCall, as_action
+from signoff.coding_agents.tools import AgentCall, BadCall, as_action
 from signoff.model.values import Json, JsonObject
 from signoff.policy_tools.finding import unpacked
 from signoff.policy_tools.spellings import Unreadable
@@ -50,7 +50,7 @@ class AgentLog:
             raise Unreadable("has a call with no name, or whose input is not an object")
         try:
             action, args = as_action(
-                ToolCall(tool, given, self._folder or root), Project(root, is_here=False)
+                AgentCall(tool, given, self._folder or root), Project(root, is_here=False)
             )
         except BadCall:  # models do write such calls
             action, args = "tool", {"tool": tool, "input": given}

@@ -6,6 +6,7 @@ from signoff.ledger import sessions, tokens
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.model.directory import Directory
+from signoff.service import grants
 from signoff.service.core import Service
 from signoff.service.door import Door
 
@@ -33,10 +34,12 @@ class Leavers:
     def __init__(self, service: Service) -> None:
         self._service = service
         self._checked: Directory | None = None
+        self._policy_version: str | None = None
 
     async def revoke(self) -> None:
         live, ledger = self._service.live, self._service.ledger
-        if (directory := live.directory) is self._checked or not live.is_current:
+        directory, version = live.directory, live.policy.version
+        if (directory is self._checked and version == self._policy_version) or not live.is_current:
             return
         # A token that is newer than our config may be of a newcomer whom another replica knows already.
         written_at = datetime.fromtimestamp(live.written_at, UTC)
@@ -57,4 +60,5 @@ class Leavers:
 
         if any(await ledger.read(find)):
             await ledger.write(revoke)
-        self._checked = directory
+        await grants.end_the_void(self._service)
+        self._checked, self._policy_version = directory, version

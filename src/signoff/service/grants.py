@@ -7,9 +7,10 @@ from signoff.ledger.writer import Writer
 from signoff.lifecycle.grants import givers
 from signoff.model import views
 from signoff.model.errors import SignoffError
-from signoff.model.state import AuditEvent, State
+from signoff.model.state import AuditEvent, Sender, State
 from signoff.policy import approvers
 from signoff.policy.readers import may_read
+from signoff.service.core import Service
 from signoff.service.door import Door
 from signoff.service.presenting import grant_offer
 
@@ -29,11 +30,33 @@ async def end(door: Door, actor: str, grant_id: str) -> None:
             actor, "end_grant", "Only its requester, an approver of its rule or an operator may end a grant."
         )
 
+    await _end(door.service, row, door.sender(actor))
+
+
+async def end_the_void(service: Service) -> None:
+    """So that none comes back when its rule, or its giver's role, does."""
+
+    def find(reader: Reader) -> list[GrantRow]:
+        rows = grants.running(reader, service.ledger.now())
+        return [row for row in rows if not _givers(service, reader.get(row.proposal_id))]
+
+    for row in await service.ledger.read(find):
+        await _end(service, row, Sender())
+
+
+async def _end(service: Service, row: GrantRow, by: Sender) -> None:
     def change(writer: Writer) -> None:
         if grants.end(writer, row):
-            writer.note(writer.get(origin.id), AuditEvent("grant_ended", door.sender(actor)))
+            writer.note(writer.get(row.proposal_id), AuditEvent("grant_ended", by))
 
-    await door.service.ledger.write(change, needs.to_change(origin.id))
+    await service.ledger.write(change, needs.to_change(row.proposal_id))
+
+
+def _givers(service: Service, origin: State) -> list[str]:
+    is_its_rule = origin.ruling and origin.ruling.source in service.live.policy.source
+    return (
+        givers(origin, origin, origin.votes, service.directory, service.ledger.now()) if is_its_rule else []
+    )
 
 
 async def _in_force(door: Door, actor: str) -> list[tuple[views.Grant, GrantRow, State]]:
@@ -41,15 +64,8 @@ async def _in_force(door: Door, actor: str) -> list[tuple[views.Grant, GrantRow,
         found, directory, now = [], door.directory, door.now()
         for row in grants.running(reader, now):
             origin = reader.get(row.proposal_id)
-            offer, names = grant_offer(origin), givers(origin, origin, origin.votes, directory, now)
-            is_its_rule = origin.ruling and origin.ruling.source in door.live.policy.source
-            if (
-                offer
-                and names
-                and is_its_rule
-                and row.used < offer.count
-                and may_read(origin, actor, directory)
-            ):
+            offer, names = grant_offer(origin), _givers(door.service, origin)
+            if offer and names and row.used < offer.count and may_read(origin, actor, directory):
                 grant = views.Grant(
                     id="g" + origin.id.removeprefix("p"),
                     proposal_id=origin.id,

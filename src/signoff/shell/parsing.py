@@ -44,7 +44,7 @@ _BETWEEN_COMMANDS = re.compile(rb"([ \t\n]|(?<=[ \t])\\\n)*")
 
 
 @dataclass(frozen=True)
-class Command:
+class SimpleCommand:
     program: str
     args: tuple[str, ...]
 
@@ -53,7 +53,7 @@ class Command:
 class ShellLine:
     """A wrapper such as `sudo` is a command, and so is what it runs."""
 
-    commands: list[Command] = field(default_factory=list)
+    commands: list[SimpleCommand] = field(default_factory=list)
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
     unknown: list[str] = field(default_factory=list)  # what can't be known, in words
@@ -133,7 +133,7 @@ class _Walk:
         if not words or depth > _DEEPEST:
             self.found.unknown.append("it has a command that can't be told")
             return
-        self.found.commands.append(Command(words[0], tuple(words[1:])))
+        self.found.commands.append(SimpleCommand(words[0], tuple(words[1:])))
         inner, why = wrapped(words)
         self.found.unknown += [why] if why else []
         for each in inner:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import permutations
 from typing import Literal
 
-from signoff.shell.parsing import Command, ShellLine
+from signoff.shell.parsing import ShellLine, SimpleCommand
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,7 @@ _GREP = _Program(
 _PROGRAMS = {
     **dict.fromkeys(("true", "false", "whoami", "sleep", "basename", "dirname", "seq"), _Program("text")),
     **dict.fromkeys(("grep", "egrep", "fgrep"), _GREP),
+    "test": _Program("read", "defsx"),
     "pwd": _Program("text", "LP"),
     "uname": _Program("text", "amnrsv"),
     "which": _Program("text", "a"),
@@ -65,8 +66,8 @@ _PROGRAMS = {
     "rg": _Program(
         "read",
         "FHINScilnoqsvwx",
-        "ABCMTemt",
-        "files count type= no-heading line-number ignore-case color= max-count=",
+        "ABCMTegmt",
+        "files hidden glob= count type= no-heading line-number ignore-case color= max-count=",
     ),
     "sort": _Program("read", "Vbfghnrsu", "kt"),
     "stat": _Program("read", "", "c"),
@@ -111,11 +112,11 @@ def files_used(line: ShellLine) -> FileUse | None:
     return use if is_plain and all(_add(each, use) for each in line.commands) else None
 
 
-def _add(command: Command, use: FileUse) -> bool:
+def _add(command: SimpleCommand, use: FileUse) -> bool:
     name, args = command.program, list(command.args)
     if name == "echo" or (name == "printf" and args and not re.search(r"^-|%[^%a-zA-Z]*[hjlLtz]*n", args[0])):
         return True
-    if name in _TELL_THEIR_VERSION and args == ["--version"]:
+    if (name in _TELL_THEIR_VERSION and args == ["--version"]) or (name == "date" and not args):
         return True
     if name == "cd":
         use.entered += args
@@ -127,7 +128,9 @@ def _add(command: Command, use: FileUse) -> bool:
     if name == "find":
         return _add_find(args, use)
     if name == "git":
-        return _add_git(args[args[:1] == ["--no-pager"] :], use)
+        use.entered += args[1:2] if args[:1] == ["-C"] else []
+        args = args[2 * (args[:1] == ["-C"]) :]
+        return len(use.entered) <= 4 and _add_git(args[args[:1] == ["--no-pager"] :], use)
     if name not in _PROGRAMS or (split := _split(_PROGRAMS[name], args)) is None:
         return False
     return _add_operands(name, *split, use)
@@ -197,6 +200,8 @@ def _add_find(args: list[str], use: FileUse) -> bool:
 
 def _add_git(args: list[str], use: FileUse) -> bool:
     use.reads.append(".")
+    if args == ["stash", "list"]:
+        return True
     if args and args[0] in _GIT_LISTS:
         return set(args[1:]) <= _GIT_LISTS[args[0]]
     if not args or args[0] not in _GIT_READS or (split := _split(_GIT, args[1:])) is None:
