@@ -17,7 +17,7 @@ from signoff.scaffold.drafting import draft
 @click.option(
     "--openapi",
     type=click.Path(dir_okay=False, exists=True, path_type=Path),
-    help="Draft an action from each write operation of this OpenAPI 3 document.",
+    help="Draft an action from each write operation of this OpenAPI 3 or Swagger 2.0 document.",
 )
 @click.option(
     "--only", multiple=True, metavar="PATTERN", help="Only actions with such a name, as in '*refund*'."

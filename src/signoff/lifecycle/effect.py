@@ -4,11 +4,15 @@ Any of these messages may be applied again at any later time, since the answer t
 So each names its attempt, and changes nothing once that has been dealt with. Only a success always counts.
 """
 
+from dataclasses import replace
+from datetime import timedelta
+
 from signoff.lifecycle import clock
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.decisions import check_separation
 from signoff.lifecycle.draft import BY_SYSTEM, Draft, saying, sentence
 from signoff.lifecycle.routing import cleared_by
+from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
 from signoff.model.hooks import Ending, exit_code_of
 from signoff.model.state import CLAIMED, UNCLAIMED, Attempt, Claim, Sender, State, Status
@@ -37,6 +41,9 @@ def attempted(draft: Draft, message: m.Attempted) -> None:
         draft.note("unclear", details=said, **about)
     elif reply.ending is Ending.NOT_SENT and draft.state.status is Status.EXECUTING:
         obstacle = WORKER_STALLED if message.stalled else PROVIDER_IS_DOWN
+        if reply.retry_after is not None:
+            wait = spell_duration(timedelta(seconds=reply.retry_after))
+            obstacle = replace(obstacle, why=f"the provider asked for a wait of {wait}")
         draft.set(claim=None)
         draft.move("not_sent", f"Nothing has run yet: {obstacle.why}", details=said, **about)
         draft.set(held=obstacle.why, hold_code=obstacle.code)

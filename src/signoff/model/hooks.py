@@ -66,6 +66,7 @@ class Reply(Frozen):
     ending: Ending
     cause: str = ""
     traceback: str | None = None  # for the log only
+    retry_after: float | None = None  # seconds; with NOT_SENT, if the provider itself put it off
     result: Any = None
 
 

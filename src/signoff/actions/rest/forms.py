@@ -1,19 +1,13 @@
 """Encode forms and query strings, and refuse arguments that the encoding would lose."""
 
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
+from urllib.parse import urlencode
 
-from signoff.actions.rest.formulas import (
-    Formula,
-    FormulaInputs,
-    Formulas,
-    Unusable,
-    expressions_in,
-    find_all,
-    spelt,
-)
+from signoff.actions.rest.formulas import Formula, FormulaInputs, Formulas, expressions_in, find_all
+from signoff.actions.rest.settings import Style
+from signoff.actions.rest.styles import Unusable, nested_fields, styled_fields
 from signoff.model.errors import field_path
 from signoff.model.values import Json, JsonObject, Location
 from signoff.policy.expressions import is_free
@@ -28,27 +22,34 @@ class WouldBeLost(Unusable):
         super().__init__(f"{self.field} {problem}")
 
 
-def form_fields(value: Json, name: str = "") -> Iterator[tuple[str, str]]:
-    """Flatten nested values to `metadata[order]` and `items[0][price]`. A null becomes empty text."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            if not key or re.search(r"[\[\]]", key):
-                raise Unusable("a key that is empty or holds a bracket would name another field of the form")
-            yield from form_fields(item, f"{name}[{key}]" if name else key)
-    elif not name:
+def form(body: Json, styles: Mapping[str, Style]) -> str:
+    """A field with no style is nested in brackets. The style of `*` is that of all the others."""
+    if not isinstance(body, dict):
         raise Unusable("a form must be made of a mapping")
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from form_fields(item, f"{name}[{index}]")
-    else:
-        yield name, "" if value is None else spelt(value)
+    fields = []
+    for name, value in body.items():
+        style = styles.get(name, styles.get("*"))
+        fields += _styled(name, value, style, {*body, *styles}) if style else nested_fields({name: value})
+    return urlencode(fields)
 
 
-def query_fields(query: JsonObject) -> Iterator[tuple[str, str]]:
-    """A list repeats its parameter, and a null is left out."""
+def with_query(url: str, query: JsonObject, styles: Mapping[str, Style], taken: Collection[str] = ()) -> str:
+    """With no style, a list repeats its parameter, and a null is left out."""
+    fields: list[tuple[str, str]] = []
     for name, value in query.items():
+        if name in styles:
+            fields += _styled(name, value, styles[name], {*query, *taken})
+            continue
         for item in value if isinstance(value, list) else [value]:
-            yield from form_fields(item, name) if item is not None else ()
+            fields += nested_fields(item, name) if item is not None else ()
+    return url + ("&" if "?" in url else "?") + urlencode(fields) if fields else url
+
+
+def _styled(name: str, value: Json, style: Style, taken: set[str]) -> list[tuple[str, str]]:
+    fields = styled_fields(name, value, style)
+    if any(key != name and key in taken for key, _ in fields):
+        raise Unusable(f"{name} has a key that would name another field")
+    return fields
 
 
 def refuse_empty(args: JsonObject, key: str) -> None:
@@ -77,8 +78,13 @@ class FieldSource:
     null_is_default: bool
 
     @classmethod
-    def all_in(cls, shape: Json, key: str, formulas: Formulas) -> Iterator["FieldSource"]:
+    def all_in(
+        cls, shape: Json, key: str, formulas: Formulas, styled: Collection[str]
+    ) -> Iterator["FieldSource"]:
+        """A style does its own checks."""
         for at, text in expressions_in(shape, (key,)):
+            if "*" in styled or (at[1:] and at[1] in styled):
+                continue
             argument = formulas.argument_in(text)
             null_is_default = argument is not None and formulas.defaults_to_null(argument)
             yield cls(at, text, formulas.expression(text, at), argument, null_is_default)

@@ -1,23 +1,22 @@
 """Compile the expressions, text templates and URL templates of a `rest:` action."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from urllib.parse import quote
 
+from signoff.actions.rest.settings import Style
+from signoff.actions.rest.styles import Unusable, in_a_path, spelt
 from signoff.model.errors import ConfigError, SignoffError, field_path
-from signoff.model.values import Json, JsonObject, Location, canonical, exact, jsonable
+from signoff.model.values import Json, JsonObject, Location, exact, jsonable
 from signoff.policy.expressions import ExpressionError, Scope
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 
 
 ABSENT = object()  # an optional argument that wasn't given; a body leaves it out
-
-
-class Unusable(Exception):
-    """The values don't fit where the settings put them. The message never contains a value."""
 
 
 @dataclass(frozen=True)
@@ -98,10 +97,11 @@ class Formulas:
     def text(self, template: str, at: Location) -> Callable[[FormulaInputs], str]:
         parts = list(self._parts(template, at))
         return lambda values: "".join(
-            words + (spelt(make(values)) if make else "") for words, _, make in parts
+            words + (spelt(it) if make and (it := make(values)) is not ABSENT else "")
+            for words, _, make in parts
         )
 
-    def url(self, template: str, at: Location) -> Callable[[FormulaInputs], str]:
+    def url(self, template: str, at: Location, styles: Mapping[str, Style]) -> Callable[[FormulaInputs], str]:
         """Each value is escaped, so that it can't leave its path segment or query parameter."""
         path, _, query = _PLACEHOLDER.sub("\0", template).partition("?")
         if not re.match(r"/(?!/)|https?://[^/\0]+(/|$)", path) or "#" in path + query:
@@ -113,7 +113,10 @@ class Formulas:
         def fill(values: FormulaInputs) -> str:
             pieces = []
             for index, (words, source, make) in enumerate(parts):
-                pieces += [words, _for_a_url(source, make(values), index < in_path) if make else ""]
+                name = self.argument_in(source) or source
+                write = partial(in_a_path, style=styles.get(name)) if index < in_path else _in_a_query
+                value = make(values) if make else ""
+                pieces += [words, write(name, None if value is ABSENT else value)]
             return "".join(pieces)
 
         return fill
@@ -146,15 +149,7 @@ def placeholders_in(template: str) -> list[str]:
     return _PLACEHOLDER.findall(template)
 
 
-def spelt(value: Json) -> str:
-    return "" if value is ABSENT else value if isinstance(value, str) else canonical(value).decode()
-
-
-def _for_a_url(source: str, value: Json, is_in_path: bool) -> str:
+def _in_a_query(name: str, value: Json) -> str:
     if not isinstance(value, str | int | float):
-        raise Unusable(f"{source} goes into a URL, so it must be given, as text or a number")
-    text = spelt(value)
-    # Many servers decode %2F before they route, so escaping a slash would not be enough.
-    if is_in_path and (not text.partition(";")[0].strip(".") or re.search(r"[/\\]", text)):
-        raise Unusable(f"{source} goes into a URL's path, so it can't be empty, only dots, or hold a slash")
-    return quote(text, safe="")
+        raise Unusable(f"{name} goes into a URL, so it must be given, as text or a number")
+    return quote(spelt(value), safe="")

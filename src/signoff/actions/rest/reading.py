@@ -1,11 +1,13 @@
 """Build the `inspect` and `lookup` hooks of a `rest:` action from its GET requests."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 
 from signoff.actions.definition import Outage
-from signoff.actions.rest.formulas import ABSENT, FormulaInputs, Formulas, Unusable
+from signoff.actions.rest.forms import with_query
+from signoff.actions.rest.formulas import ABSENT, Formula, FormulaInputs, Formulas
 from signoff.actions.rest.provider import NoReply, Provider
-from signoff.actions.rest.settings import InspectSettings, LookupSettings, Reading
+from signoff.actions.rest.settings import GetSettings, Reading, RestSettings, Style
+from signoff.actions.rest.styles import Unusable
 from signoff.model.errors import ConfigError
 from signoff.model.hooks import Call
 from signoff.model.values import Json, JsonObject, Location
@@ -25,10 +27,18 @@ def values_of(call: Call) -> FormulaInputs:
     return FormulaInputs(call.args, {name: getattr(call, name) for name in CALL_NAMES})
 
 
+def url_of(
+    get: GetSettings, formulas: Formulas, styles: Mapping[str, Style], at: Location
+) -> Callable[[FormulaInputs], str]:
+    url, query = formulas.url(get.url, at, styles), formulas.value(get.query, (*at, "query"))
+    return lambda values: with_query(url(values), query(values), {})
+
+
 class Reads:
     """Each GET and each `let` can use the names before it. `formulas` can use them all."""
 
-    def __init__(self, settings: Reading, args_schema: JsonObject, provider: Provider, hook: str) -> None:
+    def __init__(self, rest: RestSettings, args_schema: JsonObject, provider: Provider, hook: str) -> None:
+        settings: Reading = getattr(rest, hook)
         formulas, taken = Formulas(args_schema, CALL_NAMES), {*CALL_NAMES, "headers", "each"}
         self._provider, self._gets, self._lets = provider, [], []
 
@@ -41,13 +51,15 @@ class Reads:
         for name, get in settings.get.items():
             at = (hook, "get", name)
             each = formulas.expression(get.for_each, (*at, "for_each")) if get.for_each else None
-            self._gets.append((name, (formulas.plus("each") if each else formulas).url(get.url, at), each))
+            url = url_of(get, formulas.plus("each") if each else formulas, rest.styles.path, at)
+            self._gets.append((name, url, each))
             formulas = named(name, at)
         formulas = formulas.plus("headers")
         for name, source in settings.let.items():
             self._lets.append((name, formulas.expression(source, (hook, "let", name))))
             formulas = named(name, (hook, "let", name))
         self.formulas, self._hook = formulas, hook
+        self._optional = {name for name, get in settings.get.items() if get.optional}
 
     def hook(self, conclude: Callable[[FormulaInputs], JsonObject], if_not_found: JsonObject) -> ReadHook:
         async def run(call: Call) -> Json:
@@ -81,8 +93,11 @@ class Reads:
 
     async def _get(self, name: str, url: str, values: FormulaInputs) -> Json:
         reply = await self._provider.send("GET", url, {"Cache-Control": "no-cache"})
-        if reply.status == 404:
+        if reply.status == 404 and name not in self._optional:
             raise _NotFound
+        if reply.status == 404 or (reply.status == 204 and self._hook == "inspect"):
+            values.names.setdefault("headers", reply.headers)
+            return None if reply.status == 404 else {}
         if reply.status != 200:
             raise NoReply(f"the GET of {name} was answered with {reply.status}", sent=True)
         # Otherwise `size(body) > 0` would be true for a maintenance page or for truncated JSON.
@@ -94,8 +109,13 @@ class Reads:
         return reply.body
 
 
-def inspect_hook(settings: InspectSettings, args_schema: JsonObject, provider: Provider) -> ReadHook:
-    reads = Reads(settings, args_schema, provider, "inspect")
+def inspect_hook(
+    action: RestSettings, args_schema: JsonObject, provider: Provider, sent: Formula
+) -> ReadHook:
+    """`sent` gives the body of the request that has the effect."""
+    settings = action.inspect
+    assert settings is not None
+    reads = Reads(action, args_schema, provider, "inspect")
     formulas, given = reads.formulas, settings.model_dump(exclude_unset=True)
     refusals = [
         (formulas.test(one.when, (*at, "when")), formulas.text(one.message, (*at, "message")))
@@ -116,6 +136,11 @@ def inspect_hook(settings: InspectSettings, args_schema: JsonObject, provider: P
         for index, one in enumerate(settings.diff)
     ]
 
+    name, updated = (
+        formulas.expression(source, ("inspect", key)) if source else None
+        for key, source in (("named_by", settings.named_by), ("updates", settings.updates))
+    )
+
     def conclude(values: FormulaInputs) -> JsonObject:
         for holds, message in refusals:
             if holds(values):
@@ -124,13 +149,62 @@ def inspect_hook(settings: InspectSettings, args_schema: JsonObject, provider: P
         if settings.version and found.get("version") is None:
             # Without a version, the last check would compare something else.
             raise Unusable("`version` gave nothing")
-        return found | {"diff": [{"field": field, **change(values)} for field, change in diff]}
+        if settings.only:
+            found["records"] = _picked(found.get("records"), settings.only)
+        if name and isinstance(label := _or_nothing(name, values), str):
+            found["summary"] = ": ".join(filter(None, [found.get("summary"), label[:200]]))
+        found["diff"] = [{"field": field, **change(values)} for field, change in diff]
+        if updated and values.names[next(iter(settings.get))] is not None:
+            own = FormulaInputs(
+                values.args, values.names | {"expected_version": found.get("version"), "idempotency_key": ""}
+            )
+            found["diff"] += _changes(updated(values), sent(own), "")
+        return found
 
     return reads.hook(conclude, {"refuse": "its target was not found"})
 
 
-def lookup_hook(settings: LookupSettings, args_schema: JsonObject, provider: Provider) -> ReadHook:
-    reads = Reads(settings, args_schema, provider, "lookup")
+def _or_nothing(formula: Formula, values: FormulaInputs) -> Json:
+    """A record may lack its name, and an approver can decide without it."""
+    try:
+        return formula(values)
+    except Unusable:
+        return None
+
+
+def _picked(record: Json, paths: Sequence[str]) -> Json:
+    if not isinstance(record, dict):
+        return record
+    found = {}
+    for path in paths:
+        value: Json = record
+        for key in path.split("."):
+            value = value.get(key, ABSENT) if isinstance(value, dict) else ABSENT
+        found |= {} if value is ABSENT else {path: value}
+    return found
+
+
+def _changes(record: Json, sent: Json, within: str) -> Iterator[JsonObject]:
+    """The fields that are sent, and that the record has."""
+    for name in (
+        [each for each in sent if each in record]
+        if isinstance(record, dict) and isinstance(sent, dict)
+        else ()
+    ):
+        if (
+            isinstance(record[name], dict)
+            and isinstance(sent[name], dict)
+            and sent[name].keys() & record[name].keys()
+        ):
+            yield from _changes(record[name], sent[name], f"{within}{name}.")
+        else:
+            yield {"field": within + name, "before": record[name], "after": sent[name]}
+
+
+def lookup_hook(action: RestSettings, args_schema: JsonObject, provider: Provider) -> ReadHook:
+    settings = action.lookup
+    assert settings is not None
+    reads = Reads(action, args_schema, provider, "lookup")
     applied, final = (
         reads.formulas.test(getattr(settings, name), ("lookup", name)) for name in ("applied", "final")
     )

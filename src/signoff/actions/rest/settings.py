@@ -12,6 +12,7 @@ from signoff.policy.spec import Source
 from signoff.policy.written import Written
 
 _OURS = {"host", "content-length", "transfer-encoding", "connection", "accept-encoding"}
+_FOR_PATHS = ("simple", "label", "matrix", "slashes", "escapedSlashes")
 
 
 def _header_name(name: str) -> str:
@@ -79,18 +80,21 @@ class ApiSettings(Written):
     tls: TlsSettings | None = None
     headers: dict[HeaderName, HeaderValue] = Field(default_factory=dict, repr=False)
     params: dict[str, HeaderValue] = Field(default_factory=dict, repr=False)
-    encoding: Literal["json", "form"] = "json"
+    encoding: Literal["json", "form", "text", "none"] = "json"
     idempotency_header: HeaderName | None = None
     keys_last: Duration | None = None
     timeout: Duration = timedelta(seconds=30)
     succeeded: Source | None = None
     failed: Source | None = None
     stale: Source | None = None
+    retry_later: Source | None = None
 
 
 class GetSettings(Written):
     url: str
+    query: dict[str, Any] = Field(default_factory=dict)
     for_each: Source | None = None
+    optional: StrictBool = False
 
 
 def _named_gets(given: Any) -> Any:
@@ -126,9 +130,12 @@ class InspectSettings(Reading):
     version: Source | None = None
     facts: dict[str, Any] = Field(default_factory=dict)
     summary: str | None = None
+    named_by: Source | None = None
     system: str | None = None
     diff: tuple[ChangeSettings, ...] = ()
+    updates: Source | None = None
     records: Any = None
+    only: tuple[str, ...] = ()
     reversible: Source | None = None
 
 
@@ -138,13 +145,52 @@ class LookupSettings(Reading):
     result: Any = None
 
 
+class Style(Written):
+    style: Literal[
+        "form", "spaceDelimited", "pipeDelimited", "tabDelimited", "deepObject", "json",
+        "simple", "label", "matrix", "slashes", "escapedSlashes",
+    ]  # fmt: skip
+    explode: StrictBool | None = None
+
+    @property
+    def explodes(self) -> bool:
+        return self.style == "form" if self.explode is None else self.explode
+
+
+_Styles = dict[
+    str,
+    Annotated[
+        Style,
+        BeforeValidator(
+            lambda it: {"style": it} if isinstance(it, str) else it, json_schema_input_type=str | Style
+        ),
+    ],
+]
+
+
+class StyleSettings(Written):
+    path: _Styles = Field(default_factory=dict)
+    query: _Styles = Field(default_factory=dict)
+    body: _Styles = Field(default_factory=dict)
+
+    @model_validator(mode="after")
+    def _each_fits_its_place(self) -> Self:
+        for place, styles in self:
+            for name, one in styles.items():
+                if (one.style in _FOR_PATHS) != (place == "path"):
+                    raise ConfigError(f"{one.style} is not a style for the {place}", place, name)
+        return self
+
+
 class RestSettings(ApiSettings):
     api: str | None = None
     method: Literal["POST", "PUT", "PATCH", "DELETE"] = "POST"
     url: str
     query: dict[str, Any] = Field(default_factory=dict)
     body: Any = None
+    styles: StyleSettings = StyleSettings()
     if_match: StrictBool = False
+    needs_no_key: StrictBool = False
     result: Any = None
     inspect: InspectSettings | None = None
     lookup: LookupSettings | None = None

@@ -1,66 +1,103 @@
 """Send the request that has the effect, and interpret its reply."""
 
 import asyncio
+import json
 import re
-from urllib.parse import urlencode
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
 
 import structlog
 
 from signoff.actions.http import describe
-from signoff.actions.rest.forms import FieldSource, form_fields, query_fields, refuse_empty
-from signoff.actions.rest.formulas import ABSENT, FormulaInputs, Formulas, Unusable, placeholders_in
+from signoff.actions.rest.forms import FieldSource, form, refuse_empty, with_query
+from signoff.actions.rest.formulas import ABSENT, FormulaInputs, Formulas, placeholders_in
 from signoff.actions.rest.provider import HttpReply, NoReply, Provider
 from signoff.actions.rest.reading import CALL_NAMES, values_of
 from signoff.actions.rest.settings import RestSettings
-from signoff.model.errors import ConfigError
+from signoff.actions.rest.styles import Unusable, with_all_integers
+from signoff.model.errors import ConfigError, suggest
 from signoff.model.hooks import Call, Ending, Reply
-from signoff.model.values import JsonObject, canonical, coerce_result
+from signoff.model.values import Json, JsonObject, canonical, coerce_result
+from signoff.policy.shapes import Shape
 
 log = structlog.get_logger()
-_TYPES = {"json": "application/json", "form": "application/x-www-form-urlencoded"}
+_TYPES = {
+    "json": "application/json",
+    "form": "application/x-www-form-urlencoded",
+    "text": "text/plain; charset=utf-8",
+}
+_USUAL_WAIT_SECONDS = 30  # if the provider says "later", but not when
 
 
 class Write:
     def __init__(self, settings: RestSettings, args_schema: JsonObject, provider: Provider) -> None:
-        self._settings, self._provider = settings, provider
+        self._settings, self._provider, self._shape = settings, provider, Shape.of(args_schema)
         # The request may use only what the digest includes, so that it matches what was approved.
-        request_formulas = Formulas(args_schema, ["idempotency_key"])
-        self._url, self._query = (
-            request_formulas.url(settings.url, ("url",)),
-            request_formulas.value(settings.query, ("query",)),
+        has_a_version = settings.inspect and settings.inspect.version
+        version = (
+            ["expected_version"] if has_a_version and "expected_version" not in self._shape.properties else []
         )
+        request_formulas, styles = Formulas(args_schema, ["idempotency_key", *version]), settings.styles
+        for place, known in (("path", self._shape.properties), ("query", settings.query)):
+            for name in getattr(styles, place).keys() - known.keys():
+                raise ConfigError(
+                    f"there is no such {'argument' if place == 'path' else 'parameter'}{suggest(name, known)}",
+                    "styles",
+                    place,
+                    name,
+                )
+        if styles.body and settings.encoding != "form":
+            raise ConfigError("needs `encoding: form`", "styles", "body")
+        if settings.body is not None and settings.encoding == "none":
+            raise ConfigError("would not be sent, since `encoding` is none", "body")
+        self._url = request_formulas.url(settings.url, ("url",), styles.path)
+        self._query = request_formulas.value(settings.query, ("query",))
         self._body = None if settings.body is None else request_formulas.value(settings.body, ("body",))
         in_query = [source for source in settings.query.values() if isinstance(source, str)]
         in_url = [*placeholders_in(settings.url), *in_query]
         self._placed = set(filter(None, map(request_formulas.argument_in, in_url)))
-        self._sources = list(FieldSource.all_in(settings.query, "query", request_formulas))
+        self._sources = list(FieldSource.all_in(settings.query, "query", request_formulas, styles.query))
         if settings.encoding == "form":
-            self._sources += FieldSource.all_in(settings.body, "body", request_formulas)
+            self._sources += FieldSource.all_in(settings.body, "body", request_formulas, styles.body)
 
         if settings.succeeded is None:
             raise ConfigError("needs `succeeded`, here or in its API, such as: status == 200")
         reply_formulas = Formulas(args_schema, [*CALL_NAMES, "status", "headers", "body", "text"])
         stale = settings.stale or ("status == 412" if settings.if_match else None)
         written = {Ending.STALE: stale, Ending.FAILED: settings.failed, Ending.SUCCEEDED: settings.succeeded}
-        self._tests = {
+        self._tests = {Ending.NOT_SENT: reply_formulas.test(settings.retry_later, ("retry_later",))} | {
             ending: reply_formulas.test(source, (ending.value,)) for ending, source in written.items()
         }
         self._result = reply_formulas.value(settings.result or "body", ("result",))
 
+    def body(self, values: FormulaInputs) -> Json:
+        if self._body:
+            return self._body(values)
+        rest = {name: value for name, value in values.args.items() if name not in self._placed}
+        is_bare = self._settings.encoding == "none" or (not rest and self._settings.method == "DELETE")
+        return ABSENT if is_bare else rest
+
     def request(self, values: FormulaInputs) -> tuple[str, bytes | None]:
+        settings, styles = self._settings, self._settings.styles
         for source in self._sources:
             source.check(values)
-        url, pairs = self._url(values), list(query_fields(self._query(values)))
-        url += ("&" if "?" in url else "?") + urlencode(pairs) if pairs else ""
-        rest = {name: value for name, value in values.args.items() if name not in self._placed}
-        body = self._body(values) if self._body else rest
-        if body is ABSENT or (self._body is None and not rest and self._settings.method == "DELETE"):
+        url = with_query(
+            self._url(values), self._query(values), styles.query, {*settings.query, *settings.params}
+        )
+        if (body := self.body(values)) is ABSENT:
             return url, None
-        if self._settings.encoding == "json":
-            return url, canonical(body)
-        if self._body is None:
-            refuse_empty(rest, "body")
-        return url, urlencode(list(form_fields(body))).encode()
+        if settings.encoding == "json":
+            if (numbers := with_all_integers(self._shape, values.args)) == values.args:
+                return url, canonical(body)
+            whole = self.body(FormulaInputs(numbers, values.names))
+            return url, json.dumps(whole, ensure_ascii=False, separators=(",", ":"), sort_keys=True).encode()
+        if settings.encoding == "text":
+            if not isinstance(body, str):
+                raise Unusable("with `encoding: text`, `body` must give text")
+            return url, body.encode()
+        if self._body is None and "*" not in styles.body:
+            refuse_empty({name: value for name, value in body.items() if name not in styles.body}, "body")
+        return url, form(body, styles.body).encode()
 
     async def execute(self, call: Call) -> Reply:
         settings, values = self._settings, values_of(call)
@@ -95,7 +132,18 @@ class Write:
             except Unusable:
                 # The effect has happened whatever shape the reply has, so the whole body is the result.
                 log.warning("rest.result_unusable", advice="check the action's `result` expression")
-        return Reply(ending=ending, cause=cause, result=coerce_result(None if result is ABSENT else result))
+        wait = _seconds_in(reply.headers.get("retry-after", "")) if ending is Ending.NOT_SENT else None
+        kept = coerce_result(None if result is ABSENT else result)
+        return Reply(ending=ending, cause=cause, result=kept, retry_after=wait)
+
+
+def _seconds_in(retry_after: str) -> float:
+    try:
+        if re.fullmatch(r"[0-9]{1,9}(\.[0-9]+)?", retry_after):
+            return float(retry_after)
+        return max((parsedate_to_datetime(retry_after) - datetime.now(UTC)).total_seconds(), 0)
+    except (ValueError, TypeError):
+        return _USUAL_WAIT_SECONDS
 
 
 def _entity_tag(version: object) -> str:

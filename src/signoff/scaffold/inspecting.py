@@ -1,0 +1,184 @@
+"""Draft an `inspect` from what a document says of an operation and of the GET of its target.
+
+The precondition is no wider than what the operation changes, so that other changes don't make it stale.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+
+from signoff.model.values import Json, JsonObject
+from signoff.scaffold.requests import IGNORED_HEADERS, Draft, constant_of, query_style, reference, template
+from signoff.scaffold.spec import PLACEHOLDER, Operation, first_line
+
+_MOST_FIELDS = 12
+_LABELS = (
+    "full_name",
+    "title",
+    "subject",
+    "name",
+    "display_name",
+    "displayName",
+    "friendly_name",
+    "login",
+    "email",
+)
+_STATE = re.compile(
+    r"(?i)(is_?)?(state|status|merged|locked|closed|archived|active|enabled|draft|version|revision|etag|sha)|amount.*|total"
+)
+_NOISE = re.compile(
+    r"(?i).*(url|uri|links?|count|counter|token|secret|password|_key)|href|self|last_?(seen|login|used|access).*"
+)
+_TOUCHED = re.compile(r"(?i).*(updated|modified|pushed).*")
+_CREATES = re.compile(r"(?i)(^|[^a-z])(create|add|new)|(?-i:Create|Add)")
+_SAME_MEANING = {"ref": "branch"}  # a GET's parameter, and the write's
+
+
+def draft_inspect(draft: Draft) -> None:
+    operation, method = draft.operation, draft.operation.method
+    own = operation.spec.get_at(operation.path)
+    is_a_list = bool(own and own.gives_a_list)
+    has_a_record = own and (own.gives_json or operation.path.endswith("}") or method == "delete")
+    if own and has_a_record and not (method == "post" and is_a_list):
+        found = _of_its_own_target(draft, own)
+    elif parent := next(_parents(operation), None):
+        creates = method == "post" and (is_a_list or _creates(operation))
+        is_about_a_part = operation.path.endswith("}") or (method != "post" and own is None)
+        found = _of_its_parent(draft, parent, acts_on_it=not (creates or is_about_a_part))
+    else:
+        found = None
+    if found:
+        draft.rest["inspect"] = found
+    if draft.rest.get("if_match") and found and "resource" in found:
+        found["version"] = "headers.etag"
+    elif draft.rest.pop("if_match", None):
+        draft.notes.append("it needs If-Match, and no GET gives its version; add an `inspect` and `if_match`")
+    elif method != "post" and "resource" not in (found or ()):
+        draft.notes.append("no GET reads its target, so it has no precondition")
+
+
+def _of_its_own_target(draft: Draft, get: Operation) -> JsonObject | None:
+    method = draft.operation.method
+    if (reading := _reading(draft, get)) is None:
+        return None
+    record, fields = _record(get)
+    found: JsonObject = {"get": {"body": reading | ({"optional": True} if method in ("post", "put") else {})}}
+    found |= {"resource": reading["url"], **_summary(draft, record, fields)}
+    if not get.gives_json:
+        return found | {"records": {"exists": "body != null"}}
+    sent = draft.operation.spec.fields(draft.operation.body_schema)
+    is_wrapped_too = record != "body" and record.removeprefix("body.") in sent
+    changed = [name for name in sent if name in fields and not is_wrapped_too]
+    if method == "delete" or not (changed or is_wrapped_too or (sent and not fields)):
+        return found | _watching(record, _telling(draft, fields))
+    found["updates"] = "body" if is_wrapped_too else record
+    if method == "patch":
+        return found
+    # It may create the record, and a PUT may also reset the fields that it doesn't name.
+    replaced = changed if method == "put" else []
+    return found | (_watching(record, replaced) if replaced else {"records": {"exists": "body != null"}})
+
+
+def _of_its_parent(draft: Draft, get: Operation, *, acts_on_it: bool) -> JsonObject | None:
+    """What is created under a parent, or removed from under it, depends on nothing else in the parent."""
+    record, fields = _record(get)
+    summary = _summary(draft, record, fields)
+    if not (acts_on_it or summary) or (reading := _reading(draft, get)) is None:
+        return None
+    found: JsonObject = {"get": {"body": reading}, **summary}
+    if not acts_on_it:
+        return found
+    commits = [f"{name}.sha" for name in ("head", "source") if "sha" in get.spec.fields(fields.get(name))]
+    commits += ["base.ref"] if commits and "ref" in get.spec.fields(fields.get("base")) else []
+    state = [name for name in _plain(draft, fields) if _STATE.fullmatch(name)]
+    watched = [*state, *commits] or [name for name in _telling(draft, fields) if not _TOUCHED.fullmatch(name)]
+    return found | {"resource": reading["url"], **_watching(record, watched[:_MOST_FIELDS])}
+
+
+def _parents(operation: Operation) -> Iterator[Operation]:
+    """The GETs of single records above its path, the nearest first."""
+    ending = re.search(r"\.\w+$|$", operation.path)
+    for found in reversed(list(PLACEHOLDER.finditer(operation.path))):
+        for path in dict.fromkeys(
+            operation.path[: found.end()] + each for each in ("", ending[0] if ending else "")
+        ):
+            get = operation.spec.get_at(path) if path != operation.path else None
+            if get and get.gives_json and not get.gives_a_list:
+                yield get
+
+
+def _creates(operation: Operation) -> bool:
+    said = f"{operation.definition.get('operationId', '')} {str(operation.definition.get('summary'))[:10]}"
+    has_members = operation.spec.get_at(re.sub(r"/?(\.\w+)?$", r"/{id}\1", operation.path, count=1))
+    return bool("201" in operation.responses or has_members or _CREATES.search(said))
+
+
+def _reading(draft: Draft, get: Operation) -> JsonObject | None:
+    """Its path is a start of the operation's, whose names it takes."""
+    names = iter(PLACEHOLDER.findall(draft.operation.path))
+    reading: JsonObject = {"url": template(PLACEHOLDER.sub(lambda _: f"{{{next(names)}}}", get.path))}
+    sent = {*IGNORED_HEADERS, *draft.shared_headers, *map(str.lower, draft.rest.get("headers", ()))}
+    for name, each in (get.parameters("header") | get.parameters("cookie")).items():
+        if each.get("required") and name.lower() not in sent:
+            draft.notes.append(f"the GET of its target needs {name}; add that to its `headers`")
+    query, own = dict[str, str](), draft.rest.get("query", {})
+    for name, each in get.parameters("query").items():
+        same = next((it for it in (name, _SAME_MEANING.get(name)) if it in draft.fields), None)
+        is_plain = query_style(get, each) in (None, "form")
+        if each.get("required") and not is_plain:
+            draft.notes.append(f"the GET of its target needs {name}, which is not plain; write its `inspect`")
+            return None
+        if each.get("required") and same not in draft.required and (value := constant_of(get, each)):
+            query[name] = json.dumps(value)
+        elif same and (each.get("required") or (name in own and is_plain) or name in ("ref", "branch")):
+            query[name] = own.get(name, reference(same))
+            draft.required += [same] if each.get("required") and same not in draft.required else []
+        elif each.get("required"):
+            query[name], draft.is_body_implied = draft.add(name, each.get("schema", {}), True), False
+    return reading | ({"query": query} if query else {})
+
+
+def _record(get: Operation) -> tuple[str, JsonObject]:
+    """The expression for the record, which some APIs wrap as `{"data": …}`; and its fields."""
+    fields = get.spec.fields(get.reply_schema(200))
+    inner = {name: own for name, part in fields.items() if len(own := get.spec.fields(part)) > 1}
+    if len(inner) == 1 and fields.keys() - inner.keys() <= {"ok", "success", "errors", "meta"}:
+        ((name, own),) = inner.items()
+        return (f"body.{name}", own) if re.fullmatch(r"[a-z_]+", name) and name != "in" else ("body", fields)
+    return "body", fields
+
+
+def _plain(draft: Draft, fields: JsonObject) -> list[str]:
+    kinds = draft.operation.spec.kinds
+    return [
+        name
+        for name, part in fields.items()
+        if kinds(part).isdisjoint({"object", "array"}) and "." not in name
+    ]
+
+
+def _telling(draft: Draft, fields: JsonObject) -> list[str]:
+    """Few enough to read, and none that changes by itself."""
+    quiet = [name for name in fields if not _NOISE.fullmatch(name) and "." not in name]
+    if len(quiet) <= _MOST_FIELDS:
+        return quiet
+    plain = [name for name in _plain(draft, fields) if name in quiet]
+    ranked = sorted(
+        plain, key=lambda it: not (it in _LABELS or _STATE.fullmatch(it) or _TOUCHED.fullmatch(it))
+    )
+    return ranked[:_MOST_FIELDS]
+
+
+def _watching(record: str, names: list[str]) -> JsonObject:
+    """With no names, the document doesn't say what the record holds, so all of it counts."""
+    inner = "" if record == "body" else record.removeprefix("body.") + "."
+    return {"records": "body"} | ({"only": [inner + name for name in names]} if names else {})
+
+
+def _summary(draft: Draft, record: str, fields: JsonObject) -> Json:
+    """It names the record for the approver, and is no part of the precondition."""
+    label = next((name for name in _LABELS if fields.get(name, {}).get("type") == "string"), None)
+    what = re.sub("[{}]", "", first_line(draft.operation.definition.get("summary") or ""))[:80].rstrip(".")
+    return (
+        {"summary": what or draft.operation.method.upper(), "named_by": f"{record}.{label}"} if label else {}
+    )
