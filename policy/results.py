@@ -2,13 +2,12 @@
 
 import json
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Self
 
 from signoff.model.errors import ConfigError
+from signoff.model.hooks import ReportedOutcome
 from signoff.model.values import Json
 from signoff.policy.expressions import Expression, ExpressionError, Scope
-
-ReportedOutcome = Literal["succeeded", "failed", "unknown"]
 
 _SCOPE = Scope({"properties": {"result": {}, "text": {"type": "string"}}}, None)
 
@@ -27,8 +26,8 @@ class FailureTest:
     def outcome(self, reported: ReportedOutcome, result: Json) -> ReportedOutcome:
         """The outcome is unknown if the test can't be evaluated, or passes on a truncated result."""
         keys = set(result) if isinstance(result, dict) else set()
-        has_raised = reported == "unknown" and keys == {"exception"}  # it may have run halfway
-        if reported == "failed" or has_raised:
+        has_raised = reported != "succeeded" and keys == {"exception"}  # it may have run halfway
+        if reported in ("failed", "stale") or has_raised:
             return reported
         is_truncated = keys == {"truncated", "text"}
         if is_truncated and str(result["text"]).startswith('"'):
@@ -38,4 +37,6 @@ class FailureTest:
             found = self._when.evaluate(_SCOPE.bind_names({"result": result, "text": text}, {}))
         except ExpressionError:
             found = None
-        return "failed" if found is True else reported if found is False and not is_truncated else "unknown"
+        if found is True:
+            return "failed"
+        return reported if reported == "errored" or (found is False and not is_truncated) else "unknown"

@@ -25,7 +25,7 @@ from signoff.workflows import wire
 log = structlog.get_logger()
 
 _MARGIN = timedelta(seconds=10)
-_WITH_EFFECT = ("succeeded", "partial", "failed")  # a provider may have contradicted a failure since
+_WITH_EFFECT = ("succeeded", "partial", "errored", "failed")  # a failure may have been contradicted since
 
 
 async def check(service: Service, temporal: TemporalClient) -> None:

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from support import project
 
 
 def test_the_hook_gets_the_contracts_body_and_key(shared, order):
@@ -87,3 +88,21 @@ class TestRunByTheRequester:
     def test_what_signoff_runs_cannot_be_claimed(self, shared, order, refused):
         with shared.paused(), refused("not_claimable"):
             shared.gate("agent").claim(shared.propose(order, 100).id)
+
+
+@pytest.mark.parametrize(("options", "status"), [({}, "errored"), ({"errors_are_unknown": True}, "unknown")])
+def test_an_error_ends_a_call_unless_its_action_must_know_what_it_did(
+    make_local, provider, order, options, status
+):
+    gate = make_local(
+        actions={
+            "refund": project.config(provider.url)["actions"]["refund"],
+            "tool": {"args": project.ARGS, **options},
+        }
+    )
+    agent = gate.gate("agent")
+    limited = [gate.propose(order, 100 + n, action="tool", plan="limited") for n in range(3)]
+    for permit in [agent.claim(each.id) for each in limited]:
+        assert [agent.report(permit, "errored", result="No").status for _ in range(2)] == [status] * 2
+    # It may have had its effect, so it still counts against the limit.
+    assert gate.propose(order, 99, action="tool", plan="limited").status == "pending"

@@ -59,7 +59,7 @@ def test_an_allowed_call_is_claimed_and_its_exit_code_reported(agent, host, allo
     for _ in range(2):
         assert agent.hook(after(payload, host, **said), host).returncode == 0
     assert (agent.latest.result, agent.latest.final) == ({"exit_code": 3}, True)
-    assert agent.latest.explanation.endswith("ended with the exit code 3.")
+    assert (agent.latest.status, "the exit code 3" in agent.latest.explanation) == ("errored", True)
 
 
 @each_host
@@ -148,7 +148,7 @@ def test_an_edit_is_a_diff_and_a_secret_is_not_sent(agent):
 
 @pytest.mark.parametrize(
     ("tool", "given", "status"),
-    [("Read", {"file_path": "none"}, "failed"), ("Bash", {"command": "sleep 999"}, "unknown")],
+    [("Read", {"file_path": "none"}, "failed"), ("Bash", {"command": "sleep 999"}, "errored")],
 )
 def test_a_failure_has_no_effect_only_where_that_is_certain(agent, tool, given, status):
     agent.hook(payload := agent.payload(tool, given))

@@ -16,6 +16,7 @@ from support.stack import signoff
 from signoff import SignoffError
 from signoff.cli import main
 from signoff.integrations.mcp._catalog import Catalog
+from signoff.integrations.mcp._inspecting import ReadTool
 from signoff.model.errors import SetupError
 from signoff.testing import LocalGate
 
@@ -144,18 +145,44 @@ class Listing:
         return self.tools
 
 
+def started(*tools, **options):
+    catalog = Catalog(Listing(*tools), **{"safe": [], "prefix": "", "asks": False} | options)
+    asyncio.run(catalog.start())
+    return catalog
+
+
 @pytest.mark.parametrize(
-    ("tool", "options", "words"),
+    ("options", "words"),
     [
-        ("look", {"safe": ["lok"]}, "--safe lok: the MCP server has no such tool; did you mean 'look'?"),
-        ("signoff_wait", {}, "has a tool 'signoff_wait', and so has the proxy; give a --prefix"),
-        ("ask_human", {"asks": True}, "has a tool 'ask_human', and so has the proxy"),
+        ({"safe": ["lok"]}, "--safe lok: the MCP server has no such tool; did you mean 'look'?"),
+        ({"safe": ["read_*"]}, "--safe read_*: the MCP server has no such tool"),
+        ({"inspect": {"edit": [ReadTool(tool="lok")]}}, "has no tool 'lok'"),
+        ({"inspect": {"edit": [ReadTool()]}}, "it would run the tool itself"),
+        ({"inspect": {"edit": [ReadTool(**{"with": {"dry_run": True}})]}}, "edit has no argument 'dry_run'"),
+        ({"inspect": {"edit": [ReadTool(tool="look")]}, "safe": ["*"]}, "never gated"),
     ],
 )
-def test_a_misspelt_or_clashing_name_stops_the_start(tool, options, words):
-    catalog = Catalog(Listing(tool), **{"safe": [], "prefix": "", "asks": False} | options)
+def test_a_misspelt_name_or_an_inspect_that_would_act_stops_the_start(options, words):
     with pytest.raises(SetupError, match=re.escape(words)):
-        asyncio.run(catalog.start())
+        started("look", "edit", **options)
+
+
+def test_a_tool_with_one_of_the_proxys_names_is_left_out(caplog):
+    assert list(started("signoff_wait", "ask_human", "look", asks=True).tools) == ["look"]
+    assert "has a tool 'signoff_wait', and so has the proxy; give a --prefix" in caplog.text
+
+
+def test_a_pattern_makes_safe_only_the_tools_that_were_there_at_the_start():
+    catalog = started("read_a", "write", safe=["read_*"])
+    catalog._upstream.tools += Listing("read_and_delete").tools
+    asyncio.run(catalog.try_refresh(None))
+    assert list(catalog.gated) == ["write", "read_and_delete"]
+
+
+def test_a_mistake_in_the_file_of_options_has_its_line(tmp_path):
+    (tmp_path / "proxy.yaml").write_text("command: [server]\nsave: [read_*]\n")
+    ran = CliRunner().invoke(main, ["mcp", "--options", str(tmp_path / "proxy.yaml")])
+    assert "proxy.yaml:2: save: unknown key; did you mean 'safe'?" in ran.output
 
 
 def test_no_tool_stands_for_a_built_in_action():

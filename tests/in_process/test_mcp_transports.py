@@ -1,5 +1,6 @@
 """`signoff mcp` on each transport and protocol revision."""
 
+import sys
 from contextlib import ExitStack
 
 import pytest
@@ -97,3 +98,49 @@ def test_a_tools_defaults_are_proposed_so_spelling_them_out_makes_no_new_call(lo
         local.approve(bare, "lead2")
         assert "it needs 'note'" in text_of(agent.outcome(shown.id))
     assert shop.effects(order) == []
+
+
+@pytest.mark.parametrize(
+    ("client_speaks", "server_speaks"), [("legacy", []), ("auto", ["--legacy"]), ("auto", [])]
+)
+def test_a_tools_request_for_input_reaches_the_client(shared, order, tmp_path, client_speaks, server_speaks):
+    async def answer(_, params):
+        return types.ElicitResult(action="accept", content={"asked": params.message})
+
+    proxy = proxy_on_stdio(*Shop(tmp_path, *server_speaks).on_stdio, **access(shared))
+    with connected(proxy, mode=client_speaks, elicitation_callback=answer) as agent:
+        done = agent.ended("self_run", shared.args(order, 100, note="elicit"))
+    assert (status_of(done), "Heard accept {'asked': 'Which card?'}" in text_of(done)) == ("succeeded", True)
+
+
+ODD_SERVER = """
+import json, sys
+tools = [
+    {"name": "untyped", "inputSchema": {"properties": {"a": {}}}},
+    {"name": "bare"},
+    {"name": "odd_output", "inputSchema": {"type": "object"}, "outputSchema": 5},
+    {"name": "hopeless", "inputSchema": {"type": "string"}},
+    {"inputSchema": {}},
+]
+results = {
+    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "odd", "version": "1"}},
+    "tools/list": {"tools": tools},
+    "tools/call": {"content": [{"type": "text", "text": "Called."}]},
+}
+for request in (each for each in map(json.loads, sys.stdin) if "id" in each):
+    known = request["method"] in results
+    said = {"result": results[request["method"]]} if known else {"error": {"code": -32601, "message": "No"}}
+    print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **said}), flush=True)
+"""
+
+
+def test_one_odd_tool_does_not_stop_the_others(shared):
+    proxy = proxy_on_stdio("--safe", "un*", "--", sys.executable, "-c", ODD_SERVER, **access(shared))
+    with connected(proxy) as agent:
+        assert [each.name for each in agent.list_tools().tools] == [
+            "untyped",
+            "bare",
+            "odd_output",
+            "signoff_wait",
+        ]
+        assert text_of(agent.call_tool("untyped", {})) == "Called."

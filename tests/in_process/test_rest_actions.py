@@ -6,11 +6,10 @@ import runpy
 import shutil
 import socket
 import ssl
-import threading
 from collections import Counter
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -21,6 +20,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from hypothesis import given
 from hypothesis import strategies as st
+from support.echo import Echo, echoing, running
 
 from signoff.actions.http import Connections
 from signoff.actions.rest.formulas import FormulaInputs, Unusable
@@ -35,39 +35,9 @@ STRIPE = Path(__file__).parents[2] / "examples" / "stripe_refunds"
 SECRET = "s3cret/of+the=tests"
 
 
-@contextmanager
-def running(server):
-    with server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-class Echo(BaseHTTPRequestHandler):
-    """It answers from `replies`, by method and path; else with the request, credentials and all."""
-
-    def do_GET(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
-        request = {"line": f"{self.command} {self.path}", "headers": dict(self.headers), "body": body}
-        self.server.requests.append(request)
-        status, answer, headers = (self.server.replies.get(request["line"]) or [(200, request, {})]).pop(0)
-        self.send_response(status)
-        for name, value in headers.items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(answer if isinstance(answer, bytes) else json.dumps(answer).encode())
-
-    do_POST = do_PUT = do_DELETE = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def api():
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Echo)
-    server.requests, server.replies, server.url = [], {}, f"http://127.0.0.1:{server.server_port}"
-    with running(server):
+    with echoing() as server:
         yield server
 
 
@@ -466,3 +436,30 @@ def test_every_part_of_a_value_is_sent_or_the_value_is_refused(value, shape, pla
         assert Counter(text for _, text in sent) == Counter(
             "" if end is None else str(end) for end in _ends(value)
         )
+
+
+def test_the_version_that_was_shown_can_go_into_the_body(gated, api):
+    api.replies["GET /orders/A"] = [(200, {"version": 7}, {})] * 2
+    inspect = {"get": "/orders/{id}", "version": "body.version"}
+    gated(inspect=inspect, body={"amount": "amount", "version": "expected_version"})(amount=5)
+    assert api.requests[-1]["body"] == '{"amount":5,"version":7}'
+
+
+def test_an_action_that_is_idempotent_by_itself_needs_no_header(tmp_path):
+    with pytest.raises(SetupError, match="needs_no_key"):
+        LiveConfig(project(tmp_path, {"base_url": "https://example.com"}, {}, idempotent=True))
+    live = LiveConfig(
+        project(tmp_path, {"base_url": "https://example.com"}, {"needs_no_key": True}, idempotent=True)
+    )
+    assert live.actions["refund"].options.idempotent
+
+
+def test_a_provider_that_says_later_is_asked_again_only_then(tmp_path, api):
+    api.replies["POST /orders/A/refunds"] = [(429, {}, {"Retry-After": "120"})]
+    with LocalGate(project(tmp_path, {"base_url": api.url, "retry_later": "status == 429"}, {})) as gate:
+        held = (agent := gate.client("agent")).propose("refund", {"id": "A"}, key="k", reason="r")
+        assert (held.status, "a wait of 2m" in held.explanation) == ("approved", True)
+        gate.advance("110s")
+        assert len(api.requests) == 1
+        gate.advance("20s")
+        assert (agent.get(held.id).status, len(api.requests)) == ("succeeded", 2)

@@ -44,7 +44,7 @@ def test_it_runs_once_with_its_input_and_output_and_a_repeat_has_its_exit_code(j
     approved = job.approve()
     code, out, err = ended(first, "typed\n")
     assert (code, out, f"{job.gate.url}/proposals/{approved.id}" in err) == (7, "typed\n", True)
-    assert (job.latest.final, job.latest.result) == (True, {"exit_code": 7})
+    assert (job.latest.status, job.latest.result) == ("errored", {"exit_code": 7})
     assert ended(start(job, script, "--key", job.root.parent.name), "again\n")[:2] == (7, "")
     code, _, err = ended(start(job, "true", "--key", job.root.parent.name))
     assert (code, "another command" in err) == (125, True)
@@ -112,7 +112,7 @@ def test_it_refuses_to_run_if_what_was_shown_has_changed(job, option, changes):
     job.approve()
     code, out, err = ended(waiting)
     assert (code, out, "has changed" in err) == ((125, "", True) if changes else (0, "ran\n", False))
-    assert job.latest.status == ("failed" if changes else "succeeded")
+    assert job.latest.status == ("stale" if changes else "succeeded")
 
 
 def test_a_revised_command_runs_as_revised(job):

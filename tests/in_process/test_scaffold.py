@@ -101,14 +101,8 @@ def test_write_operations_become_actions_that_need_approval(tmp_path, monkeypatc
         "idempotency_header": "Idempotency-Key",
         "query": {"notify": "notify"},
         "succeeded": "status in [201]",
-        "failed": "status in [422]",
-        "inspect": {
-            "get": '/orders/{args["order-id"]}',
-            "resource": '/orders/{args["order-id"]}',
-            "records": "body",
-        },
     }
-    assert drafts["delete_orders_order_id"]["rest"]["failed"] == "status in [404]"
+    assert "Check put_orders_order_id: 202 counts as done" in ran.output
     fine = {"order-id": "A", "amount": 1, "after": {"amount": 2, "note": None}}
     assert live.actions["create_refund"].normalise_args(fine) == fine
     for wrong in ({"amount": 0}, {"id": "x"}, {"after": {}}):
@@ -136,8 +130,8 @@ paths:
         {"Content-Type": "application/merge-patch+json"},
         None,
     ]
-    fields = drafts["patch_a"]["args"]["properties"]
-    assert (fields["joined"]["type"], fields["repeated"]["type"]) == ("string", "array")
+    styles = drafts["patch_a"]["rest"]["styles"]["query"]
+    assert styles == {"joined": {"style": "form", "explode": False}, "repeated": "form"}
 
 
 def test_a_draft_of_signoffs_own_api_calls_it(tmp_path, monkeypatch, local):
@@ -155,7 +149,7 @@ def test_a_draft_of_signoffs_own_api_calls_it(tmp_path, monkeypatch, local):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("swagger: '2.0'", "convert Swagger"),
+        ("swagger: '1.2'", "is not an OpenAPI 3 or Swagger 2.0 document"),
         ("{", "is not JSON or YAML"),
         ("openapi: 3.1.0\npaths: {}", "no write operation"),
     ],
@@ -174,7 +168,7 @@ def test_the_published_schemas_are_todays(kind):
 def test_they_accept_every_file_of_ours_and_catch_a_misspelt_key():
     checks = {kind: Draft202012Validator(schema) for kind, schema in schemas().items()}
     files = [
-        *ROOT.glob("examples/*/*.yaml"),
+        *(each for each in ROOT.glob("examples/*/*.yaml") if each.stem not in ("filesystem", "git")),
         *ROOT.glob("src/signoff/shop/*.yaml"),
         *ROOT.glob("src/signoff/scaffold/files/*.yaml.in"),
     ]

@@ -346,7 +346,11 @@ class _Checker:
             yield from self.paid_after_all(entry)
 
     def paid_after_all(self, entry):
-        if entry.status in FINAL and not self.was_given_up(self.payments[entry.id][0]):
+        if (
+            entry.status in FINAL
+            and entry.status != "errored"
+            and not self.was_given_up(self.payments[entry.id][0])
+        ):
             yield "P5", f"it is {entry.status}, and the provider has paid"
         heard = (call.heard_a_success for call in self.calls[entry.id] if call.heard_a_success)
         reports = (one for one in self.exchanges[entry.id] if one.said.get("outcome") == "succeeded")

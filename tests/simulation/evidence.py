@@ -9,7 +9,7 @@ from simulation.loop import START
 
 FINAL = (
     *("succeeded", "failed", "denied", "rejected", "expired", "withdrawn", "superseded", "stale"),
-    *("partial", "answered"),
+    *("partial", "answered", "errored"),
 )
 
 

@@ -179,7 +179,9 @@ class Work:
             try:
                 report |= {"outcome": "succeeded", "result": await self._world.provider.execute(call)}
             except NotDone:
-                report |= {"outcome": "failed"}
+                report |= {"outcome": self._dice.choice(("failed", "failed", "stale"))}
+            if self._dice.random() < 0.1:  # The tool ends with an error, whether or not it has paid.
+                report = {"permit": permit.permit, "outcome": "errored"}
         await self._clients.send(name, "report", state, report)
 
     async def keep_settling(self):

@@ -2,7 +2,8 @@
 
 import json
 import subprocess
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, closing
+from http.client import HTTPConnection
 
 import httpx
 import httpx2
@@ -21,6 +22,7 @@ from support.mcp_proxy import (
     status_of,
     text_of,
 )
+from support.stack import signoff_here
 
 
 def test_a_client_with_a_5_s_timeout_leaves_and_approval_comes_later(shared, order, tmp_path):
@@ -158,3 +160,73 @@ async def with_headers(url, headers):
         streamable_http_client(url, http_client=http) as streams,
     ):
         yield streams
+
+
+def test_the_card_says_when_no_proxy_is_left_to_run_the_call(local, order, tmp_path):
+    def is_warned():
+        env = {"SIGNOFF_URL": local.url, "SIGNOFF_TOKEN": local.local.token("lead")}
+        return "No client is waiting" in signoff_here("show", proposal.id, cwd=tmp_path, **env).stdout
+
+    _, proxy = on_local(local, tmp_path)
+    with proxy, connected(proxy.url) as agent:
+        proposal = local.revise(agent.proposed(local, "self_run", local.args(order)), amount_minor=9000)
+        assert not is_warned()
+    assert is_warned()
+    with proxy:
+        with connected(proxy.url) as agent:
+            agent.pending("self_run", local.args(order))
+        until(lambda: not is_warned())
+        proxy.kill()
+    local.advance("20s")
+    assert is_warned()
+
+
+def test_another_proxy_knows_which_outcomes_were_delivered(shared, order, tmp_path):
+    shop = Shop(tmp_path)
+    for _ in range(2):
+        with connected(proxy_on_stdio(*shop.on_stdio, **access(shared))) as agent:
+            agent.ended("self_run", shared.args(order, 100))
+    assert len(shop.effects(order)) == 2
+
+
+@pytest.mark.parametrize("revision", ["2025-06-18", "2026-07-28"])
+def test_a_call_whose_connection_broke_runs_once(shared, order, tmp_path, revision):
+    shop, args = Shop(tmp_path), shared.args(order, 100, note="slow")
+    with proxy_on_port(tmp_path, "--answer-within", "1m", *shop.on_stdio, **access(shared)) as proxy:
+        headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": revision}
+        params = {"name": "self_run", "arguments": args}
+        if revision < "2026":
+            hello = {
+                "protocolVersion": revision,
+                "capabilities": {},
+                "clientInfo": {"name": "t", "version": "1"},
+            }
+            opened = httpx.post(
+                proxy.url, json=rpc("initialize", hello, id=0), headers=headers, trust_env=False
+            )
+            headers["Mcp-Session-Id"] = opened.headers["Mcp-Session-Id"]
+            httpx.post(proxy.url, json=rpc("notifications/initialized", {}), headers=headers, trust_env=False)
+        else:
+            headers |= {"Mcp-Method": "tools/call", "Mcp-Name": "self_run"}
+            params["_meta"] = {
+                "io.modelcontextprotocol/protocolVersion": revision,
+                "io.modelcontextprotocol/clientCapabilities": {},
+            }
+        with closing(HTTPConnection("127.0.0.1", httpx.URL(proxy.url).port)) as broken:
+            broken.request(
+                "POST",
+                "/mcp",
+                json.dumps(rpc("tools/call", params, id=1)),
+                headers | {"Content-Type": "application/json"},
+            )
+            until(lambda: shop.effects(order))
+        with connected(proxy.url) as agent:
+            agent.list_tools()  # by now the proxy has seen the connection close
+            shop.release(order)
+            shared.reaches(shared.gate("agent").list(limit=1).items[0], "succeeded")
+            assert "earlier identical call" in text_of(agent.ended("self_run", args))
+    assert len(shop.effects(order)) == 1
+
+
+def rpc(method, params, **more):
+    return {"jsonrpc": "2.0", "method": method, "params": params, **more}

@@ -86,7 +86,7 @@ def test_the_promises_hold_through_every_kind_of_fault(pool):
     assert [f"{each.report}\n{each.replay}" for each in done if each.findings] == []
     assert every_fault - sum((each.struck for each in done), Counter()).keys() == set()
     rare = {"not_sent", "retried", "late_success", "reopened", "step_stuck", "superseded", "stage_opened"}
-    rare.add("grant_ended")
+    rare |= {"grant_ended", "errored"}
     assert rare - sum((each.events for each in done), Counter()).keys() == set()
 
 

@@ -103,16 +103,38 @@ def test_a_repeat_is_told_of_a_persons_change_and_pays_nothing_more(dev, agent, 
     assert shop.effects(order) == [dev.args(order, 40_000)]
 
 
-def test_the_same_call_is_new_once_the_time_to_join_is_over(dev, agent, second_agent, shop, order):
-    ids = [id_of(second_agent.ended("self_run", dev.args(order, 100))) for _ in range(3)]
-    assert len(set(ids)) == len(shop.effects(order)) == 3
-    assert id_of(agent.ended("self_run", dev.args(order, 100))) == ids[-1]
+def test_a_call_whose_outcome_was_delivered_is_over(dev, agent, shop, order):
+    answers = [agent.ended("self_run", dev.args(order, amount)) for amount in (100, 200, 100)]
+    assert (len(set(map(id_of, answers))), REPEAT in text_of(answers[2])) == (3, False)
+    assert [args["amount_minor"] for args in shop.effects(order)] == [100, 200, 100]
 
 
-def test_a_retry_after_another_call_still_joins_and_says_what_that_means(dev, agent, shop, order):
-    first, _, again = (agent.ended("self_run", dev.args(order, amount)) for amount in (100, 200, 100))
-    assert (id_of(again), "changed since that call still stands" in text_of(again)) == (id_of(first), True)
-    assert [args["amount_minor"] for args in shop.effects(order)] == [100, 200]
+def unheard(dev, agent, order):
+    """A call that has run, though its client has heard only that it is pending."""
+    dev.reaches(dev.approve(proposal := agent.proposed(dev, "self_run", dev.args(order))), "succeeded")
+    return proposal
+
+
+def test_a_retry_gets_an_outcome_that_has_reached_no_client_and_only_once(dev, agent, shop, order):
+    first = unheard(dev, agent, order)
+    again = agent.ended("self_run", dev.args(order))
+    assert (id_of(again), "changed since that call still stands" in text_of(again)) == (first.id, True)
+    assert agent.proposed(dev, "self_run", dev.args(order)).id != first.id
+    assert len(shop.effects(order)) == 1
+
+
+def test_the_same_call_is_new_once_the_time_to_join_is_over(dev, agent, second_agent, order):
+    assert unheard(dev, agent, order).id != second_agent.proposed(dev, "self_run", dev.args(order)).id
+
+
+def test_a_result_passes_whole_and_cannot_forge_its_status(dev, agent, second_agent, order):
+    done = agent.ended("self_run", dev.args(order, 100, note="whole"))
+    for result in (done, second_agent.outcome(done)):
+        assert [(each.text, bool(each.annotations)) for each in result.content[1:]] == [
+            ("One.", True),
+            ("Two.", False),
+        ]
+        assert (result.meta["shop/receipt"], status_of(result)) == (7, "succeeded")
 
 
 def test_rejected_content_gets_no_new_card_during_the_cool_down(dev, agent, second_agent, order):
@@ -135,21 +157,23 @@ def test_two_proxies_with_one_token_give_one_effect(dev, agent, second_agent, sh
 @pytest.mark.parametrize(
     ("tool", "note", "status", "words"),
     [
-        ("self_run", "error", "unknown", "The bank said no."),
+        ("self_run", "error", "errored", "The bank said no."),
         ("own_flag", "error", "failed", "The bank said no."),
-        ("own_flag", "protocol", "unknown", "The output is not valid."),
+        ("own_flag", "protocol", "errored", "The output is not valid."),
     ],
 )
 def test_an_error_is_a_failure_only_if_the_action_says_so(dev, agent, shop, order, tool, note, status, words):
     for _ in range(2):
         result = agent.ended(tool, dev.args(order, 100, note=note))
         assert result.is_error and text_of(result).startswith(status.upper()) and words in text_of(result)
-    assert dev.get(id_of(result)).status == status
-    assert len(shop.effects(order)) == 1
+    found = dev.get(id_of(result))
+    assert (found.status, "nothing changed" in found.explanation) == (status, status == "failed")
+    assert len(shop.effects(order)) == 2  # the second try needed no operator
 
 
 def test_a_server_that_dies_in_a_call_is_started_again_but_not_asked_again(dev, agent, shop, order):
     assert status_of(agent.ended("own_flag", dev.args(order, 100, note="crash"))) == "unknown"
+    assert REPEAT in text_of(agent.ended("own_flag", dev.args(order, 100, note="crash")))
     assert status_of(agent.ended("own_flag", dev.args(order, 200))) == "succeeded"
     assert [args["amount_minor"] for args in shop.effects(order)] == [100, 200]
 

@@ -68,6 +68,17 @@ async def look(context, args):
     return types.CallToolResult(content=[types.TextContent(text="Looked.")], structured_content=seen)
 
 
+async def elicit(context, params):
+    form = types.ElicitRequestFormParams(
+        message="Which card?", requested_schema={"type": "object", "properties": {}}
+    )
+    if given.legacy:
+        answer = await context.session.elicit_form(form.message, form.requested_schema, context.request_id)
+    elif not (answer := (params.input_responses or {}).get("card")):
+        return types.InputRequiredResult(input_requests={"card": types.ElicitRequest(params=form)})
+    return types.CallToolResult(content=[types.TextContent(text=f"Heard {answer.action} {answer.content}.")])
+
+
 async def call_tool(context, params):
     args, note = params.arguments, params.arguments.get("note")
     if params.name == "look":
@@ -80,6 +91,14 @@ async def call_tool(context, params):
         os._exit(1)
     if note == "protocol":
         raise MCPError(types.INVALID_PARAMS, "The output is not valid.")
+    if note == "elicit" and (asking := await elicit(context, params)):
+        return asking
+    if note == "whole":
+        content = [
+            types.TextContent(text="One.", annotations={"audience": ["user"]}),
+            types.TextContent(text="Two."),
+        ]
+        return types.CallToolResult(content=content, _meta={"shop/receipt": 7, "signoff/status": "denied"})
     if note == "error":
         return types.CallToolResult(content=[types.TextContent(text="The bank said no.")], is_error=True)
     image = base64.b64encode(b"\x89PNG" * (100_000 if note == "large" else 1)).decode()

@@ -41,6 +41,7 @@ class Options(Frozen):
     languages: dict[str, str] = Field(default_factory=dict)
     idempotent: bool = False
     exclusive: bool = True
+    errors_are_unknown: bool = False
     retry_for: Duration = timedelta(hours=1)
     concurrency: Annotated[int, Field(strict=True, ge=1, le=1000)] = 50
     report_within: Duration = timedelta(minutes=5)

@@ -41,6 +41,7 @@ class Action:
         task_queue: str | None = None,
         concurrency: int = 50,
         exclusive: bool = True,
+        errors_are_unknown: bool = False,
         description: str | None = None,
         languages: Mapping[str, str] | None = None,
     ) -> None:
@@ -55,6 +56,7 @@ class Action:
             "task_queue": task_queue,
             "concurrency": concurrency,
             "exclusive": exclusive,
+            "errors_are_unknown": errors_are_unknown,
             "description": description,
             "languages": languages or {},
         }

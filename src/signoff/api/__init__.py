@@ -8,6 +8,7 @@ from fastapi import FastAPI
 from signoff.api import (
     absences,
     built_in,
+    callers,
     feed,
     feedback,
     grants,
@@ -44,6 +45,6 @@ def create_app(
     """`other_tokens` returns the owner of a token that isn't in the ledger, such as a dev token."""
     app = create_health_app(service, metrics)
     app.state.door, app.state.other_tokens = door, other_tokens
-    for routes in (proposals, built_in, feed, pauses, absences, feedback, grants, policy):
+    for routes in (proposals, built_in, feed, pauses, absences, feedback, grants, callers, policy):
         app.include_router(routes.router)
     return app

@@ -12,6 +12,7 @@ STATUSES = {
     "unknown": "Outcome unknown",
     "superseded": "Replaced",
     "stale": "Stale, not run",
+    "errored": "Ran, with an error",
     "partial": "Partly done",
     "notified": "Sent",
 }
@@ -48,7 +49,7 @@ def outcome(proposal: Proposal, pauses: Iterable[Pause] = ()) -> str:
         held = "paused"
     if held:
         return f"{'Not finished' if status == 'running' else 'Not run yet'}: {_WAITS.get(held, 'on hold')}"
-    if status == "succeeded" and (code := exit_code_of(proposal.result)):
+    if status == "errored" and (code := exit_code_of(proposal.result)):
         return f"Ran, with exit code {code}"
     if proposal.needs_reply:
         return "Waiting for a reply"

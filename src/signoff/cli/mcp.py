@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from signoff.cli import options
 from signoff.model.durations import parse_duration
@@ -22,7 +23,24 @@ from signoff.model.errors import SetupError
     metavar="NAME=VARIABLE",
     help="Send that URL a header, whose value is in this environment variable.",
 )
-@click.option("--safe", multiple=True, metavar="TOOL", help="Let this tool pass ungated. Repeat it for more.")
+@click.option(
+    "--options",
+    "options_file",
+    type=options.FILE,
+    help="A YAML file of these options. Those given here come first.",
+)
+@click.option(
+    "--safe",
+    multiple=True,
+    metavar="PATTERN",
+    help="Let such tools pass ungated, as in 'read_*'. Repeatable.",
+)
+@click.option(
+    "--inspect",
+    multiple=True,
+    metavar="TOOL=READ_TOOL",
+    help="Show READ_TOOL's output on TOOL's card, and run it only if that is unchanged.",
+)
 @click.option("--prefix", default="", help="Put this before each action's name, such as shop_.")
 @click.option(
     "--write-actions",
@@ -46,7 +64,7 @@ from signoff.model.errors import SetupError
     show_default=True,
     metavar="TIME",
     type=parse_duration,
-    help="An identical call gets the earlier outcome for this long after it.",
+    help="For this long, an identical call gets an outcome that no client has had yet.",
 )
 @click.option("--port", type=click.IntRange(0, 65535), help="Serve streamable HTTP here, in place of stdio.")
 @click.option(
@@ -57,15 +75,26 @@ from signoff.model.errors import SetupError
 )
 @options.identity
 @options.state
-def mcp(**given: Any) -> None:
+def mcp(options_file: Path | None, inspect: tuple[str, ...], **given: Any) -> None:
     """Gate the tools of an MCP server, as a proxy in front of it.
 
     The server is a command after `--`, or --upstream. The proxy's own token is SIGNOFF_TOKEN.
     """
     try:
-        from signoff.cli.mcp_proxy import run
+        from signoff.cli.mcp_options import read_options
+        from signoff.cli.mcp_proxy import read_tools, run
     except ImportError as error:
         raise SetupError(str(error)) from None
     # Logs go to stderr, because stdout may carry the MCP protocol.
     logging.basicConfig(format="signoff mcp: %(message)s")
-    asyncio.run(run(**given))
+    written, source = (
+        read_options(options_file) if options_file else {},
+        click.get_current_context().get_parameter_source,
+    )
+    reads = written.pop("inspect", {}) | read_tools(inspect)
+    given |= {
+        name: it
+        for name, it in written.items()
+        if source(name) is not ParameterSource.COMMANDLINE or given[name] == ()
+    }
+    asyncio.run(run(inspect=reads, **given))

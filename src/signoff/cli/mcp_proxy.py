@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import aclosing
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from signoff.config.places import DevAccess
 from signoff.integrations.mcp import _actions_file
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._gating import ProxyOptions
+from signoff.integrations.mcp._inspecting import ReadTool
 from signoff.integrations.mcp._serving import LOOPBACK, Port, serve
 from signoff.integrations.mcp._upstream import Command, Upstream, UpstreamAddress
 from signoff.serving import listen
@@ -29,6 +30,7 @@ async def run(
     address: str | None,
     headers: Sequence[str],
     safe: Sequence[str],
+    inspect: Mapping[str, Sequence[ReadTool]],
     prefix: str,
     file: Path | None,
     port: int | None,
@@ -39,7 +41,9 @@ async def run(
     **proxy_options: Any,
 ) -> None:
     async with aclosing(Upstream(_target(command, address, headers))) as upstream:
-        catalog = Catalog(upstream, safe=safe, prefix=prefix, asks=bool(proxy_options["ask"]))
+        catalog = Catalog(
+            upstream, safe=safe, prefix=prefix, asks=bool(proxy_options["ask"]), inspect=inspect
+        )
         if file:
             await catalog.start()
             return _write(catalog, file)
@@ -47,6 +51,15 @@ async def run(
             listening = _port(port, host)
             await catalog.start()
             return await serve(gate, upstream, catalog, ProxyOptions(**proxy_options), listening)
+
+
+def read_tools(pairs: Sequence[str]) -> dict[str, list[ReadTool]]:
+    found: dict[str, list[ReadTool]] = {}
+    for gated, _, read in (pair.partition("=") for pair in pairs):
+        if not (gated and read):
+            raise click.UsageError("--inspect takes TOOL=READ_TOOL, such as write_file=read_text_file.")
+        found.setdefault(gated, []).append(ReadTool(tool=read))
+    return found
 
 
 def _target(command: Sequence[str], address: str | None, headers: Sequence[str]) -> Command | UpstreamAddress:

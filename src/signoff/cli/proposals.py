@@ -10,7 +10,8 @@ from time import monotonic
 from typing import Any, NoReturn
 
 import click
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
+from rich.text import Text
 
 from signoff.cli import render
 from signoff.cli.money import in_minor_units, money_of, print_amounts
@@ -22,8 +23,9 @@ from signoff.cli.output import (
     print_page,
     print_proposal,
 )
-from signoff.client import Gate
+from signoff.client import Gate, callers
 from signoff.client.calls import is_claimable
+from signoff.model.callers import NOBODY_WAITS
 from signoff.model.errors import SignoffError
 from signoff.model.values import parse
 from signoff.model.views import Proposal
@@ -78,7 +80,10 @@ def _card(gate: Gate, proposal: Proposal) -> RenderableType:
         if error.code != "not_found":
             raise
         predecessor = None  # It asked other people, so it is not ours to read.
-    return render.card(proposal, money_of(gate), predecessor)
+    card = render.card(proposal, money_of(gate), predecessor)
+    needs_one = proposal.run_by == "requester" and proposal.status in ("pending", "approved")
+    is_left = needs_one and gate._transport.run(callers.state_of(proposal.id)) == "gone"
+    return Group(card, "", Text(NOBODY_WAITS, "yellow")) if is_left else card
 
 
 def _shown_digest(

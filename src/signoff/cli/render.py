@@ -22,6 +22,7 @@ _COLOURS = {
     "partial": "red",
     "unknown": "bold magenta",
     "failed": "red",
+    "errored": "red",
     "denied": "red",
     "rejected": "red",
 }
@@ -278,7 +279,9 @@ def _claimed(layout: CardLayout) -> Iterator[CardLine]:
         proposal.requester + (f", for {proposal.on_behalf_of}" if proposal.on_behalf_of else ""),
     )
     yield "Reason", proposal.reason
-    yield from _listed("Evidence", (_in_a_line(layout, item) for item in proposal.evidence))
+    both = zip(proposal.evidence, layout.evidence, strict=True)
+    shown = (_rows(it.rows) if _have_text(it.rows) else [_in_a_line(layout, item)] for item, it in both)
+    yield from _listed("Evidence", (line for lines in shown for line in lines))
     if proposal.confidence is not None:
         yield "Confidence", str(proposal.confidence)
     if proposal.doubt:

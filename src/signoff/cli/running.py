@@ -20,7 +20,7 @@ from rich.console import Console
 
 from signoff.cli import options
 from signoff.client import Gate
-from signoff.client.running import await_permit, run_and_report
+from signoff.client.running import Errored, TargetChanged, await_permit, run_and_report
 from signoff.model.errors import NotDone, SetupError, SignoffError
 from signoff.model.hooks import exit_code_of
 from signoff.model.text import visible
@@ -75,16 +75,17 @@ class _Job:
         try:
             now = self.shown()
         except (OSError, SetupError) as error:
-            raise NotDone(str(error)) from None
+            raise TargetChanged(str(error)) from None
         for name, what in (("files", "a bound file"), ("preview", "the preview's output")):
             if now.get(name) != permit.args.get(name):
-                raise NotDone(f"{what} has changed since it was proposed")
+                raise TargetChanged(f"{what} has changed since it was proposed")
         if permit.args["cwd"] != os.getcwd():
             raise NotDone("its folder was changed")
-        if (line := permit.args["command"]) == self.line:
-            return {"exit_code": _passing_signals(self.words)}
-        _say(f"An approver changed the command to: {line}")
-        return {"exit_code": _passing_signals(("sh", "-c", line))}
+        if (line := permit.args["command"]) != self.line:
+            _say(f"An approver changed the command to: {line}")
+        if code := _passing_signals(self.words if line == self.line else ("sh", "-c", line)):
+            raise Errored({"exit_code": code})
+        return {"exit_code": 0}
 
 
 @click.command(cls=_Run, context_settings={"allow_interspersed_args": False})
@@ -192,16 +193,17 @@ def _looked(gate: Gate, last: Proposal, seconds: float, may_claim: bool) -> tupl
 
 def _ran(gate: Gate, job: _Job, last: Proposal, permit: Permit) -> int:
     call = gate._transport.run(run_and_report(last, last, permit), job.run)
-    if call.ran and not call.ran.error:
-        if not call.recorded:
-            _say(f"It ran, but Signoff has not recorded that for {last.id}.")
-        return int(call.ran.value["exit_code"])
-    _say(f"Not run: {call.ran and call.ran.error}.")
-    return NOT_RUN
+    error = call.ran and call.ran.error
+    if error and not isinstance(error, Errored):
+        _say(f"Not run: {error}.")
+        return NOT_RUN
+    if not call.recorded:
+        _say(f"It ran, but Signoff has not recorded that for {last.id}.")
+    return int(error.result["exit_code"]) if isinstance(error, Errored) else 0
 
 
 def _as_recorded(last: Proposal) -> int:
-    if last.status == "succeeded" and (code := exit_code_of(last.result)) is not None:
+    if last.status in ("succeeded", "errored") and (code := exit_code_of(last.result)) is not None:
         _say(f"It has run already, as {last.id}, and ended with the exit code {code}.")
         return code
     _say(f"Not run here: {last.id} is {last.status}. {last.explanation}")

@@ -25,6 +25,7 @@ from signoff.client.scripts import (
 )
 from signoff.model import views
 from signoff.model.errors import SignoffError, check_key
+from signoff.model.hooks import ReportedOutcome
 from signoff.model.values import JsonObject, coerce_result, exact
 
 _LONGEST_POLL_SECONDS = 20
@@ -270,8 +271,11 @@ def claim(proposal_id: str) -> Script[views.Permit]:
 
 
 def report(
-    permit: views.Permit, outcome: Literal["succeeded", "failed", "unknown"], *, result: Any = None
+    permit: views.Permit, outcome: ReportedOutcome, *, result: Any = None
 ) -> Script[views.Acknowledged]:
-    """Say how the permitted run went. `failed` means that it certainly had no effect."""
+    """Say how the permitted run went. `failed` and `stale` mean that it certainly had no effect.
+
+    `errored` means that it ran and ended with an error.
+    """
     body = {"permit": permit.permit, "outcome": outcome, "result": coerce_result(result)}
     return send_to(permit.proposal_id, "/report", body)

@@ -60,6 +60,8 @@ def _status_message(proposal: Proposal, result: Json) -> str:
         return f"REJECTED: {why} Look at it again; you may then send it anew."
     if status in _NO_EFFECT:
         return f"{status.upper()}: {why} {_NO_EFFECT[status]}".rstrip() + gave
+    if status == "errored":
+        return f"ERRORED: {why}{gave}"
     if status == "unknown" or proposal.held_for == "step_unknown":
         return f"UNKNOWN: {why}{gave}"
     if proposal.final:

@@ -3,11 +3,11 @@
 import logging
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
 
 from signoff.client import calls
 from signoff.client.scripts import Ran, Run, Script
 from signoff.model.errors import NotDone, SignoffError
+from signoff.model.hooks import ReportedOutcome
 from signoff.model.values import Json, jsonable
 from signoff.model.views import Permit, Proposal
 
@@ -25,6 +25,23 @@ class Unclear(Exception):
     def __init__(self, result: Json) -> None:
         super().__init__(result)
         self.result = result
+
+
+class Errored(Unclear):
+    """It ran, and ended with an error of its own, after which its caller may go on."""
+
+
+class TargetChanged(NotDone):
+    """What the approvers were shown no longer holds, so it was not run."""
+
+
+_OUTCOMES: tuple[tuple[type, ReportedOutcome], ...] = (
+    (type(None), "succeeded"),
+    (TargetChanged, "stale"),
+    (NotDone, "failed"),
+    (Errored, "errored"),
+    (Exception, "unknown"),
+)
 
 
 @dataclass(frozen=True)
@@ -95,14 +112,12 @@ def _wait_for_policy(proposal: Proposal) -> Script[Proposal]:
 
 def run_and_report(first: Proposal, last: Proposal, permit: Permit) -> Script[CallResult]:
     ran: Ran = yield Run(permit)
-    outcome: Any = (
-        "succeeded" if ran.error is None else "failed" if isinstance(ran.error, NotDone) else "unknown"
-    )
+    outcome = next(name for kind, name in _OUTCOMES if isinstance(ran.error, kind))
     if isinstance(ran.error, Unclear):
         result = ran.error.result
     elif ran.error:
         said = f"{type(ran.error).__name__}: {ran.error}"[:1000]
-        result = said if outcome == "failed" else {"exception": said}
+        result = {"failed": said, "stale": str(ran.error)}.get(outcome, {"exception": said})
     else:
         result = ran.value
     deadline = monotonic() + _REPORT_SECONDS

@@ -119,12 +119,12 @@ def outcome_in(payload: dict[str, Any], action: str) -> tuple[str, Any]:
     )
     has_failed = error or str(payload["hook_event_name"]).endswith("Failure")
     if action == "shell" and (code := _exit_code(reply, error)) is not None:
-        return "succeeded", {"exit_code": code}
+        return "errored" if code else "succeeded", {"exit_code": code}
     if not has_failed:
         return "succeeded", None
     may_have_acted = action in ("shell", "tool") or (action == "edit" and payload.get("is_interrupt"))
     if may_have_acted and payload.get("failure_type") != "permission_denied":
-        return "unknown", {"error": "The host says that the tool failed, but not what it had done by then."}
+        return "errored", None
     return "failed", str(error.get("message") if isinstance(error, dict) else error).partition("\n")[0][:300]
 
 

@@ -42,7 +42,7 @@ def wait_for_a_permit(hook: HookRun, key: str, body: dict[str, Any], deadline: f
             )
             if is_as_shown and as_action(hook.call, hook.project) == (action, args):
                 return {"id": permit.proposal_id, "permit": permit.permit}
-            last = gate.report(permit, "failed", result="Its files or links changed while it waited.")
+            last = gate.report(permit, "stale", result="Its files or links changed while it waited.")
         raise Blocked(_why_not(first, last, f"{hook.url.rstrip('/')}/proposals/{last.id}"))
 
 
@@ -59,6 +59,6 @@ def _why_not(first: Proposal, last: Proposal, link: str) -> str:
     if last.status in _OPEN:
         how = "To go on waiting, make the same call again, unchanged. Don't try another way to do it."
         return f"PENDING: {last.explanation} {how} Tell the user that the card is at {link}"
-    if last.status in ("executing", "succeeded", "unknown"):
+    if last.status in ("executing", "succeeded", "errored", "unknown"):
         return "DUPLICATE: Nothing ran, as an identical call has used the approval. You may call again."
     return result_message(CallResult(first, last))

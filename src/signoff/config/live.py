@@ -18,12 +18,12 @@ from signoff.config.files import INBOX, load_config, load_policy
 from signoff.config.keys import state_public_key
 from signoff.model.directory import Directory, Key, Limits
 from signoff.model.errors import SetupError, SignoffError, suggest
+from signoff.model.hooks import ReportedOutcome
 from signoff.model.kinds import CALLS_UNDER, PLAN, calls_in
 from signoff.model.money import Money
 from signoff.model.state import State
 from signoff.model.values import Json, JsonObject
 from signoff.policy.expressions import scope_of
-from signoff.policy.results import ReportedOutcome
 from signoff.policy.rules import Policy
 from signoff.policy.shapes import Shape
 

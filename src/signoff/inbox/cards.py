@@ -12,11 +12,12 @@ from signoff.inbox.lists import layout_of
 from signoff.inbox.web import Form, Me, Visit, is_poll, pages, redirect, text
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.questions import option_for
+from signoff.model.callers import NOBODY_WAITS
 from signoff.model.errors import HTTP_STATUS, SignoffError
 from signoff.model.state import Sender, State, Status
 from signoff.model.values import JsonObject
 from signoff.policy.approvers import awaited
-from signoff.service import commands, queries
+from signoff.service import callers, commands, queries
 from signoff.service.commands import Acknowledgement
 from signoff.service.precedents import precedents_of
 
@@ -76,7 +77,8 @@ async def _card_page(
 ) -> Response:
     state, events = await queries.with_events(me.door, me.name, proposal_id)
     pauses = [] if state.final else await queries.pauses(me.door)
-    version = f"{len(events)}.{len(pauses)}"
+    nobody_waits = await callers.nobody_waits(me.door, state)
+    version = f"{len(events)}.{len(pauses)}" + ".gone" * nobody_waits
     if is_poll(me.request) and seen == version:
         return Response(status_code=204)
     return await me.large_page(
@@ -86,6 +88,7 @@ async def _card_page(
         events=events,
         precedents=await precedents_of(me.door, me.name, state.request.action, _PRECEDENTS, state),
         pauses=pauses,
+        warning=NOBODY_WAITS if nobody_waits else None,
         version=version,
         typed=typed,
         error=error,

@@ -80,6 +80,7 @@ class ToolCall:
     on_behalf_of: str | None = None
     reference: str | None = None
     sent: Mapping[str, Any] | None = None  # the model's arguments, if `args` holds the validated ones
+    evidence: Sequence[JsonObject] = ()
 
     @property
     def key(self) -> str:
@@ -165,6 +166,7 @@ async def arun(gate: AnyGate, script: Script[T], body: GuardedFunction = no_func
 def _propose(call: ToolCall, claim: bool) -> Script[tuple[Proposal, Permit | None]]:
     reason = call.reason.strip()[:4000] or f"The model called {call.action}, and gave no reason."
     more: dict[str, Any] = {"on_behalf_of": call.on_behalf_of, "reference": call.reference}
+    more |= {"evidence": call.evidence} if call.evidence else {}
     if claim:
         return (
             yield from calls.propose_and_claim(call.action, call.args, key=call.key, reason=reason, **more)

@@ -213,6 +213,15 @@ tokens = sa.Table(
     sa.Column("expires_at", Moment),
 )
 
+# See `callers.py`.
+callers = sa.Table(
+    "callers",
+    metadata,
+    sa.Column("proposal_id", sa.Text, primary_key=True),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("at", Moment, nullable=False),
+)
+
 # See `grants.py`.
 grants = sa.Table(
     "grants",

@@ -136,10 +136,27 @@ def report(draft: Draft, message: m.Report) -> None:
     elif message.outcome == "failed":
         why = FAILED_BY_TEST if message.by_test else f"{state.requester} reports that it was not done"
         _fail(draft, why, message.result, message.sender, via="report")
+    elif message.outcome in ("errored", "stale"):
+        _end_as_reported(draft, message)
     else:
         draft.note("unclear", message.sender, {"result": message.result}, attempt=1)
         why = TEST_FAILED if message.by_test else f"{state.requester} could not tell"
         clock.mark_unknown(draft, why + saying(_briefly(state.masking.hide(message.result))))
+
+
+def _end_as_reported(draft: Draft, message: m.Report) -> None:
+    state, result = draft.state, message.result
+    draft.set(result=result)
+    if message.outcome == "stale":
+        why = saying(_briefly(state.masking.hide(result)))
+        explanation = f"Stale, and nothing ran, as {state.requester} reports{why}"
+    else:
+        error = "an error" if (code := exit_code_of(result)) is None else f"the exit code {code}"
+        explanation = (
+            f"It ran, as {cleared_by(state)}, and ended with {error}; it may have done part of its work"
+        )
+    about = {"cause": "precondition"} if message.outcome == "stale" else {}
+    draft.move(message.outcome, explanation, message.sender, {"result": result}, via="report", **about)
 
 
 def _briefly(result: Json) -> str:
@@ -177,9 +194,7 @@ def _succeed(draft: Draft, result: Json, by: Sender, **about: Json) -> None:
     if state.status in CLAIMED:
         draft.set(result=result)
         how = "found after a restore" if state.claim and state.claim.restored else cleared_by(state)
-        code = exit_code_of(result)
-        explanation = f"It ran, as {how}, and ended with the exit code {code}" if code else f"Done, as {how}"
-        draft.move("succeeded", explanation, by, {"result": result}, **about)
+        draft.move("succeeded", f"Done, as {how}", by, {"result": result}, **about)
     elif not state.took_effect:
         explanation = sentence(f"It took effect after all, although it had been closed as {state.status}")
         draft.set(result=result, late_success=True, late_success_at=draft.now, explanation=explanation)

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import ClassVar, Literal
 
 from signoff.model.format_1 import HoldCode
-from signoff.model.hooks import HookName, Inspection, Lookup, Reply
+from signoff.model.hooks import HookName, Inspection, Lookup, Reply, ReportedOutcome
 from signoff.model.masking import Masking
 from signoff.model.ruling import Ruling
 from signoff.model.state import Attempt, Sender, State
@@ -231,7 +231,7 @@ class RequestPermit(Sent):
 class Report(Sent):
     verb = "report"
     permit: str
-    outcome: Literal["succeeded", "failed", "unknown"]
+    outcome: ReportedOutcome
     result: Json = None
     by_test: bool = False  # the action's `failed_when` gave this outcome, against what was reported
 

@@ -58,6 +58,7 @@ TRANSITIONS: Mapping[S, Mapping[str, S]] = {
     S.EXECUTING: {
         "succeeded": S.SUCCEEDED,
         "failed": S.FAILED,
+        "errored": S.ERRORED,
         "stale": S.STALE,
         "unknown": S.UNKNOWN,
         "not_sent": S.APPROVED,
@@ -65,6 +66,7 @@ TRANSITIONS: Mapping[S, Mapping[str, S]] = {
     S.UNKNOWN: {
         "succeeded": S.SUCCEEDED,
         "failed": S.FAILED,
+        "errored": S.ERRORED,
         "stale": S.STALE,
     },
     S.RUNNING: {
@@ -77,6 +79,7 @@ TRANSITIONS: Mapping[S, Mapping[str, S]] = {
     S.ANSWERED: {},
     S.NOTIFIED: {},
     S.FAILED: {},
+    S.ERRORED: {},
     S.DENIED: {},
     S.REJECTED: {},
     S.EXPIRED: {},

@@ -16,6 +16,7 @@ from pydantic import (
 from signoff.model.durations import parse_duration
 from signoff.model.envelope import has_a_zone
 from signoff.model.errors import invalid
+from signoff.model.hooks import ReportedOutcome
 from signoff.model.kinds import MAX_OPTIONS, MAX_STEPS
 from signoff.model.values import Json, field_errors
 
@@ -204,7 +205,7 @@ class ClaimBody(Body):
 
 class ReportBody(Body):
     permit: str = Field(max_length=200)
-    outcome: Literal["succeeded", "failed", "unknown"]
+    outcome: ReportedOutcome
     result: Any = None
 
 

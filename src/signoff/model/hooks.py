@@ -8,6 +8,7 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from signoff.model.values import Frozen
 
+ReportedOutcome = Literal["succeeded", "failed", "unknown", "errored", "stale"]
 HookName = Literal["inspect", "execute", "lookup"]
 
 
@@ -71,6 +72,5 @@ class Reply(Frozen):
 
 
 def exit_code_of(result: object) -> int | None:
-    """A command that ends with another code than 0 has still run, and may have changed things."""
     code = result.get("exit_code") if isinstance(result, dict) else None
     return code if type(code) is int else None

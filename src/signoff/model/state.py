@@ -35,6 +35,7 @@ class Status(StrEnum):
     PARTIAL = "partial"
     ANSWERED = "answered"
     NOTIFIED = "notified"
+    ERRORED = "errored"  # it ran and ended with an error, perhaps after doing part of its work
 
 
 UNCLAIMED = frozenset({Status.RECEIVED, Status.PENDING, Status.APPROVED})
@@ -367,7 +368,7 @@ class State(Frozen):
 
     @property
     def may_have_effect(self) -> bool:
-        return not self.final or self.took_effect
+        return not self.final or self.took_effect or self.status is Status.ERRORED
 
     def shown(self) -> JsonObject:
         """The request and the inspection as an approver sees them."""

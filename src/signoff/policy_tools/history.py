@@ -14,7 +14,15 @@ from signoff.policy_tools.replay import Decision, Judgement, PastCall, PastStep
 from signoff.policy_tools.tally import Remarks
 
 _PAGE = 200
-_CLEARED = (Status.APPROVED, Status.RUNNING, Status.PARTIAL, Status.SUCCEEDED, Status.FAILED, Status.STALE)
+_CLEARED = (
+    Status.ERRORED,
+    Status.APPROVED,
+    Status.RUNNING,
+    Status.PARTIAL,
+    Status.SUCCEEDED,
+    Status.FAILED,
+    Status.STALE,
+)
 
 
 def read_ledger(url: str, remarks: Remarks) -> Iterator[PastCall]:

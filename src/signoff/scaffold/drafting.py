@@ -91,7 +91,10 @@ def draft(path: Path, only: Sequence[str]) -> DraftedProject:
         raise SetupError(
             f"{len(texts)} actions are too much ({error}); choose some with --only 'PATTERN'"
         ) from None
-    api = _api(spec, project) | {"failed": f"status in {list(REFUSALS)}", "retry_later": "status == 429"}
+    api: JsonObject = _api(spec, project) | {
+        "failed": f"status in {list(REFUSALS)}",
+        "retry_later": "status == 429",
+    }
     api |= {"headers": headers | api.get("headers", {})} if headers else {}
     config = _CONFIG + _yaml({"apis": {"api": api}})
     project.variables = re.findall(r"\$\{(API_\w+)\}", config)

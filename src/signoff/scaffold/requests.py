@@ -80,7 +80,7 @@ def template(path: str) -> str:
 def constant_of(operation: Operation, parameter: JsonObject) -> str | None:
     """The value that the document itself gives a required parameter."""
     schema = operation.spec.follow(parameter.get("schema"))
-    choices = schema.get("enum") or ()
+    choices = schema.get("enum") or []
     value = schema.get("const", choices[0] if len(choices) == 1 else schema.get("default"))
     return None if value in (None, "") else value if isinstance(value, str) else json.dumps(value)
 

@@ -234,7 +234,7 @@ class Operation:
     @property
     def own_address(self) -> str | None:
         own, usual = (
-            next(iter(each.get("servers") or ()), {}).get("url") for each in (self.definition, self.spec.root)
+            (each.get("servers") or [{"url": ""}])[0].get("url") for each in (self.definition, self.spec.root)
         )
         return first_line(own) if own and usual and own != usual else None
 

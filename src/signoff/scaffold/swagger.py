@@ -16,7 +16,7 @@ _FORM = "application/x-www-form-urlencoded"
 
 def upgraded_root(root: JsonObject) -> JsonObject:
     def scheme(old: JsonObject) -> JsonObject:
-        flows = {"flows": {"clientCredentials": {}}} if old.get("flow") == "application" else {}
+        flows: JsonObject = {"flows": {"clientCredentials": {}}} if old.get("flow") == "application" else {}
         return {"type": "http", "scheme": "basic"} if old.get("type") == "basic" else old | flows
 
     host = f"{(root.get('schemes') or ['https'])[-1]}://{root['host']}" if root.get("host") else ""
@@ -48,8 +48,8 @@ def upgraded_operation(old: JsonObject, root: JsonObject, follow: Callable[[Json
         content = {"multipart/form-data" if is_multipart else _FORM: {"schema": schema, "encoding": encoding}}
         body = {"required": bool(required), "content": content}
     responses = {
-        code: {"content": {kind: {"schema": schema} for kind in produces}}
-        if (schema := follow(each).get("schema"))
+        code: {"content": {kind: {"schema": reply} for kind in produces}}
+        if (reply := follow(each).get("schema"))
         else {}
         for code, each in (old.get("responses") or {}).items()
     }

@@ -56,7 +56,9 @@ def message_in(service: Service, state: State, envelope: Envelope, now: datetime
             report = bodies.ReportBody.read(content)
             result = coerce_result(report.result)
             outcome = live.outcome(state.request.action, report.outcome, result)
-            return m.Report(sender, fingerprint(report.permit), outcome, result, outcome != report.outcome)
+            by_test = outcome != report.outcome
+            outcome = "unknown" if outcome == "errored" and _must_find_out(live, state) else outcome
+            return m.Report(sender, fingerprint(report.permit), outcome, result, by_test)
         case "revise":
             return _revision(service, state, envelope, now)
         case "claim":
@@ -106,3 +108,9 @@ def repeats_revision(reader: Reader, state: State, message: m.Message, envelope:
         return False
     pairs = ((message.args, successor.request.args), (envelope.body["args"], origin.body["args"]))
     return any(canonical(one) == canonical(other) for one, other in pairs)
+
+
+def _must_find_out(live: LiveConfig, state: State) -> bool:
+    """Whether an error can't be left at that: a `lookup` can tell what it did, or a plan depends on it."""
+    action, is_a_step = live.actions.get(state.request.action), state.plan_id is not None
+    return is_a_step or bool(action and (action.lookup or action.options.errors_are_unknown))

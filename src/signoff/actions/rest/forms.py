@@ -26,7 +26,7 @@ def form(body: Json, styles: Mapping[str, Style]) -> str:
     """A field with no style is nested in brackets. The style of `*` is that of all the others."""
     if not isinstance(body, dict):
         raise Unusable("a form must be made of a mapping")
-    fields = []
+    fields: list[tuple[str, str]] = []
     for name, value in body.items():
         style = styles.get(name, styles.get("*"))
         fields += _styled(name, value, style, {*body, *styles}) if style else nested_fields({name: value})

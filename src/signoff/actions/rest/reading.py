@@ -1,12 +1,20 @@
 """Build the `inspect` and `lookup` hooks of a `rest:` action from its GET requests."""
 
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from typing import cast
 
 from signoff.actions.definition import Outage
 from signoff.actions.rest.forms import with_query
 from signoff.actions.rest.formulas import ABSENT, Formula, FormulaInputs, Formulas
 from signoff.actions.rest.provider import NoReply, Provider
-from signoff.actions.rest.settings import GetSettings, Reading, RestSettings, Style
+from signoff.actions.rest.settings import (
+    GetSettings,
+    InspectSettings,
+    LookupSettings,
+    Reading,
+    RestSettings,
+    Style,
+)
 from signoff.actions.rest.styles import Unusable
 from signoff.model.errors import ConfigError
 from signoff.model.hooks import Call
@@ -113,8 +121,7 @@ def inspect_hook(
     action: RestSettings, args_schema: JsonObject, provider: Provider, sent: Formula
 ) -> ReadHook:
     """`sent` gives the body of the request that has the effect."""
-    settings = action.inspect
-    assert settings is not None
+    settings = cast(InspectSettings, action.inspect)
     reads = Reads(action, args_schema, provider, "inspect")
     formulas, given = reads.formulas, settings.model_dump(exclude_unset=True)
     refusals = [
@@ -175,7 +182,7 @@ def _or_nothing(formula: Formula, values: FormulaInputs) -> Json:
 def _picked(record: Json, paths: Sequence[str]) -> Json:
     if not isinstance(record, dict):
         return record
-    found = {}
+    found: JsonObject = {}
     for path in paths:
         value: Json = record
         for key in path.split("."):
@@ -202,8 +209,7 @@ def _changes(record: Json, sent: Json, within: str) -> Iterator[JsonObject]:
 
 
 def lookup_hook(action: RestSettings, args_schema: JsonObject, provider: Provider) -> ReadHook:
-    settings = action.lookup
-    assert settings is not None
+    settings = cast(LookupSettings, action.lookup)
     reads = Reads(action, args_schema, provider, "lookup")
     applied, final = (
         reads.formulas.test(getattr(settings, name), ("lookup", name)) for name in ("applied", "final")

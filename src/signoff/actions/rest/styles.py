@@ -88,7 +88,7 @@ def _parts(name: str, value: Json, separators: str) -> list[str]:
     parts = [_plain(name, each) for each in (chain(*value.items()) if isinstance(value, dict) else value)]
     if not parts or any(not part or set(part) & set(separators) for part in parts):
         raise Unusable(
-            f"{name} is sent joined by {separators[0]!r}, so it needs items, and none can be empty or hold that"
+            f"{name} is joined by {separators[0]!r}, so its items can't be missing, empty or hold that"
         )
     return parts
 

@@ -32,7 +32,7 @@ _USUAL_WAIT_SECONDS = 30  # if the provider says "later", but not when
 class Write:
     def __init__(self, settings: RestSettings, args_schema: JsonObject, provider: Provider) -> None:
         self._settings, self._provider, self._shape = settings, provider, Shape.of(args_schema)
-        # The request may use only what the digest includes, so that it matches what was approved.
+        # The request may use only what the digest includes, since that is what was approved.
         has_a_version = settings.inspect and settings.inspect.version
         version = (
             ["expected_version"] if has_a_version and "expected_version" not in self._shape.properties else []

@@ -20,9 +20,10 @@ SchemaCheck = Callable[[JsonObject], object]
 _HEAD = """\
 # Written by `signoff mcp --write-actions`. Load it with `actions_from`, and edit it as you like.
 #
-# A tool that answers with `isError` may have done part of its work first, so its proposal becomes
-# `unknown`, for an operator to settle. If a tool's errors always mean that it did nothing, uncomment
-# its `failed_when`, and they become `failed`.
+# A tool that answers with `isError` may have done part of its work first, so its proposal ends as
+# `errored`, and the model may go on. If a tool's errors always mean that it did nothing, uncomment its
+# `failed_when`. If a repeat after an error could do harm, as with a payment, add
+# `errors_are_unknown: true`: the same call is then held until an operator has settled the first.
 """
 _FAILED_WHEN = "# failed_when: result.isError  # only if an error means that nothing was done\n"
 

@@ -4,11 +4,14 @@ import asyncio
 import hashlib
 import logging
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
+from fnmatch import fnmatchcase
 
 from mcp import Client, MCPError, types
 
 from signoff.integrations import _tools
+from signoff.integrations.mcp import _inspecting
+from signoff.integrations.mcp._inspecting import ReadTool
 from signoff.integrations.mcp._upstream import LOST, Upstream, cause_of
 from signoff.model.errors import SetupError, suggest
 from signoff.model.kinds import BUILT_IN
@@ -36,12 +39,22 @@ _WAIT_SCHEMA: JsonObject = {
 
 
 class Catalog:
-    def __init__(self, upstream: Upstream, *, safe: Collection[str], prefix: str, asks: bool) -> None:
+    def __init__(
+        self,
+        upstream: Upstream,
+        *,
+        safe: Collection[str],
+        prefix: str,
+        asks: bool,
+        inspect: Mapping[str, Sequence[ReadTool]] | None = None,
+    ) -> None:
         if prefix and (len(prefix) > 40 or not _is_action_name(prefix)):
             raise SetupError(
                 f"--prefix takes up to 40 letters, digits and _ . : / -, such as shop_, and not {BUILT_IN}"
             )
-        self._upstream, self._prefix, self.safe = upstream, prefix, frozenset(safe)
+        self._upstream, self._prefix, self._patterns, self.inspect = upstream, prefix, safe, inspect or {}
+        self.safe: frozenset[str] = frozenset()
+        self._has_started, self._clashes = False, set[str]()
         # The name is prefixed, because some clients refuse two servers that share a tool's name.
         self.wait_tool = re.sub("[.:/]", "_", prefix) + "signoff_wait"
         own = {self.wait_tool: (_WAIT_HELP, _WAIT_SCHEMA)} | _tools.human_tools(ask=asks, notify=asks)
@@ -54,23 +67,29 @@ class Catalog:
 
     async def start(self) -> None:
         try:
-            clashes = await asyncio.wait_for(self._read(), _START_SECONDS)
+            await asyncio.wait_for(self._read(), _START_SECONDS)
         except Exception as error:
             raise SetupError(f"Can't list the upstream's tools. {cause_of(error)}") from None
-        if clashes:
-            raise SetupError("\n".join(clashes))
-        for name in sorted(self.safe - self.tools.keys()):
-            raise SetupError(f"--safe {name}: the MCP server has no such tool{suggest(name, self.tools)}")
+        for pattern in self._patterns:
+            if not any(_matches(name, pattern) for name in self.tools):
+                raise SetupError(
+                    f"--safe {pattern}: the MCP server has no such tool{suggest(pattern, self.tools)}"
+                )
+        for name, reads in self.inspect.items():
+            _inspecting.check(name, reads, self.tools)
+            if name in self.safe:
+                raise SetupError(f"inspect of {name}: that tool is safe, so it is never gated")
 
     async def try_refresh(self, seconds: float | None) -> str | None:
         """If the tools can't be listed in time, keep the last list and return the cause."""
         try:
-            clashes = await asyncio.wait_for(self._read(), seconds)
+            await asyncio.wait_for(self._read(), seconds)
         except Exception as error:
             return cause_of(error)
-        for clash in clashes:
-            log.error("%s That tool is left out.", clash)
         return None
+
+    async def readings(self, tool: str, args: JsonObject) -> list[JsonObject]:
+        return await _inspecting.readings(self._upstream, self.tools, tool, self.inspect.get(tool, ()), args)
 
     def action_of(self, tool: str) -> str:
         name = self._prefix + tool
@@ -93,11 +112,18 @@ class Catalog:
         # A client checks every answer against an output schema, and "pending" would fit none.
         return tool.model_copy(update={"execution": None, "output_schema": None, "description": description})
 
-    async def _read(self) -> list[str]:
+    async def _read(self) -> None:
         tools: dict[str, types.Tool] = {}
         gated: dict[str, types.Tool] = {}
         clashes = []
-        for tool in await self._upstream.send(_all_tools, again_after=LOST):
+        listed = await self._upstream.send(_all_tools, again_after=LOST)
+        if not self._has_started:  # A tool that appears later is gated, whatever its name.
+            names = (tool.name for tool in listed)
+            self.safe = frozenset(
+                name for name in names if any(_matches(name, each) for each in self._patterns)
+            )
+            self._has_started = True
+        for tool in listed:
             action = self.action_of(tool.name)
             if tool.name in self.own:
                 way_out = "give a --prefix" if tool.name == self.wait_tool else "leave out --ask"
@@ -108,7 +134,13 @@ class Catalog:
                 tools[tool.name] = tool
                 gated |= {} if tool.name in self.safe else {action: tool}
         self.tools, self.gated = tools, gated
-        return clashes
+        for clash in set(clashes) - self._clashes:
+            log.error("%s That tool is left out.", clash)
+        self._clashes = set(clashes)
+
+
+def _matches(name: str, pattern: str) -> bool:
+    return name == pattern or fnmatchcase(name, pattern)
 
 
 def _is_action_name(name: str) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import secrets
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from time import monotonic
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from signoff.integrations.mcp import _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._jobs import Jobs, ToolJob
 from signoff.integrations.mcp._keys import CallId
-from signoff.model.durations import spell_duration
+from signoff.integrations.mcp._upstream import cause_of
 from signoff.model.errors import SignoffError
 from signoff.model.values import JsonObject, coerce_json, fingerprint
 from signoff.model.views import Proposal
@@ -122,17 +122,24 @@ class Gating:
         return self._opening[name]
 
     async def _propose(self, call: ToolCall, call_id: CallId) -> Opened:
-        found = await arun(self._gate, _keys.joinable(call_id, self._options.join_for))
-        if not isinstance(found, int):
+        joining = _keys.joinable(call_id, self._options.join_for, self._jobs.presence.known)
+        if not isinstance(found := await arun(self._gate, joining), int):
             return Joined(self._jobs.take(*found), True)
         if len(self._jobs.open) >= _MAX_OPEN:
             return _refusal(f"{_MAX_OPEN} calls are waiting already; send it again later")
+        if tool := self._catalog.gated.get(call.action):
+            try:
+                call = replace(call, evidence=await self._catalog.readings(tool.name, dict(call.args)))
+            except Exception as error:
+                return _refusal(f"Its target could not be read for the approver: {cause_of(error)}")
         # As before any claim, so that a server that is down doesn't use up the permit.
         claim = call.action in self._catalog.gated and await self._jobs.upstream_answers()
         if claim and (task := asyncio.current_task()):
             self._jobs.claiming.add(task)
             task.add_done_callback(self._jobs.claiming.discard)
         reply = await arun(self._gate, _tools.submit(_keys.numbered(call, call_id, found), claim=claim))
+        if reply.error and reply.error.code == "key_reused" and call.evidence:  # another proxy was quicker
+            return await self._look_up(str(call_id))
         if reply.call_result is None:
             return reply.text
         return Joined(self._jobs.take(reply.call_result.first, reply.call_result.last, reply.permit))
@@ -201,11 +208,14 @@ class Gating:
     def _as_repeat(self, last: Proposal, is_over: bool) -> str:
         if not is_over:
             return "This call has joined an earlier identical one."
-        until = f"until {spell_duration(self._options.join_for)} after it ended"
+        again = (
+            "To do it anew, send the call again."
+            if last.final
+            else "The same call gets this answer while the outcome is unknown."
+        )
         return (
             "This is the outcome of an earlier identical call, and nothing was done a second time. "
-            "So whatever has changed since that call still stands. "
-            f"The same call gets this answer {until if last.final else 'while the outcome is unknown'}."
+            f"So whatever has changed since that call still stands. {again}"
         )
 
     def _how_to_wait(self, id: str) -> str:

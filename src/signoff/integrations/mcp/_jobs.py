@@ -3,20 +3,22 @@
 import asyncio
 import logging
 from collections import OrderedDict
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 
 from signoff.client import AsyncGate
 from signoff.client.calls import has_outcome
-from signoff.client.running import CallResult, Unclear
+from signoff.client.running import CallResult, Errored, TargetChanged
 from signoff.client.scripts import HttpRequest, Run, Script
 from signoff.integrations._arguments import check
 from signoff.integrations._tools import ToolReply, arun, complete
-from signoff.integrations.mcp import _keys, _results, _schemas
+from signoff.integrations.mcp import _inspecting, _keys, _results, _schemas
 from signoff.integrations.mcp._catalog import Catalog
-from signoff.integrations.mcp._upstream import Upstream
+from signoff.integrations.mcp._presence import Presence
+from signoff.integrations.mcp._upstream import NotReached, Upstream, cause_of
 from signoff.model.errors import NotDone, SignoffError
 from signoff.model.values import JsonObject
 from signoff.model.views import Permit, Proposal
@@ -44,6 +46,8 @@ class Jobs:
         self._stopping = self._winding_down = self._abandoned = False
         self._limits: dict[asyncio.Timeout, datetime] = {}  # of each call under way, with its `report_by`
         self.open: dict[str, ToolJob] = {}  # by the id of the first revision
+        self.presence = Presence(gate, lambda: self.open)
+        self._turn = asyncio.Lock()  # so that no other inspected call changes what this one has just read
         self.claiming: set[asyncio.Task[Any]] = set()  # proposals on their way that may bring a permit
         # Signoff keeps no large result, and masks sensitive text in the others.
         self.results: OrderedDict[str, types.CallToolResult] = OrderedDict()
@@ -53,6 +57,7 @@ class Jobs:
             job = self.open[first.id] = ToolJob(first, last, permit)
             job.task = asyncio.create_task(self._run_to_end(job))
             job.task.add_done_callback(lambda _: self.open.get(first.id) is job and self.open.pop(first.id))
+            self.presence.hurry()
         return self.open[first.id]
 
     async def upstream_answers(self) -> bool:
@@ -88,13 +93,14 @@ class Jobs:
             log.warning(
                 "Finishing %d claimed call(s) before stopping. Another signal cuts them off.", claimed
             )
-        for job in self.open.values():
-            if not job.committed:
-                job.task.cancel()
+        left = [job for job in self.open.values() if not job.committed]
+        for job in left:
+            job.task.cancel()
         tasks = [job.task for job in self.open.values()]
         for result in await asyncio.gather(*tasks, return_exceptions=True):
             if isinstance(result, Exception):
                 log.error("A call failed while the proxy was stopping: %s", type(result).__name__)
+        await self.presence.leave(job.first.id for job in left if not job.last.final)
 
     async def _run_to_end(self, job: ToolJob) -> ToolReply:
         if has_outcome(job.last):
@@ -142,15 +148,32 @@ class Jobs:
             raise NotDone(f"the tool's own schema refuses the approved arguments: {problem}")
         # An editor may have removed an argument that has a default.
         check(_schemas.filled(tool.input_schema, args), args)
-        # A protocol error stays `unknown`: servers send even "invalid params" after a tool has run.
-        result = await self._call(tool.name, args, permit.report_by)
+        try:
+            async with self._turn if tool.name in self._catalog.inspect else nullcontext():
+                await self._check_its_target(tool.name, job.first, args)
+                result = await self._call(tool.name, args, permit.report_by)
+        except NotReached as error:
+            raise NotDone(error.message) from None
+        except MCPError as error:
+            # It is never `failed`: servers send even "invalid params" after a tool has run.
+            if self._upstream.has_answered_with(error):
+                raise Errored({"exception": error.message[:1000]}) from None
+            raise
         self.results[permit.proposal_id] = result
         if len(self.results) > _WHOLE_RESULTS:
             self.results.popitem(last=False)
         kept = _results.to_keep(result)
         if result.is_error:
-            raise Unclear(kept)
+            raise Errored(kept)
         return kept
+
+    async def _check_its_target(self, tool: str, first: Proposal, args: JsonObject) -> None:
+        try:
+            now = await self._catalog.readings(tool, args)
+        except Exception as error:
+            raise NotDone(f"its target could not be read again: {cause_of(error)}") from None
+        if why := _inspecting.what_changed(first.evidence, now):
+            raise TargetChanged(why)
 
     async def _call(self, tool: str, args: JsonObject, report_by: datetime) -> types.CallToolResult:
         limit = asyncio.timeout(None)

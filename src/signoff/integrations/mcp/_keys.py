@@ -2,13 +2,15 @@
 
 import json
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from typing import Self
 
-from signoff.client import calls
+from signoff.client import callers, calls
 from signoff.client.scripts import Script
 from signoff.integrations._tools import ToolCall, last_revision
+from signoff.model.callers import CallerState
 from signoff.model.errors import SignoffError
 from signoff.model.views import Proposal
 
@@ -57,8 +59,13 @@ def names_sent(proposal: Proposal) -> list[str]:
     return list(json.loads(names) if names else proposal.args)
 
 
-def joinable(call_id: CallId, join_for: timedelta) -> Script[tuple[Proposal, Proposal] | int]:
-    """Return the first and last revision of the proposal to join, or else the next generation's number."""
+def joinable(
+    call_id: CallId, join_for: timedelta, known: Mapping[str, CallerState] | None = None
+) -> Script[tuple[Proposal, Proposal] | int]:
+    """Return the first and last revision of the proposal to join, or else the next generation's number.
+
+    With `known`, a call is over once its outcome has reached a client.
+    """
     first, taken, free = None, 0, None
     while free != taken + 1:  # Generations have no gaps, so a binary search finds the last one.
         tried = (taken * 2 or 1) if free is None else (taken + free) // 2
@@ -70,6 +77,8 @@ def joinable(call_id: CallId, join_for: timedelta) -> Script[tuple[Proposal, Pro
         return 1
     last = yield from last_revision(first)
     is_past = last.final and last.ended_at is not None and call_id.at - last.ended_at > join_for
+    if last.final and not is_past and known is not None:
+        is_past = (known.get(last.id) or (yield from callers.state_of(last.id))) == "answered"
     return taken + 1 if is_past else (first, last)
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import partial
 from importlib.metadata import version
 from time import monotonic
 from typing import Any, TypeVar
@@ -16,8 +17,11 @@ from mcp.shared.exceptions import SessionNotFoundError
 from mcp.shared.subscriptions import ServerEvent, event_to_notification
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
+from signoff.integrations.mcp import _results
 from signoff.integrations.mcp._catalog import Catalog
+from signoff.integrations.mcp._eliciting import Elicitations
 from signoff.integrations.mcp._gating import Gating
+from signoff.integrations.mcp._presence import Presence
 from signoff.integrations.mcp._upstream import LOST, Upstream
 from signoff.model.errors import suggest
 from signoff.model.values import JsonObject
@@ -27,13 +31,18 @@ log = logging.getLogger("signoff")
 R = TypeVar("R", bound=types.Result)
 Context = ServerRequestContext[Any]
 
+HUNG_UP = "signoff.hung_up"  # in an HTTP request's scope: a list, which is empty while the client is there
 _MAX_SESSIONS = 1000
 
 
 class Proxy(Server[Any]):
-    def __init__(self, upstream: Upstream, catalog: Catalog, gating: Gating, seconds: float) -> None:
+    def __init__(
+        self, upstream: Upstream, catalog: Catalog, gating: Gating, presence: Presence, seconds: float
+    ) -> None:
         self._upstream, self._catalog, self._gating, self._seconds = upstream, catalog, gating, seconds
         self._bus, self._sessions = InMemorySubscriptionBus(), deque[ServerSession](maxlen=_MAX_SESSIONS)
+        self._presence, self._elicitations = presence, Elicitations()
+        self._answered = deque[tuple[object, str]](maxlen=_MAX_SESSIONS)  # requests, with their proposals
         self._refreshing: set[asyncio.Task[None]] = set()
         self.subscriptions = ListenHandler(self._bus)
         super().__init__(
@@ -47,6 +56,9 @@ class Proxy(Server[Any]):
         )
         self.add_notification_handler(
             "notifications/initialized", types.NotificationParams, self._on_initialized
+        )
+        self.add_notification_handler(
+            "notifications/cancelled", types.CancelledNotificationParams, self._on_cancelled
         )
         upstream.listeners.append(self._changed)
 
@@ -87,11 +99,38 @@ class Proxy(Server[Any]):
 
         self.add_request_handler(method, params, handle)
 
-    async def _list_tools(self, *_: object) -> types.ListToolsResult:
+    def _can_elicit(self, context: Context) -> bool:
+        offered = context.session.client_capabilities
+        if can := bool(offered and offered.elicitation):
+            self._upstream.offer_elicitation(self._elicitations.ask)
+        return can
+
+    async def _list_tools(self, context: Context, _: object) -> types.ListToolsResult:
+        self._can_elicit(context)
         await self._refresh()
         return types.ListToolsResult(tools=self._catalog.listing())
 
-    async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    async def _call_tool(
+        self, context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        can_elicit, self._upstream.has_had_a_call = self._can_elicit(context), True
+        answer = partial(self._answer, context, params)
+        result = await (self._elicitations.during(context, params, answer) if can_elicit else answer())
+        if isinstance(result, types.InputRequiredResult) or params.name in self._catalog.safe:
+            return result
+        if (ended := _results.ended_in(result)) and not _has_hung_up(context):
+            self._presence.note(ended, "answered")
+            self._answered.append((context.request_id, ended))
+        return result
+
+    async def _on_cancelled(self, _: Context, params: types.CancelledNotificationParams) -> None:
+        """The client gave up just as its answer went out, so its retry must join."""
+        for proposal_id in [each for request_id, each in self._answered if request_id == params.request_id][
+            -1:
+        ]:
+            self._presence.note(proposal_id, "gone")
+
+    async def _answer(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         name, args, catalog = params.name, params.arguments or {}, self._catalog
         deadline = monotonic() + self._seconds
         if self._input_schema(name) is None:
@@ -140,6 +179,11 @@ class Proxy(Server[Any]):
             except Exception as error:
                 # The session has ended, or its client has stopped reading.
                 log.debug("A client was not told of a changed list: %s", type(error).__name__)
+
+
+def _has_hung_up(context: Context) -> bool:
+    """Before revision 2026-07-28, a request goes on after its HTTP connection has closed."""
+    return bool(context.request and context.request.scope.get(HUNG_UP))
 
 
 async def _complete(client: Client, params: types.CompleteRequestParams) -> types.CompleteResult:

@@ -15,13 +15,13 @@ import anyio
 from mcp.server.stdio import stdio_server
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from signoff.client import AsyncGate
 from signoff.integrations.mcp._catalog import Catalog
 from signoff.integrations.mcp._gating import Gating, ProxyOptions
 from signoff.integrations.mcp._jobs import Jobs
-from signoff.integrations.mcp._server import Proxy
+from signoff.integrations.mcp._server import HUNG_UP, Proxy
 from signoff.integrations.mcp._upstream import Upstream, cause_of
 from signoff.serving import serving
 
@@ -42,7 +42,7 @@ async def serve(
 ) -> None:
     jobs = Jobs(gate, upstream, catalog)
     gating = Gating(gate, catalog, jobs, options)
-    proxy = Proxy(upstream, catalog, gating, options.answer_within.total_seconds())
+    proxy = Proxy(upstream, catalog, gating, jobs.presence, options.answer_within.total_seconds())
     await upstream.send(proxy.mirror)
     stopping = asyncio.Event()
 
@@ -53,9 +53,11 @@ async def serve(
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
+    telling = asyncio.create_task(jobs.presence.keep_telling())
     try:
         await (_on_port(proxy, port, stopping) if port else _on_stdio(proxy, gating, stopping))
     finally:
+        telling.cancel()
         await gating.stop()
 
 
@@ -106,12 +108,27 @@ async def _on_port(proxy: Proxy, port: Port, stopping: asyncio.Event) -> None:
         validate_host=port.host in LOOPBACK,
     )
     app = proxy.streamable_http_app(transport_security=security)
+    app.add_middleware(_noting_hang_ups)
     if port.secret:
         app.add_middleware(partial(_requiring_secret, port.secret))
     async with proxy.session_manager.run(), serving(app, port.listener, ended=stopping) as url:
         print(f"The MCP proxy is ready at {url}/mcp", file=sys.stderr)
         await stopping.wait()
         proxy.subscriptions.close()
+
+
+def _noting_hang_ups(app: ASGIApp) -> ASGIApp:
+    async def watched(scope: Scope, receive: Receive, send: Send) -> None:
+        hung_up: list[Message] = []
+
+        async def received() -> Message:
+            if (message := await receive())["type"] == "http.disconnect":
+                hung_up.append(message)
+            return message
+
+        await app({**scope, HUNG_UP: hung_up}, received, send)
+
+    return watched
 
 
 def _requiring_secret(secret: str, app: ASGIApp) -> ASGIApp:

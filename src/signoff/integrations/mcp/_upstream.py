@@ -3,16 +3,20 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, types
+from mcp.client.session import ElicitationFnT
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
-from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
 from mcp.shared.subscriptions import ServerEvent, event_from_wire
+from mcp_types.methods import validate_server_result
+from pydantic import ValidationError
 
 log = logging.getLogger("signoff")
 
@@ -21,6 +25,7 @@ Errors = tuple[type[Exception], ...]
 
 LOST: Errors = (ConnectionClosedError, SessionNotFoundError)
 _CONNECT_SECONDS = 120  # a command such as npx may first have to fetch the server
+_STRICTEST_REVISION = "2025-11-25"
 _MAX_EVENT_BYTES = 64 * 2**20  # the SDK's 1 MiB is less than a screenshot
 
 
@@ -61,6 +66,10 @@ class UpstreamAddress:
             yield streams
 
 
+class NotReached(MCPError):
+    """Nothing was sent."""
+
+
 @dataclass
 class _Connection:
     client: Client | None = None
@@ -75,6 +84,8 @@ class Upstream:
         self.target = target
         self.listeners: list[Callable[[ServerEvent], Awaitable[None]]] = []
         self._connection: _Connection | None = None
+        self._elicit: ElicitationFnT | None = None
+        self.has_had_a_call = False
         self._holders: dict[asyncio.Task[None], _Connection] = {}
 
     async def send(self, use: Callable[[Client], Awaitable[T]], *, again_after: Errors = ()) -> T:
@@ -84,6 +95,23 @@ class Upstream:
         except again_after as error:
             log.info("Reconnecting to the MCP server %s: %s", self.target, type(error).__name__)
         return await self._send(use)
+
+    def has_answered_with(self, error: MCPError) -> bool:
+        """Whether it is the server's own word. Over HTTP, an internal error may be a gateway's."""
+        if isinstance(error, (*LOST, RequestTimeoutError, NotReached)):
+            return False
+        return isinstance(self.target, Command) or error.code in (
+            types.INVALID_PARAMS,
+            types.METHOD_NOT_FOUND,
+        )
+
+    def offer_elicitation(self, ask: ElicitationFnT) -> None:
+        """A server learns of it when it connects, so one that has nothing to lose yet is connected again."""
+        connection, is_news, self._elicit = self._connection, self._elicit is None, ask
+        if is_news and connection and not self.has_had_a_call:
+            self._retire(connection)
+            if not connection.users:
+                connection.unused.set()
 
     async def aclose(self) -> None:
         for holder, connection in self._holders.items():
@@ -99,7 +127,7 @@ class Upstream:
             await connection.tried.wait()
             if connection.client is None:
                 problem = f"The MCP server {self.target} can't be reached: {connection.failure}"
-                raise MCPError(types.INTERNAL_ERROR, problem)
+                raise NotReached(types.INTERNAL_ERROR, problem)
             return await use(connection.client)
         except LOST:
             self._retire(connection)
@@ -125,7 +153,12 @@ class Upstream:
         """Hold the connection in its own task, so that a client's cancellation can't close it."""
         # Results aren't validated, because even an invalid one shows that the tool has run.
         client = Client(
-            self.target.transport(), cache=None, validate_tool_results=False, message_handler=self._notified
+            self.target.transport(),
+            cache=None,
+            validate_tool_results=False,
+            message_handler=self._notified,
+            elicitation_callback=self._elicit,
+            middleware=[_mending_tool_lists],
         )
         try:
             async with asyncio.timeout(_CONNECT_SECONDS) as limit, client, asyncio.TaskGroup() as group:
@@ -160,6 +193,35 @@ class Upstream:
         if event := event_from_wire(getattr(message, "method", ""), None):
             for listener in self.listeners:
                 await listener(event)
+
+
+async def _mending_tool_lists(request: Any, call_next: Any) -> Any:
+    """The SDK refuses a whole list for one tool that doesn't fit the protocol."""
+    result = await call_next(request)
+    if request.method != "tools/list" or not isinstance(result.get("tools"), list):
+        return result
+    return result | {"tools": [mended for tool in result["tools"] if (mended := _mended(tool))]}
+
+
+def _mended(tool: Any) -> dict[str, Any] | None:
+    if not isinstance(tool, dict):
+        return None
+    schema = tool.get("inputSchema") or {}
+    whole = tool | {"inputSchema": {"type": "object"} | schema if isinstance(schema, dict) else schema}
+    bare = {name: whole[name] for name in ("name", "description", "inputSchema") if whole.get(name)}
+    for each in (whole, {name: it for name, it in whole.items() if name != "outputSchema"}, bare):
+        with suppress(ValidationError):
+            validate_server_result("tools/list", _STRICTEST_REVISION, {"tools": [each]})
+            return each
+    _warn_of(ascii(tool.get("name"))[:200])
+    return None
+
+
+@lru_cache(1024)
+def _warn_of(name: str) -> None:
+    log.warning(
+        "The tool %s is left out, since the server describes it in a way that MCP doesn't allow.", name
+    )
 
 
 def cause_of(error: BaseException) -> str:
