@@ -156,7 +156,8 @@ def test_what_cannot_be_sent_is_named(drafted):
 def test_a_form_is_encoded_as_its_document_says(drafted):
     schema = {
         "properties": {
-            **dict.fromkeys(("tags", "ids"), {"type": "array"}),
+            "tags": {"type": "array"},
+            "ids": {"type": "array"},
             **dict.fromkeys(("meta", "blob"), RECORD),
         }
     }

@@ -14,6 +14,7 @@ from support.mcp_proxy import (
     on_local,
     proxy_on_port,
     proxy_on_stdio,
+    status_of,
     text_of,
 )
 
@@ -123,7 +124,8 @@ tools = [
     {"inputSchema": {}},
 ]
 results = {
-    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": "odd", "version": "1"}},
+    "initialize": {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                   "serverInfo": {"name": "odd", "version": "1"}},
     "tools/list": {"tools": tools},
     "tools/call": {"content": [{"type": "text", "text": "Called."}]},
 }

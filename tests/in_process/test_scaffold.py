@@ -86,7 +86,7 @@ def test_the_starter_runs_at_once_passes_its_own_checks_and_overwrites_nothing(t
 def test_write_operations_become_actions_that_need_approval(tmp_path, monkeypatch, refused, encoding):
     (tmp_path / "api.yaml").write_text(OPENAPI, encoding, newline="\r\n")
     ran = run("init", tmp_path / "new", "--openapi", tmp_path / "api.yaml")
-    assert re.findall(r"Left out POST (\S+):", ran.output) == ["/files", "/odd"]
+    assert sorted(re.findall(r"Left out POST (\S+):", ran.output)) == ["/files", "/odd"]
     assert "export API_URL=... API_KEY=..." in ran.output
     live = LiveConfig(tmp_path / "new" / "signoff.yaml")
     assert list(live.actions) == ["put_orders_order_id", "delete_orders_order_id", "create_refund"]

@@ -1,4 +1,4 @@
-"""The filesystem server from npm and `mcp-server-git` from PyPI, behind the proxy with the example's options."""
+"""npm's filesystem server and PyPI's `mcp-server-git`, behind the proxy with the example's options."""
 
 import json
 import shutil

@@ -37,10 +37,8 @@ ENABLED = false
 def gitea():
     """It gives a client for its API."""
     program = shutil.which("gitea") or pytest.skip("gitea is not installed")
-    user, port = (
-        "nobody" if os.geteuid() == 0 else pwd.getpwuid(os.geteuid()).pw_name,
-        free_port(),
-    )  # it won't run as root
+    user = "nobody" if os.geteuid() == 0 else pwd.getpwuid(os.geteuid()).pw_name  # it won't run as root
+    port = free_port()
     with tempfile.TemporaryDirectory() as folder:
         shutil.chown(folder, user)
         (settings := Path(folder, "app.ini")).write_text(

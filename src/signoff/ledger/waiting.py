@@ -101,7 +101,8 @@ def to_hold(
         failures = max(failures + 1, state.last_claim)
         wait = timedelta(seconds=min(0.125 * 2**failures, 5) if failures < 40 else 60)
     held = {"action": action, "hook": hook, "held_for": state.held_for, "failures": failures}
-    return [(_DROP, {"proposal": state.id}), (_NEW, _row(state, seq) | held | {"due_at": now + wait})]
+    due = {"due_at": max(now + wait, state.not_before or now)}
+    return [(_DROP, {"proposal": state.id}), (_NEW, _row(state, seq) | held | due)]
 
 
 def _takes_a_place(state: State) -> bool:

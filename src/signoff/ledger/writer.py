@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import postgresql, sqlite
@@ -128,13 +128,11 @@ class Writer(Reader):
         """Have its workflow started after the commit, or told to read the ledger anew."""
         self.signal(Signal.to_wake(proposal_id))
 
-    def keep_waiting(
-        self, state: State, action: str, hook: HookName, at_least: timedelta = timedelta(0)
-    ) -> None:
+    def keep_waiting(self, state: State, action: str, hook: HookName) -> None:
         """Leave a held proposal to be woken. It keeps its place, if it has one."""
         place = self.connection.execute(waiting.PLACE, {"id": state.id}).first()
         seq, failures = place or (self._unsent.proposals[state.id].seq, 0)
-        self._unsent.statements += waiting.to_hold(state, action, hook, seq, failures, self.now + at_least)
+        self._unsent.statements += waiting.to_hold(state, action, hook, seq, failures, self.now)
 
     def drop_signals(self, proposal_id: str) -> None:
         self._unsent.statements.append(signals.to_drop_all(proposal_id))

@@ -42,8 +42,9 @@ def attempted(draft: Draft, message: m.Attempted) -> None:
     elif reply.ending is Ending.NOT_SENT and draft.state.status is Status.EXECUTING:
         obstacle = WORKER_STALLED if message.stalled else PROVIDER_IS_DOWN
         if reply.retry_after is not None:
-            wait = spell_duration(timedelta(seconds=reply.retry_after))
-            obstacle = replace(obstacle, why=f"the provider asked for a wait of {wait}")
+            wait = timedelta(seconds=reply.retry_after)
+            obstacle = replace(obstacle, why=f"the provider asked for a wait of {spell_duration(wait)}")
+            draft.set(not_before=draft.now + wait)
         draft.set(claim=None)
         draft.move("not_sent", f"Nothing has run yet: {obstacle.why}", details=said, **about)
         draft.set(held=obstacle.why, hold_code=obstacle.code)

@@ -255,6 +255,7 @@ class State(Frozen):
 
     held: str | None = None  # why it is on hold, as a sentence
     hold_code: HoldCode | None = None  # read it through `held_for`
+    not_before: datetime | None = None  # the provider asked not to be called again until then
     claim: Claim | None = None
     last_claim: int = 0  # the number of the latest claim
     result: Json = None

@@ -37,7 +37,7 @@ _SAME_MEANING = {"ref": "branch"}  # a GET's parameter, and the write's
 def draft_inspect(draft: Draft) -> None:
     operation, method = draft.operation, draft.operation.method
     own = operation.spec.get_at(operation.path)
-    is_a_list = bool(own and own.gives_a_list)
+    is_a_list = bool(own and own.gives_json and own.gives_a_list)
     has_a_record = own and (own.gives_json or operation.path.endswith("}") or method == "delete")
     if own and has_a_record and not (method == "post" and is_a_list):
         found = _of_its_own_target(draft, own)

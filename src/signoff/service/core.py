@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
 from functools import cached_property
 from random import SystemRandom
 from typing import get_args
@@ -224,5 +223,4 @@ def _keep_waiting(writer: Writer, state: State, message: Hold | Execute | Attemp
     if isinstance(message, Hold):
         writer.keep_waiting(state, message.obstacle.action or state.request.action, message.obstacle.hook)
     else:
-        at_least = message.reply.retry_after if isinstance(message, Attempted) else None
-        writer.keep_waiting(state, state.request.action, "execute", timedelta(seconds=at_least or 0))
+        writer.keep_waiting(state, state.request.action, "execute")

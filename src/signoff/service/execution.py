@@ -42,6 +42,8 @@ class Execution:
 
     async def execute(self, state: State) -> State:
         service = self._service
+        if state.held and state.not_before and service.ledger.now() < state.not_before:
+            return state
         if obstacle := unknown_action(service.live, state):
             return await self._hold(state, obstacle)
         action = service.live.action(state.request.action)

@@ -40,12 +40,8 @@ class Write:
         request_formulas, styles = Formulas(args_schema, ["idempotency_key", *version]), settings.styles
         for place, known in (("path", self._shape.properties), ("query", settings.query)):
             for name in getattr(styles, place).keys() - known.keys():
-                raise ConfigError(
-                    f"there is no such {'argument' if place == 'path' else 'parameter'}{suggest(name, known)}",
-                    "styles",
-                    place,
-                    name,
-                )
+                what = "argument" if place == "path" else "parameter"
+                raise ConfigError(f"there is no such {what}{suggest(name, known)}", "styles", place, name)
         if styles.body and settings.encoding != "form":
             raise ConfigError("needs `encoding: form`", "styles", "body")
         if settings.body is not None and settings.encoding == "none":
