@@ -208,7 +208,8 @@ class Gatekeeping(RuleBasedStateMachine):
         if commits and not (self.idempotent and self.effects):
             self.effects, self.version = self.effects + 1, self.version + 1
         if heard and self.self_run:
-            outcome = "unknown" if ending is Ending.UNCLEAR else ending.value
+            unclear = "unknown" if commits else "errored"
+            outcome = unclear if ending is Ending.UNCLEAR else ending.value
             self.send(m.Report(Sender(actor=self.state.requester), "permit", outcome))
         elif heard:
             self.send(m.Attempted(attempt, Reply(ending=ending)))

@@ -28,6 +28,10 @@ def every_status(stack):
         plan = stack.approve(stack.plan(*(("refund", stack.args(order)) for order in orders)))
         return plan, stack.stuck(plan)
 
+    def errored():
+        proposal, agent = stack.reaches(propose(100, action="self_run"), "approved"), stack.gate("agent")
+        return agent.report(agent.claim(proposal.id), "errored", result={"exit_code": 2})
+
     stack.gate("operator").pause(action="credit")
     (running, _), (partial, question) = stuck_plan(), stuck_plan()
     made = {
@@ -38,6 +42,7 @@ def every_status(stack):
         "unknown": propose(100, {"execute": "drop", "lookup": (503, {})}, action="looked_up"),
         "succeeded": propose(plan="escalating"),
         "failed": propose(100, {"execute": (402, {"error": "declined"})}),
+        "errored": errored(),
         "denied": propose(500_000),
         "rejected": stack.reject(propose(), comment="Уже возвращено"),
         "expired": propose(plan="brief"),

@@ -8,7 +8,14 @@ import re
 from collections.abc import Iterator
 
 from signoff.model.values import Json, JsonObject
-from signoff.scaffold.requests import IGNORED_HEADERS, Draft, constant_of, query_style, reference, template
+from signoff.scaffold.requests import (
+    IGNORED_HEADERS,
+    ActionDraft,
+    constant_of,
+    query_style,
+    reference,
+    template,
+)
 from signoff.scaffold.spec import PLACEHOLDER, Operation, first_line
 
 _MOST_FIELDS = 12
@@ -34,7 +41,7 @@ _CREATES = re.compile(r"(?i)(^|[^a-z])(create|add|new)|(?-i:Create|Add)")
 _SAME_MEANING = {"ref": "branch"}  # a GET's parameter, and the write's
 
 
-def draft_inspect(draft: Draft) -> None:
+def draft_inspect(draft: ActionDraft) -> None:
     operation, method = draft.operation, draft.operation.method
     own = operation.spec.get_at(operation.path)
     is_a_list = bool(own and own.gives_json and own.gives_a_list)
@@ -57,7 +64,7 @@ def draft_inspect(draft: Draft) -> None:
         draft.notes.append("no GET reads its target, so it has no precondition")
 
 
-def _of_its_own_target(draft: Draft, get: Operation) -> JsonObject | None:
+def _of_its_own_target(draft: ActionDraft, get: Operation) -> JsonObject | None:
     method = draft.operation.method
     if (reading := _reading(draft, get)) is None:
         return None
@@ -79,7 +86,7 @@ def _of_its_own_target(draft: Draft, get: Operation) -> JsonObject | None:
     return found | (_watching(record, replaced) if replaced else {"records": {"exists": "body != null"}})
 
 
-def _of_its_parent(draft: Draft, get: Operation, *, acts_on_it: bool) -> JsonObject | None:
+def _of_its_parent(draft: ActionDraft, get: Operation, *, acts_on_it: bool) -> JsonObject | None:
     """What is created under a parent, or removed from under it, depends on nothing else in the parent."""
     record, fields = _record(get)
     summary = _summary(draft, record, fields)
@@ -113,7 +120,7 @@ def _creates(operation: Operation) -> bool:
     return bool("201" in operation.responses or has_members or _CREATES.search(said))
 
 
-def _reading(draft: Draft, get: Operation) -> JsonObject | None:
+def _reading(draft: ActionDraft, get: Operation) -> JsonObject | None:
     """Its path is a start of the operation's, whose names it takes."""
     names = iter(PLACEHOLDER.findall(draft.operation.path))
     reading: JsonObject = {"url": template(PLACEHOLDER.sub(lambda _: f"{{{next(names)}}}", get.path))}
@@ -148,7 +155,7 @@ def _record(get: Operation) -> tuple[str, JsonObject]:
     return "body", fields
 
 
-def _plain(draft: Draft, fields: JsonObject) -> list[str]:
+def _plain(draft: ActionDraft, fields: JsonObject) -> list[str]:
     kinds = draft.operation.spec.kinds
     return [
         name
@@ -157,7 +164,7 @@ def _plain(draft: Draft, fields: JsonObject) -> list[str]:
     ]
 
 
-def _telling(draft: Draft, fields: JsonObject) -> list[str]:
+def _telling(draft: ActionDraft, fields: JsonObject) -> list[str]:
     """Few enough to read, and none that changes by itself."""
     quiet = [name for name in fields if not _NOISE.fullmatch(name) and "." not in name]
     if len(quiet) <= _MOST_FIELDS:
@@ -175,7 +182,7 @@ def _watching(record: str, names: list[str]) -> JsonObject:
     return {"records": "body"} | ({"only": [inner + name for name in names]} if names else {})
 
 
-def _summary(draft: Draft, record: str, fields: JsonObject) -> Json:
+def _summary(draft: ActionDraft, record: str, fields: JsonObject) -> Json:
     """It names the record for the approver, and is no part of the precondition."""
     label = next((name for name in _LABELS if fields.get(name, {}).get("type") == "string"), None)
     what = re.sub("[{}]", "", first_line(draft.operation.definition.get("summary") or ""))[:80].rstrip(".")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from signoff.model.values import JsonObject
 from signoff.scaffold.inspecting import draft_inspect
-from signoff.scaffold.requests import Draft, add_body, add_parameters
+from signoff.scaffold.requests import ActionDraft, add_body, add_parameters
 from signoff.scaffold.spec import Operation, first_line
 
 WRITES = ("post", "put", "patch", "delete")
@@ -27,7 +27,7 @@ def name_of(operation: Operation) -> str:
 
 
 def drafted(operation: Operation, shared_headers: set[str]) -> DraftedAction:
-    draft = Draft(operation, shared_headers)
+    draft = ActionDraft(operation, shared_headers)
     add_parameters(draft)
     add_body(draft)
     _add_outcomes(draft)
@@ -39,7 +39,7 @@ def drafted(operation: Operation, shared_headers: set[str]) -> DraftedAction:
     return DraftedAction(described | {"args": draft.args_schema(), "rest": draft.settings()}, draft.notes)
 
 
-def _add_outcomes(draft: Draft) -> None:
+def _add_outcomes(draft: ActionDraft) -> None:
     responses, rest = draft.operation.responses, draft.rest
     codes = sorted(int(code) for code in responses if code.isdecimal())
     done = [code for code in codes if 200 <= code < 300 and code != 202]

@@ -31,7 +31,7 @@ _OURS = ("idempotency_key", "expected_version", "body", "headers")
 
 
 @dataclass
-class Draft:
+class ActionDraft:
     operation: Operation
     shared_headers: set[str]  # those that the API's settings give, in lower case
     fields: JsonObject = field(default_factory=dict)
@@ -85,7 +85,7 @@ def constant_of(operation: Operation, parameter: JsonObject) -> str | None:
     return None if value in (None, "") else value if isinstance(value, str) else json.dumps(value)
 
 
-def add_parameters(draft: Draft) -> None:
+def add_parameters(draft: ActionDraft) -> None:
     operation = draft.operation
     draft.rest |= {"method": operation.method.upper(), "url": template(operation.path)}
     for name in dict.fromkeys(PLACEHOLDER.findall(operation.path)):
@@ -104,7 +104,7 @@ def add_parameters(draft: Draft) -> None:
             _add_header(draft, place, name, each)
 
 
-def _add_header(draft: Draft, place: str, name: str, parameter: JsonObject) -> None:
+def _add_header(draft: ActionDraft, place: str, name: str, parameter: JsonObject) -> None:
     if place == "header" and name.lower() in (*IGNORED_HEADERS, *draft.shared_headers):
         return
     if place == "header" and re.search("idempoten", name, re.IGNORECASE):
@@ -154,7 +154,7 @@ def _named(style: str, said: JsonObject) -> Json:
     return style if is_usual else {"style": style, "explode": not usual}
 
 
-def add_body(draft: Draft) -> None:
+def add_body(draft: ActionDraft) -> None:
     spec = draft.operation.spec
     request = spec.follow(draft.operation.definition.get("requestBody"))
     content = request.get("content") or {}
@@ -189,7 +189,7 @@ def add_body(draft: Draft) -> None:
         draft.rest["body"] = draft.add("body", schema, request.get("required"), "request")
 
 
-def _add_form_styles(draft: Draft, schema: JsonObject, encoding: JsonObject) -> None:
+def _add_form_styles(draft: ActionDraft, schema: JsonObject, encoding: JsonObject) -> None:
     """Where the document says nothing, OpenAPI repeats a list's name, and writes an object as JSON."""
     spec = draft.operation.spec
     draft.rest["encoding"] = "form"
