@@ -51,6 +51,10 @@ class Shape:
             found = {**self._at(part).schema.get("properties", {}), **found}
         return found
 
+    @property
+    def choices(self) -> list["Shape"]:
+        return [self._at(each) for each in self.schema.get("anyOf") or self.schema.get("oneOf") or ()]
+
     def knows(self, name: str) -> bool:
         """False if the schema lists its fields, this is not one of them, and it provides for no others."""
         invites = ("additionalProperties", "patternProperties", "anyOf", "oneOf")

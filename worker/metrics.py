@@ -4,7 +4,7 @@ A counter moves in the one process that commits the event, so replays count noth
 Gauges are read from the ledger at each scrape, so every process reports the same.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import structlog
@@ -12,6 +12,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from signoff.brokers import BrokerJob
 from signoff.config.live import LiveConfig
 from signoff.ledger import engines, heartbeats
 from signoff.ledger.store import Ledger
@@ -19,7 +20,7 @@ from signoff.model.errors import LedgerDown
 from signoff.model.kinds import KINDS
 from signoff.model.state import LATE_EVENTS, OPEN, AuditEvent, State, Status
 from signoff.service.core import Service
-from signoff.worker.saturation import LimitCounts, what_waits
+from signoff.worker.saturation import BrokerGauges, LimitCounts, what_waits
 from signoff.worker.sdk_metrics import sdk_metrics
 
 log = structlog.get_logger()
@@ -65,7 +66,8 @@ class Metrics:
         self.registry.register(LimitCounts(service))
         self.registry.register(sdk_metrics())
 
-    def note_the_doors(self) -> None:
+    def note_the_doors(self, broker_jobs: Sequence[BrokerJob]) -> None:
+        self.registry.register(BrokerGauges(broker_jobs))
         Gauge("signoff_api", "1 in a process that serves the API.", registry=self.registry).set(1)
 
     def render(self) -> bytes:

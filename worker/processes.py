@@ -20,6 +20,7 @@ from temporalio.client import Client
 from temporalio.service import RPCError
 
 from signoff.api import create_app, create_health_app
+from signoff.brokers import broker_doors, check_brokers
 from signoff.channels.doors import chat_doors
 from signoff.config.keys import api_signing_key, write_private
 from signoff.config.live import LiveConfig, following
@@ -104,6 +105,7 @@ async def dev(
         live = LiveConfig(config, state)
         stack.enter_context(following(live))
         live.require_credentials(live.queues, inbox=True)
+        check_brokers(live)
         key, settings = api_signing_key(live.config, state), live.settings.temporal
         binary = await find_temporal(live.config.temporal_binary)
         server = TemporalServer(binary, state, lock, temporal_port, ui_port, settings.namespace or "default")
@@ -140,6 +142,7 @@ async def api(config: Path, state: Path, listener: socket.socket) -> AsyncIterat
     """Starts without Temporal too: reads and votes still work, and /readyz says what is missing."""
     live = _live(config, state)
     live.require_credentials([], inbox=True)
+    check_brokers(live)
     key = api_signing_key(live.config, state)
     temporal = await connect(live.settings.temporal, lazy=True)
     with following(live):
@@ -196,13 +199,14 @@ async def _doors(
     local_tokens: Callable[[str], str | None],
 ) -> AsyncIterator[str]:
     app = create_app(service, Door(service, key, "api"), metrics.render, local_tokens)
-    metrics.note_the_doors()
     public_url = service.live.settings.public_url
     on_loopback = ip_address(listener.getsockname()[0]).is_loopback
     https = public_url.startswith("https:") if public_url else not on_loopback
     add_inbox(app, Door(service, key, "inbox"), local_tokens, https=https)
-    async with chat_doors(app, service, key), serving(app, listener) as url:
-        yield url
+    async with chat_doors(app, service, key), broker_doors(Door(service, key, "broker")) as broker_jobs:
+        metrics.note_the_doors(broker_jobs)
+        async with serving(app, listener) as url:
+            yield url
 
 
 def _live(config: Path, state: Path) -> LiveConfig:

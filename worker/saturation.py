@@ -9,6 +9,7 @@ from typing import get_args
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from signoff.brokers import BrokerJob
 from signoff.config.live import LiveConfig
 from signoff.ledger import outbox, waiting
 from signoff.ledger.reader import Reader
@@ -74,6 +75,23 @@ class SenderGauges(Collector):
             calls.add_metric([sender.queue.name], sender.bulkhead.in_use)
             capacity.add_metric([sender.queue.name], sender.bulkhead.size)
         yield from (calls, capacity)
+
+
+class BrokerGauges(Collector):
+    """For this API."""
+
+    def __init__(self, jobs: Sequence[BrokerJob]) -> None:
+        self._jobs = jobs
+
+    def collect(self) -> Iterator[Metric]:
+        labels = ["broker", "destination"]
+        up = GaugeMetricFamily("signoff_broker_up", "1 while it is connected.", labels=labels)
+        counts = CounterMetricFamily("signoff_broker_messages", "Messages.", labels=[*labels, "outcome"])
+        for job in self._jobs:
+            up.add_metric([job.broker, job.destination], job.is_up)
+            for outcome, count in job.counts.items():
+                counts.add_metric([job.broker, job.destination, outcome], count)
+        yield from (up, counts)
 
 
 class LimitCounts(Collector):

@@ -5,7 +5,6 @@ import secrets
 from collections.abc import AsyncIterator, Callable, Collection
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
-from importlib.metadata import version
 from typing import Any
 
 import structlog
@@ -18,6 +17,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 from signoff.activities.background import DeliveryActivity, SweepActivity
 from signoff.activities.outcome import OutcomeActivity
 from signoff.activities.proposal import ProposalActivities
+from signoff.activities.signed import SignedActivity
 from signoff.channels import channels_in
 from signoff.ledger import heartbeats
 from signoff.model.errors import LedgerDown, SignoffError
@@ -26,6 +26,7 @@ from signoff.service.relay import Relay
 from signoff.service.sending import senders_for
 from signoff.service.sweep import Sweep
 from signoff.service.waking import Waker
+from signoff.version import VERSION
 from signoff.worker import restoring
 from signoff.worker.assembly import background, repeat
 from signoff.worker.metrics import Metrics
@@ -33,13 +34,13 @@ from signoff.worker.saturation import HookGauges, SenderGauges
 from signoff.worker.temporal_client import TemporalClient
 from signoff.workflows import wire
 from signoff.workflows.marker import MarkerWorkflow
-from signoff.workflows.one_activity import CheckWorkflow, DeliveryWorkflow, SweepWorkflow
+from signoff.workflows.one_activity import CheckWorkflow, DeliveryWorkflow, SendWorkflow, SweepWorkflow
 from signoff.workflows.proposal import ProposalWorkflow
 
 log = structlog.get_logger()
 
-WORKFLOWS = [ProposalWorkflow, SweepWorkflow, CheckWorkflow, MarkerWorkflow]
-_BUILD = f"signoff-{version('signoff')}"  # or the SDK hashes every loaded module at start-up
+WORKFLOWS = [ProposalWorkflow, SweepWorkflow, CheckWorkflow, SendWorkflow, MarkerWorkflow]
+_BUILD = f"signoff-{VERSION}"  # or the SDK hashes every loaded module at start-up
 _SLOTS = 500
 _LAST_DELIVERIES_SECONDS = 3
 _SHUTDOWN_GRACE = timedelta(seconds=10)
@@ -63,6 +64,8 @@ async def working(
         proposals.abandon,
         SweepActivity(Sweep(service, temporal)).run,
         OutcomeActivity(service).await_outcome,
+        OutcomeActivity(service).await_approval,
+        SignedActivity(service).take,
     ]
     workers = [
         Worker(

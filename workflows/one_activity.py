@@ -1,4 +1,4 @@
-"""The workflows that only run one activity: a dry run, a delivery and the sweep."""
+"""The workflows that only run one activity: a dry run, a signed message, a delivery and the sweep."""
 
 from datetime import timedelta
 
@@ -21,6 +21,20 @@ class CheckWorkflow:
             retry_policy=RetryPolicy(maximum_attempts=1),  # its caller is waiting, and may ask again
         )
         return answer
+
+
+@workflow.defn(name=wire.SEND, failure_exception_types=[Exception])
+class SendWorkflow:
+    @workflow.run
+    async def run(self, message: bytes) -> wire.Counted:
+        counted: wire.Counted = await workflow.execute_activity(
+            wire.TAKE_SIGNED,
+            message,
+            result_type=wire.Counted,
+            start_to_close_timeout=timedelta(seconds=25),
+            retry_policy=RetryPolicy(maximum_attempts=5),  # a message counts once, however often it is tried
+        )
+        return counted
 
 
 @workflow.defn(name=wire.DELIVERY)

@@ -7,6 +7,7 @@ PROPOSAL = "signoff.proposal"
 SWEEP = "signoff.sweep"
 DELIVERY = "signoff.delivery"
 CHECK = "signoff.check"
+SEND = "signoff.send"  # counts one signed message, and answers
 MARKER = "signoff.marker"  # its id is this, a dot and the task queue
 PROBE = "probe"
 MESSAGE = "message"
@@ -21,6 +22,8 @@ RESTART_LOST = "signoff.restart_lost"
 RUN_CHECK = "signoff.run_check"
 DELIVER = "signoff.deliver"
 AWAIT_OUTCOME = "signoff.await_outcome"
+AWAIT_APPROVAL = "signoff.await_approval"
+TAKE_SIGNED = "signoff.take_signed"
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,12 @@ class Outcome:
     digest: str | None = None
     result: Any = None
     superseded_by: str | None = None
+
+
+@dataclass(frozen=True)
+class Counted:
+    outcome: Outcome
+    permit: str | None = None  # as JSON, without its secret, if the message was the one claim
 
 
 @dataclass(frozen=True)

@@ -347,3 +347,39 @@ tests:
       - eval_time: 5m # it is over
         expr: ALERTS{alertname="SignoffLedgerReadOnly", alertstate="firing"}
         exp_samples: []
+
+  - name: A broker that is down
+    interval: 1m
+    input_series:
+      - series: 'signoff_broker_up{job="signoff", broker="orders", destination="in"}'
+        values: 1 1 0 0 0 1
+    promql_expr_test:
+      - eval_time: 3m # not yet
+        expr: ALERTS{alertname="SignoffBrokerDown", alertstate="firing"}
+        exp_samples: []
+      - eval_time: 4m
+        expr: ALERTS{alertname="SignoffBrokerDown", alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="SignoffBrokerDown", alertstate="firing", job="signoff", severity="warning", broker="orders", destination="in"}'
+            value: 1
+      - eval_time: 5m # it is over
+        expr: ALERTS{alertname="SignoffBrokerDown", alertstate="firing"}
+        exp_samples: []
+
+  - name: A dead letter
+    interval: 1m
+    input_series:
+      - series: 'signoff_broker_messages_total{job="signoff", broker="orders", destination="in", outcome="dead_letter"}'
+        values: 0 0 1+0x15
+    promql_expr_test:
+      - eval_time: 1m # not yet
+        expr: ALERTS{alertname="SignoffDeadLetters", alertstate="firing"}
+        exp_samples: []
+      - eval_time: 3m
+        expr: ALERTS{alertname="SignoffDeadLetters", alertstate="firing"}
+        exp_samples:
+          - labels: 'ALERTS{alertname="SignoffDeadLetters", alertstate="firing", job="signoff", severity="warning", broker="orders", destination="in"}'
+            value: 1
+      - eval_time: 14m # it is over
+        expr: ALERTS{alertname="SignoffDeadLetters", alertstate="firing"}
+        exp_samples: []

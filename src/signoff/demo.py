@@ -8,8 +8,8 @@ from contextlib import AsyncExitStack, closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import click
 import httpx
-from rich.console import Console, RenderableType
 
 from signoff.client import AsyncGate
 from signoff.config.places import SHOP_CONFIG
@@ -46,15 +46,14 @@ class DemoFailed(SetupError):
 
 @dataclass
 class Story:
-    out: Console
     agent: AsyncGate
     lead: AsyncGate
     manager: AsyncGate
     shop: httpx.AsyncClient
     expected_payments: list[tuple[str, int]] = field(default_factory=list)
 
-    def say(self, text: str, style: str = "") -> None:
-        self.out.print(text, style=style, soft_wrap=True)
+    def say(self, text: str, colour: str | None = None, *, title: bool = False) -> None:
+        click.secho(text, fg=colour, bold=title, underline=title)
 
     def check(self, what: str, found: object, expected: object) -> None:
         if found != expected:
@@ -183,12 +182,12 @@ def _refund(order: int, amount: int) -> dict[str, object]:
     return {"order_id": f"order-{order}", "amount_minor": amount, "currency": "RUB"}
 
 
-async def run_demo(out: Console, table: Callable[[Sequence[Event]], RenderableType]) -> None:
+async def run_demo(show_events: Callable[[Sequence[Event]], None]) -> None:
     async with AsyncExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="signoff-demo-")))
         config, state = Path(shutil.copy(SHOP_CONFIG, folder)), folder / "state"
         (folder / "policy.yaml").write_text(_QUICK_RULES + SHOP_CONFIG.with_name("policy.yaml").read_text())
-        out.print("Starting Temporal, the ledger, a worker, the API and the shop ...")
+        click.echo("Starting Temporal, the ledger, a worker, the API and the shop ...")
         dev = await stack.enter_async_context(processes.dev(config, state, listen(0), shop=True))
         gates = [
             AsyncGate(dev.access.url, token=dev.access.token(name)) for name in ("agent", "lead", "manager")
@@ -197,7 +196,7 @@ async def run_demo(out: Console, table: Callable[[Sequence[Event]], RenderableTy
         shop = await stack.enter_async_context(
             httpx.AsyncClient(base_url=str(dev.access.shop), trust_env=False)
         )
-        story = Story(out, agent, lead, manager, shop)
+        story = Story(agent, lead, manager, shop)
 
         parts = {
             "Four refunds": [story.allowed, story.approved, story.denied, story.escalated],
@@ -210,18 +209,18 @@ async def run_demo(out: Console, table: Callable[[Sequence[Event]], RenderableTy
             ],
         }
         for title, scenes in parts.items():
-            story.say(f"\n{title}", "bold underline")
+            story.say(f"\n{title}", title=True)
             for number, scene in enumerate(scenes, 1):
                 story.say(f"{number}. {scene.__doc__}")
                 await scene()
 
         escalated = await story.refund(1004, 73_000)
-        story.say(f"\nThe audit trail of the escalated refund, {escalated.id}", "bold underline")
-        out.print(table(await agent.events(escalated.id)))
+        story.say(f"\nThe audit trail of the escalated refund, {escalated.id}", title=True)
+        show_events(await agent.events(escalated.id))
         with closing(Ledger(dev.live.config.ledger_url(state))) as ledger:
             audit = await ledger.read(verify)
         story.check(
             f"the ledger verifies: {audit.proposals} proposals, {audit.events} events", audit.findings, []
         )
-        story.say("\nThe provider's own books", "bold underline")
+        story.say("\nThe provider's own books", title=True)
         await story.payments()

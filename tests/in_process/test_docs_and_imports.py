@@ -42,7 +42,7 @@ PAGES = [
     [
         ("from signoff import *", {"temporalio", "sqlalchemy", "fastapi", "cel_expr_python"}),
         ("from signoff import Gate, AsyncGate", {"httpx", "jsonschema_rs", "cryptography", "structlog"}),
-        ("import signoff.cli", {"temporalio", "sqlalchemy", "pydantic", "httpx", "rich"}),
+        ("import signoff.cli", {"temporalio", "sqlalchemy", "pydantic", "httpx"}),
     ],
 )
 def test_importing_loads_nothing_heavy(statement, unwanted):

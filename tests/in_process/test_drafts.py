@@ -117,6 +117,65 @@ def test_an_act_on_a_record_depends_on_its_state(drafted):
     assert gate.sent(id="a")["body"] == ""
 
 
+def record(*names):
+    return {"type": "object", "properties": dict.fromkeys(names, TEXT)}
+
+
+@pytest.mark.parametrize(
+    ("write", "read", "args", "before", "after"),
+    [
+        (
+            {"patch": takes(record("name", "value"))},
+            record("name", "data"),
+            {"value": "v"},
+            {"data": "1"},
+            {"data": "2"},
+        ),
+        ({"put": takes(record("labels"))}, {"type": "array"}, {"labels": "b"}, [], ["a"]),
+        (
+            {"put": takes({"properties": {"thing": RECORD}})},
+            {"properties": {"thing": RECORD}},
+            {"thing": {"name": "B"}},
+            {"thing": {"name": "A", "colour": "red"}},
+            {"thing": {"name": "A", "colour": "blue"}},
+        ),
+        ({"delete": OK}, record("id", "account", "token"), {}, {"account": "1"}, {"account": "2"}),
+    ],
+    ids=["renamed", "list", "wrapped", "account"],
+)
+def test_what_a_write_would_overwrite_is_watched(drafted, write, read, args, before, after):
+    gate = drafted({"/things/{key}": {"get": gives(read)}, "/things/{id}": write})
+    gate.has("GET /things/a", before)
+    waiting = gate.propose(id="a", **args)
+    gate.has("GET /things/a", after)
+    assert gate.approve(waiting).status == "stale"
+
+
+def test_an_act_that_answers_201_depends_on_its_records_state(drafted):
+    gate = drafted(
+        {"/orders/{id}/refund": {"post": {"responses": {"201": {}}}}, "/orders/{id}": {"get": gives(RECORD)}}
+    )
+    gate.has("GET /orders/a", {"state": "paid"})
+    waiting = gate.propose(id="a")
+    gate.has("GET /orders/a", {"state": "refunded"})
+    assert gate.approve(waiting).status == "stale"
+
+
+def test_a_long_id_among_choices_is_sent_as_a_number(drafted):
+    owner = {
+        "oneOf": [
+            {"required": ["user_id"], "properties": {"user_id": {"type": "integer"}}},
+            TEXT | {"maxLength": 3},
+        ]
+    }
+    owner["oneOf"][0]["type"] = "object"
+    gate = drafted({"/a": {"post": takes({"properties": {"owner": owner}})}})
+    assert (
+        gate.sent(owner={"user_id": "1234567890123456789"})["body"]
+        == '{"owner":{"user_id":1234567890123456789}}'
+    )
+
+
 def test_an_operation_that_documents_only_202_can_succeed_and_is_named(drafted):
     gate = drafted({"/jobs": {"post": {"responses": {"202": {}}}}})
     gate.has("POST /jobs", {}, 202)

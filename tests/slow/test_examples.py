@@ -1,7 +1,6 @@
 """The demo, the README's first steps and the examples, run as their readers would."""
 
 import asyncio
-import io
 import json
 import os
 import re
@@ -11,13 +10,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from rich.console import Console
 from support import until
 from support.resuming import python
 from support.stack import Process, environment, signoff
 
 from signoff import Gate, demo
-from signoff.cli import render
 from signoff.serving import free_port
 from signoff.shop.store import Store
 from signoff.testing import LocalGate
@@ -43,7 +40,7 @@ def test_the_demo_fails_if_the_providers_books_are_wrong(monkeypatch):
     monkeypatch.setattr(Store, "put", pays_twice)
     monkeypatch.setattr(os, "environ", dict(os.environ))
     with pytest.raises(demo.DemoFailed, match="5 payments"):
-        asyncio.run(demo.run_demo(Console(file=io.StringIO()), render.events))
+        asyncio.run(demo.run_demo(print))
 
 
 def test_the_readme_leads_to_a_gated_action_of_ones_own(tmp_path):

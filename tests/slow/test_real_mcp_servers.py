@@ -83,6 +83,23 @@ def test_the_filesystem_server(tmp_path):
         )
 
 
+@pytest.mark.parametrize(
+    ("inspect", "words"),
+    [
+        ("move_file: read_text_file", "read_text_file needs 'path'"),
+        ("write_file: create_directory", "must be a safe tool"),
+        ("edit_file: {with: {dryRun: false}}", "it would run the tool itself"),
+    ],
+)
+def test_an_inspect_that_would_check_nothing_or_write_is_refused(tmp_path, inspect, words):
+    program = shutil.which("mcp-server-filesystem") or pytest.skip("mcp-server-filesystem is not installed")
+    (tmp_path / "options.yaml").write_text(f"safe: [read_*]\ninspect: {{{inspect}}}")
+    ran = signoff(
+        "mcp", "--options", "options.yaml", "--write-actions", "-", "--", program, ".", cwd=tmp_path
+    )
+    assert (ran.returncode, words in ran.stderr) == (1, True)
+
+
 def test_the_git_server(tmp_path):
     def git(*words):
         return subprocess.check_output(["git", "-C", root, *words], text=True).strip()
@@ -103,9 +120,16 @@ def test_the_git_server(tmp_path):
         for branch in ("feature", "main", "feature"):
             proxy.do("git_checkout", repo_path=str(root), branch_name=branch)
             assert git("branch", "--show-current") == branch
+        for branch in ("main", "feature"):  # now the model never asks for the outcome
+            asked = proxy.propose("git_checkout", repo_path=str(root), branch_name=branch)
+            proxy.gate.client("lead").approve(asked.id, digest=asked.digest)
+            assert proxy.gate.client("lead").wait(asked.id, timeout=60).status == "succeeded"
+        again = proxy.agent.call_tool("git_checkout", {"repo_path": str(root), "branch_name": "main"})
+        assert (text_of(again)[:7], again.is_error) == ("REPEAT:", True)
+        assert proxy.propose("git_checkout", repo_path=str(root), branch_name="main").status == "pending"
         stage("shown")
         commit = proxy.propose("git_commit", repo_path=str(root), message="Add a file")
-        assert [words in json.dumps(commit.evidence) for words in ("On branch feature", "+text")] == [
+        assert [words in json.dumps(commit.evidence) for words in ("* feature", "+text")] == [
             True,
             True,
         ]

@@ -11,7 +11,8 @@ import pytest
 import rfc8785
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from support import project, until
-from support.waiting_workflow import Waits
+from support.waiting_workflow import RunsItsOwnAction, Waits
+from temporalio import activity
 from temporalio.api.common.v1 import Payload
 from temporalio.client import WorkflowFailureError
 from temporalio.common import RawValue, WorkflowIDReusePolicy
@@ -236,6 +237,44 @@ def test_another_workflow_submits_and_awaits_through_a_revision_with_one_call(de
     assert (waited_for(dev, envelope, people_act), order.paid) == ("succeeded", [40_000])
     assert waited_for(dev, envelope["proposal_id"]) == "succeeded"
     assert waited_for(dev, proposing(dev, order, 1)) == "key_reused"
+
+
+def run_by_its_workflow(dev, order, meanwhile, *, action="self_run", crashes=False):
+    agent, paid = dev.signer("agent"), []
+    start = agent.propose(action, dev.args(order), key=order.id, reason="Arrived broken")
+
+    @activity.defn
+    async def pay(proposal_id: str) -> str:
+        permit = await agent.claim(activity.client(), proposal_id)
+        paid.append(permit.args["amount_minor"])
+        if crashes:
+            raise OSError("the worker fell over")
+        return (await agent.report(activity.client(), permit, "succeeded", result={"id": 1})).status
+
+    async def run(client):
+        queue = uuid.uuid4().hex
+        async with Worker(client, task_queue=queue, workflows=[RunsItsOwnAction], activities=[pay]):
+            handle = await client.start_workflow(RunsItsOwnAction.run, start, id=queue, task_queue=queue)
+            await asyncio.to_thread(lambda: meanwhile(appeared(dev, start["proposal_id"])))
+            return await handle.result()
+
+    return dev.temporal(run), paid
+
+
+def test_a_workflow_awaits_approval_and_runs_the_revised_action_itself(dev, order):
+    def people_act(proposal):
+        dev.approve(dev.revise(proposal, "lead", amount_minor=40_000), "lead2")
+
+    assert run_by_its_workflow(dev, order, people_act) == ("succeeded", [40_000])
+
+
+def test_a_workflow_does_not_run_what_was_rejected(dev, order):
+    assert run_by_its_workflow(dev, order, dev.reject) == ("rejected", [])
+
+
+def test_a_retried_activity_gets_no_second_permit(dev, order):
+    ran = run_by_its_workflow(dev, order, dev.approve, action="own_words", crashes=True)
+    assert ran == ("already_claimed", [48_700])
 
 
 def test_message_ids_are_each_actors_own_and_a_reused_one_is_audited(dev, order):

@@ -132,3 +132,18 @@ groups:
         annotations:
           summary: "No Signoff process can be scraped, so no other alert can be trusted"
           runbook_url: deploy/runbook.md#signoffdown
+
+      - alert: SignoffBrokerDown
+        expr: max by (job, broker, destination) (signoff_broker_up{job="signoff"}) == 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "No API is connected to a broker's subscription or its events"
+          runbook_url: deploy/runbook.md#signoffbrokerdown
+
+      - alert: SignoffDeadLetters
+        expr: sum by (job, broker, destination) (increase(signoff_broker_messages_total{job="signoff", outcome="dead_letter"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages from a broker were refused"
+          runbook_url: deploy/runbook.md#signoffdeadletters

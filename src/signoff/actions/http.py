@@ -126,15 +126,6 @@ class HttpHooks:
         return response.status_code, body
 
 
-def http_url(address: str) -> httpx.URL | None:
-    """Return None unless the address is a valid http:// or https:// URL."""
-    try:
-        url = httpx.URL(address)
-    except httpx.InvalidURL:
-        return None
-    return url if url.scheme in ("http", "https") and url.host and (url.port or 0) <= 65535 else None
-
-
 def webhook_headers(message_id: str, content: bytes, secret: str | None) -> dict[str, str]:
     now = datetime.now(UTC).replace(microsecond=0)
     headers = {"webhook-id": message_id, "webhook-timestamp": str(int(now.timestamp()))}

@@ -1,7 +1,6 @@
 """The HTTP service."""
 
 from collections.abc import Callable
-from importlib.metadata import version
 
 from fastapi import FastAPI
 
@@ -20,13 +19,14 @@ from signoff.api import (
 )
 from signoff.service.core import Service
 from signoff.service.door import Door
+from signoff.version import VERSION
 
 
 def create_health_app(service: Service, metrics: Callable[[], bytes]) -> FastAPI:
     """Build the app that a worker serves: health checks and metrics only."""
     app = FastAPI(
         title="Signoff",
-        version=version("signoff"),
+        version=VERSION,
         summary="A durable human-approval gate.",
         docs_url=None,  # FastAPI's viewers load their scripts from a CDN
         redoc_url=None,

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from email.utils import parsedate_to_datetime
-from urllib.parse import quote
 
 import httpx
 
@@ -15,6 +14,7 @@ from signoff.config.settings import WebhookSettings
 from signoff.model.directory import Person
 from signoff.model.values import canonical
 from signoff.service.channel import Notification, Throttled, Undelivered
+from signoff.service.presenting import cloud_event
 
 _TIMEOUT_SECONDS = 15
 
@@ -29,7 +29,8 @@ class Webhooks:
         return False  # Webhooks go to systems, not to people.
 
     async def send(self, to: str, notification: Notification) -> None:
-        endpoint, body = self.endpoints[to], self._body(notification)
+        # The body depends only on the event, so that every try sends the same bytes.
+        endpoint, body = self.endpoints[to], canonical(cloud_event(notification.event, self.deployment))
         headers = webhook_headers(notification.event.id, body, endpoint.secret)
         headers["Content-Type"] = "application/cloudevents+json"
         post = self.connections.for_reads.stream(
@@ -46,22 +47,6 @@ class Webhooks:
             if response.status_code == httpx.codes.TOO_MANY_REQUESTS:
                 raise Throttled(wait)
             raise Undelivered(f"it answered {response.status_code}", permanent=gone, retry_after=wait)
-
-    def _body(self, notification: Notification) -> bytes:
-        """The body depends only on the event, so that every try sends the same bytes."""
-        event = notification.event.model_dump(mode="json")
-        return canonical(
-            {
-                "specversion": "1.0",
-                "id": event["id"],
-                "source": f"urn:signoff:{quote(self.deployment, safe='')}",
-                "type": f"signoff.proposal.{event['type']}",
-                "subject": event["proposal_id"],
-                "time": event["at"],
-                "datacontenttype": "application/json",
-                "data": event,
-            }
-        )
 
 
 def retry_after(header: str, now: datetime) -> timedelta | None:

@@ -4,12 +4,14 @@ import atexit
 import gc
 from collections import ChainMap, UserDict
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import click
 
-from signoff.model.errors import SetupError, SignoffError
+from signoff.model.errors import NEEDS_THE_SERVER, SetupError, SignoffError
 from signoff.model.text import visible
+from signoff.version import VERSION
 
 # Each command's module, and the first sentence of its help.
 _SECTIONS = {
@@ -63,6 +65,8 @@ _SECTIONS = {
 class _Commands(UserDict[str, Any]):
     def __getitem__(self, name: str) -> Any:
         module, _ = self.data[name]
+        if find_spec(f"signoff.cli.{module}") is None:
+            raise click.ClickException(f"`signoff {name}` {NEEDS_THE_SERVER}")
         return getattr(import_module(f"signoff.cli.{module}"), "list_" if name == "list" else name)
 
 
@@ -90,7 +94,7 @@ class _Root(click.Group):
     context_settings={"help_option_names": ["-h", "--help"]},
     commands=_Commands(ChainMap(*_SECTIONS.values())),
 )
-@click.version_option(package_name="signoff", prog_name="signoff")
+@click.version_option(VERSION, prog_name="signoff")
 def main() -> None:
     """A durable human-approval gate. Start with `signoff demo`."""
     # With the default threshold, garbage collection takes a tenth of start-up time.

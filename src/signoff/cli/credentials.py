@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from signoff.cli import options, render
+from signoff.cli import options, render, terminal
 from signoff.config.files import Config, load_config
 from signoff.config.keys import read_key, write_private
 from signoff.config.places import SHOP_CONFIG, config_or_shop, make_state
@@ -76,7 +76,7 @@ def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
         ]
         for it in found
     ]
-    return render.console().print(
+    return terminal.show(
         render.table(["ID", "Owner", "Made", "Expires (UTC)"], rows, 1) if rows else "No tokens."
     )
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from signoff.cli import options, render
+from signoff.cli import options, render, terminal
 from signoff.cli.money import in_minor_units
 from signoff.cli.proposals import arguments, read_value
 from signoff.client import Gate
@@ -61,7 +61,7 @@ def explain(
         click.echo(visible(f"Facts: {json.dumps(known, ensure_ascii=False)}"))
     rows = [[each.rule, each.effect, each.outcome.replace("_", " "), each.why] for each in found.rules]
     if rows:
-        render.console().print("", render.table(["Rule", "Effect", "Outcome", "Why"], rows, 3))
+        terminal.show("", render.table(["Rule", "Effect", "Outcome", "Why"], rows, 3))
 
 
 @click.command()
@@ -88,5 +88,5 @@ def shadow(gate: Gate, as_json: bool, **paging: Any) -> None:
         change = f"{label(one.live)} → {label(one.shadow)}"
         rows.append([one.proposal.id, one.proposal.action, render.status(one.proposal), change])
     if rows:
-        render.console().print("", render.table(["ID", "Action", "Ended as", "Live → shadow"], rows, 3))
+        terminal.show("", render.table(["ID", "Action", "Ended as", "Live → shadow"], rows, 3))
     return click.echo(f"There are more: add --cursor {page.next_cursor}") if page.next_cursor else None

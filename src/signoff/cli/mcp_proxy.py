@@ -9,7 +9,6 @@ from typing import Any
 
 import click
 
-from signoff.actions.http import http_url
 from signoff.client import AsyncGate
 from signoff.config.places import DevAccess
 from signoff.integrations.mcp import _actions_file
@@ -19,6 +18,7 @@ from signoff.integrations.mcp._inspecting import ReadTool
 from signoff.integrations.mcp._serving import LOOPBACK, Port, serve
 from signoff.integrations.mcp._upstream import Command, Upstream, UpstreamAddress
 from signoff.serving import listen
+from signoff.tls import http_url
 
 _SECRET = "SIGNOFF_MCP_SECRET"
 _MIN_SECRET_CHARS = 16

@@ -9,7 +9,7 @@ import click
 
 from signoff.channels import channels_in
 from signoff.channels.sample import sample
-from signoff.cli import options, render
+from signoff.cli import options, render, terminal
 from signoff.cli.credentials import open_ledger
 from signoff.config.files import CHANNELS, load_config
 from signoff.config.live import LiveConfig
@@ -52,9 +52,7 @@ def doctor(config: Path | None, state: Path, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps({"ok": not failed, "findings": list(map(asdict, found))}))
     else:
-        render.console().print(
-            render.table(["Part", "Result", ""], ([*asdict(each).values()] for each in found), 2)
-        )
+        terminal.show(render.table(["Part", "Result", ""], ([*asdict(each).values()] for each in found), 2))
     raise SystemExit(int(failed))
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 import click
 
-from signoff.cli import render
+from signoff.cli import render, terminal
 from signoff.cli.money import money_of
 from signoff.client import Gate
 from signoff.model.views import Acknowledged, Proposal, ProposalPage, View
@@ -24,14 +24,14 @@ def print_items(
         click.echo(json.dumps({"items": [item.model_dump(mode="json") for item in items]}))
     else:
         titles = headings.split(", ")
-        render.console().print(render.table(titles, map(row, items), len(titles) - 1) if items else none)
+        terminal.show(render.table(titles, map(row, items), len(titles) - 1) if items else none)
 
 
 def print_proposal(proposal: Proposal, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(proposal.model_dump(mode="json")))
     else:
-        render.console().print(render.line(proposal), soft_wrap=True)
+        terminal.show(render.line(proposal), wrap=False)
 
 
 def print_acknowledged(acknowledged: Acknowledged, as_json: bool) -> None:
@@ -47,4 +47,4 @@ def print_page(gate: Gate, page: ProposalPage, as_json: bool, none: str) -> None
     if as_json:
         click.echo(json.dumps(page.model_dump(mode="json")))
     else:
-        render.console().print(render.proposals(page.items, money_of(gate)) if page.items else none)
+        terminal.show(render.proposals(page.items, money_of(gate)) if page.items else none)

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 import click
 
-from signoff.cli import explain, options, render
+from signoff.cli import explain, options, render, terminal
 from signoff.config.live import LiveConfig
 from signoff.config.places import SHOP_CONFIG, config_or_shop
 from signoff.model.durations import parse_duration
@@ -199,7 +199,7 @@ def _print(report: dict[str, Any], parts: Iterable[str | Table], as_json: bool) 
         elif part.rows:
             rows = [["" if cell is None else str(cell) for cell in row] for row in part.rows]
             click.echo()
-            render.console().print(render.table(list(map(visible, part.headings)), rows, part.folding))
+            terminal.show(render.table(list(map(visible, part.headings)), rows, part.folding))
             gap = "\n"
 
 

@@ -10,10 +10,8 @@ from time import monotonic
 from typing import Any, NoReturn
 
 import click
-from rich.console import Group, RenderableType
-from rich.text import Text
 
-from signoff.cli import render
+from signoff.cli import render, terminal
 from signoff.cli.money import in_minor_units, money_of, print_amounts
 from signoff.cli.options import seconds, with_gate
 from signoff.cli.output import (
@@ -73,7 +71,7 @@ def _was_meant_as_text(value: object, problem: str | None) -> bool:
     return isinstance(value, int | float) and "string" in (problem or "")
 
 
-def _card(gate: Gate, proposal: Proposal) -> RenderableType:
+def _card(gate: Gate, proposal: Proposal) -> terminal.Block:
     try:
         predecessor = gate.get(proposal.supersedes) if proposal.supersedes else None
     except SignoffError as error:
@@ -83,7 +81,7 @@ def _card(gate: Gate, proposal: Proposal) -> RenderableType:
     card = render.card(proposal, money_of(gate), predecessor)
     needs_one = proposal.run_by == "requester" and proposal.status in ("pending", "approved")
     is_left = needs_one and gate._transport.run(callers.state_of(proposal.id)) == "gone"
-    return Group(card, "", Text(NOBODY_WAITS, "yellow")) if is_left else card
+    return [card, "", terminal.Styled(NOBODY_WAITS, "yellow")] if is_left else card
 
 
 def _shown_digest(
@@ -96,7 +94,7 @@ def _shown_digest(
         if digest is None or error.code != "not_found":
             raise
         return digest  # The gate will explain the refusal and audit the attempt.
-    render.console(stderr=as_json).print(_card(gate, proposal), "")
+    terminal.show(_card(gate, proposal), "", stderr=as_json)
     if proposal.digest is None and not proposal.final:
         raise SignoffError(
             "digest_mismatch", "Policy has not judged this proposal yet; there is nothing to decide."
@@ -215,7 +213,7 @@ def show(gate: Gate, proposal_id: str, as_json: bool) -> None:
         events = [event.model_dump(mode="json") for event in trail]
         click.echo(json.dumps(proposal.model_dump(mode="json") | {"events": events}))
     else:
-        render.console().print(_card(gate, proposal), "", render.events(trail))
+        terminal.show(_card(gate, proposal), "", render.events(trail))
 
 
 def _deciding(verb: str, help: str) -> click.Command:

@@ -1,16 +1,11 @@
-"""Render tables and cards for the terminal, without reading any text as markup."""
+"""The terminal's tables and cards."""
 
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from rich import box
-from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
-from rich.table import Column, Table
-from rich.text import Text
-
 from signoff.card_layout import CardLayout, Changed, Row, texts
+from signoff.cli.terminal import Block, Columns, Styled
 from signoff.model.durations import spell_duration
 from signoff.model.money import Money
 from signoff.model.text import as_json, readable, visible
@@ -41,39 +36,16 @@ _SHOWN_ELSEWHERE = {
     "steps",
 }
 
-CardLine = tuple[str, RenderableType]  # with its label
+CardLine = tuple[str, Block]  # with its label
 
 
-class _Trimmed:
-    """A table without the spaces that pad its lines."""
-
-    def __init__(self, table: Table) -> None:
-        self._table = table
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for segments in console.render_lines(self._table, options, pad=False):
-            text = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-            text.rstrip()
-            yield text
+def table(headings: Sequence[str], rows: Iterable[Sequence[str | Styled]], folding: int) -> Block:
+    titles = [Styled(visible(name), "bold") for name in headings]
+    return Columns([titles, *rows], folding, has_headings=True)
 
 
-def console(*, stderr: bool = False) -> Console:
-    on_terminal = (sys.stderr if stderr else sys.stdout).isatty()
-    return Console(
-        stderr=stderr, markup=False, highlight=False, emoji=False, width=None if on_terminal else 120
-    )
-
-
-def table(headings: Sequence[str], rows: Iterable[Sequence[str | Text]], folding: int) -> RenderableType:
-    columns = [Column(name, no_wrap=index != folding, overflow="fold") for index, name in enumerate(headings)]
-    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    for row in rows:
-        table.add_row(*(cell if isinstance(cell, Text) else Text(visible(cell)) for cell in row))
-    return _Trimmed(table)
-
-
-def status(proposal: Proposal) -> Text:
-    return Text(proposal.status, _COLOURS.get(proposal.status, "dim" if proposal.final else "yellow"))
+def status(proposal: Proposal) -> Styled:
+    return Styled(proposal.status, _COLOURS.get(proposal.status, "dim" if proposal.final else "yellow"))
 
 
 def _time_left(proposal: Proposal) -> str:
@@ -83,11 +55,11 @@ def _time_left(proposal: Proposal) -> str:
     return spell_duration(left) if left.total_seconds() > 0 else "overdue"
 
 
-def line(proposal: Proposal) -> Text:
-    return Text.assemble(proposal.id, "  ", status(proposal), "\n", visible(proposal.explanation))
+def line(proposal: Proposal) -> Block:
+    return [Styled.joined(proposal.id, "  ", status(proposal)), proposal.explanation]
 
 
-def proposals(items: Sequence[Proposal], money: Mapping[str, Money]) -> RenderableType:
+def proposals(items: Sequence[Proposal], money: Mapping[str, Money]) -> Block:
     def what(proposal: Proposal) -> str:
         layout = CardLayout(proposal, money)
         has_title = proposal.kind != "action" or layout.inspection.get("summary")
@@ -102,7 +74,7 @@ def _short(text: str) -> str:
     return text if len(text) <= 120 else text[:120] + "… (see `show`)"
 
 
-def events(items: Sequence[Event]) -> RenderableType:
+def events(items: Sequence[Event]) -> Block:
     def what(event: Event) -> str:
         if "explanation" in event.data and "result" not in event.data:
             cause = event.data.get("cause") if event.type in ("held", "not_sent") else None
@@ -125,13 +97,12 @@ def events(items: Sequence[Event]) -> RenderableType:
     return table(["At (UTC)", "Event", "By", "Details"], rows, folding=3)
 
 
-def card(
-    proposal: Proposal, money: Mapping[str, Money], predecessor: Proposal | None = None
-) -> RenderableType:
+def card(proposal: Proposal, money: Mapping[str, Money], predecessor: Proposal | None = None) -> Block:
     layout = CardLayout(proposal, money, predecessor)
-    grid = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 2))
-    grid.add_row("Proposal", Text.assemble(proposal.id, "  ", status(proposal)))
-    grid.add_row("", Text(visible(proposal.explanation)))
+    grid: list[tuple[Block, Block]] = [
+        (_label("Proposal"), Styled.joined(proposal.id, "  ", status(proposal))),
+        ("", proposal.explanation),
+    ]
     sections: dict[str, Iterable[CardLine]] = {
         **(
             {"What the revision changed": _listed("Changes", _changes(layout.revised))}
@@ -144,13 +115,14 @@ def card(
         "Decision": _decision(proposal),
     }
     for title, rows in sections.items():
-        grid.add_row()
-        grid.add_row("", Text(title, "bold underline"))
-        for label, value in rows:
-            grid.add_row(label, Text(visible(value)) if isinstance(value, str) else value)
+        grid += [("", ""), ("", Styled(title, "bold underline"))]
+        grid += [(_label(label), value) for label, value in rows]
     # The digest is outside the grid, so that it fits on one line of 80 columns.
-    digest = Text.assemble(("Digest  ", "dim"), proposal.digest or "none yet")
-    return Group(_Trimmed(grid), "", digest)
+    return [Columns(grid, 1), "", Styled.joined(_label("Digest  "), proposal.digest or "none yet")]
+
+
+def _label(text: str) -> Styled:
+    return Styled(visible(text), "dim")
 
 
 def _options(layout: CardLayout) -> Iterator[tuple[str, str]]:
@@ -182,7 +154,7 @@ def _subject(layout: CardLayout) -> dict[str, list[CardLine]]:
     return sections
 
 
-def _listed(label: str, values: Iterable[RenderableType]) -> list[CardLine]:
+def _listed(label: str, values: Iterable[Block]) -> list[CardLine]:
     return [("" if index else label, value) for index, value in enumerate(values)]
 
 
@@ -200,7 +172,7 @@ def _pairs(layout: CardLayout, values: dict[str, Any]) -> list[str]:
     ]
 
 
-def _laid_out(layout: CardLayout, values: dict[str, Any], rows: list[Row]) -> Iterable[RenderableType]:
+def _laid_out(layout: CardLayout, values: dict[str, Any], rows: list[Row]) -> Iterable[Block]:
     return _rows(rows) if _have_text(rows) else _pairs(layout, values)
 
 
@@ -208,7 +180,7 @@ def _have_text(rows: list[Row]) -> bool:
     return any(row.text or row.same_as for row in rows)
 
 
-def _rows(rows: Iterable[Row]) -> Iterator[RenderableType]:
+def _rows(rows: Iterable[Row]) -> Iterator[Block]:
     for row in rows:
         if row.text:
             yield from _text(row.path, row.text)
@@ -217,23 +189,25 @@ def _rows(rows: Iterable[Row]) -> Iterator[RenderableType]:
             yield f"{row.path} = {shown}"
 
 
-def _text(label: str, text: texts.Text) -> Iterator[RenderableType]:
+def _text(label: str, text: texts.Text) -> Iterator[Block]:
     yield f"{label}: ({text.caption})"
     # A long line wraps beside the gutter, so that its rest can't pass for another line.
-    grid = Table.grid(Column(no_wrap=True), Column(overflow="fold"))
+    grid: list[tuple[Block, Block]] = []
     for stretch in text.fixed_stretches:
         if stretch.is_folded:
-            grid.add_row("      ⋯ ", stretch.caption, style="dim")
+            grid.append((_label("      ⋯ "), _label(stretch.caption)))
         for line in () if stretch.is_folded else stretch.lines:
-            shown = Text(line.in_plain_text)
-            for mark in line.marks if readable(line.text) == line.text else ():
-                shown.stylize("reverse", *mark)
-            shown.expand_tabs(4)  # Rich would measure a tab as nothing, and wrap the line.
-            grid.add_row(Text(line.gutter), shown, style=_LINE_STYLES.get(line.sign))
-    yield grid
+            style, shown = _LINE_STYLES.get(line.sign, ""), line.in_plain_text
+            marks = line.marks if readable(line.text) == line.text else ()
+            spans = [
+                (len(shown[:start].expandtabs(4)), len(shown[:end].expandtabs(4))) for start, end in marks
+            ]
+            marked = tuple((start, end, "reverse") for start, end in spans)
+            grid.append((Styled(line.gutter, style), Styled(shown.expandtabs(4), style, marked)))
+    yield Columns(grid, 1, gap=0)
 
 
-def _changes(changes: Iterable[Changed]) -> Iterator[RenderableType]:
+def _changes(changes: Iterable[Changed]) -> Iterator[Block]:
     for change in changes:
         if change.text:
             yield from _text(change.label, change.text)

@@ -8,6 +8,7 @@ import secrets
 import shlex
 import signal
 import subprocess
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,7 +17,6 @@ from time import monotonic
 from typing import Any
 
 import click
-from rich.console import Console
 
 from signoff.cli import options
 from signoff.client import Gate
@@ -156,21 +156,18 @@ def _waited(
         _say(f"It was proposed in {last.args.get('cwd')}, so only a job in that folder may run it.")
     _handle((signal.SIGTERM, signal.SIGHUP), signal.default_int_handler)
     try:
-        with Console(stderr=True).status("Waiting") as progress:
-            while not (last.final or last.status == "unknown") or last.superseded_by:
-                if last.status != "approved" and last.explanation != told:
-                    told = last.explanation
-                    _say(f"{told} {url.rstrip('/')}/proposals/{last.id}")
-                    if last.needs_reply:
-                        _say(f"To answer: signoff comment {last.id} TEXT")
-                    progress.update(
-                        f"Waiting for {last.id}, until {last.expires_at.astimezone():%H:%M on %b %d}"
-                    )
-                if (left := min(deadline - monotonic(), _LOOK_SECONDS)) <= 0:
-                    break
+        while not (last.final or last.status == "unknown") or last.superseded_by:
+            if last.status != "approved" and last.explanation != told:
+                told = last.explanation
+                _say(f"{told} {url.rstrip('/')}/proposals/{last.id}")
+                if last.needs_reply:
+                    _say(f"To answer: signoff comment {last.id} TEXT")
+            if (left := min(deadline - monotonic(), _LOOK_SECONDS)) <= 0:
+                break
+            with _progress(f"Waiting for {last.id}, until {last.expires_at.astimezone():%H:%M on %b %d}"):
                 last, permit = _looked(gate, last, left, may_claim)
-                if permit:
-                    return last, permit
+            if permit:
+                return last, permit
     except KeyboardInterrupt:
         _say("Interrupted.")
     if withdraws and last.status in ("received", "pending", "approved"):  # without a key, nobody could run it
@@ -270,6 +267,17 @@ def _previewed(command: str) -> JsonObject:
     shown = {"command": command, "sha256": hashlib.sha256(ran.stdout).hexdigest()}
     rest = len(ran.stdout) - _MOST_SHOWN_BYTES
     return shown | ({"not_shown": f"Its last {rest:,} bytes."} if rest > 0 else {}) | {"output": output}
+
+
+@contextmanager
+def _progress(text: str) -> Iterator[None]:
+    """A line that stands on a terminal only while the wait lasts."""
+    line = text if sys.stderr.isatty() else ""
+    click.echo(line, nl=False, err=True)
+    try:
+        yield
+    finally:
+        click.echo(line and f"\r{' ' * len(line)}\r", nl=False, err=True)
 
 
 def _say(text: str) -> None:

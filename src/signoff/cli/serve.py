@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 import structlog
 
-from signoff.cli import options, render
+from signoff.cli import options, render, terminal
 from signoff.config.places import config_here, config_or_shop
 from signoff.model.errors import SetupError
 from signoff.serving import listen
@@ -30,7 +30,7 @@ def demo() -> None:
     from signoff.demo import run_demo
 
     configure_logs("error")
-    asyncio.run(run_demo(render.console(), render.events))
+    asyncio.run(run_demo(lambda events: terminal.show(render.events(events))))
 
 
 @click.command()

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import logging
 import os
+import sys
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, ExitStack
@@ -11,12 +12,11 @@ from typing import Any, NoReturn, TypeVar
 
 import httpx
 
-from signoff import tracing
 from signoff.client.scripts import HttpRequest, Ran, Run, Script
 from signoff.model.address import DEFAULT_URL
 from signoff.model.errors import SignoffError
 from signoff.model.views import Permit
-from signoff.tls import default_ssl_context
+from signoff.tls import default_ssl_context, http_url
 
 log = logging.getLogger("signoff")
 T = TypeVar("T")
@@ -32,11 +32,7 @@ def _options(url: str | None, token: str | None) -> dict[str, Any]:
             "unauthenticated", "Pass a token or set SIGNOFF_TOKEN; `signoff token create` makes one."
         )
     url = url or os.environ.get("SIGNOFF_URL") or DEFAULT_URL
-    try:
-        base = httpx.URL(url)
-    except httpx.InvalidURL:
-        base = httpx.URL()
-    if base.scheme not in ("http", "https") or not base.host:
+    if (base := http_url(url)) is None:
         raise SignoffError("invalid_arguments", f"{url!r} is not a URL such as {DEFAULT_URL}.")
     return {
         "base_url": base,
@@ -45,6 +41,15 @@ def _options(url: str | None, token: str | None) -> dict[str, Any]:
         "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20, keepalive_expiry=4),
         "verify": default_ssl_context(),
     }
+
+
+def _trace_headers() -> dict[str, str]:
+    """A program that has not loaded OpenTelemetry has no trace, and needn't have it installed."""
+    if "opentelemetry.trace" not in sys.modules:
+        return {}
+    from signoff import tracing
+
+    return tracing.headers()
 
 
 def no_function(permit: Permit) -> NoReturn:
@@ -149,7 +154,7 @@ class Transport:
             request.path,
             json=request.body,
             params=request.params,
-            headers=request.headers | tracing.headers(),
+            headers=request.headers | _trace_headers(),
             timeout=self._timeout + request.slow_seconds,
         )
 

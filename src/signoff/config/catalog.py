@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from signoff.actions.definition import Definition, Options
-from signoff.actions.http import LOOPBACK, Connections, HttpHooks, http_url
+from signoff.actions.http import LOOPBACK, Connections, HttpHooks
 from signoff.actions.python import Action
 from signoff.actions.rest.declared import check_connection, with_hooks
 from signoff.actions.rest.provider import Provider
@@ -22,6 +22,7 @@ from signoff.model.errors import ConfigError, SetupError, suggest
 from signoff.model.kinds import BUILT_IN
 from signoff.model.values import JsonObject
 from signoff.policy.results import FailureTest
+from signoff.tls import http_url
 
 _FILES = (".yaml", ".yml", ".json")
 

@@ -96,7 +96,7 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
                 unset.setdefault(INBOX, error)
             case ("slack", "app_token" | "signing_secret") | ("feishu", "encrypt_key" | "verification_token"):
                 unset.setdefault(INBOX, error)
-            case ("oidc", "client_secret"):
+            case ("oidc", "client_secret") | ("brokers", _, "url" | "options", *_):
                 unset.setdefault(INBOX, error)
             case _:
                 raise error

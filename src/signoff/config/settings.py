@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from signoff.actions.definition import ActionName, Options
 from signoff.actions.rest.provider import check_address
 from signoff.actions.rest.settings import ApiSettings, OauthSettings, RestSettings
+from signoff.config.brokers import BrokerSettings
 from signoff.model.directory import (
     AUDITOR,
     OPERATOR,
@@ -175,6 +176,7 @@ class Settings(Frozen):
     actions: Annotated[dict[ActionName, ActionSettings], _BlankIsEmpty] = Field(default_factory=dict)
     apis: Annotated[dict[Name, ApiSettings], _BlankIsEmpty] = Field(default_factory=dict)
     webhooks: Annotated[dict[Name, WebhookSettings], _BlankIsEmpty] = Field(default_factory=dict)
+    brokers: Annotated[dict[Name, BrokerSettings], _BlankIsEmpty] = Field(default_factory=dict)
     public_url: Annotated[str, AfterValidator(_is_origin)] | None = None
     oidc: OidcSettings | None = None
     mail: MailSettings | None = None

@@ -14,11 +14,10 @@ from pydantic import (
 )
 
 from signoff.model.durations import parse_duration
-from signoff.model.envelope import has_a_zone
 from signoff.model.errors import invalid
 from signoff.model.hooks import ReportedOutcome
 from signoff.model.kinds import MAX_OPTIONS, MAX_STEPS
-from signoff.model.values import Json, field_errors
+from signoff.model.values import Json, field_errors, has_a_zone
 
 MAX_COMMENT_CHARS = 4000
 

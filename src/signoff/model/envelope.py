@@ -18,7 +18,7 @@ from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 from signoff.model.directory import Directory, Key
 from signoff.model.errors import SignoffError
 from signoff.model.state import Sender
-from signoff.model.values import Frozen, Json, JsonObject, canonical, exact, fingerprint, parse
+from signoff.model.values import Frozen, Json, JsonObject, canonical, exact, fingerprint, has_a_zone, parse
 
 MessageKind = Literal[
     "propose",
@@ -39,12 +39,6 @@ Label = Annotated[str, Field(pattern=r"^[^\x00-\x1f]{1,128}$")]
 
 TEMPORAL_DOOR = "temporal"
 CHECK = "check"  # stands for the proposal's id where none is made
-
-
-def has_a_zone(text: str) -> str:
-    if datetime.fromisoformat(text).tzinfo is None:
-        raise ValueError("needs a time zone")
-    return text
 
 
 def _base64(data: bytes) -> str:

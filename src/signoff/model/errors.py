@@ -41,6 +41,11 @@ HTTP_STATUS: Mapping[str, int] = {
     "unavailable": 503,
 }
 
+NEEDS_THE_SERVER = (
+    "is part of the server, and this environment has only signoff-client. Install the `signoff` package in"
+    " another environment: in a clone, run `pip install .`"
+)
+
 
 class SignoffError(Exception):
     """A refusal. Programs branch on `code`; `errors` maps each field at fault to its problem."""

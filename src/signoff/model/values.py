@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Any, TypeAlias
 
 import rfc8785
@@ -144,3 +144,9 @@ def sets_in_order(dumped: Json, original: object) -> Json:
     if isinstance(original, list | tuple) and isinstance(dumped, list):
         return [sets_in_order(*pair) for pair in zip(dumped, original, strict=True)]
     return dumped
+
+
+def has_a_zone(text: str) -> str:
+    if datetime.fromisoformat(text).tzinfo is None:
+        raise ValueError("needs a time zone")
+    return text

@@ -174,6 +174,8 @@ def _api(spec: Spec, project: DraftedProject) -> JsonObject:
         found = (
             _credentials(spec.follow(schemes[name])) for name in (*preferred, *schemes) if name in schemes
         )
+        if not schemes:
+            project.notes.append("The document names no credentials; if the API needs any, add `auth` to it")
         # A key in the query ends up in logs, so any other way comes first.
         return api | min(filter(None, found), key=lambda way: "params" in way, default={})
     except (Undraftable, TypeError, AttributeError, LookupError):

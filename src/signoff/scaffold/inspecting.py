@@ -5,6 +5,7 @@ The precondition is no wider than what the operation changes, so that other chan
 
 import json
 import re
+import textwrap
 from collections.abc import Iterator
 
 from signoff.model.values import Json, JsonObject
@@ -34,10 +35,12 @@ _STATE = re.compile(
     r"(?i)(is_?)?(state|status|merged|locked|closed|archived|active|enabled|draft|version|revision|etag|sha)|amount.*|total"
 )
 _NOISE = re.compile(
-    r"(?i).*(url|uri|links?|count|counter|token|secret|password|_key)|href|self|last_?(seen|login|used|access).*"
+    r"(?i).*(url|uri|links?|token|secret|password|_key)|href|self|last_?(seen|login|used|access).*"
+    r"|(.*_)?count(er)?|.*(?-i:Count)|.*authorization.*"
 )
 _TOUCHED = re.compile(r"(?i).*(updated|modified|pushed).*")
 _CREATES = re.compile(r"(?i)(^|[^a-z])(create|add|new)|(?-i:Create|Add)")
+_EXISTS: JsonObject = {"records": {"exists": "body != null"}}
 _SAME_MEANING = {"ref": "branch"}  # a GET's parameter, and the write's
 
 
@@ -58,6 +61,8 @@ def draft_inspect(draft: ActionDraft) -> None:
         draft.rest["inspect"] = found
     if draft.rest.get("if_match") and found and "resource" in found:
         found["version"] = "headers.etag"
+        if found["get"]["body"].pop("optional", None):
+            draft.notes.append("it needs If-Match, so as drafted it can't create what doesn't exist yet")
     elif draft.rest.pop("if_match", None):
         draft.notes.append("it needs If-Match, and no GET gives its version; add an `inspect` and `if_match`")
     elif method != "post" and "resource" not in (found or ()):
@@ -69,21 +74,42 @@ def _of_its_own_target(draft: ActionDraft, get: Operation) -> JsonObject | None:
     if (reading := _reading(draft, get)) is None:
         return None
     record, fields = _record(get)
-    found: JsonObject = {"get": {"body": reading | ({"optional": True} if method in ("post", "put") else {})}}
+    # A GET that gives nothing, below a record, asks a yes-or-no question about it.
+    may_be_missing = method in ("post", "put") or not (get.gives_json or get.path.endswith("}"))
+    found: JsonObject = {"get": {"body": reading | ({"optional": True} if may_be_missing else {})}}
     found |= {"resource": reading["url"], **_summary(draft, record, fields)}
     if not get.gives_json:
-        return found | {"records": {"exists": "body != null"}}
+        return found | _EXISTS
     sent = draft.operation.spec.fields(draft.operation.body_schema)
+    if "sha" in sent and "sha" in fields:  # it stands for the content, which may be large
+        return found | _watching(record, ["sha"])
     is_wrapped_too = record != "body" and record.removeprefix("body.") in sent
-    changed = [name for name in sent if name in fields and not is_wrapped_too]
-    if method == "delete" or not (changed or is_wrapped_too or (sent and not fields)):
+    if is_wrapped_too:
+        sent = draft.operation.spec.fields(sent[record.removeprefix("body.")])
+    changed = [name for name in sent if name in fields]
+    if not fields and not get.gives_a_list and method != "patch":
+        draft.notes.append("its document doesn't say what its GET gives, so all of that is shown and watched")
+    if method == "delete" or not (
+        changed or is_wrapped_too or (sent and not fields and not get.gives_a_list)
+    ):
         return found | _watching(record, _telling(draft, fields))
     found["updates"] = "body" if is_wrapped_too else record
-    if method == "patch":
-        return found
-    # It may create the record, and a PUT may also reset the fields that it doesn't name.
-    replaced = changed if method == "put" else []
-    return found | (_watching(record, replaced) if replaced else {"records": {"exists": "body != null"}})
+    watched = _perhaps_renamed(draft, sent, fields)
+    if method == "put":  # it may also reset the fields that it doesn't name
+        return found | _watching(record, [*changed, *watched])
+    return found | (_watching(record, watched) if watched else _EXISTS if method == "post" else {})
+
+
+def _perhaps_renamed(draft: ActionDraft, sent: JsonObject, fields: JsonObject) -> list[str]:
+    """The record's fields that the request may set under another name. Of a large record, it can't guess."""
+    if not (fields and (unmatched := [name for name in sent if name not in fields])):
+        return []
+    others = [name for name in _quiet(fields) if name not in sent and not _TOUCHED.fullmatch(name)]
+    if len(others) <= _MOST_FIELDS // 2:
+        return others
+    names = ", ".join(unmatched[:5]) + " and more" * (len(unmatched) > 5)
+    draft.notes.append(f"its GET doesn't give {names}, so others' changes to what that sets go unseen")
+    return []
 
 
 def _of_its_parent(draft: ActionDraft, get: Operation, *, acts_on_it: bool) -> JsonObject | None:
@@ -117,7 +143,8 @@ def _parents(operation: Operation) -> Iterator[Operation]:
 def _creates(operation: Operation) -> bool:
     said = f"{operation.definition.get('operationId', '')} {str(operation.definition.get('summary'))[:10]}"
     has_members = operation.spec.get_at(re.sub(r"/?(\.\w+)?$", r"/{id}\1", operation.path, count=1))
-    return bool("201" in operation.responses or has_members or _CREATES.search(said))
+    is_a_collection = "201" in operation.responses and re.search(r"s/?(\.\w+)?$", operation.path)
+    return bool(is_a_collection or has_members or _CREATES.search(said))
 
 
 def _reading(draft: ActionDraft, get: Operation) -> JsonObject | None:
@@ -164,9 +191,13 @@ def _plain(draft: ActionDraft, fields: JsonObject) -> list[str]:
     ]
 
 
+def _quiet(fields: JsonObject) -> list[str]:
+    return [name for name in fields if not _NOISE.fullmatch(name) and "." not in name]
+
+
 def _telling(draft: ActionDraft, fields: JsonObject) -> list[str]:
     """Few enough to read, and none that changes by itself."""
-    quiet = [name for name in fields if not _NOISE.fullmatch(name) and "." not in name]
+    quiet = _quiet(fields)
     if len(quiet) <= _MOST_FIELDS:
         return quiet
     plain = [name for name in _plain(draft, fields) if name in quiet]
@@ -185,7 +216,8 @@ def _watching(record: str, names: list[str]) -> JsonObject:
 def _summary(draft: ActionDraft, record: str, fields: JsonObject) -> Json:
     """It names the record for the approver, and is no part of the precondition."""
     label = next((name for name in _LABELS if fields.get(name, {}).get("type") == "string"), None)
-    what = re.sub("[{}]", "", first_line(draft.operation.definition.get("summary") or ""))[:80].rstrip(".")
+    what = re.sub("[{}]", "", first_line(draft.operation.definition.get("summary") or "")).rstrip(".")
+    what = textwrap.shorten(what, 80, placeholder="…")
     return (
         {"summary": what or draft.operation.method.upper(), "named_by": f"{record}.{label}"} if label else {}
     )

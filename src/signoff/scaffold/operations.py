@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from signoff.model.values import JsonObject
 from signoff.scaffold.inspecting import draft_inspect
 from signoff.scaffold.requests import ActionDraft, add_body, add_parameters
-from signoff.scaffold.spec import Operation, first_line
+from signoff.scaffold.spec import PLACEHOLDER, Operation, first_line
 
 WRITES = ("post", "put", "patch", "delete")
 # HTTP defines these as refusals, whether or not a document lists them.
@@ -32,6 +32,12 @@ def drafted(operation: Operation, shared_headers: set[str]) -> DraftedAction:
     add_body(draft)
     _add_outcomes(draft)
     draft_inspect(draft)
+    styled = draft.rest.get("styles", {}).get("path", {})
+    for name in PLACEHOLDER.findall(operation.path):
+        if re.fullmatch("branch|ref|tag|path", name) and name not in styled:
+            draft.notes.append(
+                f"a {name} with a slash is refused; to allow it, give it `slashes` in `styles.path`"
+            )
     if own := operation.own_address:
         draft.notes.append(f"it has an address of its own, {own}; give it that `base_url`")
     summary = first_line(operation.definition.get("summary") or "")

@@ -46,7 +46,12 @@ class Spec:
         is_known = self.is_swagger or str(self.root.get("openapi")).startswith("3")
         if not (is_known and isinstance(self.root.get("paths"), dict)):
             raise SetupError(f"{path}: is not an OpenAPI 3 or Swagger 2.0 document with `paths`")
-        self._paths = {_without_names(path): path for path in map(str, self.root["paths"])}
+        readable = (
+            path
+            for path, item in self.root["paths"].items()
+            if isinstance(item, dict) and item.keys() & {"get", "$ref"}
+        )
+        self._paths = {_without_names(path): path for path in map(str, readable)}
 
     @property
     def about(self) -> JsonObject:
@@ -157,7 +162,7 @@ class Spec:
         if "description" in made:
             made["description"] = first_line(made["description"])
         is_long = given.get("x-integer") or (
-            given.get("format") in ("int64", "uint64") and _AN_ID.fullmatch(field)
+            given.get("format") in ("int64", "uint64", None) and _AN_ID.fullmatch(field)
         )
         if is_long and made.get("type") == "integer" and "enum" not in made:
             made |= {"type": ["integer", "string"], "pattern": "^(0|-?[1-9][0-9]{0,19})$", "x-integer": True}

@@ -47,9 +47,10 @@ def upgraded_operation(old: JsonObject, root: JsonObject, follow: Callable[[Json
         encoding = {name: _style(each) for name, each in fields.items() if each.get("type") == "array"}
         content = {"multipart/form-data" if is_multipart else _FORM: {"schema": schema, "encoding": encoding}}
         body = {"required": bool(required), "content": content}
+    is_json = any("json" in kind or "*" in kind for kind in produces)
     responses = {
         code: {"content": {kind: {"schema": reply} for kind in produces}}
-        if (reply := follow(each).get("schema"))
+        if (reply := follow(each).get("schema", {})) or (str(code) == "200" and not is_json)
         else {}
         for code, each in (old.get("responses") or {}).items()
     }

@@ -92,15 +92,21 @@ async def send(
         return Acknowledgement(state, repeat=True)
     if _needs_a_worker(service, kind, state):
         _count_against_the_allowances(service, envelope, state)
-        return await _through_a_worker(service, envelope, deadline - monotonic())
+    return await deliver(service, Signed(envelope, door.key.public), state, deadline - monotonic())
+
+
+async def deliver(service: Service, signed: Signed, state: State, seconds: float) -> Acknowledgement:
+    """Count a verified message, or else wait so long for a worker to."""
+    if _needs_a_worker(service, signed.envelope.kind, state):
+        return await _through_a_worker(service, signed.envelope, seconds)
     with unavailable_if_out_of_date():
-        handled = await count(service, Signed(envelope, door.key.public), at_a_door=True)
+        handled = await count(service, signed, at_a_door=True)
     state = handled.state or state
     if handled.refusal:
         raise state.masking.error(handled.refusal)
     if state.superseded_by:
         await service.signals.wait(START_SECONDS, state.superseded_by)
-    return Acknowledgement(await service.get(proposal_id) if service.workflows.works_at_once else state)
+    return Acknowledgement(await service.get(state.id) if service.workflows.works_at_once else state)
 
 
 def _needs_a_worker(service: Service, kind: MessageKind, state: State) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 from itertools import groupby
+from urllib.parse import quote
 
 from signoff.ledger.chain import Link
 from signoff.lifecycle.questions import options
@@ -157,6 +158,20 @@ def present_event(link: Link, state: State) -> views.Event:
         door=link.door,
         data=link.data | shown_details(link, state),
     )
+
+
+def cloud_event(event: views.Event, deployment: str, more: JsonObject | None = None) -> JsonObject:
+    data = event.model_dump(mode="json")
+    return {
+        "specversion": "1.0",
+        "id": event.id,
+        "source": f"urn:signoff:{quote(deployment, safe='')}",
+        "type": f"signoff.proposal.{event.type}",
+        "subject": event.proposal_id,
+        "time": data["at"],
+        "datacontenttype": "application/json",
+        "data": data | (more or {}),
+    }
 
 
 def present_permit(state: State, permit: str | None) -> views.Permit:

@@ -15,7 +15,6 @@ from signoff.ledger.signals import Signal
 from signoff.ledger.writer import Signed, Writer
 from signoff.lifecycle.draft import Transition
 from signoff.model import bodies
-from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError, check_key
 from signoff.model.state import Request, State, Status, proposal_id
 from signoff.model.values import Json
@@ -43,19 +42,13 @@ class _Prepared:
 
 async def propose(door: Door, actor: str, key: str | None, body: Json, trace: Json = None) -> Acknowledgement:
     service, deadline = door.service, monotonic() + PATIENCE_SECONDS
-    new_id = proposal_id(service.deployment, actor, check_key(key))
-    structlog.contextvars.bind_contextvars(proposal_id=new_id)
+    check_key(key)
     wants_a_permit = bodies.ProposalBodyWithClaim.read(body).claim
-    request = {name: value for name, value in body.items() if name != "claim"}
-    traced = {"trace": context} if (context := tracing.usable(trace)) else {}
-    envelope = door.seal("propose", actor, new_id, None, {**request, "idempotency_key": key, **traced})
-    prepared = await asyncio.to_thread(_prepare, door, envelope, wants_a_permit)
-    with unavailable_if_out_of_date():
-        step = await service.ledger.write(lambda writer: _commit(service, writer, prepared), prepared.needs)
-    if not step.repeat:
-        service.allowances.note_as_stored(actor, envelope.raw(), was_refused=bool(step.refusal))
-    if step.refusal:
-        raise step.refusal
+    signed = _signed(
+        door, actor, key, {name: value for name, value in body.items() if name != "claim"}, trace
+    )
+    new_id = signed.envelope.proposal_id
+    prepared, step = await _record(service, signed, door if wants_a_permit else None)
     if step.attempt and prepared.claim:
         return Acknowledgement(step.state, permit=prepared.claim.permit)
     state = await _once_it_is_judged(service, step, deadline)
@@ -67,17 +60,47 @@ async def propose(door: Door, actor: str, key: str | None, body: Json, trace: Js
     return Acknowledgement(state, state.status is not Status.RECEIVED, step.repeat)
 
 
-def _prepare(door: Door, envelope: Envelope, wants_a_permit: bool) -> _Prepared:
-    """All that runs users' validators."""
-    live = door.live
-    arrival = admission.prepare(live, Signed(envelope, door.key.public))
+async def submit(door: Door, actor: str, key: Json, body: Json, trace: Json) -> Acknowledgement:
+    """For a door that has nobody to answer. It returns as soon as the proposal is durable."""
+    bodies.ProposalBody.read(body)
+    return await store(door.service, _signed(door, actor, key, body, trace))
+
+
+async def store(service: Service, signed: Signed) -> Acknowledgement:
+    _, step = await _record(service, signed, None)
+    return Acknowledgement(step.state, repeat=step.repeat)
+
+
+def _signed(door: Door, actor: str, key: Json, request: Json, trace: Json) -> Signed:
+    new_id = proposal_id(door.service.deployment, actor, check_key(key))
+    structlog.contextvars.bind_contextvars(proposal_id=new_id)
+    traced = {"trace": context} if (context := tracing.usable(trace)) else {}
+    envelope = door.seal("propose", actor, new_id, None, {**request, "idempotency_key": key, **traced})
+    return Signed(envelope, door.key.public)
+
+
+async def _record(service: Service, signed: Signed, claiming: Door | None) -> tuple[_Prepared, Transition]:
+    prepared, envelope = await asyncio.to_thread(_prepare, service, signed, claiming), signed.envelope
+    with unavailable_if_out_of_date():
+        step = await service.ledger.write(lambda writer: _commit(service, writer, prepared), prepared.needs)
+    if not step.repeat:
+        service.allowances.note_as_stored(envelope.actor, envelope.raw(), was_refused=bool(step.refusal))
+    if step.refusal:
+        raise step.refusal
+    return prepared, step
+
+
+def _prepare(service: Service, proposal: Signed, door: Door | None) -> _Prepared:
+    """All that runs users' validators. `door` is given if a permit is wanted, and signs the claim."""
+    live, envelope = service.live, proposal.envelope
+    arrival = admission.prepare(live, proposal)
     if not isinstance(arrival.normal, Request):
         return _Prepared(arrival, needs.to_change(envelope.proposal_id))
-    state = admission.as_received(live, arrival, arrival.normal, door.now())
+    state = admission.as_received(live, arrival, arrival.normal, service.ledger.now())
     if has_hooks(live, state):
         return _Prepared(arrival, needs.to_record(state))
     action, to_admit = live.actions.get(state.request.action), needs.to_record(state) + needs.to_admit(state)
-    if not (wants_a_permit and action and not action.execute and door.service.is_checked_for_a_restore):
+    if not (door and action and not action.execute and service.is_checked_for_a_restore):
         return _Prepared(arrival, to_admit)
     permit, body, _ = commands.new_permit(door, state)
     signed = Signed(door.seal("claim", envelope.actor, state.id, None, body), door.key.public)

@@ -211,8 +211,10 @@ async def pauses(door: Door) -> list[views.Pause]:
     return await door.service.ledger.read(Reader.pauses)
 
 
-async def last_revision(service: Service, proposal_id: str, seconds: float) -> State | None:
-    """For the Temporal door. It waits up to `seconds` for that revision to end."""
+async def last_revision(
+    service: Service, proposal_id: str, until: Callable[[State], bool], seconds: float
+) -> State | None:
+    """For the Temporal door."""
 
     def latest(reader: Reader) -> State | None:
         state = reader.find(proposal_id)
@@ -220,7 +222,7 @@ async def last_revision(service: Service, proposal_id: str, seconds: float) -> S
             state = reader.find(state.superseded_by)
         return state
 
-    return await service.ledger.watch(proposal_id, latest, lambda state: state and state.final, seconds)
+    return await service.ledger.watch(proposal_id, latest, lambda state: state and until(state), seconds)
 
 
 async def began_with(service: Service, state: State, message: bytes) -> bool:

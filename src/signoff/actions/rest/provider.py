@@ -13,10 +13,11 @@ from urllib.parse import quote, quote_plus, urlencode
 
 import httpx
 
-from signoff.actions.http import LOOPBACK, NEVER_SENT, Connections, describe, http_url, read_reply
+from signoff.actions.http import LOOPBACK, NEVER_SENT, Connections, describe, read_reply
 from signoff.actions.rest.settings import ApiSettings, OauthSettings
 from signoff.model.errors import ConfigError
 from signoff.model.values import Json, JsonObject, Location, coerce_json
+from signoff.tls import http_url
 
 _SHORTEST_SECRET = 6  # Redacting a shorter one would also hide parts of amounts and ids.
 

@@ -108,18 +108,23 @@ def _refuse_blanks(name: str, value: Json) -> None:
 
 def with_small_integers(shape: Shape, value: Json) -> Json:
     """An id has one spelling, so that a rule can't be passed with the other: a number if that is exact."""
-    return _integers(shape, value, lambda number: abs(number) <= MAX_NUMBER)
+    return _integers([shape], value, lambda number: abs(number) <= MAX_NUMBER)
 
 
 def with_all_integers(shape: Shape, value: Json) -> Json:
-    return _integers(shape, value, lambda _: True)
+    return _integers([shape], value, lambda _: True)
 
 
-def _integers(shape: Shape, value: Json, is_wanted: Callable[[int], bool]) -> Json:
+def _integers(given: list[Shape], value: Json, is_wanted: Callable[[int], bool]) -> Json:
     """A schema with `x-integer` also takes digits as text, since a proposal holds no number past 2⁵³."""
+    shapes = [each for shape in given if shape.schema for each in (shape, *shape.choices)]
     if isinstance(value, dict):
-        return {name: _integers(shape.field(name), item, is_wanted) for name, item in value.items()}
+        return {
+            name: _integers([it.field(name) for it in shapes], item, is_wanted)
+            for name, item in value.items()
+        }
     if isinstance(value, list):
-        return [_integers(shape.item, item, is_wanted) for item in value]
-    is_one = shape.schema.get("x-integer") and isinstance(value, str) and _DIGITS.fullmatch(value)
+        return [_integers([it.item for it in shapes], item, is_wanted) for item in value]
+    may_be = any(it.schema.get("x-integer") for it in shapes) and all(it.type != "string" for it in shapes)
+    is_one = may_be and isinstance(value, str) and _DIGITS.fullmatch(value)
     return int(value) if is_one and is_wanted(int(value)) else value

@@ -3,7 +3,9 @@
 try:
     import langchain.agents  # noqa: F401  (it needs langgraph too)
 except ImportError as error:
-    raise ImportError(f"This needs the `langchain` extra: install signoff[langchain] ({error}).") from error
+    raise ImportError(
+        f"This adapter needs signoff[langchain] or signoff-client[langchain] ({error})."
+    ) from error
 
 from signoff.integrations.langchain._middleware import SignoffMiddleware
 from signoff.integrations.langchain._nodes import Result, agated, gated, route_calls

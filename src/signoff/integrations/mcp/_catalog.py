@@ -79,6 +79,10 @@ class Catalog:
             _inspecting.check(name, reads, self.tools)
             if name in self.safe:
                 raise SetupError(f"inspect of {name}: that tool is safe, so it is never gated")
+            for other in {read.tool or name for read in reads} - {name, *self.safe}:
+                raise SetupError(
+                    f"inspect of {name}: {other} would run unapproved, so it must be a safe tool"
+                )
 
     async def try_refresh(self, seconds: float | None) -> str | None:
         """If the tools can't be listed in time, keep the last list and return the cause."""

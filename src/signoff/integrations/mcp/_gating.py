@@ -30,6 +30,10 @@ from signoff.model.views import Proposal
 log = logging.getLogger("signoff")
 _MAX_OPEN = 1000  # each holds a connection to Signoff
 _REFRESH_SECONDS = 0.5
+_OVERTAKEN = (
+    "REPEAT: This call did not run now. An identical one ran earlier, and you were not told. Other calls have"
+    " run since, and may have undone it. If you mean to do it a second time, send it again."
+)
 
 
 class Joined(NamedTuple):
@@ -199,6 +203,12 @@ class Gating:
         last = call_result.last
         if last.needs_reply:
             return _results.plain(question_message(call_result, self._catalog.wait_tool), "pending", last.id)
+        if (
+            is_repeat
+            and last.status == "succeeded"
+            and next(reversed(self._jobs.results), last.id) != last.id
+        ):
+            return _results.plain(f"{_OVERTAKEN} [Signoff id {last.id}]", "repeat", last.id)
         is_over = has_outcome(last) or not call_result.recorded
         notes = [self._as_repeat(last, is_over)] if is_repeat else []
         notes += [] if is_over else [self._how_to_wait(last.id)]

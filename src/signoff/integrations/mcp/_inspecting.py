@@ -38,7 +38,7 @@ def check(gated: str, reads: Sequence[ReadTool], tools: Mapping[str, types.Tool]
     for read in reads:
         for name in {gated, read.tool or gated} - tools.keys():
             raise SetupError(f"inspect of {gated}: the MCP server has no tool {name!r}{suggest(name, tools)}")
-        if (read.tool or gated) == gated and not read.fixed:
+        if (read.tool or gated) == gated and not any(read.fixed.values()):
             raise SetupError(
                 f"inspect of {gated}: it would run the tool itself; give `with`, such as dryRun: true"
             )
@@ -51,6 +51,11 @@ def check(gated: str, reads: Sequence[ReadTool], tools: Mapping[str, types.Tool]
                 raise SetupError(
                     f"inspect of {gated}: {tool} has no argument {name!r}{suggest(name, _names(tools[tool]))}"
                 )
+        own = tools[read.tool or gated].input_schema.get("required") or ()
+        for name in set(own) - {*read.fixed, *read.arguments, *_names(tools[gated])}:
+            raise SetupError(
+                f"inspect of {gated}: {read.tool} needs {name!r}; give it in `arguments` or `with`"
+            )
 
 
 def _names(tool: types.Tool) -> set[str]:

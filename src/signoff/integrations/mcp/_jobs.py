@@ -150,7 +150,7 @@ class Jobs:
         check(_schemas.filled(tool.input_schema, args), args)
         try:
             async with self._turn if tool.name in self._catalog.inspect else nullcontext():
-                await self._check_its_target(tool.name, job.first, args)
+                await self._check_its_target(tool.name, job.first, args, permit.proposal_id != job.first.id)
                 result = await self._call(tool.name, args, permit.report_by)
         except NotReached as error:
             raise NotDone(error.message) from None
@@ -167,13 +167,14 @@ class Jobs:
             raise Errored(kept)
         return kept
 
-    async def _check_its_target(self, tool: str, first: Proposal, args: JsonObject) -> None:
+    async def _check_its_target(self, tool: str, first: Proposal, args: JsonObject, is_revised: bool) -> None:
         try:
             now = await self._catalog.readings(tool, args)
         except Exception as error:
             raise NotDone(f"its target could not be read again: {cause_of(error)}") from None
         if why := _inspecting.what_changed(first.evidence, now):
-            raise TargetChanged(why)
+            revised = "what was shown may be for the first arguments; send the call again with the final ones"
+            raise TargetChanged(f"{why}, and {revised}" if is_revised else why)
 
     async def _call(self, tool: str, args: JsonObject, report_by: datetime) -> types.CallToolResult:
         limit = asyncio.timeout(None)

@@ -5,7 +5,6 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
-from importlib.metadata import version
 from time import monotonic
 from typing import Any, TypeVar
 
@@ -25,6 +24,7 @@ from signoff.integrations.mcp._presence import Presence
 from signoff.integrations.mcp._upstream import LOST, Upstream
 from signoff.model.errors import suggest
 from signoff.model.values import JsonObject
+from signoff.version import VERSION
 
 log = logging.getLogger("signoff")
 
@@ -33,6 +33,7 @@ Context = ServerRequestContext[Any]
 
 HUNG_UP = "signoff.hung_up"  # in an HTTP request's scope: a list, which is empty while the client is there
 _MAX_SESSIONS = 1000
+_WRITTEN_WITHIN_SECONDS = 2
 
 
 class Proxy(Server[Any]):
@@ -42,12 +43,14 @@ class Proxy(Server[Any]):
         self._upstream, self._catalog, self._gating, self._seconds = upstream, catalog, gating, seconds
         self._bus, self._sessions = InMemorySubscriptionBus(), deque[ServerSession](maxlen=_MAX_SESSIONS)
         self._presence, self._elicitations = presence, Elicitations()
-        self._answered = deque[tuple[object, str]](maxlen=_MAX_SESSIONS)  # requests, with their proposals
+        self._answered = deque[tuple[object, str, float]](
+            maxlen=_MAX_SESSIONS
+        )  # requests, with their proposals
         self._refreshing: set[asyncio.Task[None]] = set()
         self.subscriptions = ListenHandler(self._bus)
         super().__init__(
             "signoff",
-            version=version("signoff"),
+            version=VERSION,
             # Without this, each call over HTTP would wait for a tool listing.
             get_tool_input_schema=self._input_schema,
             on_list_tools=self._list_tools,
@@ -120,15 +123,20 @@ class Proxy(Server[Any]):
             return result
         if (ended := _results.ended_in(result)) and not _has_hung_up(context):
             self._presence.note(ended, "answered")
-            self._answered.append((context.request_id, ended))
+            self._answered.append((context.request_id, ended, monotonic()))
         return result
 
     async def _on_cancelled(self, _: Context, params: types.CancelledNotificationParams) -> None:
         """The client gave up just as its answer went out, so its retry must join."""
-        for proposal_id in [each for request_id, each in self._answered if request_id == params.request_id][
-            -1:
-        ]:
+        same = [each for request_id, each, _ in self._answered if request_id == params.request_id]
+        for proposal_id in same[-1:]:
             self._presence.note(proposal_id, "gone")
+
+    def note_a_broken_pipe(self) -> None:
+        """The latest answers may never have been written, so their retries must join."""
+        for _, proposal_id, at in self._answered:
+            if monotonic() - at < _WRITTEN_WITHIN_SECONDS:
+                self._presence.note(proposal_id, "gone")
 
     async def _answer(self, context: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
         name, args, catalog = params.name, params.arguments or {}, self._catalog

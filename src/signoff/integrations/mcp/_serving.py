@@ -68,6 +68,7 @@ async def _on_stdio(proxy: Proxy, gating: Gating, stopping: asyncio.Event) -> No
                 await proxy.run(reading, writing, proxy.create_initialization_options())
         except Exception as error:  # A broken pipe, for example, must not stop the approved calls.
             log.warning("The connection to the client broke: %s", cause_of(error))
+            proxy.note_a_broken_pipe()
         await gating.until_idle()
         stopping.set()
 

@@ -100,6 +100,8 @@ class Upstream:
         """Whether it is the server's own word. Over HTTP, an internal error may be a gateway's."""
         if isinstance(error, (*LOST, RequestTimeoutError, NotReached)):
             return False
+        if error.code in (types.CONNECTION_CLOSED, types.REQUEST_TIMEOUT):  # as a bridge to a server says
+            return False
         return isinstance(self.target, Command) or error.code in (
             types.INVALID_PARAMS,
             types.METHOD_NOT_FOUND,

@@ -3,7 +3,7 @@
 try:
     import agents  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ImportError("This adapter needs its extra: pip install 'signoff[openai-agents]'") from error
+    raise ImportError("This adapter needs signoff[openai-agents] or signoff-client[openai-agents]") from error
 
 from signoff.integrations.openai_agents._agent import SignoffAgent, release
 

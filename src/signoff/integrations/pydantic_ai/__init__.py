@@ -3,7 +3,7 @@
 try:
     import pydantic_ai  # noqa: F401
 except ModuleNotFoundError as error:
-    raise ImportError("This adapter needs its extra: pip install 'signoff[pydantic-ai]'") from error
+    raise ImportError("This adapter needs signoff[pydantic-ai] or signoff-client[pydantic-ai]") from error
 
 from signoff.integrations.pydantic_ai._capability import SignoffCapability
 

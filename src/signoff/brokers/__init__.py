@@ -1,0 +1,131 @@
+"""The door for message brokers. Each subscription and each publisher has a connection of its own, which is
+made anew after any failure, so that none of them waits for another."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from importlib import import_module
+
+import structlog
+
+from signoff.brokers.connection import BrokerConnection
+from signoff.brokers.consuming import Consumer
+from signoff.brokers.producing import Producer
+from signoff.config.brokers import BrokerSettings
+from signoff.config.live import LiveConfig
+from signoff.model.errors import ConfigError, suggest
+from signoff.service.door import Door
+from signoff.service.publishing import FeedFollower
+
+log = structlog.get_logger()
+
+_CALL_SECONDS = 15
+_CHECK_EVERY_SECONDS = 2
+_CLOSE_SECONDS = 3
+
+
+@dataclass
+class BrokerJob:
+    broker: str
+    destination: str
+    counts: Counter[str] = field(default_factory=Counter)
+    is_up: bool = False
+
+
+def check_brokers(live: LiveConfig) -> None:
+    known = [*live.settings.services, *live.settings.people]
+    for name, settings in live.settings.brokers.items():
+        try:
+            settings.check_the_connection()
+            identities = {
+                ("proposals", at, "as"): each.requester for at, each in enumerate(settings.proposals)
+            }
+            reader = {("events", "reads_as"): settings.events and settings.events.reads_as}
+            for at, identity in (*identities.items(), *reader.items()):
+                if identity and identity not in known:
+                    raise ConfigError(f"is not in the directory{suggest(identity, known)}", *at)
+        except ConfigError as error:
+            raise live.config.document.error(("brokers", name, *error.at), str(error)) from None
+
+
+@asynccontextmanager
+async def broker_doors(door: Door) -> AsyncIterator[list[BrokerJob]]:
+    """It never waits for a broker."""
+    work: list[tuple[BrokerJob, BrokerSettings, Consumer | Producer]] = []
+    for name, settings in door.live.settings.brokers.items():
+        for subscription in settings.proposals:
+            job = BrokerJob(name, subscription.source, Counter(taken=0, dead_letter=0))
+            work.append((job, settings, Consumer(door, subscription, job.counts)))
+        if settings.events:
+            await (follower := FeedFollower(door, name, settings.events.reads_as)).begin()
+            job = BrokerJob(name, settings.events.to, Counter(published=0))
+            work.append((job, settings, Producer(follower, settings.events, job.counts)))
+    tasks = [asyncio.create_task(_keep_running(*each)) for each in work]
+    try:
+        yield [job for job, _, _ in work]
+    finally:
+        for task in tasks:
+            task.cancel()
+        if tasks:
+            await asyncio.wait(tasks, timeout=2 * _CLOSE_SECONDS)
+
+
+async def _keep_running(job: BrokerJob, settings: BrokerSettings, worker: Consumer | Producer) -> None:
+    module = await asyncio.to_thread(import_module, f"{__name__}.{settings.kind}")
+    about, pause, task = {"broker": job.broker, "destination": job.destination}, 0.25, asyncio.current_task()
+    while task and not task.cancelling():  # a library may turn our cancellation into an error of its own
+        try:
+            async with (
+                _opened(module.Connection(settings), worker) as connection,
+                asyncio.TaskGroup() as both,
+            ):
+                job.is_up, pause = True, min(pause, 1)
+                log.info("broker.connected", **about)
+                both.create_task(_keep_checking(connection))
+                both.create_task(_until_it_ends(worker, connection))
+        except Exception as error:
+            log.error("broker.down", **about, cause=_cause(error), advice="still trying")
+        job.is_up = False
+        await asyncio.sleep(pause := min(pause * 2, 5))
+
+
+@asynccontextmanager
+async def _opened(
+    connection: BrokerConnection, worker: Consumer | Producer
+) -> AsyncIterator[BrokerConnection]:
+    try:
+        async with asyncio.timeout(_CALL_SECONDS):
+            await connection.open()
+            await worker.start(connection)
+        yield connection
+    finally:
+        try:
+            async with asyncio.timeout(_CLOSE_SECONDS):
+                await connection.close()
+        except Exception as error:
+            log.info("broker.not_closed", cause=_cause(error))
+
+
+async def _until_it_ends(worker: Consumer | Producer, connection: BrokerConnection) -> None:
+    try:
+        await worker.run(connection)
+    except asyncio.CancelledError:  # a library also cancels its own calls when it loses the connection
+        if (task := asyncio.current_task()) and task.cancelling():
+            raise
+    raise ConnectionError("the connection was lost")
+
+
+async def _keep_checking(connection: BrokerConnection) -> None:
+    while True:
+        await asyncio.sleep(_CHECK_EVERY_SECONDS)
+        async with asyncio.timeout(_CALL_SECONDS):
+            await connection.check()
+
+
+def _cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return re.sub(r"//[^/\s]*@", "//", f"{type(error).__name__}: {error}")[:500]  # a URL may hold a password

@@ -1,0 +1,100 @@
+"""Take proposals and signed envelopes from one subscription, in order."""
+
+import asyncio
+import json
+from collections import Counter
+from collections.abc import AsyncIterator
+
+import structlog
+
+from signoff.brokers.connection import MOST_BYTES, BrokerConnection, Incoming, Outgoing
+from signoff.config.brokers import Subscription
+from signoff.model.envelope import Envelope
+from signoff.model.errors import LedgerDown, SignoffError, invalid
+from signoff.model.values import MAX_BYTES, exact, parse, too_large
+from signoff.service import proposing, signed
+from signoff.service.commands import PATIENCE_SECONDS
+from signoff.service.door import Door
+
+log = structlog.get_logger()
+
+_ENVELOPE_BYTES = 4096  # besides its body
+_PASSING = ("unavailable", "rate_limited", "too_many_pending")
+_CALL_SECONDS = 15
+
+
+class Consumer:
+    def __init__(self, door: Door, subscription: Subscription, counts: Counter[str]) -> None:
+        self._door, self._subscription, self._counts = door, subscription, counts
+        self._messages: AsyncIterator[Incoming]
+
+    async def start(self, connection: BrokerConnection) -> None:
+        source = self._subscription.source
+        await connection.prepare(source)
+        await connection.prepare(self._subscription.dead_letters_to)
+        self._messages = await connection.subscribe(
+            source, f"signoff.{self._door.live.settings.deployment}.{source}"
+        )
+
+    async def run(self, connection: BrokerConnection) -> None:
+        async for message in self._messages:
+            refusal = await self._once_it_is_settled(message)
+            async with asyncio.timeout(_CALL_SECONDS):
+                if refusal:
+                    log.warning("broker.dead_letter", code=refusal.code, detail=refusal.detail)
+                    await connection.publish(self._dead_letter(message, refusal))
+                await message.ack()
+            self._counts["dead_letter" if refusal else "taken"] += 1
+
+    async def _once_it_is_settled(self, message: Incoming) -> SignoffError | None:
+        """It is tried again here, since giving it back would lose its place and count as a failure."""
+        pause = 0.25
+        while True:
+            try:
+                await self._take(message)
+                return None
+            except LedgerDown as error:
+                log.error("ledger.down", cause=str(error))
+            except SignoffError as error:
+                if error.code not in _PASSING:
+                    return error
+                log.warning("broker.waiting", code=error.code, detail=error.detail)
+            except Exception:
+                log.exception("broker.message_failed")
+                return SignoffError(
+                    "internal", "Signoff failed on this message; see its log. It may be sent again."
+                )
+            await asyncio.sleep(pause := min(pause * 2, 5))
+
+    async def _take(self, message: Incoming) -> None:
+        if len(message.body) > MAX_BYTES + _ENVELOPE_BYTES:
+            raise too_large()
+        body, requester = exact(parse(message.body)), self._subscription.requester
+        if not isinstance(body, dict):
+            raise invalid({"body": "must be a JSON object"})
+        if "signature" in body:
+            await signed.take(self._door.service, Envelope.read(message.body), PATIENCE_SECONDS)
+        elif requester is None or "decision" in body:
+            raise SignoffError(
+                "unverified", "It must be a signed envelope: only those can decide, or come without `as`."
+            )
+        elif requester not in self._door.current_directory():
+            raise SignoffError("unauthenticated", f"{requester} is no longer in the directory.")
+        elif "key" not in body:
+            raise SignoffError(
+                "invalid_key", "Give a `key`: a string of 1 to 255 printable ASCII characters."
+            )
+        else:
+            await proposing.submit(self._door, requester, body.pop("key"), body, dict(message.headers))
+
+    def _dead_letter(self, message: Incoming, refusal: SignoffError) -> Outgoing:
+        """Its body is unchanged, so that it can be mended and sent again."""
+        headers = {
+            "signoff-code": refusal.code,
+            "signoff-reason": json.dumps(refusal.detail[:1000])[1:-1].replace(
+                '\\"', '"'
+            ),  # one line of ASCII
+            "signoff-source": self._subscription.source,
+        }
+        headers |= {"signoff-cut-from": str(len(message.body))} if len(message.body) > MOST_BYTES else {}
+        return Outgoing(self._subscription.dead_letters_to, message.body[:MOST_BYTES], headers)
