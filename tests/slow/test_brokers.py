@@ -140,7 +140,7 @@ def test_500_proposals_each_end_once_while_the_broker_and_signoff_are_killed_in_
     rounds = [orders[start :: len(victims) + 1] for start in range(len(victims) + 1)]
     for victim, share in zip([*victims, None], rounds, strict=True):
         gate.broker.send(IN, *(request_for(gate, order, action="retried") for order in share))
-        until(lambda share=share: gate.gate("agent").find(share[len(share) // 4].id), 200)
+        until(lambda share=share: gate.gate("agent").find(share[len(share) // 4].id))
         if victim:
             victim.kill()
             if victim is gate.broker:

@@ -58,5 +58,5 @@ for name in ("list", "grants", "away"):
     assert command(name, "--as", "lead").returncode == 0
 assert command("ask", "--help").returncode == 0
 assert "pip install" in command("dev").stderr
-assert "extra" in command("mcp", "--", "true").stderr
+assert "signoff-client[mcp]" in (refusal := command("mcp", "--", "true").stderr), refusal
 print(f"signoff-client works alone on Python {sys.version.split()[0]}.")

@@ -4,7 +4,7 @@ made anew after any failure, so that none of them waits for another."""
 import asyncio
 import re
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from importlib import import_module
@@ -75,57 +75,57 @@ async def broker_doors(door: Door) -> AsyncIterator[list[BrokerJob]]:
 
 async def _keep_running(job: BrokerJob, settings: BrokerSettings, worker: Consumer | Producer) -> None:
     module = await asyncio.to_thread(import_module, f"{__name__}.{settings.kind}")
-    about, pause, task = {"broker": job.broker, "destination": job.destination}, 0.25, asyncio.current_task()
-    while task and not task.cancelling():  # a library may turn our cancellation into an error of its own
+    about, pause = {"broker": job.broker, "destination": job.destination}, 0.25
+
+    async def start(connection: BrokerConnection) -> None:
+        await connection.open()
+        await worker.start(connection)
+
+    while True:
+        connection: BrokerConnection | None = None
         try:
-            async with (
-                _opened(module.Connection(settings), worker) as connection,
-                asyncio.TaskGroup() as both,
-            ):
-                job.is_up, pause = True, min(pause, 1)
-                log.info("broker.connected", **about)
-                both.create_task(_keep_checking(connection))
-                both.create_task(_until_it_ends(worker, connection))
+            connection = opened = module.Connection(settings)
+            await _first_of(start(opened), seconds=_CALL_SECONDS)
+            job.is_up, pause = True, min(pause, 1)
+            log.info("broker.connected", **about)
+            await _first_of(worker.run(opened), _keep_checking(opened))
         except Exception as error:
             log.error("broker.down", **about, cause=_cause(error), advice="still trying")
-        job.is_up = False
+        finally:
+            job.is_up = False
+            if connection:
+                await _close(connection)
         await asyncio.sleep(pause := min(pause * 2, 5))
 
 
-@asynccontextmanager
-async def _opened(
-    connection: BrokerConnection, worker: Consumer | Producer
-) -> AsyncIterator[BrokerConnection]:
+async def _close(connection: BrokerConnection) -> None:
     try:
-        async with asyncio.timeout(_CALL_SECONDS):
-            await connection.open()
-            await worker.start(connection)
-        yield connection
+        await _first_of(connection.close(), seconds=_CLOSE_SECONDS)
+    except Exception as error:
+        log.info("broker.not_closed", cause=_cause(error))
+
+
+async def _first_of(*work: Coroutine[None, None, None], seconds: float | None = None) -> None:
+    """Each runs as a task, because the libraries swallow cancellations and raise some of their own."""
+    tasks = [asyncio.create_task(each) for each in work]
+    try:
+        done, _ = await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
     finally:
-        try:
-            async with asyncio.timeout(_CLOSE_SECONDS):
-                await connection.close()
-        except Exception as error:
-            log.info("broker.not_closed", cause=_cause(error))
-
-
-async def _until_it_ends(worker: Consumer | Producer, connection: BrokerConnection) -> None:
-    try:
-        await worker.run(connection)
-    except asyncio.CancelledError:  # a library also cancels its own calls when it loses the connection
-        if (task := asyncio.current_task()) and task.cancelling():
-            raise
-    raise ConnectionError("the connection was lost")
+        for task in tasks:
+            task.cancel()
+            task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
+    if not done:
+        raise TimeoutError(f"no answer in {seconds} s")
+    if (first := done.pop()).cancelled():
+        raise ConnectionError("the connection was lost")
+    first.result()
 
 
 async def _keep_checking(connection: BrokerConnection) -> None:
     while True:
         await asyncio.sleep(_CHECK_EVERY_SECONDS)
-        async with asyncio.timeout(_CALL_SECONDS):
-            await connection.check()
+        await _first_of(connection.check(), seconds=_CALL_SECONDS)
 
 
 def _cause(error: BaseException) -> str:
-    while isinstance(error, BaseExceptionGroup):
-        error = error.exceptions[0]
     return re.sub(r"//[^/\s]*@", "//", f"{type(error).__name__}: {error}")[:500]  # a URL may hold a password

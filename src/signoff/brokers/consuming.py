@@ -38,6 +38,7 @@ class Consumer:
 
     async def run(self, connection: BrokerConnection) -> None:
         async for message in self._messages:
+            structlog.contextvars.clear_contextvars()
             refusal = await self._once_it_is_settled(message)
             async with asyncio.timeout(_CALL_SECONDS):
                 if refusal:

@@ -27,9 +27,7 @@ class Producer:
             by_proposal = defaultdict(list)
             for event in batch.events:
                 by_proposal[event["subject"]].append(event)
-            async with asyncio.TaskGroup() as publishing:
-                for events in by_proposal.values():
-                    publishing.create_task(self._in_order(connection, events))
+            await asyncio.gather(*(self._in_order(connection, events) for events in by_proposal.values()))
             await self._follower.advance(batch)
 
     async def _in_order(self, connection: BrokerConnection, events: list[JsonObject]) -> None:

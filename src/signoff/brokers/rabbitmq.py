@@ -1,5 +1,6 @@
 """RabbitMQ."""
 
+import logging
 from collections.abc import AsyncIterator
 
 from aio_pika.exceptions import ChannelNotFoundEntity
@@ -9,6 +10,9 @@ from faststream.rabbit import Channel, RabbitBroker, RabbitExchange, RabbitQueue
 from signoff.brokers.connection import Incoming, Outgoing
 from signoff.config.brokers import BrokerSettings
 
+for _library in ("aio_pika", "aiormq"):  # each failure also raises, and is then logged once
+    logging.getLogger(_library).setLevel(logging.CRITICAL)
+
 
 class Connection:
     def __init__(self, settings: BrokerSettings) -> None:
@@ -17,13 +21,14 @@ class Connection:
         self._broker = RabbitBroker(
             settings.url, default_channel=channel, on_close=[self._note_the_loss], logger=None
         )
-        self._is_lost, self._sources = False, list[str]()
+        self._is_open, self._is_lost, self._sources = False, False, list[str]()
 
     def _note_the_loss(self, *_: object) -> None:
         self._is_lost = True
 
     async def open(self) -> None:
         self._connection = await self._broker.connect()
+        self._is_open = True
         await self._broker.start()
 
     async def prepare(self, destination: str) -> None:
@@ -59,7 +64,9 @@ class Connection:
                 raise ConnectionError(f"the subscription to {source} was cancelled")
 
     async def close(self) -> None:
-        await self._broker.stop()
+        # FastStream's `stop` raises on a lost channel, and leaves the connection to reconnect by itself.
+        if self._is_open:
+            await self._connection.close()
 
     async def _consumers_of(self, queue: str) -> int:
         """It takes a channel of its own, since a missing queue closes the one that asked."""

@@ -81,6 +81,7 @@ def mcp(options_file: Path | None, inspect: tuple[str, ...], **given: Any) -> No
     The server is a command after `--`, or --upstream. The proxy's own token is SIGNOFF_TOKEN.
     """
     try:
+        import signoff.integrations.mcp  # noqa: F401  (it says which extra is missing)
         from signoff.cli.mcp_options import read_options
         from signoff.cli.mcp_proxy import read_tools, run
     except ImportError as error:
