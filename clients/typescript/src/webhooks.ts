@@ -27,7 +27,7 @@ export function verifyWebhook(
   secret: string,
 ): WebhookEvent {
   const webhook = new Webhook(secret);
-  const entries = Symbol.iterator in headers ? [...(headers as Headers)] : Object.entries(headers);
+  const entries = Symbol.iterator in headers ? [...headers] : Object.entries(headers);
   const named = Object.fromEntries(entries.map(([name, value]) => [name, [value].flat().join(" ")]));
   try {
     return webhook.verify(body, named) as WebhookEvent;
