@@ -26,6 +26,8 @@ def as_in_the_guide(url):
 def gate_on(broker, folder, provider, borrowed):
     stack = deployment(folder, provider, borrowed, None)
     stack.settings["brokers"] = as_in_the_guide(broker.url)
+    retried = stack.settings["actions"]["retried"]
+    del retried["http"]["inspect"]  # which would double the time that 500 proposals take
     stack.save()
     stack.api, stack.broker = Process(folder, "api", "--port", stack.port), broker
     with stack.api, (worker := Process(folder, "worker")):
