@@ -27,6 +27,7 @@ PARTS = (
     "bad_day",
     "waiting",
     "crowd",
+    "directory",
     "hooks",
 )
 KEPT = Path(__file__).parents[1] / "build" / "bench"

@@ -12,6 +12,7 @@ from support.stack import Process, total_of
 from benchmarks import effects
 from benchmarks.client import Http
 from signoff.config.files import load_config
+from signoff.config.keys import api_signing_key
 from signoff.config.places import make_state
 from signoff.ledger import tokens
 from signoff.ledger.store import Ledger
@@ -36,10 +37,13 @@ class Dev:
         (folder / "signoff.yaml").write_text(json.dumps(settings | ({"ledger": ledger} if ledger else {})))
         self.write_policy()
         self.ledger_url = load_config(folder / "signoff.yaml").ledger_url(make_state(folder / ".signoff"))
+        key = api_signing_key(load_config(folder / "signoff.yaml"), folder / ".signoff")
         with closing(Ledger(self.ledger_url)) as opened:
             opened.prepare("default")
             with opened.writing() as writer:
-                self.tokens = {name: tokens.create(writer, name) for name in ("lead", *settings["services"])}
+                self.tokens = {
+                    name: tokens.create(writer, key, name) for name in ("lead", *settings["services"])
+                }
         self.agent, self.lead, self.url = (
             self.tokens["agent"],
             self.tokens["lead"],

@@ -40,8 +40,12 @@ def may_revise(state: State, actor: str, directory: Directory) -> bool:
     return bool(capacities(others, actor, directory))
 
 
-def delegation_holds(vote: CountedVote, directory: Directory) -> bool:
-    return vote.acting_for is None or vote.acting_for in directory.delegators(vote.sender.actor)
+def vote_holds(vote: CountedVote, directory: Directory) -> bool:
+    """False once its delegation has ended, or SCIM has deactivated one of the people behind it."""
+    is_delegated = vote.acting_for is None or vote.acting_for in directory.delegators(vote.sender.actor)
+    return is_delegated and all(
+        directory.was_here_since(it, vote.at) for it in (vote.sender.actor, vote.principal)
+    )
 
 
 def counted(state: State, directory: Directory, signed: Set[str] | None = None) -> frozenset[str]:
@@ -52,7 +56,7 @@ def counted(state: State, directory: Directory, signed: Set[str] | None = None) 
         is_valid = (
             vote.decision == "approve" and actor not in barred(state) and (signed is None or actor in signed)
         )
-        return is_valid and delegation_holds(vote, directory)
+        return is_valid and vote_holds(vote, directory)
 
     return frozenset(vote.principal for vote in state.votes if holds(vote))
 

@@ -51,7 +51,7 @@ def compile_policy(
                 first_to_ask.setdefault(
                     requirement.role or "", ruling.model_copy(update={"demands": (requirement,)})
                 )
-            for action in _actions(spec, scopes):
+            for action in actions_of(spec, scopes):
                 _check_names(spec, action, scopes[action])
                 when = _expression(scopes[action], action, spec.when, ["boolean"], "when")
                 by = _expression(
@@ -72,6 +72,7 @@ def _terms(spec: RuleSpec, hours: Mapping[str, Calendar]) -> JsonObject:
         **spec.model_dump(include={"effect", "message", "expires_in", "adjustable"}),
         "demands": requirements if spec.effect == "require_approval" else (),
         "expiry_calendar": calendar if spec.expiry_clock == "working_hours" else None,
+        "passkey": spec.passkey == "required",
         "grant": spec.grant and GrantTerms(**spec.grant.model_dump()),
         "sampling": audit and Sampling(share=audit.share, role=audit.role or spec.approver_role or AUDITOR),
         "grading": graded
@@ -92,7 +93,7 @@ def _within(*at: str | int) -> Iterator[None]:
         raise ConfigError(str(error), *at, *error.at) from None
 
 
-def _actions(spec: RuleSpec, scopes: Mapping[str, Scope]) -> list[str]:
+def actions_of(spec: RuleSpec, scopes: Mapping[str, Scope]) -> list[str]:
     """A `*` in a name stands for any characters. No pattern matches a built-in action."""
     found = []
     for name in spec.action:

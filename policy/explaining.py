@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 
+from signoff.model.directory import Directory
 from signoff.model.state import Request
 from signoff.model.values import JsonObject, jsonable
 from signoff.model.views import RuleTrial
@@ -24,10 +25,11 @@ def explain(
     now: datetime,
     usage: UsageSoFar,
     is_secret: Callable[[str], bool],
+    directory: Directory,
 ) -> list[RuleTrial]:
     """The action's rules in order, as `Policy.judge` takes them."""
     scope, found, decided, used_up = policy.scopes[request.action], [], None, False
-    values = scope.bind(request, requester, facts, now)
+    values = scope.bind(request, requester, facts, now, directory)
     for rule in policy.rules.get(request.action, ()):
         if decided:
             outcome, why = "not_reached", f"{decided} came first"

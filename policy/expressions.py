@@ -10,6 +10,7 @@ from functools import lru_cache
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
+from signoff.model.directory import Directory
 from signoff.model.errors import suggest
 from signoff.model.state import Request
 from signoff.model.values import Json, JsonObject
@@ -32,6 +33,11 @@ _SCALARS = {
     "integer": cel.Type.INT,
     "number": cel.Type.DOUBLE,
     "boolean": cel.Type.BOOL,
+}
+_WHO_ASKS = {
+    "on_behalf_of": cel.Type.DYN,
+    "requester_roles": cel.Type.List(cel.Type.STRING),
+    "on_behalf_of_roles": cel.Type.List(cel.Type.STRING),
 }
 _PROBLEM = re.compile(r"ERROR: <input>:(-?\d+):(-?\d+): (.*)")
 # CEL's checker objects to these comparisons although its evaluator makes them correctly.
@@ -108,14 +114,24 @@ class Scope:
         if own is None:
             self._shapes["facts"] = self._facts
             others = {"evidence": cel.Type.List(cel.Type.DYN), "requester": cel.Type.STRING}
+            # These came later, so an argument of the same name keeps its meaning.
+            others |= {name: kind for name, kind in _WHO_ASKS.items() if name not in self._bare}
         self._variables = dict.fromkeys(self._shapes, cel.Type.DYN) | others | {"now": cel.Type.TIMESTAMP}
         self._env = _environment(self._variables)
         self._compiled = lru_cache(4096)(self._compile)
 
-    def bind(self, request: Request, requester: str, facts: Json, now: datetime | None) -> Values:
+    def bind(
+        self, request: Request, requester: str, facts: Json, now: datetime | None, directory: Directory
+    ) -> Values:
         """An expression fails if its answer depends on `facts` or `now` and that is None."""
         facts = self._facts.for_cel(facts) if self._has_decimals else facts
         values = {"facts": facts, "evidence": list(request.evidence)}
+        who = {
+            "on_behalf_of": request.on_behalf_of,
+            "requester_roles": sorted(directory.roles_of(requester)),
+            "on_behalf_of_roles": sorted(directory.roles_of(request.on_behalf_of or "")),
+        }
+        values |= {name: value for name, value in who.items() if name not in self._bare}
         return self.bind_names(request.args, values | {"requester": requester, "now": now})
 
     def bind_names(self, given: JsonObject, others: JsonObject) -> Values:

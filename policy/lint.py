@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from signoff.model.directory import Directory
+from signoff.model.hooks import WHO_ASKS
 from signoff.model.ruling import Requirement, Ruling
 from signoff.model.state import Request, RequirementState, Sender, State
 from signoff.model.values import JsonObject, Location
@@ -193,7 +194,18 @@ def _text_checks(rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
             yield PolicyWarning("redirects", _at(rule, "when"), problem)
 
 
+def _hidden_names(name: str, action: ActionOutline, rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
+    for word in sorted(Shape.of(action.args).properties.keys() & set(WHO_ASKS) - {"requester"}):
+        for rule in rules:
+            if re.search(rf"(?<!\. )\b{word}\b", " ".join(tokens(_when(rule)))):
+                problem = (
+                    f"`{word}` is the argument of {name} here, which the requester chooses; write args.{word}"
+                )
+                yield PolicyWarning("hidden_name", _at(rule, "when"), problem)
+
+
 def _uninspected(name: str, action: ActionOutline, rules: Sequence[Rule]) -> Iterator[PolicyWarning]:
+    yield from _hidden_names(name, action, rules)
     for rule in [rule for rule in rules if rule.ruling.effect != "deny" and action.is_exclusive][:1]:
         problem = f"{name} has no `inspect`, so no precondition: it runs even if its target has changed"
         yield PolicyWarning("no_precondition", _at(rule, "action"), problem)

@@ -33,6 +33,7 @@ def judge_plan(
         source={"steps": [ruling.source for ruling in rulings]},
         message="; ".join(dict.fromkeys(r.message.rstrip(".") for r in asking if r.message)) or None,
         expires_in=min(deadline(ruling, now) for ruling in asking or rulings) - now,
+        passkey=any(ruling.passkey for ruling in rulings),
         step_levels=tuple(ruling.level for ruling in rulings),
         demands=tuple(one.model_copy(update={"group": n}) for n, group in enumerate(groups) for one in group),
     )

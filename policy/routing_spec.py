@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictInt, model_validator
 
@@ -41,12 +41,15 @@ class _Timers(Written):
 class ApproverSpec(_Timers):
     role: Name | None = None
     fact: Annotated[str, Field(pattern=r"^[A-Za-z_]\w*(\.[A-Za-z_]\w*)*$")] | None = None
+    manager_of: Literal["requester", "on_behalf_of"] | None = None
     quorum: Quorum = 1
 
     @model_validator(mode="after")
     def _names_someone(self) -> Self:
-        if (self.role is None) == (self.fact is None):
-            raise ConfigError("give either `role` or `fact`")
+        if sum(each is not None for each in (self.role, self.fact, self.manager_of)) != 1:
+            raise ConfigError("give either `role` or `fact` or `manager_of`")
+        if self.manager_of and self.quorum > 1:
+            raise ConfigError("must be 1, since a person has one manager", "quorum")
         return self
 
 
@@ -103,6 +106,7 @@ class RoutingSpec(StageSpec):
                 requirement = Requirement(
                     role=one.role,
                     fact=one.fact and one.fact.removeprefix("facts."),
+                    manager_of=one.manager_of,
                     quorum=one.quorum,
                     remind_after=next((layer.remind_after for layer in layers if layer.remind_after), None),
                     escalate=tuple(Escalation(after=step.after, to=step.to) for step in steps),

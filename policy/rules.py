@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from signoff.model.directory import Directory
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
 from signoff.model.format_1 import DenialCode
@@ -15,6 +16,7 @@ from signoff.policy.expressions import Expression, ExpressionError, Scope, Value
 from signoff.policy.spec import LimitSpec
 
 ANY_TIME = datetime(2000, 1, 1, tzinfo=UTC)  # for where a time is required but has no influence
+_NOBODY = Directory()
 _TIMING = ("demands", "expires_in", "expiry_calendar")
 
 UsageSoFar = Callable[[LimitUsage, datetime, frozenset[str]], float]
@@ -99,10 +101,16 @@ class Policy:
         return Ruling(effect="deny", policy_version=self.version, message=message, code=code, quotes=quotes)
 
     def judge(
-        self, request: Request, requester: str, facts: JsonObject, now: datetime, usage: UsageSoFar
+        self,
+        request: Request,
+        requester: str,
+        facts: JsonObject,
+        now: datetime,
+        usage: UsageSoFar,
+        directory: Directory = _NOBODY,
     ) -> Ruling:
         return self.judge_bound(
-            lambda scope: scope.bind(request, requester, facts, now), request, facts, now, usage
+            lambda scope: scope.bind(request, requester, facts, now, directory), request, facts, now, usage
         )
 
     def judge_bound(

@@ -104,10 +104,10 @@ class AuditSpec(Written):
 _ASKING = ("approver_role", "remind_after", "escalate", "adjustable", "calendar", "expiry_clock")
 _BELONGS_TO = {
     **dict.fromkeys(("limit", "graded", "audit"), ("allow",)),
-    **dict.fromkeys((*_ASKING, "quorum", "approvers", "stages", "grant"), ("require_approval",)),
+    **dict.fromkeys((*_ASKING, "quorum", "approvers", "stages", "grant", "passkey"), ("require_approval",)),
     "expires_in": ("allow", "require_approval"),
 }
-_NOT_FOR_BUILT_INS = ("quorum", "approvers", "stages", "adjustable", "graded", "audit", "grant")
+_NOT_FOR_BUILT_INS = ("quorum", "approvers", "stages", "adjustable", "graded", "audit", "grant", "passkey")
 
 
 class RuleSpec(RoutingSpec):
@@ -126,6 +126,7 @@ class RuleSpec(RoutingSpec):
     )
     audit: AuditSpec | None = None
     grant: GrantSpec | None = None
+    passkey: Literal["required"] | None = None
 
     @model_validator(mode="after")
     def _fits_its_effect(self) -> Self:

@@ -24,6 +24,7 @@ from signoff.model.errors import LedgerDown
 from signoff.model.state import AuditEvent, State
 from signoff.service.access import Leavers
 from signoff.service.core import Service
+from signoff.service.directory_audit import DirectoryAudit
 from signoff.worker import history_keys
 from signoff.worker.logs import log_event
 from signoff.worker.metrics import Metrics
@@ -107,7 +108,9 @@ async def open_service(
         metrics.watch(service)
         await ledger.set_the_clock()
         await service.refresh()
+        await (audit := DirectoryAudit(service)).keep_up()
         async with (
+            background(repeat(audit.keep_up)),
             background(repeat(partial(_refresh, service))),
             background(repeat(Leavers(service).revoke)),
             background(_watch_for_read_only(ledger)),

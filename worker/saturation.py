@@ -55,7 +55,7 @@ class HookGauges(Collector):
         capacity = GaugeMetricFamily("signoff_hook_capacity", "How many there may be.", labels=labels)
         failing = GaugeMetricFamily("signoff_hook_failing", "1 while one call probes it.", labels=labels)
         for (action, hook), bulkhead in self._service.bulkheads.items():
-            if live.queue_of(action) in self._queues and getattr(live.actions[action], hook):
+            if live.queue_of(action) in self._queues and getattr(live.actions.get(action), hook, None):
                 calls.add_metric([action, hook], bulkhead.in_use)
                 capacity.add_metric([action, hook], bulkhead.size)
                 failing.add_metric([action, hook], bulkhead.is_failing)

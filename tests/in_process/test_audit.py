@@ -38,7 +38,7 @@ def audit(told, tmp_path, monkeypatch):
 
 def add_an_event(audit):
     with closing(Ledger(audit.url)) as ledger, ledger.writing() as writer:
-        tokens.create(writer, "agent")
+        tokens.create(writer, SigningKey(), "agent")
 
 
 def rehash(audit, chain):

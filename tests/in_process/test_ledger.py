@@ -199,7 +199,7 @@ def test_audit_verify_finds(ledger, url, tmp_path, statements):
         return CliRunner().invoke(main, ["audit", "verify", "--config", str(tmp_path / "signoff.yaml")])
 
     with ledger.writing() as writer:
-        tokens.create(writer, "agent")
+        tokens.create(writer, SigningKey(), "agent")
         pay(writer, "p_1")
         pay(writer, "p_2")
     with ledger.reading() as reader:
@@ -248,7 +248,7 @@ def test_a_stored_state_changes_its_shape_only_with_the_ledgers_format():
     schema = State.model_json_schema()
     fields = {name: sorted(part.get("properties") or part["enum"]) for name, part in schema["$defs"].items()}
     shape = fingerprint([sorted(schema["properties"]), fields])[-8:]
-    assert (migrations.REVISIONS[-1], shape) == ("0011", "5454e266")
+    assert (migrations.REVISIONS[-1], shape) == ("0012", "698eeeea")
 
 
 def test_a_restored_ledger_gives_no_events_id_again(ledger):

@@ -8,6 +8,7 @@ from cel_expr_python.ext import ext_lists
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from signoff.model.directory import Directory
 from signoff.model.state import Request
 from signoff.policy.compiler import compile_policy
 from signoff.policy.explaining import explain
@@ -173,5 +174,7 @@ def test_a_rule_that_denies_by_a_field_in_backticks_denies():
 
 def test_an_explanation_shows_fields_in_backticks_but_no_comment_and_no_secret():
     policy = _copies_policy("args.`x-id` > 1 // or more\n  and args.`x-pin` > 1")
-    first, _ = explain(policy, REQUEST, "agent", {}, NOW, lambda *_: 0, lambda path: path == "args.x-pin")
+    first, _ = explain(
+        policy, REQUEST, "agent", {}, NOW, lambda *_: 0, lambda path: path == "args.x-pin", Directory()
+    )
     assert first.why == "`args.`x-id` > 1 and args.`x-pin` > 1` is true, as args.`x-id` is 7"

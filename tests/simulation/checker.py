@@ -189,6 +189,9 @@ class _Checker:
         if entry.state["granted_on"]:
             votes = self.running_grants(entry, event.at)
             yield from self.within_its_grant(entry, event.at)
+        sent = (one for one in self.exchanges[self.voted_on(entry).id] if one.actor in votes)
+        if entry.args["rule"] == "passkey" and not any("passkey" in one.said for one in sent):
+            yield "P1", "it ran with no passkey's approval"
         directories = self.versions("directory", event.at, event.at)
         author, *_ = next(self.revisions(entry), [entry.state["requester"]])
         if author != entry.state["requester"] and not votes and not entry.state["parent"]:

@@ -12,8 +12,7 @@ from temporalio import activity
 
 from signoff.activities.background import SweepActivity
 from signoff.activities.proposal import ProposalActivities
-from signoff.config import files
-from signoff.config.document import Document
+from signoff.config import files, policy_files
 from signoff.config.live import POLL_SECONDS, LiveConfig
 from signoff.ledger.locks import NOTHING
 from signoff.ledger.reader import Reader
@@ -43,7 +42,7 @@ _WITH_A_MONOTONIC_CLOCK = (
     "ledger.store",
 )
 _RISKIEST_EVENTS = ("claimed", "retried", "not_sent", "retracted", "resumed", "absence_set")
-_configs, _policies, _document = {}, {}, cache(Document)
+_configs, _policies, _document = {}, {}, cache(policy_files.policy_document)
 
 
 @contextmanager
@@ -56,7 +55,7 @@ def simulated_surroundings(loop):
         "signoff.actions.threads.HookRunner.on_the_hooks_loop": lambda runner, function: function(),
         "signoff.workflows.proposal.workflow": WorkflowApi(),
         "signoff.config.live.load_config": _load_config,
-        "signoff.config.live.Document": _document,
+        "signoff.config.live.policy_document": _document,
         "signoff.config.live.load_policy": _load_policy,
     }
     with ExitStack() as patched:
@@ -82,7 +81,7 @@ def _load_config(path, data):
 
 def _load_policy(document, scopes, roles):
     if document not in _policies:
-        _policies[document] = files.load_policy(document, scopes, roles)
+        _policies[document] = policy_files.load_policy(document, scopes, roles)
     return _policies[document]
 
 

@@ -3,6 +3,8 @@
 import json
 from dataclasses import dataclass
 
+from support.authenticator import Authenticator
+
 EXPIRES_SECONDS = 60
 BUDGET = 1000  # what the rule `limited` allows for each customer
 CONFIDENT = 0.7  # below this, the rule `graded` asks a lead
@@ -38,6 +40,7 @@ _USUAL = {
     "adjustable": _asks(((LEAD,),), approver_role=LEAD, adjustable={"amount": "lower"}),
     "granted": _asks(ONE.seats, approver_role=LEAD, grant=GRANT),
     "granted by two": _asks(TWO.seats, approver_role=LEAD, quorum=2, grant=GRANT),
+    "passkey": _asks(ONE.seats, approver_role=LEAD, passkey="required"),
     "forbidden": None,
 }
 POLICIES = {
@@ -56,6 +59,7 @@ _EVERYONE = {
     "operator": ("operator",),
     **dict.fromkeys(SERVICES, ()),
 }
+DEVICES = {name: Authenticator(name) for name in _EVERYONE}
 DIRECTORIES = {
     "usual": _EVERYONE,
     "lead demoted": _EVERYONE | {"lead": ()},
@@ -84,6 +88,10 @@ def _config(directory):
         "policy": FILES["policy"],
         "actions_from": ["simulation.actions"],
         "roles": [LEAD, MANAGER],
-        "people": {name: {"roles": roles} for name, roles in directory.items() if name not in SERVICES},
+        "people": {
+            name: {"roles": roles, "passkeys": DEVICES[name].listed}
+            for name, roles in directory.items()
+            if name not in SERVICES
+        },
         "services": {name: {} for name in directory if name in SERVICES},
     }

@@ -9,6 +9,7 @@ from signoff.service import commands, grants
 from signoff.service.presenting import present_permit
 from simulation import rules
 from simulation.gate import DATABASE
+from simulation.loop import moment
 from simulation.provider import ACTIONS, WITHOUT_INSPECT
 
 _VOTERS = {"lead": 0.7, "lead2": 0.6, "everything": 0.5, "manager": 0.5, "deputy": 0.3, "agent": 0.05}
@@ -25,7 +26,7 @@ _HABITS = {
     ("approve another digest",): 1,
 }
 _RULES = dict.fromkeys(rules.POLICIES["usual"], 2) | {"allowed": 6, "limited": 4, "two": 4, "forbidden": 1}
-_RULES |= {"granted": 1, "granted by two": 1}
+_RULES |= {"granted": 1, "granted by two": 1, "passkey": 1}
 
 
 class Work:
@@ -127,6 +128,9 @@ class Work:
         for move in moves:
             await asyncio.sleep(self._dice.choice((0.01, 0.3, 2, 6)) * self._dice.random())
             kind, body = self._message(state, move)
+            if move == "approve" and state.ruling and state.ruling.passkey and self._dice.random() < 0.6:
+                now, seen = moment(self._world.loop.time()), state.retracted.count(name)
+                body = rules.DEVICES[name].approval(name, state, now, retractions=seen)
             answer = await self._clients.send(name, kind, state, body, tries=self._dice.choice((1, 5, 5)))
             if kind == "revise" and answer and answer.state.superseded_by:
                 await self.follow(answer.state.superseded_by)

@@ -178,3 +178,29 @@ def test_the_gate_starts_and_works_with_no_broker_and_then_catches_up(tmp_path, 
         with broker:
             until(lambda: stack.metric("signoff_broker_up") == 2)
             assert wait_for(stack, order.id, "succeeded")["final"]
+
+
+def test_streams_that_the_user_has_made_limited_or_deleted_hold_nothing_up(tmp_path, provider):
+    (tmp_path / "broker").mkdir()
+    with Nats(tmp_path / "broker") as broker:
+        broker.on_jetstream(lambda js: js.add_stream(name="all", subjects=["signoff.>"], max_msg_size=8192))
+        broker.on_jetstream(lambda js: js.add_stream(name="in", subjects=[IN]))
+        brokers = as_in_the_guide(broker.url) | {
+            "copy": {"url": broker.url, "events": {"to": "signoff.copy"}}
+        }
+        stack = Stack(tmp_path, provider, brokers=brokers)
+        stack.broker, stack.settings["services"]["agent"]["limits"] = broker, {"pending": 1}
+        stack.save()
+        with stack.dev:
+            until(lambda: stack.metric("signoff_broker_up") == 3)
+            broker.on_jetstream(lambda js: js.delete_stream("in"))
+            until(lambda: stack.dev.lines("broker.down") and stack.metric("signoff_broker_up") == 3)
+            large, second = provider.order(), provider.order()
+            broker.send(
+                IN, request_for(stack, large, 48_700, reason="x" * 20_000), request_for(stack, second, 48_700)
+            )
+            assert [each.headers["signoff-code"] for each in until(lambda: broker.read(DEAD))] == [
+                "too_many_pending"
+            ]
+            assert wait_for(stack, large.id, "received")["truncated"]
+            until(lambda: len(broker.read(OUT)) == len(broker.read("signoff.copy")) == 2)

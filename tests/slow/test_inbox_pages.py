@@ -28,6 +28,7 @@ def test_signing_in_by_token_leads_back_to_the_card_and_signing_out_ends_it(gate
     ("email", "verified", "outcome"),
     [
         ("Lead@example.com", True, ".who"),
+        ("lead@example.com", "true", ".who"),
         ("lead@example.com", False, ".bad"),
         ("x@example.com", True, ".bad"),
     ],
@@ -44,7 +45,9 @@ def test_single_sign_on_proves_who_and_the_directory_gives_the_roles(gate, visit
     back = page.request.post(to_provider, form={"sub": "someone"}, max_redirects=0).headers["location"]
     page.goto(back)
     expect(page.locator(outcome)).to_have_text(
-        "lead support_lead" if outcome == ".who" else re.compile("not in the directory")
+        "lead support_lead"
+        if outcome == ".who"
+        else re.compile("not in the directory.*oidc_subject.* to someone")
     )
     stranger = visit(None, back)  # the same answer in another browser
     expect(stranger.get_by_role("alert")).to_contain_text("did not complete")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -11,13 +12,16 @@ from support.stack import Stack, signoff_here
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer
 
+from signoff import Gate
 from signoff.ledger import migrations
 from signoff.ledger.engines import create_engine
+from signoff.ledger.tokens import hash_of
 from signoff.model.state import Status
 from signoff.worker.workers import WORKFLOWS, sandbox
 
 SAVED = sorted(path.parent for path in (Path(__file__).parents[1] / "saved").glob("*/ledger.sql"))
 PROOFS = SAVED[0].with_name("v1_proofs")  # the first release made these from its ledger
+RELEASED_TOKEN = "sgn_of_the_first_release"
 
 
 def load(saved, url):
@@ -31,6 +35,9 @@ def load(saved, url):
             connection.execute(table.delete())
             if found := rows.execute(table.select()).mappings().all():
                 connection.execute(table.insert(), found)
+        if "seal" not in tables.tables["tokens"].c:  # the saved tokens' secrets weren't kept
+            token = {"hash": hash_of(RELEASED_TOKEN), "name": "lead", "created_at": datetime.now()}  # noqa: DTZ005
+            connection.execute(tables.tables["tokens"].insert(), token)
         if connection.dialect.name == "postgresql":
             connection.exec_driver_sql("SELECT setval('charges_id_seq', max(id)) FROM charges")
         events = rows.execute(sa.text("SELECT * FROM events ORDER BY seq")).all()
@@ -78,6 +85,9 @@ def test_the_ledger_opens_whole_and_its_open_proposals_finish(saved, database, t
         orders[status].payments.append({"key": proposals[status]["id"], "args": proposals[status]["args"]})
 
     with stack.dev:
+        if saved == SAVED[0]:
+            with Gate(stack.url, token=RELEASED_TOKEN) as lead:
+                assert lead.get(proposals["pending"]["id"]).status == "pending"
         for status, old in proposals.items():
             new = stack.get(old["id"]).model_dump(mode="json")
             kept = old.keys() if old["final"] else {"args", "votes", "received_at", "expires_at"}

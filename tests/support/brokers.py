@@ -62,6 +62,9 @@ class _Server:
 
         until(listens, 200)
 
+    def freeze(self):
+        os.killpg(self._process.pid, signal.SIGSTOP)
+
     def kill(self):
         if self._process and self._process.poll() is None:
             os.killpg(self._process.pid, signal.SIGKILL)
@@ -78,7 +81,7 @@ class Nats(_Server):
         login = ["--user", "signoff", "--pass", PASSWORD]
         self._run([program, "-js", "-sd", self.folder, "-a", "127.0.0.1", "-p", str(self.port), *login])
 
-    def _with(self, use):
+    def on_jetstream(self, use):
         async def run():
             async with await nats.connect(self.url) as client:
                 return await use(client.jetstream())
@@ -90,7 +93,7 @@ class Nats(_Server):
             for message in messages:
                 await stream.publish(to, _bytes(message))
 
-        self._with(send)
+        self.on_jetstream(send)
 
     def read(self, source):
         """All that it has ever got."""
@@ -98,11 +101,13 @@ class Nats(_Server):
         async def read(stream):
             name = await stream.find_stream_name_by_subject(source)
             subscription = await stream.subscribe(source, ordered_consumer=True)
-            count = (await stream.stream_info(name)).state.messages
+            count = ((await stream.stream_info(name, subjects_filter=source)).state.subjects or {}).get(
+                source, 0
+            )
             found = [await subscription.next_msg(30) for _ in range(count)]
             return [Received(each.data, each.headers or {}) for each in found]
 
-        return self._with(read)
+        return self.on_jetstream(read)
 
 
 class Rabbit(_Server):

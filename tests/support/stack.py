@@ -20,6 +20,7 @@ from temporalio.client import Client
 from signoff import Gate
 from signoff.cli import main
 from signoff.config.files import load_config
+from signoff.config.keys import api_signing_key
 from signoff.config.places import DevAccess, make_state
 from signoff.ledger import tokens
 from signoff.ledger.store import Ledger
@@ -143,11 +144,14 @@ class Stack:
         self.url, self.temporal_address = f"http://127.0.0.1:{self.port}", f"127.0.0.1:{self.temporal_port}"
         self.save()
         self.ledger_url = load_config(folder / "signoff.yaml").ledger_url(make_state(self.state))
+        self.key = api_signing_key(load_config(folder / "signoff.yaml"), self.state)
         with closing(Ledger(self.ledger_url)) as ledger:
             ledger.prepare(self.settings.get("deployment", "default"))
             with ledger.writing() as writer:
+                tokens.take_up(writer, self.key, may_sign_the_released=True)  # as `signoff token create` does
                 self.tokens = {
-                    name: tokens.create(writer, name) for name in [*project.PEOPLE, *project.SERVICES]
+                    name: tokens.create(writer, self.key, name)
+                    for name in [*project.PEOPLE, *project.SERVICES]
                 }
         self.dev = Process(folder, "dev", "--port", self.port, "--temporal-port", self.temporal_port)
         self._http, self._gates = (
@@ -312,7 +316,7 @@ class Stack:
     def renew_tokens(self, names):
         for name in names:
             with closing(Ledger(self.ledger_url)) as ledger, ledger.writing() as writer:
-                self.tokens[name] = tokens.create(writer, name)
+                self.tokens[name] = tokens.create(writer, self.key, name)
             self._gates.pop(name, None)
 
     def _reload(self):

@@ -1,5 +1,6 @@
 """The HTTP service."""
 
+import asyncio
 from collections.abc import Callable
 
 from fastapi import FastAPI
@@ -16,6 +17,8 @@ from signoff.api import (
     policy,
     problems,
     proposals,
+    report,
+    scim,
 )
 from signoff.service.core import Service
 from signoff.service.door import Door
@@ -45,6 +48,19 @@ def create_app(
     """`other_tokens` returns the owner of a token that isn't in the ledger, such as a dev token."""
     app = create_health_app(service, metrics)
     app.state.door, app.state.other_tokens = door, other_tokens
-    for routes in (proposals, built_in, feed, pauses, absences, feedback, grants, callers, policy):
+    app.state.scim_turn = asyncio.Lock()
+    for routes in (
+        proposals,
+        built_in,
+        feed,
+        pauses,
+        absences,
+        feedback,
+        grants,
+        callers,
+        policy,
+        report,
+        scim,
+    ):
         app.include_router(routes.router)
     return app

@@ -132,7 +132,15 @@ async def list_events(door: ApiDoor, caller: Caller, proposal_id: str) -> views.
 
 @router.post(
     "/{proposal_id}/decisions",
-    **takes(bodies.DecisionBody, "self_approval", "digest_mismatch", "expired", "wrong_kind", "no_grant"),
+    **takes(
+        bodies.DecisionBody,
+        "self_approval",
+        "digest_mismatch",
+        "expired",
+        "wrong_kind",
+        "no_grant",
+        "passkey_required",
+    ),
 )
 async def decide(
     door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response

@@ -34,6 +34,8 @@ async def _caller(
     local = request.app.state.other_tokens(token)
     name: str = local or await door.token_owner(hash_of(token))
     directory = door.current_directory()
+    if local and name not in directory and len(known := directory.called(name)) == 1:
+        name = known.pop()
     if name not in directory:
         near = suggest(name, [*directory.people, *directory.services]) if local else "."
         raise SignoffError("unauthenticated", f"{name[:128]!r} is not in the directory{near}")

@@ -2,27 +2,23 @@
 
 import csv
 import json
-import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import TextIO
 
 from signoff.ledger import scans
-from signoff.ledger.chain import GATE, Link, dumps
+from signoff.ledger.chain import GATE, Link
 from signoff.ledger.reader import Reader
 from signoff.ledger.scans import StoredRow
 from signoff.ledger.store import Ledger
 from signoff.ledger.verify import UNREADABLE
 from signoff.model.errors import SetupError
 from signoff.model.state import State
-from signoff.model.text import visible
-from signoff.model.values import Json, JsonObject
+from signoff.model.text import spreadsheet_cell
+from signoff.model.values import JsonObject
 from signoff.service.presenting import shown_details
 
 _PAGE = 200
-_TRUTH_OR_DATE = re.compile(
-    r"(?i)(true|false)\s*$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d"
-)
 _OWN_COLUMNS = ("status", "decision", "acting_for", "comment", "explanation", "args", "reason", "evidence")
 COLUMNS = (
     *("seq", "at", "proposal_id", "action", "requester", "on_behalf_of", "digest", "rule", "policy_version"),
@@ -93,11 +89,6 @@ def write_csv(found: Iterable[JsonObject], out: TextIO) -> None:
     rows.writerow(COLUMNS)
     for record in found:
         values = record["data"] | record | {"erased": record["erased"] or None}
-        rows.writerow([record["seq"], record["at"], *(_cell(values.get(name)) for name in COLUMNS[2:])])
-
-
-def _cell(value: Json) -> str:
-    """An apostrophe goes before whatever a spreadsheet might take for a formula, a number or a date."""
-    text = "" if value is None else visible(value) if isinstance(value, str) else dumps(value)
-    is_safe = not text or text[0] in "{[" or (text[0].isalpha() and not _TRUTH_OR_DATE.match(text))
-    return text if is_safe else f"'{text}"
+        rows.writerow(
+            [record["seq"], record["at"], *(spreadsheet_cell(values.get(name)) for name in COLUMNS[2:])]
+        )

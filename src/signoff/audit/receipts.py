@@ -18,8 +18,9 @@ from signoff.ledger.claim_trail import Disagreement
 from signoff.ledger.reader import Reader
 from signoff.ledger.verify import UNREADABLE, check_erasure, flaw_in
 from signoff.model.envelope import TEMPORAL_DOOR, SigningKey, is_sealed
-from signoff.model.errors import SetupError
+from signoff.model.errors import SetupError, SignoffError
 from signoff.model.kinds import PROCEED
+from signoff.model.passkeys import PasskeyProof, Site, check_signatures
 from signoff.model.state import Sender, State
 from signoff.model.values import JsonObject, canonical, fingerprint
 from signoff.service.presenting import present, shown_details
@@ -74,6 +75,7 @@ def _message(reader: Reader, link: Link, state: State) -> JsonObject:
 class Trust:
     keys: Collection[str]  # these may issue receipts, and sign for anyone, as the API does
     own_keys: Mapping[str, str]  # public key: the one name that it signs for, at the Temporal door
+    passkeys: Collection[tuple[str, str]] = ()  # a name and a public key, as the config lists them
 
     def accepts_signer_of(self, link: Link) -> bool:
         key = link.data["public_key"]
@@ -117,11 +119,21 @@ def summary(receipt: JsonObject) -> list[str]:
     for vote in stated["votes"]:
         covering = f" for {vote['acting_for']}" if vote["acting_for"] else ""
         lines.append(f"Vote: {vote['decision']}, by {vote['approver']}{covering}, through {vote['door']}")
+    for event in (*receipt["events"], *(receipt["plan"] or {}).get("events", ())):
+        if event["type"] == "voted" and "passkey" in event["data"]:
+            proof = PasskeyProof.model_validate(event["data"]["passkey"])
+            vouched = proof.countersignature
+            by = (
+                f", countersigned by {vouched.by} with {vouched.assertion.passkey.fingerprint}"
+                if vouched
+                else ""
+            )
+            lines.append(f"Passkey of {event['actor']}: {proof.assertion.passkey.fingerprint}{by}")
     return [line for line in lines if line]
 
 
 def _checked_links(history: JsonObject, deployment: str, trust: Trust) -> list[Link]:
-    links, previous, proposal = [], None, history["proposal"]
+    links, previous, proposal = list[Link](), None, history["proposal"]
     for event in history["events"]:
         link = Link(**{name: event[name] for name in Link.__dataclass_fields__ if name != "id"})
         if link.type == ERASED:
@@ -135,6 +147,9 @@ def _checked_links(history: JsonObject, deployment: str, trust: Trust) -> list[L
             _check_message(link, event, deployment, trust)
         if link.type == "voted":
             _check_vote(link, event, proposal["digest"])
+            needs_one = any(each.data.get("terms", {}).get("passkey") for each in links)
+            if "passkey" in link.data or (needs_one and link.data["decision"] == "approve"):
+                _check_passkey(link, deployment, proposal["digest"], trust)
         links.append(link)
     return links
 
@@ -160,6 +175,22 @@ def _check_vote(link: Link, event: JsonObject, digest: str) -> None:
         fits = fits and fingerprint(body) == message["body"]
         fits = fits and (is_an_answer or approves == (decision == "approve"))
     _require(fits, f"the vote in event {link.seq} is not the one that {link.actor} signed")
+
+
+def _check_passkey(link: Link, deployment: str, digest: str, trust: Trust) -> None:
+    _require("passkey" in link.data, f"the approval in event {link.seq} has no passkey, which its rule needs")
+    proof = PasskeyProof.model_validate(link.data["passkey"])
+    try:
+        check_signatures(proof, Site.at(proof.assertion.origin), deployment, link.chain, digest, link.actor)
+    except SignoffError:
+        raise Unproven(f"the passkey in event {link.seq} has not signed that approval") from None
+    vouched = proof.countersignature
+    name, signed = (vouched.by, vouched.assertion) if vouched else (link.actor, proof.assertion)
+    is_trusted = not trust.passkeys or (name, signed.passkey.public_key) in trust.passkeys
+    _require(
+        is_trusted,
+        f"event {link.seq} rests on the passkey {signed.passkey.fingerprint} of {name}, which is not trusted",
+    )
 
 
 def _votes(links: list[Link]) -> list[list[str | None]]:

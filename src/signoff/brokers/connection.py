@@ -4,7 +4,9 @@ from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-MOST_BYTES = 900_000  # NATS and Kafka take about 1 MB by default, with the headers
+
+class TooLarge(Exception):
+    """The broker will never take a message of this size."""
 
 
 class Incoming(Protocol):
@@ -34,7 +36,7 @@ class BrokerConnection(Protocol):
         """The APIs of one `group` share the messages. One that is not acknowledged comes again."""
 
     async def publish(self, message: Outgoing) -> None:
-        """It returns once the broker has stored the message."""
+        """It returns once the broker has stored the message, and may raise `TooLarge`."""
 
     async def check(self) -> None: ...
 

@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator
 
 import structlog
 
-from signoff.brokers.connection import MOST_BYTES, BrokerConnection, Incoming, Outgoing
+from signoff.brokers.connection import BrokerConnection, Incoming, Outgoing, TooLarge
 from signoff.config.brokers import Subscription
 from signoff.model.envelope import Envelope
 from signoff.model.errors import LedgerDown, SignoffError, invalid
@@ -19,7 +19,8 @@ from signoff.service.door import Door
 log = structlog.get_logger()
 
 _ENVELOPE_BYTES = 4096  # besides its body
-_PASSING = ("unavailable", "rate_limited", "too_many_pending")
+_PASSING = ("unavailable", "rate_limited")  # not `too_many_pending`, which a later message may have to mend
+_KEPT_OF_A_CUT_BYTES = 1024
 _CALL_SECONDS = 15
 
 
@@ -43,7 +44,7 @@ class Consumer:
             async with asyncio.timeout(_CALL_SECONDS):
                 if refusal:
                     log.warning("broker.dead_letter", code=refusal.code, detail=refusal.detail)
-                    await connection.publish(self._dead_letter(message, refusal))
+                    await self._to_the_dead_letters(connection, message.body, refusal)
                 await message.ack()
             self._counts["dead_letter" if refusal else "taken"] += 1
 
@@ -81,14 +82,16 @@ class Consumer:
             )
         elif requester not in self._door.current_directory():
             raise SignoffError("unauthenticated", f"{requester} is no longer in the directory.")
-        elif "key" not in body:
+        elif not isinstance(body.get("key"), str):
             raise SignoffError(
                 "invalid_key", "Give a `key`: a string of 1 to 255 printable ASCII characters."
             )
         else:
             await proposing.submit(self._door, requester, body.pop("key"), body, dict(message.headers))
 
-    def _dead_letter(self, message: Incoming, refusal: SignoffError) -> Outgoing:
+    async def _to_the_dead_letters(
+        self, connection: BrokerConnection, body: bytes, refusal: SignoffError
+    ) -> None:
         """Its body is unchanged, so that it can be mended and sent again."""
         headers = {
             "signoff-code": refusal.code,
@@ -97,5 +100,9 @@ class Consumer:
             ),  # one line of ASCII
             "signoff-source": self._subscription.source,
         }
-        headers |= {"signoff-cut-from": str(len(message.body))} if len(message.body) > MOST_BYTES else {}
-        return Outgoing(self._subscription.dead_letters_to, message.body[:MOST_BYTES], headers)
+        to = self._subscription.dead_letters_to
+        try:
+            await connection.publish(Outgoing(to, body, headers))
+        except TooLarge:
+            cut = {"signoff-cut-from": str(len(body))}
+            await connection.publish(Outgoing(to, body[:_KEPT_OF_A_CUT_BYTES], headers | cut))

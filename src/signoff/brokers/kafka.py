@@ -4,11 +4,12 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
+from confluent_kafka import KafkaError, KafkaException
 from faststream import AckPolicy
 from faststream.confluent import KafkaBroker
 from faststream.confluent.schemas import Topic
 
-from signoff.brokers.connection import Incoming, Outgoing
+from signoff.brokers.connection import Incoming, Outgoing, TooLarge
 from signoff.config.brokers import BrokerSettings
 
 
@@ -44,7 +45,14 @@ class Connection:
         return subscriber.__aiter__()
 
     async def publish(self, message: Outgoing) -> None:
-        await self._broker.publish(message.body, message.to, key=message.key, headers=dict(message.headers))
+        try:
+            await self._broker.publish(
+                message.body, message.to, key=message.key, headers=dict(message.headers)
+            )
+        except KafkaException as error:
+            if error.args[0].code() == KafkaError.MSG_SIZE_TOO_LARGE:
+                raise TooLarge from error
+            raise
 
     async def check(self) -> None:
         if not await self._broker.ping(timeout=5):

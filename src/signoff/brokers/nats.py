@@ -1,18 +1,20 @@
 """NATS JetStream."""
 
+import json
 import re
 from collections.abc import AsyncIterator
 
 from faststream import AckPolicy
 from faststream.nats import ConsumerConfig, JStream, NatsBroker
 from nats.errors import NoServersError
-from nats.js.errors import NotFoundError
+from nats.js.errors import APIError
 
-from signoff.brokers.connection import Incoming, Outgoing
+from signoff.brokers.connection import Incoming, Outgoing, TooLarge
 from signoff.config.brokers import BrokerSettings
-from signoff.model.values import fingerprint
+from signoff.model.values import canonical, fingerprint
 
 _REDELIVERED_AFTER_SECONDS = 10
+_EXCEEDS_THE_STREAMS_LIMIT = 10054
 
 
 class Connection:
@@ -36,14 +38,22 @@ class Connection:
             await self._broker.start()
         except NoServersError as error:  # which doesn't say why
             raise next(iter(self._errors), error) from None
+        self._jetstream = self._broker.connection.jetstream(timeout=10)
 
     async def prepare(self, destination: str) -> None:
-        jetstream = self._broker.connection.jetstream()
-        try:
-            self._streams[destination] = await jetstream.find_stream_name_by_subject(destination)
-        except NotFoundError:
-            self._streams[destination] = name = _name(f"signoff.{destination}")
-            await jetstream.add_stream(name=name, subjects=[destination])
+        # The library's own search gives only the first stream.
+        asked = self._broker.connection.request(
+            "$JS.API.STREAM.NAMES", canonical({"subject": destination}), 10
+        )
+        if "error" in (answer := json.loads((await asked).data)):
+            raise ConnectionError(answer["error"].get("description"))
+        if len(names := answer.get("streams") or []) > 1:
+            raise ValueError(
+                f"{destination} is in the streams {', '.join(names)}; subscribe to each by itself"
+            )
+        self._streams[destination] = names[0] if names else _name(f"signoff.{destination}")
+        if not names:
+            await self._jetstream.add_stream(name=self._streams[destination], subjects=[destination])
 
     async def subscribe(self, source: str, group: str) -> AsyncIterator[Incoming]:
         subscriber = self._broker.subscriber(
@@ -60,16 +70,24 @@ class Connection:
             while True:
                 if message := await subscriber.get_one(timeout=2):
                     yield message
-                else:  # it gives None at once if the connection is closed
-                    await self.check()
+                else:  # it also gives None if the connection is closed, or the consumer has been deleted
+                    await self._jetstream.consumer_info(self._streams[source], _name(group))
 
         return messages()
 
     async def publish(self, message: Outgoing) -> None:
-        headers = dict(message.headers) | ({"Nats-Msg-Id": message.id} if message.id else {})
-        await self._broker.publish(
-            message.body, message.to, headers, stream=self._streams[message.to], timeout=10
+        # A stream drops a repeated id, whatever its subject.
+        headers = dict(message.headers) | (
+            {"Nats-Msg-Id": f"{message.id} {message.to}"} if message.id else {}
         )
+        if len(message.body) + len(canonical(headers)) + 100 > self._broker.connection.max_payload:
+            raise TooLarge
+        try:
+            await self._jetstream.publish(message.to, message.body, headers=headers)
+        except APIError as error:
+            if error.err_code == _EXCEEDS_THE_STREAMS_LIMIT:
+                raise TooLarge from error
+            raise
 
     async def check(self) -> None:
         await self._broker.connection.flush()

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections import Counter, defaultdict
+from dataclasses import replace
 
-from signoff.brokers.connection import MOST_BYTES, BrokerConnection, Outgoing
+from signoff.brokers.connection import BrokerConnection, Outgoing, TooLarge
 from signoff.config.brokers import Publication
 from signoff.model.values import JsonObject, canonical
 from signoff.service.publishing import FeedFollower
@@ -34,17 +35,18 @@ class Producer:
         to, exchange = self._publication.to, self._publication.exchange
         for event in events:
             headers = {"content-type": "application/cloudevents+json"}
+            message = Outgoing(to, canonical(event), headers, event["id"], event["subject"], exchange)
             async with asyncio.timeout(_CALL_SECONDS):
-                await connection.publish(
-                    Outgoing(to, _fitted(event), headers, event["id"], event["subject"], exchange)
-                )
+                try:
+                    await connection.publish(message)
+                except TooLarge:  # it would hold up all after it
+                    await connection.publish(replace(message, body=canonical(_briefly(event))))
             self._counts["published"] += 1
 
 
-def _fitted(event: JsonObject) -> bytes:
-    """An event that the broker refused for its size would hold up all after it."""
-    if len(whole := canonical(event)) <= MOST_BYTES:
-        return whole
+def _briefly(event: JsonObject) -> JsonObject:
     data = event["data"]
-    brief = {"data": {"status": data["data"].get("status")}, "result": None, "truncated": True}
-    return canonical(event | {"data": data | brief})
+    brief = {"data": {"status": data["data"].get("status")}, "truncated": True}
+    return event | {
+        "data": {name: it for name, it in data.items() if name not in ("result", "explanation")} | brief
+    }

@@ -53,6 +53,7 @@ def chat_card(notification: Notification, viewer: str, public_url: str) -> ChatC
     deadline = (
         f" It expires at {proposal.expires_at:%Y-%m-%d %H:%M} UTC." if proposal.status == "pending" else ""
     )
+    deadline += " Approve it in the inbox, with your passkey." * (is_open and proposal.passkey_required)
     needed = "Approval needed" if proposal.choices is None else "Answer needed"
     alert = "Critical, unsure and not asked. " if proposal.over_budget else ""
     alert = "For your information. " if proposal.level == "notify" and not proposal.needs else alert
@@ -126,6 +127,7 @@ def _decision_form(layout: CardLayout) -> DecisionForm:
     vote = {"id": proposal.id, "digest": proposal.digest or ""}
     if proposal.choices is None:
         buttons = [Button("approve", "Approve", "primary"), Button("reject", "Reject", "danger")]
+        buttons = buttons[1:] if proposal.passkey_required else buttons
         return DecisionForm(
             vote, "Comment (needed to reject or ask)", [*buttons, Button("ask", "Ask the requester")]
         )

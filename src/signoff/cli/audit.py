@@ -231,13 +231,27 @@ def receipt(
     multiple=True,
     help="A key that signs only for NAME, at the Temporal door. Repeatable.",
 )
+@click.option(
+    "--passkey",
+    "passkeys",
+    type=(str, str),
+    metavar="NAME KEY",
+    multiple=True,
+    help="A passkey's `public_key` as the config lists it. If any is given, no other counts. Repeatable.",
+)
 @options.as_json
 def verify_receipt(
-    file: Path, keys: tuple[str, ...], own_keys: tuple[tuple[str, str], ...], as_json: bool
+    file: Path,
+    keys: tuple[str, ...],
+    own_keys: tuple[tuple[str, str], ...],
+    passkeys: tuple[tuple[str, str], ...],
+    as_json: bool,
 ) -> None:
     """Check a receipt with public keys alone: no config, ledger or network."""
     try:
-        found = receipts.check(file.read_bytes(), receipts.Trust(keys, {key: name for name, key in own_keys}))
+        found = receipts.check(
+            file.read_bytes(), receipts.Trust(keys, {key: name for name, key in own_keys}, passkeys)
+        )
     except Unproven as flaw:
         said = json.dumps({"valid": False, "finding": str(flaw)})
         click.echo(said if as_json else visible(f"The receipt is NOT valid: {flaw}."))

@@ -10,10 +10,20 @@ import click
 
 from signoff.cli import options, render, terminal
 from signoff.config.files import Config, load_config
-from signoff.config.keys import read_key, write_private
+from signoff.config.keys import (
+    api_signing_key,
+    first_signing,
+    note_the_signing,
+    read_key,
+    state_public_key,
+    write_private,
+)
 from signoff.config.places import SHOP_CONFIG, config_or_shop, make_state
 from signoff.ledger import sessions, tokens
+from signoff.ledger.reader import Reader
+from signoff.ledger.scim_records import ScimRecords
 from signoff.ledger.store import Ledger
+from signoff.model.directory import Directory
 from signoff.model.durations import parse_duration
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError, suggest
@@ -46,12 +56,50 @@ def create_token(name: str, expires_in: str, config: Path | None, state: Path) -
     except ValueError as error:
         raise click.BadParameter(str(error), param_hint="--expires-in") from None
     loaded = load_config(path := config_or_shop(config))
-    if name not in (names := [*loaded.settings.people, *loaded.settings.services]):
-        where = "the example shop (there is no signoff.yaml here)" if path == SHOP_CONFIG else path
-        raise SetupError(f"{name!r} is not a person or a service in {where}{suggest(name, names)}")
+    if loaded.settings.scim is None:  # before a ledger or a key is made for nothing
+        _owner(name, loaded.settings.directory(()), path)
     with open_ledger(loaded, state) as ledger, ledger.writing() as writer:
-        created = tokens.create(writer, name, lasts)
+        key = _signing_key(loaded, state, writer)
+        owner = _owner(name, _directory(loaded, state, writer), path)
+        tokens.take_up(writer, key, may_sign_the_released=first_signing(state))
+        created = tokens.create(writer, key, owner, lasts)
+    note_the_signing(state)
     click.echo(created)
+
+
+def _signing_key(loaded: Config, state: Path, reader: Reader) -> SigningKey:
+    """A token counts only if the API's key has signed it, so another key would make a useless one."""
+    settings, signer = loaded.settings, reader.setting(tokens.SIGNER)
+    if settings.signing_key is None:
+        known = {key.public_key for key in (state_public_key(state), *settings.api_keys) if key}
+        if signer and signer not in known:
+            raise SetupError(
+                f"The API's key is not in {state}. Run this where the API runs, with its --state."
+            )
+        make_state(state)
+    return api_signing_key(loaded, state)
+
+
+def _directory(loaded: Config, state: Path, reader: Reader) -> Directory:
+    settings, records = loaded.settings, ScimRecords(loaded.settings.deployment)
+    own = None if settings.signing_key else state_public_key(state)
+    keys = (*filter(None, [own]), *settings.api_keys)
+    if settings.scim:
+        records.catch_up(reader, keys)
+    return settings.directory(keys, records.by_id.values())
+
+
+def _owner(name: str, directory: Directory, path: Path) -> str:
+    found = {name} if name in directory.services else directory.called(name)
+    if len(found) > 1:
+        raise SetupError(
+            f"{name!r} may mean {' or '.join(sorted(found))}; give the first one's present userName."
+        )
+    if not found:
+        where = "the example shop (there is no signoff.yaml here)" if path == SHOP_CONFIG else path
+        names = [*directory.people, *directory.services]
+        raise SetupError(f"{name!r} is not a person or a service in {where}{suggest(name, names)}")
+    return found.pop()
 
 
 @token.command("list")
@@ -86,15 +134,17 @@ def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
 @options.config_and_state
 def revoke_token(which: str, config: Path | None, state: Path) -> None:
     """End a token, given itself or its id, or all of an owner's. Their inbox sessions end too."""
-    with open_ledger(load_config(config_or_shop(config)), state) as ledger, ledger.writing() as writer:
+    loaded = load_config(config_or_shop(config))
+    with open_ledger(loaded, state) as ledger, ledger.writing() as writer:
+        names = {which, *_directory(loaded, state, writer).called(which)}
         found = [
             each
             for each in tokens.listed(writer)
-            if which in (each.id, each.name) or each.hash == tokens.hash_of(which)
+            if which == each.id or each.name in names or each.hash == tokens.hash_of(which)
         ]
         for each in found:
             tokens.revoke(writer, each)
-        signed_out = sessions.end_all(writer, which)
+        signed_out = sum(sessions.end_all(writer, name) for name in names)
     if not (found or signed_out):
         raise SetupError("No token has that id or owner; see `signoff token list`.")
     if found:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from pathlib import Path
 from typing import Any
 
 import click
@@ -28,7 +29,7 @@ from signoff.policy_tools.policies import PolicyFile
 @click.option("--on-behalf-of", metavar="NAME")
 @click.option("--confidence", type=float, help="From 0 to 1.")
 @click.option("--now", type=parse_moment, metavar="TIME", help="Such as 2030-07-14T13:00Z.")
-@click.option("--policy", type=options.FILE, help="In place of the config's.")
+@click.option("--policy", type=click.Path(path_type=Path), help="In place of the config's.")
 @options.config
 @options.as_json
 def explain(

@@ -31,7 +31,10 @@ _SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 _FOR_FILES = ("inspect", "supplied", "at", "requester", "decimal", "encoding", "skip_bad")
 
 _candidate = click.option(
-    "--policy", "candidate", type=options.FILE, help="A policy file in place of the config's."
+    "--policy",
+    "candidate",
+    type=click.Path(path_type=Path),
+    help="A policy file or folder in place of the config's.",
 )
 _since = click.option(
     "--since", metavar="WHEN", help="Count only from this time on, or for the last 30d, say."

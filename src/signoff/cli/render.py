@@ -33,6 +33,7 @@ _SHOWN_ELSEWHERE = {
     "public_key",
     "expires_at",
     "by_all",
+    "passkey",
     "steps",
 }
 
@@ -275,6 +276,7 @@ def _decision(proposal: Proposal) -> Iterator[CardLine]:
         "Policy": proposal.rule,
         "Needs": (", or " if proposal.kind == "question" else ", and ").join(map(_need, proposal.needs)),
         "Grant": offer and f"--grant-for, up to {offer.at_most}, lets {offer.count} more run: {offer.covers}",
+        "Passkey": proposal.passkey_required and "required, so it can be approved only in the inbox",
         "Level": proposal.level,
         "Adjustable": ", ".join(f"{name} ({way})" for name, way in proposal.adjustable.items()),
         "Adjusted by": ", ".join(proposal.adjusters),

@@ -83,7 +83,9 @@ def _lines(block: Block, width: int) -> Iterator[Styled]:
 
 def _side_by_side(table: Columns, width: int) -> Iterator[Styled]:
     def widest(cells: Sequence[Block], room: int) -> int:
-        return max((_width(line.text) for cell in cells for line in _lines(cell, room)), default=0)
+        return max(
+            (_width(line.text.rstrip(" ")) for cell in cells for line in _lines(cell, room)), default=0
+        )
 
     columns = list(zip(*table.rows, strict=True))
     widths = [0 if at == table.wrapping else widest(cells, sys.maxsize) for at, cells in enumerate(columns)]

@@ -5,6 +5,7 @@ import importlib
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -27,9 +28,27 @@ from signoff.tls import http_url
 _FILES = (".yaml", ".yml", ".json")
 
 
+@dataclass(frozen=True)
+class LoadedActions:
+    definitions: Mapping[str, Definition] = field(default_factory=dict)
+    tests: Mapping[str, FailureTest] = field(default_factory=dict)
+    imported: tuple[Definition, ...] = ()
+    declared: Mapping[str, object] = field(default_factory=dict)  # all that each of the others was made from
+
+
+def action_files(config: Config) -> list[Path]:
+    return [config.path_of(each) for each in config.settings.actions_from if each.lower().endswith(_FILES)]
+
+
 def load_actions(
-    config: Config, connections: Connections
-) -> tuple[dict[str, Definition], dict[str, FailureTest]]:
+    config: Config,
+    connections: Connections,
+    files: Mapping[Path, bytes] | None = None,
+    earlier: LoadedActions | None = None,
+) -> LoadedActions:
+    """A reload imports nothing, and keeps each unchanged action, which may hold an OAuth token."""
+    imported: list[Definition] = []
+    declared: dict[str, object] = {}
     found: dict[str, Definition] = {}
     tests: dict[str, FailureTest] = {}
     seen: set[Action] = set()
@@ -45,29 +64,36 @@ def load_actions(
 
     def declare(document: Document, actions: Mapping[str, ActionSettings]) -> None:
         for name, given in actions.items():
-            definition = _declared(document, name, given, connections, name in config.unset)
-            if given.rest:
-                definition = _over_rest(config, document, definition, given.rest, connections)
+            declared[name] = (given, given.rest and config.settings.apis.get(given.rest.api or ""))
+            if earlier and earlier.declared.get(name) == declared[name]:
+                definition = earlier.definitions[name]
+            else:
+                definition = _declared(document, name, given, connections, name in config.unset)
+                if given.rest:
+                    definition = _over_rest(config, document, definition, given.rest, connections)
             with document.locating(Settings, "actions", name):
                 add(definition)
 
+    for definition in earlier.imported if earlier else ():
+        add(definition)
     declare(config.document, config.settings.actions)
     for index, source in enumerate(config.settings.actions_from):
         with config.document.locating(Settings, "actions_from", index):
             if source.lower().endswith(_FILES):
-                declare(*_listed(config.path_of(source)))
+                declare(*_listed(path := config.path_of(source), files[path] if files else None))
                 continue
-            for action, definition in _imported(config, source):
+            for action, definition in () if earlier else _imported(config, source):
                 if action not in seen:
                     seen.add(action)
                     add(definition)
-    return found, tests
+                    imported.append(definition)
+    return LoadedActions(found, tests, earlier.imported if earlier else tuple(imported), declared)
 
 
-def _listed(path: Path) -> tuple[Document, Mapping[str, ActionSettings]]:
+def _listed(path: Path, data: bytes | None) -> tuple[Document, Mapping[str, ActionSettings]]:
     """Read a file of actions. It may come from a third party's schemas, so ${NAME} is not expanded."""
     try:
-        data = read_file(path)
+        data = read_file(path) if data is None else data
     except SetupError as error:
         raise ConfigError(str(error)) from None
     document = Document(path, data)

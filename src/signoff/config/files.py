@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,10 +10,6 @@ from signoff.config.document import Document, read_file
 from signoff.config.settings import Settings
 from signoff.model.errors import SetupError
 from signoff.model.values import Json, Location
-from signoff.policy.compiler import compile_policy
-from signoff.policy.expressions import Scope
-from signoff.policy.rules import Policy
-from signoff.policy.spec import PolicySpec
 
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _CONNECTION_KEYS = ("base_url", "auth", "tls", "headers", "params")
@@ -105,13 +101,3 @@ def load_config(path: Path, data: bytes | None = None) -> Config:
     with document.locating(Settings):
         settings = Settings.model_validate(fill(document.value, ()))
     return Config(document, settings, unset, unset_apis, frozenset(taken))
-
-
-def load_policy(document: Document, scopes: Mapping[str, Scope], roles: Collection[str]) -> Policy:
-    if isinstance(document.value, list):
-        document.wrap("rules")
-    if not isinstance(document.value, dict):
-        raise document.error((), "must be a list of rules, or a mapping with `rules:`; [] denies everything")
-    with document.locating(PolicySpec):
-        PolicySpec.model_validate(document.value)
-        return compile_policy(document.value["rules"], scopes, roles, document.value.get("calendars"))

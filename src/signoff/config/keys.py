@@ -11,6 +11,8 @@ from signoff.model.directory import Key
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError
 
+_HAS_SIGNED = "tokens.signed"
+
 
 def write_private(path: Path, data: bytes, *, replace: bool) -> None:
     """Write atomically, readable only by the owner. Without `replace`, it may raise `FileExistsError`."""
@@ -51,6 +53,16 @@ def require_the_default_key(config: Config, state: Path) -> None:
     old = None if config.settings.signing_key else state_public_key(state)
     if old and not (state / "api.key").exists() and all(key.id != old.id for key in config.settings.api_keys):
         raise lost_key(state, old.public_key)
+
+
+def first_signing(state: Path) -> bool:
+    """Whether this state folder has never signed tokens. The ledger can't say, as workers write to it."""
+    return not (state / _HAS_SIGNED).exists()
+
+
+def note_the_signing(state: Path) -> None:
+    with suppress(OSError):  # with a `signing_key`, there may be no state folder
+        (state / _HAS_SIGNED).touch()
 
 
 def lost_key(state: Path, public_key: str) -> SetupError:

@@ -1,7 +1,7 @@
 """Hold the current directory, policy and actions, and reload them when their files change."""
 
 import threading
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,24 +12,28 @@ import structlog
 from signoff.actions.definition import Definition
 from signoff.actions.http import Connections
 from signoff.card_layout import Described
-from signoff.config.catalog import check_webhooks, load_actions
-from signoff.config.document import Document, read_file
-from signoff.config.files import INBOX, load_config, load_policy
+from signoff.config.catalog import LoadedActions, action_files, check_webhooks, load_actions
+from signoff.config.document import read_file
+from signoff.config.files import INBOX, load_config
 from signoff.config.keys import state_public_key
+from signoff.config.policy_files import FolderContents, load_policy, policy_document, read_policy
+from signoff.config.settings import Settings
 from signoff.model.directory import Directory, Key, Limits
 from signoff.model.errors import SetupError, SignoffError, suggest
 from signoff.model.hooks import ReportedOutcome
 from signoff.model.kinds import CALLS_UNDER, PLAN, calls_in
 from signoff.model.money import Money
+from signoff.model.scim import ScimRecord
 from signoff.model.state import State
 from signoff.model.values import Json, JsonObject
-from signoff.policy.expressions import scope_of
+from signoff.policy.expressions import Scope, scope_of
 from signoff.policy.rules import Policy
 from signoff.policy.shapes import Shape
 
 log = structlog.get_logger()
 
-_FOLLOWED = {"people", "services", "roles", "api_keys", "limits", "policy", "shadow_policy"}
+_FOLLOWED = {"people", "services", "roles", "api_keys", "limits", "policy", "shadow_policy", "scim"}
+_FOLLOWED |= {"actions", "actions_from", "apis"}
 
 
 POLL_SECONDS = 0.5
@@ -57,29 +61,32 @@ class LiveConfig:
         self.config = self._latest = load_config(path, config_data)
         self.settings = self.config.settings
         self.connections = Connections()
-        self.actions, self._failure_tests = load_actions(self.config, self.connections)
+        files = self._action_files()
+        self._actions = load_actions(self.config, self.connections, getattr(files, "files", None))
+        self._actions_source = self._source_of_the_actions(files)
         check_webhooks(self.config)
-        self._scopes = {
-            name: scope_of(found.args_schema, found.facts_schema) for name, found in self.actions.items()
-        }
+        self._scopes = _scopes_of(self._actions)
         try:
-            policy_data = read_file(self.config.policy_path)
+            policy_data = read_policy(self.config.policy_path)
         except SetupError as error:
             raise self.config.document.error(("policy",), str(error)) from None
         self.policy = load_policy(
-            Document(self.config.policy_path, policy_data), self._scopes, self.settings.known_roles
+            policy_document(self.config.policy_path, policy_data), self._scopes, self.settings.known_roles
         )
+        self._served: Collection[str] = ()
+        self._records: Mapping[str, ScimRecord] = {}
+        self._building = threading.Lock()
         self.shadow: Policy | None = None
         self._shadow_seen = self._shadow_applied = self._shadow_contents()
         if problem := self._reload_shadow(self._shadow_seen):
             raise SetupError(problem)
-        self._seen: tuple[object, object] = (config_data, policy_data)
-        self._applied: tuple[object, object] = self._seen
-        self._trusted: tuple[object, object] = self._seen  # as of `_checked_at`
+        self._seen: tuple[object, ...] = (config_data, policy_data, files)
+        self._applied: tuple[object, ...] = self._seen
+        self._trusted = self._seen  # as of `_checked_at`
         self._policy_path = self.config.policy_path  # of the policy in force
-        self._broken = (False, False)
+        self._broken = (False, False, False)
         self._state_key = self._read_the_state_key()
-        self._directory = self._build_directory()
+        self._directory = self.directory_with(self._records)
         self.problems: list[str] = []
 
     @property
@@ -99,8 +106,31 @@ class LiveConfig:
         expected = self._state_key is None and self.settings.signing_key is None
         if expected and (key := self._read_the_state_key()):
             self._state_key = key
-            self._directory = self._build_directory()
+            self._build_the_directory()
         return self._directory
+
+    @property
+    def latest_settings(self) -> Settings:
+        """As last edited. `settings` are those of the start, and most of them need a restart."""
+        return self._latest.settings
+
+    @property
+    def actions(self) -> Mapping[str, Definition]:
+        return self._actions.definitions
+
+    def use_records(self, records: Callable[[], Mapping[str, ScimRecord]]) -> None:
+        """Take up what SCIM has sent. It is asked for under the lock, so that an older state never wins."""
+        if records() is not self._records:
+            with self._building:
+                self._directory = self.directory_with(latest := records())
+                self._records = latest
+
+    def directory_with(self, records: Mapping[str, ScimRecord]) -> Directory:
+        settings = self._latest.settings
+        own = [self._state_key] if self._state_key and settings.signing_key is None else []
+        return settings.directory(
+            (*own, *filter(None, [self._own_key]), *settings.api_keys), records.values()
+        )
 
     def action(self, name: str) -> Definition:
         if name not in self.actions:
@@ -127,7 +157,7 @@ class LiveConfig:
         return {self.queue_of(action.name) for action in found if action and action.inspect}
 
     def outcome(self, action: str, told: ReportedOutcome, result: Json) -> ReportedOutcome:
-        test = self._failure_tests.get(action)
+        test = self._actions.tests.get(action)
         return test.outcome(told, result) if test else told
 
     @cached_property
@@ -159,6 +189,7 @@ class LiveConfig:
         return list(dict.fromkeys([self.settings.temporal.task_queue, *map(self.queue_of, self.actions)]))
 
     def require_credentials(self, queues: Collection[str], *, inbox: bool = False) -> None:
+        self._served = queues
         for action, error in self.config.unset.items():
             if inbox if action == INBOX else self.queue_of(action) in queues:
                 raise error
@@ -166,7 +197,7 @@ class LiveConfig:
     def poll(self) -> bool:
         """Apply an edit once two polls agree on it. A half-written policy may be valid, but looser."""
         began, policy_path = self._clock(), self._latest.policy_path
-        seen = (_contents(self._path), _contents(policy_path))
+        seen = (_contents(self._path, read_file), _contents(policy_path, read_policy), self._action_files())
         settled, self._seen = seen == self._seen, seen
         if is_new := settled and seen != self._applied:
             self._apply(seen)
@@ -178,22 +209,25 @@ class LiveConfig:
             self._checked_at, self._trusted = began, seen
         return is_new
 
-    def _may_have_missed_a_version(self, seen: tuple[object, object]) -> bool:
+    def _may_have_missed_a_version(self, seen: tuple[object, ...]) -> bool:
         """A file that broke while this process wasn't looking may have had a good version before that."""
         files = zip(self._broken, seen, self._trusted, strict=True)
         return not self.is_current and any(broken and now != before for broken, now, before in files)
 
-    def _apply(self, seen: tuple[bytes | str, bytes | str]) -> None:
+    def _apply(self, seen: tuple[bytes | str, bytes | str, bytes | str]) -> None:
         self._applied = seen
-        policy_path = self._latest.policy_path
+        paths = (self._latest.policy_path, action_files(self._latest))
         # The files reload independently, so that a role can be revoked while the policy is broken.
-        problems = [_try_loading(self._load_directory, seen[0])]
-        if self._latest.policy_path == policy_path:
-            problems.append(_try_loading(self._load_policy, seen[1]))
+        problems = [_try_loading(self._load_directory, seen[0]), None, None]
+        if (self._latest.policy_path, action_files(self._latest)) != paths:
+            self._applied = (seen[0], None, None)
         else:
-            self._applied = (seen[0], None)
-        self._broken = (bool(problems[0]), any(problems[1:]))
-        self.problems = [problem for problem in problems if problem]
+            is_the_same = self._source_of_the_actions(seen[2]) == self._actions_source
+            problems[2] = None if is_the_same else _try_loading(partial(self._load_actions, seen[1]), seen[2])
+            if is_the_same or problems[2]:
+                problems[1] = _try_loading(self._load_policy, seen[1])
+        self._broken = (bool(problems[0]), bool(problems[1]), bool(problems[2]))
+        self.problems = [problem for problem in dict.fromkeys(problems) if problem]
         for problem in self.problems:
             log.error("config.refused", problem=problem, kept="the last good version")
         if not self.problems:
@@ -201,7 +235,9 @@ class LiveConfig:
 
     def _shadow_contents(self) -> tuple[Path, bytes | str] | None:
         name = self._latest.settings.shadow_policy
-        return (self._latest.path_of(name), _contents(self._latest.path_of(name))) if name else None
+        return (
+            (self._latest.path_of(name), _contents(self._latest.path_of(name), read_policy)) if name else None
+        )
 
     def poll_shadow(self) -> None:
         """The shadow policy is polled separately, so that it can't delay the live policy."""
@@ -221,14 +257,18 @@ class LiveConfig:
         return _try_loading(partial(self._load_shadow, seen[0]), seen[1])
 
     def _load_shadow(self, path: Path, data: bytes) -> None:
-        self.shadow = load_policy(Document(path, data), self._scopes, self.roles)
+        self.shadow = load_policy(policy_document(path, data), self._scopes, self.roles)
 
     def _load_directory(self, data: bytes) -> None:
         self._latest, self.written_at = load_config(self._path, data), time()
-        self._directory = self._build_directory()
+        self._build_the_directory()
         edited = {name for name, value in self._latest.settings if getattr(self.settings, name) != value}
-        if edited - _FOLLOWED:
-            log.warning("config.needs_restart", settings=sorted(edited - _FOLLOWED))
+        files = {*action_files(self.config), *action_files(self._latest)}
+        named = set(self.settings.actions_from) ^ set(self._latest.settings.actions_from)
+        if unfollowed := (edited - _FOLLOWED) | {
+            each for each in named if self._latest.path_of(each) not in files
+        }:
+            log.warning("config.needs_restart", settings=sorted(unfollowed))
 
     def _read_the_state_key(self) -> Key | None:
         """One that the config has retired is lost, and the API is about to replace it."""
@@ -236,21 +276,47 @@ class LiveConfig:
         retired = {each.id for each in self.settings.api_keys if each.status != "active"}
         return key if key and key.id not in retired else None
 
-    def _load_policy(self, data: bytes) -> None:
+    def _load_policy(self, data: bytes, scopes: Mapping[str, Scope] | None = None) -> None:
         roles = self._latest.settings.known_roles
         if vacant := self.policy.roles - roles:
             log.warning(
                 "config.vacant_roles", roles=sorted(vacant), advice="list them in `roles` before a restart"
             )
-        self.policy = load_policy(Document(self._latest.policy_path, data), self._scopes, roles | vacant)
+        document = policy_document(self._latest.policy_path, data)
+        self.policy = load_policy(document, self._scopes if scopes is None else scopes, roles | vacant)
         self._policy_path = self._latest.policy_path
 
-    def _build_directory(self) -> Directory:
-        settings = self._latest.settings
-        own = [self._state_key] if self._state_key and settings.signing_key is None else []
-        return Directory(
-            settings.people, settings.services, (*own, *filter(None, [self._own_key]), *settings.api_keys)
-        )
+    def _action_files(self) -> bytes | str:
+        try:
+            return FolderContents.of({path: read_file(path) for path in action_files(self._latest)})
+        except SetupError as error:
+            return str(error)
+
+    def _source_of_the_actions(self, files: bytes | str) -> object:
+        return self._latest.settings.actions, self._latest.settings.apis, files
+
+    def _load_actions(self, policy_data: bytes | str, files: bytes) -> None:
+        """The actions and the policy must fit each other, so both change or neither does."""
+        loaded = load_actions(self._latest, self.connections, getattr(files, "files", None), self._actions)
+        for name, action in loaded.definitions.items():
+            queue = action.options.task_queue or self.settings.temporal.task_queue
+            if name in self._latest.unset and queue in self._served:
+                raise self._latest.unset[name]
+        if isinstance(policy_data, str):
+            raise SetupError(policy_data)
+        self._load_policy(policy_data, scopes := _scopes_of(loaded))
+        self._actions, self._scopes, self._actions_source = loaded, scopes, self._source_of_the_actions(files)
+        self._shadow_applied = None  # so that it is compiled again too
+        for name in ("money", "described"):
+            vars(self).pop(name, None)
+
+    def _build_the_directory(self) -> None:
+        with self._building:
+            self._directory = self.directory_with(self._records)
+
+
+def _scopes_of(actions: LoadedActions) -> dict[str, Scope]:
+    return {name: scope_of(it.args_schema, it.facts_schema) for name, it in actions.definitions.items()}
 
 
 def _try_loading(load: Callable[[bytes], None], contents: bytes | str) -> str | None:
@@ -264,10 +330,10 @@ def _try_loading(load: Callable[[bytes], None], contents: bytes | str) -> str | 
     return None
 
 
-def _contents(path: Path) -> bytes | str:
+def _contents(path: Path, read: Callable[[Path], bytes]) -> bytes | str:
     """Return the file's bytes, or the error message if it can't be read."""
     try:
-        return read_file(path)
+        return read(path)
     except SetupError as error:
         return str(error)
 

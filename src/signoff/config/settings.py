@@ -1,11 +1,12 @@
 """The keys of `signoff.yaml`."""
 
 import re
+from collections.abc import Collection
 from datetime import timedelta
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, model_validator
 
 from signoff.actions.definition import ActionName, Options
 from signoff.actions.rest.provider import check_address
@@ -17,6 +18,7 @@ from signoff.model.directory import (
     SYSTEM,
     Address,
     ChannelName,
+    Directory,
     Key,
     Limits,
     Name,
@@ -24,8 +26,9 @@ from signoff.model.directory import (
     ServiceAccount,
 )
 from signoff.model.errors import ConfigError, suggest
+from signoff.model.scim import ScimRecord, people_in
 from signoff.model.values import Duration, Frozen, JsonObject, Location
-from signoff.policy.written import Written
+from signoff.policy.written import Written, as_list
 
 
 def _secret(text: str) -> str:
@@ -135,6 +138,15 @@ class OidcSettings(Written):
     issuer: Annotated[str, AfterValidator(_is_safe_url)]
     client_id: str
     client_secret: str | None = Field(None, repr=False)
+    subject_claim: Name = "sub"
+    trust_email: StrictBool = False
+
+
+class ScimSettings(Written):
+    service: Name
+    roles: Annotated[dict[str, Annotated[tuple[Name, ...], BeforeValidator(as_list)]], _BlankIsEmpty] = Field(
+        default_factory=dict
+    )
 
 
 class EncryptionSettings(Written):
@@ -179,6 +191,7 @@ class Settings(Frozen):
     brokers: Annotated[dict[Name, BrokerSettings], _BlankIsEmpty] = Field(default_factory=dict)
     public_url: Annotated[str, AfterValidator(_is_origin)] | None = None
     oidc: OidcSettings | None = None
+    scim: ScimSettings | None = None
     mail: MailSettings | None = None
     slack: SlackSettings | None = None
     feishu: FeishuSettings | None = None
@@ -238,4 +251,21 @@ class Settings(Frozen):
     @property
     def known_roles(self) -> frozenset[str]:
         held = (role for person in self.people.values() for role in person.roles)
-        return frozenset({OPERATOR, AUDITOR, *self.roles, *held})
+        mapped = (role for roles in self.scim.roles.values() for role in roles) if self.scim else ()
+        return frozenset({OPERATOR, AUDITOR, *self.roles, *held, *mapped})
+
+    def directory(self, api_keys: tuple[Key, ...], records: Collection[ScimRecord] = ()) -> Directory:
+        """A name that the config has goes before SCIM's."""
+        if not (self.scim and records):
+            return Directory(self.people, self.services, api_keys)
+        synced = people_in(records, self.scim.roles)
+        for name in self.services:
+            synced.pop(name, None)
+        left = (
+            each
+            for each in records
+            if each.left_at and each.name not in self.people and each.name not in self.services
+        )
+        return Directory(
+            synced | self.people, self.services, api_keys, {it.name: it.left_at for it in left if it.left_at}
+        )

@@ -7,7 +7,19 @@ from fastapi import FastAPI
 from starlette.middleware.sessions import SessionMiddleware
 from starlette.staticfiles import StaticFiles
 
-from signoff.inbox import absences, batch, cards, grants, insights, lists, pauses, revisions, signin
+from signoff.inbox import (
+    absences,
+    batch,
+    cards,
+    grants,
+    insights,
+    lists,
+    passkeys,
+    pauses,
+    report,
+    revisions,
+    signin,
+)
 from signoff.inbox.web import Inbox
 from signoff.service.access import SESSION_LASTS
 from signoff.service.door import Door
@@ -25,5 +37,17 @@ def add_inbox(app: FastAPI, door: Door, local_tokens: Callable[[str], str | None
         https_only=https,
     )
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
-    for module in (lists, cards, revisions, batch, absences, grants, insights, pauses, signin):
+    for module in (
+        lists,
+        cards,
+        revisions,
+        batch,
+        absences,
+        grants,
+        insights,
+        passkeys,
+        pauses,
+        report,
+        signin,
+    ):
         app.include_router(module.router, include_in_schema=False)

@@ -9,6 +9,7 @@ from starlette.datastructures import FormData
 from signoff import lifecycle
 from signoff.card_layout import CardLayout
 from signoff.inbox.lists import layout_of
+from signoff.inbox.passkeys import proof_of
 from signoff.inbox.web import Form, Me, Visit, is_poll, pages, redirect, text
 from signoff.lifecycle import messages as m
 from signoff.lifecycle.questions import option_for
@@ -42,7 +43,7 @@ async def card_of(me: Visit, state: State) -> Card:
     live, by, now = me.door.live, Sender(actor=me.name), me.door.now()
     directory = me.door.directory
     tries: dict[str, m.Message] = {
-        "decide": m.Decide(by, "approve", state.digest),
+        "decide": m.Decide(by, "approve", state.digest, passkey={}),
         "answer": m.Answer(by, state.digest, "cancel"),
         "revise": m.Revise(by, state.digest, {}, live.settings.max_revisions),
         "comment": m.GiveComment(by, ""),
@@ -139,6 +140,8 @@ async def act(
             body, done = {"applied": _YES.get(text(form, "applied")), "comment": comment}, "Settled."
         else:
             body, done = {"comment": comment or None}, "Withdrawn. Nothing will run."
+        if kind == "decide" and "passkey" in form:
+            body["passkey"] = await proof_of(me, form, proposal_id)
         # A form that is sent again, as by the browser's reload button, makes no second comment.
         door = replace(me.door, request_id=text(form, "version") or None) if kind == "comment" else me.door
         acknowledgement = await commands.send(door, kind, me.name, proposal_id, body)

@@ -1,8 +1,7 @@
 """Signing in, by OpenID Connect or by token. Either proves only who it is; the directory gives roles."""
 
 import secrets
-from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlencode
 
 import structlog
@@ -10,8 +9,8 @@ from fastapi import Request, Response
 
 from signoff.config.settings import OidcSettings
 from signoff.inbox import web
+from signoff.inbox.claims import person_with, what_to_configure
 from signoff.inbox.web import Form, inbox, local_path, page, pages, redirect, text
-from signoff.model.directory import Directory
 from signoff.model.errors import SignoffError
 from signoff.service.door import hash_of
 
@@ -27,12 +26,13 @@ def oidc_client(settings: OidcSettings | None) -> Any:
         return None
     from authlib.integrations.starlette_client import OAuth  # slow to load
 
+    scope = "openid email" + " profile" * (settings.subject_claim != "sub")  # Entra needs it for `oid`
     return OAuth().register(
         "oidc",
         client_id=settings.client_id,
         client_secret=settings.client_secret,
         server_metadata_url=f"{settings.issuer.rstrip('/')}/.well-known/openid-configuration",
-        client_kwargs={"scope": "openid email", "code_challenge_method": "S256", "timeout": 10},
+        client_kwargs={"scope": scope, "code_challenge_method": "S256", "timeout": 10},
     )
 
 
@@ -45,7 +45,7 @@ async def _admit(
     request: Request, name: str | None, back: str, otherwise: str, token: str | None = None
 ) -> Response:
     if name is None or name not in inbox(request).door.current_directory().people:
-        log.warning("signin.refused", name=name)
+        log.warning("signin.refused", name=name, why=otherwise)
         return _form_page(request, back, otherwise)
     await web.begin_session(request, name, token)
     return redirect(local_path(back))
@@ -119,29 +119,30 @@ async def from_provider(request: Request, state: str = "") -> Response:
     # A provider that denies the sign-in may leave the state out.
     provider, back = _provider(request), backs.get(_key_of(state)) or next(reversed(backs.values()), "/")
     try:
-        claims = (await provider.authorize_access_token(request))["userinfo"]
+        token = await provider.authorize_access_token(request)
+        claims = dict(token["userinfo"])
     except Exception as error:
         return _provider_failed(request, error, back)
-    name = person_with(claims, inbox(request).door.live.directory)
-    problem = "Your account is not in the directory, or its e-mail address is not verified."
-    return await _admit(request, name, back, problem)
+    door = inbox(request).door
+    settings = cast(OidcSettings, door.live.settings.oidc)
+    if (name := person_with(claims, door.live.directory, settings)) is None:
+        claims = await with_user_info(provider, token, claims)
+        name = person_with(claims, door.live.directory, settings)
+    return await _admit(request, name, back, what_to_configure(claims, settings))
+
+
+async def with_user_info(provider: Any, token: Any, claims: dict[str, Any]) -> dict[str, Any]:
+    """Okta's ID token leaves most claims to the UserInfo endpoint."""
+    try:
+        more = dict(await provider.userinfo(token=token))
+    except Exception as error:
+        log.warning("signin.no_user_info", cause=f"{type(error).__name__}: {error}")
+        return claims
+    # A flag in one of the two must not vouch for another address in the other.
+    is_the_same = more.get("sub") == claims["sub"] and claims.get("email") in (None, more.get("email"))
+    return more | claims if is_the_same else claims
 
 
 def _provider_failed(request: Request, error: Exception, back: str) -> Response:
     log.warning("signin.provider_failed", cause=f"{type(error).__name__}: {error}")
     return _form_page(request, back, "Single sign-on did not complete. Try again.")
-
-
-def person_with(claims: Mapping[str, Any], directory: Directory) -> str | None:
-    """Match by subject if the directory has one, else by verified e-mail. Two matches count as none."""
-    email = str(claims.get("email", "")).lower() if claims.get("email_verified") is True else ""
-    found = [
-        name
-        for name, person in directory.people.items()
-        if (
-            person.oidc_subject == claims.get("sub")
-            if person.oidc_subject
-            else email and email == (person.email or "").lower()
-        )
-    ]
-    return found[0] if len(found) == 1 else None

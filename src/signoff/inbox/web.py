@@ -23,6 +23,7 @@ from signoff.http_bodies import raw_body
 from signoff.inbox import code, display
 from signoff.inbox.highlighting import Highlighter
 from signoff.inbox.polls import Polls
+from signoff.model.directory import SyncedPerson
 from signoff.model.errors import HTTP_STATUS, LedgerDown, SignoffError, field_path, invalid
 from signoff.model.values import MAX_BYTES, exact, fingerprint
 from signoff.service import access
@@ -74,6 +75,10 @@ class Visit:
     @property
     def is_operator(self) -> bool:
         return self.door.live.directory.is_operator(self.name)
+
+    @property
+    def reads_everything(self) -> bool:
+        return self.door.live.directory.reads_everything(self.name)
 
     @property
     def zone(self) -> ZoneInfo:
@@ -130,14 +135,16 @@ async def end_session(request: Request, keep: Collection[str] = ()) -> None:
 
 def _account(door: Door, name: str) -> str:
     """If this changes, the name may have gone to someone else."""
-    person = door.live.directory.people[name]
+    directory = door.live.directory
+    if isinstance(person := directory.people[name], SyncedPerson):
+        return fingerprint([person.scim_id, str(directory.left_at.get(name))])[-32:]
     return fingerprint([name, person.email, person.oidc_subject])[-32:]
 
 
 async def signed_in_as(request: Request) -> str | None:
     door, session = inbox(request).door, request.session
-    people = door.current_directory().people
     name = await access.session_owner(door, session["id"]) if "id" in session else None
+    people = door.current_directory().people
     if name is None or name not in people or session["account"] != _account(door, name):
         return None
     # A session ends with the token that began it.

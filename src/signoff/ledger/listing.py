@@ -25,6 +25,7 @@ class Listing:
     only: sa.ColumnElement[bool] | None = field(default=None, compare=False)
     due_after: datetime | None = None  # also sorts by deadline, rather than newest first
     since: datetime | None = None
+    until: datetime | None = None
     requester: str | None = None
     action: str | None = None
     words: str = ""
@@ -38,6 +39,7 @@ class Listing:
             self.only,
             _P.expires_at > self.due_after if self.due_after else None,
             _P.received_at >= self.since if self.since else None,
+            _P.received_at < self.until if self.until else None,
             _P.requester == self.requester if self.requester else None,
             _P.action == self.action if self.action else None,
             _P.id == self.id if self.id else None,

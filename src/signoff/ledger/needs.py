@@ -1,6 +1,6 @@
 """What the commonest changes and reads need. With PostgreSQL, each then takes one round trip to fetch."""
 
-from signoff.ledger import people, rate_limits, reader, unsent, waiting
+from signoff.ledger import people, rate_limits, reader, scim_records, tokens, unsent, waiting
 from signoff.ledger.locks import Needs
 from signoff.model.state import Sender, State
 
@@ -8,8 +8,17 @@ from signoff.model.state import Sender, State
 def to_change(proposal_id: str) -> Needs:
     return Needs(
         (proposal_id,),
-        ((unsent.PROPOSAL, {"id": proposal_id}), (unsent.NEXT_NUMBERS, {}), (people.ABSENCES, {})),
+        (
+            (unsent.PROPOSAL, {"id": proposal_id}),
+            (unsent.NEXT_NUMBERS, {}),
+            (people.ABSENCES, {}),
+            (scim_records.LATEST, {}),
+        ),
     )
+
+
+def to_authenticate(hashed: str) -> Needs:
+    return Needs(reads=((tokens.BY_HASH, {"hash": hashed}), (scim_records.LATEST, {})))
 
 
 def to_read(proposal_id: str) -> Needs:

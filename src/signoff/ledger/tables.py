@@ -211,6 +211,37 @@ tokens = sa.Table(
     sa.Column("name", sa.Text, nullable=False),
     sa.Column("created_at", Moment, nullable=False),
     sa.Column("expires_at", Moment),
+    sa.Column("seal", sa.Text),
+)
+
+# See `scim_records.py`.
+scim_records = sa.Table(
+    "scim_records",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("version", sa.BigInteger, nullable=False),
+    sa.Column("record", sa.Text, nullable=False),
+    sa.Column("seal", sa.Text, nullable=False),
+    sa.Index("scim_records_by_version", "version"),
+)
+
+# See `members.py`.
+members = sa.Table(
+    "members",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("entry", sa.Text, nullable=False),
+)
+
+# See `passkeys.py`.
+passkeys = sa.Table(
+    "passkeys",
+    metadata,
+    sa.Column("owner", sa.Text, primary_key=True),
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("public_key", sa.Text, nullable=False),
+    sa.Column("created_at", Moment, nullable=False),
+    sa.Column("countersignature", sa.Text),
 )
 
 # See `callers.py`.

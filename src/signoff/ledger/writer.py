@@ -204,9 +204,9 @@ class Writer(Reader):
             self.set(name, value)
         return is_new
 
-    def note_on_the_gate(self, event: AuditEvent) -> None:
+    def note_on_the_gate(self, *events: AuditEvent) -> None:
         self.lock(GATE, _lock_of(t.settings, GATE))
-        _, head = self._append(None, [event], self.setting(GATE))
+        _, head = self._append(None, events, self.setting(GATE))
         self.set(GATE, head)
 
     def _append(self, state: State | None, events: Sequence[AuditEvent], head: str | None) -> tuple[int, str]:

@@ -54,6 +54,8 @@ def new_child(draft: Draft, request: Request, index: int, after: Status | None =
     child = State(
         id=child_id(parent.id, len(parent.children)),
         requester=parent.requester,
+        requester_roles=parent.requester_roles,
+        on_behalf_of_roles=parent.on_behalf_of_roles,
         request=request,
         generated=() if request.action in KINDS else generated_at(parent, index),
         masking=parent.masking if parent.kind == "action" else parent.masking.of_call(request.action),

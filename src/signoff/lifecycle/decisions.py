@@ -10,6 +10,7 @@ from signoff.model.directory import Directory
 from signoff.model.durations import spell_duration
 from signoff.model.errors import SignoffError
 from signoff.model.state import UNCLAIMED, CountedVote, Sender, State, Status
+from signoff.model.values import JsonObject
 from signoff.policy import approvers
 
 
@@ -33,7 +34,7 @@ def decide(draft: Draft, message: Decide) -> None:
     if message.decision == "approve":
         if message.grant_for:
             grants.check_offer(state, message.grant_for)
-        approve(draft, message, message.comment, grant_for=message.grant_for)
+        approve(draft, message, message.comment, grant_for=message.grant_for, passkey=message.passkey)
     else:
         who = cast(draft, message.sender, "reject", message.comment)
         draft.move("rejected", f"Rejected by {who} and nothing ran{saying(message.comment)}", message.sender)
@@ -45,6 +46,7 @@ def approve(
     comment: str | None,
     option: str | None = None,
     grant_for: timedelta | None = None,
+    passkey: JsonObject | None = None,
 ) -> None:
     by = message.sender
     if _predates_a_retraction(draft.state, message):
@@ -54,7 +56,11 @@ def approve(
     for ask in approvers.needed_later(draft.state, {by.actor, _voting_as(draft, by.actor)}, draft.directory):
         needed = f"a later stage can't be met without them ({ask}), and a person counts once"
         raise SignoffError("not_eligible", f"Someone other than {by.actor} must approve first: {needed}.")
-    cast(draft, by, "approve", comment, option, grant_for)
+    if draft.state.ruling and draft.state.ruling.passkey and passkey is None:
+        raise SignoffError(
+            "passkey_required", "This rule needs a passkey, so approve it on its card in the inbox."
+        )
+    cast(draft, by, "approve", comment, option, grant_for, passkey)
     routing.reroute(draft, by)
 
 
@@ -93,6 +99,7 @@ def cast(
     comment: str | None,
     option: str | None = None,
     grant_for: timedelta | None = None,
+    passkey: JsonObject | None = None,
 ) -> str:
     """Record a vote, and return the voter as an explanation names them."""
     state, principal = draft.state, _voting_as(draft, by.actor)
@@ -109,7 +116,8 @@ def cast(
     draft.set(votes=(*state.votes, vote))
     said, more = {"comment": comment, "option": option}, {"acting_for": acting_for} if acting_for else {}
     more |= {"grant_for": spell_duration(grant_for)} if grant_for else {}
-    draft.note("voted", by, said, decision=decision, digest=state.digest, **more)
+    proof = {"roles": sorted(draft.directory.roles_of(principal))} | ({"passkey": passkey} if passkey else {})
+    draft.note("voted", by, said, decision=decision, digest=state.digest, **more, **proof)
     return by.actor + (f" for {acting_for}" if acting_for else "")
 
 

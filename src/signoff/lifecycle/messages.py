@@ -166,6 +166,7 @@ class Decide(Voting):
     digest: str | None
     comment: str | None = None
     grant_for: timedelta | None = None
+    passkey: JsonObject | None = None  # its proof, once that has been verified
 
 
 @dataclass(frozen=True)

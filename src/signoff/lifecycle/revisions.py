@@ -102,6 +102,8 @@ def successor(old: State, message: Revise, now: datetime) -> State:
     return State(
         id=successor_id(old.id),
         requester=old.requester,
+        requester_roles=old.requester_roles,
+        on_behalf_of_roles=old.on_behalf_of_roles,
         request=old.request.model_copy(update={"args": message.args}),
         generated=message.generated,
         masking=message.masking,

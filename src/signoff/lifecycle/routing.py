@@ -38,16 +38,18 @@ def _tell_operators_if_all_are_away(draft: Draft) -> None:
 
 
 def void_lapsed_approvals(draft: Draft) -> None:
-    """A delegate's approval ends with the delegation. The person whom it was for is then asked."""
+    """An approval ends with its delegation or its approver's deactivation. People are then asked again."""
     state = draft.state
-    lapsed = [vote for vote in state.votes if not approvers.delegation_holds(vote, draft.directory)]
+    lapsed = [vote for vote in state.votes if not approvers.vote_holds(vote, draft.directory)]
     if lapsed and state.status in (Status.PENDING, Status.APPROVED) and not state.covered:
         back = {vote.principal for vote in lapsed}
         draft.set(
             lapsed=(*state.lapsed, *lapsed), told=tuple(name for name in state.told if name not in back)
         )
         draft.note("lapsed", voters=[vote.sender.actor for vote in lapsed], delegators=sorted(back))
-        drop_votes(draft, lapsed, f"an approval for {' and '.join(sorted(back))} ended with their absence")
+        has_left = not all(draft.directory.was_here_since(vote.principal, vote.at) for vote in lapsed)
+        cause = "deactivation" if has_left else "absence"
+        drop_votes(draft, lapsed, f"an approval for {' and '.join(sorted(back))} ended with their {cause}")
 
 
 def drop_votes(draft: Draft, votes: list[CountedVote], why: str, by: Sender = BY_SYSTEM) -> None:

@@ -161,6 +161,10 @@ class DecisionBody(Body):
     )
 
 
+class InboxDecisionBody(DecisionBody):
+    passkey: dict[str, Any] | None = Field(None, exclude_if=lambda it: it is None)
+
+
 class RevisionBody(Body):
     digest: Digest | None
     args: dict[str, Any] = Field(description="All the arguments, not only the changed ones.")

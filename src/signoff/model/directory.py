@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, available_timezones
@@ -29,8 +30,12 @@ def _name(text: str) -> str:
 Name = Annotated[str, AfterValidator(_name)]
 
 
+def is_an_address(text: str) -> bool:
+    return bool(re.fullmatch(r"[^\s@<>,;:()\"\\]+@[^\s@<>,;:()\"\\]+", text))
+
+
 def _address(text: str) -> str:
-    if not re.fullmatch(r"[^\s@<>,;:()\"\\]+@[^\s@<>,;:()\"\\]+", text):
+    if not is_an_address(text):
         raise ValueError("must be one e-mail address, such as lead@example.com")
     return text
 
@@ -68,8 +73,23 @@ class Key(Frozen):
         raise ValueError("must be the 32 bytes of an Ed25519 public key in base64; see `signoff key create`")
 
 
+Base64Url = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", max_length=4096)]
+
+
+class Passkey(Frozen):
+    id: Base64Url
+    public_key: Base64Url  # in COSE form
+
+    @property
+    def fingerprint(self) -> str:
+        """For people to compare."""
+        digest = hashlib.sha256(f"{self.id} {self.public_key}".encode()).hexdigest()
+        return "-".join(digest[at : at + 4] for at in range(0, 24, 4))
+
+
 class Person(Frozen):
     roles: tuple[Name, ...] = ()
+    manager: Name | None = None
     email: Address | None = None
     slack: Name | None = None
     feishu: Name | None = None
@@ -78,9 +98,19 @@ class Person(Frozen):
     time_zone: TimeZone = "UTC"
     daily_budget: Annotated[StrictInt, Field(ge=0)] | None = None
     keys: tuple[Key, ...] = ()
+    passkeys: tuple[Passkey, ...] = ()
 
     def account_on(self, channel: str) -> str | None:
         return {"mail": self.email, "slack": self.slack, "feishu": self.feishu}[channel]
+
+
+class SyncedPerson(Person):
+    """One who comes from SCIM."""
+
+    scim_id: str
+    external_id: str | None
+    user_name: str
+    user_names: tuple[str, ...]  # all that they have had
 
 
 class Limits(Frozen):
@@ -111,6 +141,7 @@ class Directory:
     people: Mapping[str, Person] = field(default_factory=dict)
     services: Mapping[str, ServiceAccount] = field(default_factory=dict)
     api_keys: tuple[Key, ...] = ()
+    left_at: Mapping[str, datetime] = field(default_factory=dict)  # the latest deactivation by SCIM
     # These two come from the ledger, and are true only at the moment when they were read.
     away: Mapping[str, str | None] = field(default_factory=dict)  # each absent person's delegate, if any
     over_budget: frozenset[str] = frozenset()
@@ -143,6 +174,24 @@ class Directory:
         found = (away for away, delegate in self.away.items() if delegate == name and away in self.people)
         return sorted(found) if name in self.people else []
 
+    def was_here_since(self, name: str, moment: datetime) -> bool:
+        """What someone had or did before a deactivation stays void, even if they come back."""
+        return name not in self.left_at or self.left_at[name] < moment
+
+    def called(self, word: str) -> set[str]:
+        """The people whose name that is, or whose `userName` it is now. After a rename there may be two."""
+        return ({word} & self.people.keys()) | self._index.by_user_name.get(word.casefold(), set())
+
+    def manager_of(self, name: str | None) -> str | None:
+        """Identity providers name a manager by SCIM's id, by their own id, by `userName` or by address."""
+        if not (name and name in self.people and (word := self.people[name].manager)):
+            return None
+        found = self._index.by_id.get(word) or self.called(word) or self.with_address(word)
+        return next(iter(found)) if len(found) == 1 else None
+
+    def with_address(self, email: str) -> set[str]:
+        return self._index.by_email.get(email.casefold(), set())
+
     def is_operator(self, name: str) -> bool:
         return name in self.people and OPERATOR in self.people[name].roles
 
@@ -157,11 +206,20 @@ class Directory:
     @cached_property
     def _index(self) -> "_Index":
         members: dict[str, Person | ServiceAccount] = {**self.people, **self.services}
-        by_role = defaultdict(set)
+        by_role, by_email, by_id, by_user_name = (defaultdict[str, set[str]](set) for _ in range(4))
         for name, person in self.people.items():
             for role in person.roles:
                 by_role[role].add(name)
+            if person.email:
+                by_email[person.email.casefold()].add(name)
+            if isinstance(person, SyncedPerson):
+                by_user_name[person.user_name.casefold()].add(name)
+                for each in (person.scim_id, person.external_id or person.scim_id):
+                    by_id[each].add(name)
         return _Index(
+            by_email=by_email,
+            by_id=by_id,
+            by_user_name=by_user_name,
             holders={role: frozenset(names) for role, names in by_role.items()},
             with_budgets={name: one for name, one in self.people.items() if one.daily_budget is not None},
             keys={
@@ -173,6 +231,9 @@ class Directory:
 
 @dataclass(frozen=True)
 class _Index:
+    by_email: Mapping[str, set[str]]
+    by_id: Mapping[str, set[str]]
+    by_user_name: Mapping[str, set[str]]
     holders: Mapping[str, frozenset[str]]
     with_budgets: Mapping[str, Person]
     keys: Mapping[str, tuple[Key, str | None]]

@@ -12,6 +12,7 @@ HTTP_STATUS: Mapping[str, int] = {
     "self_approval": 403,
     "not_eligible": 403,
     "invalid_permit": 403,
+    "passkey_required": 403,
     "not_found": 404,
     "method_not_allowed": 405,
     "digest_mismatch": 409,

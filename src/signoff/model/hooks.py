@@ -9,6 +9,7 @@ from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr
 from signoff.model.values import Frozen
 
 ReportedOutcome = Literal["succeeded", "failed", "unknown", "errored", "stale"]
+WHO_ASKS = ("requester", "requester_roles", "on_behalf_of", "on_behalf_of_roles")
 HookName = Literal["inspect", "execute", "lookup"]
 
 
@@ -21,6 +22,10 @@ class Call(Frozen):
     idempotency_key: str
     expected_version: int | str | float | None
     not_after: datetime
+    requester: str = ""
+    requester_roles: list[str] = Field(default_factory=list)
+    on_behalf_of: str | None = None
+    on_behalf_of_roles: list[str] = Field(default_factory=list)
 
 
 class Change(Frozen):

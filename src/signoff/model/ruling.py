@@ -33,10 +33,11 @@ class Escalation(Frozen):
 
 
 class Requirement(Frozen):
-    """So many approvals, from the holders of a role or from the people that a fact names."""
+    """So many approvals, from the holders of a role, the people that a fact names, or a manager."""
 
     role: str | None = None
     fact: str | None = None
+    manager_of: Literal["requester", "on_behalf_of"] | None = None
     people: tuple[str, ...] = ()
     quorum: int = 1
     remind_after: timedelta | None = None
@@ -101,6 +102,7 @@ class Ruling(Frozen):
     grading: Grading | None = None
     level: Level | None = None
     thresholds: LevelThresholds | None = None  # the learned thresholds that gave that level
+    passkey: bool = False  # each approval must be signed by one
     grant: GrantTerms | None = None
     grant_value: str | None = None  # what its `by` gave, as JSON
     step_levels: tuple[Level | None, ...] = ()  # of a plan
@@ -114,5 +116,5 @@ class Ruling(Frozen):
     def terms(self) -> JsonObject:
         """The fields that hold no user's text, and so may stand in the hash chain."""
         left_out = {"policy_version", "rule", "source", "message", "charge", "grant_value"}
-        left_out |= set() if self.grant else {"grant"}
+        left_out |= {name for name in ("grant", "passkey") if not getattr(self, name)}
         return self.model_dump(mode="json", exclude=left_out | (set() if self.code else {"code", "quotes"}))

@@ -186,8 +186,10 @@ class RequirementState:
         return self.progress.opened_at is not None
 
     def __str__(self) -> str:
-        named = self.demand.people or ((f"whoever {self.demand.fact} names",) if self.demand.fact else ())
-        return " or ".join((*named, *self.roles))
+        fact, managed = self.demand.fact, self.demand.manager_of
+        whose = {"requester": "its requester", "on_behalf_of": "the person it acts for", None: None}[managed]
+        unnamed = [f"whoever {fact} names"] if fact else [f"the manager of {whose}"] if whose else []
+        return " or ".join((*(self.demand.people or unnamed), *self.roles))
 
 
 class Parent(Frozen):
@@ -213,6 +215,9 @@ class State(Frozen):
     explanation: str = "Received; policy has not judged it yet."
     requester: str
     request: Request
+    # For hooks, as they were when it was first received. Rules see the present ones.
+    requester_roles: tuple[str, ...] = ()
+    on_behalf_of_roles: tuple[str, ...] = ()
     # The paths of arguments whose defaults are made anew for each request, such as a UUID.
     generated: tuple[tuple[str | int, ...], ...] = ()
     masking: Masking = Masking()
@@ -249,7 +254,7 @@ class State(Frozen):
     summarised: tuple[str, ...] = ()  # those of them who have since had it in a summary
     votes: tuple[CountedVote, ...] = ()
     retracted: tuple[str, ...] = ()  # a name for each time that their approval was taken back
-    lapsed: tuple[CountedVote, ...] = ()  # delegates' approvals that ended with the delegation
+    lapsed: tuple[CountedVote, ...] = ()  # approvals that ended with a delegation or a deactivation
     unattended: bool = False  # operators have been told that everyone who could decide is away
     comments: tuple[GivenComment, ...] = ()
 
@@ -389,6 +394,10 @@ class State(Frozen):
             idempotency_key=self.id,
             expected_version=self.inspection.version if self.inspection else None,
             not_after=self.expires_at,
+            requester=self.requester,
+            requester_roles=list(self.requester_roles),
+            on_behalf_of=self.request.on_behalf_of,
+            on_behalf_of_roles=list(self.on_behalf_of_roles),
         )
 
 

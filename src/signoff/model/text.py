@@ -5,6 +5,9 @@ import re
 import unicodedata
 
 _BLANK_LETTERS = "\u034f\u115f\u1160\u2800\u3164\uffa0"
+_TRUTH_OR_DATE = re.compile(
+    r"(?i)(true|false)\s*$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d"
+)
 
 
 def visible(text: str) -> str:
@@ -55,3 +58,11 @@ def searchable(text: str) -> str:
 
 def as_json(value: object) -> str:
     return visible(json.dumps(value, ensure_ascii=False))
+
+
+def spreadsheet_cell(value: object) -> str:
+    """An apostrophe goes before whatever a spreadsheet might take for a formula, a number or a date."""
+    plain = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    text = "" if value is None else visible(plain)
+    is_safe = not text or text[0] in "{[" or (text[0].isalpha() and not _TRUTH_OR_DATE.match(text))
+    return text if is_safe else f"'{text}"

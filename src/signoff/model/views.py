@@ -135,8 +135,9 @@ class Proposal(View):
     needs_reply: bool = Field(False, description="An approver's question waits for the requester's comment.")
     lapsed_votes: list[Vote] = Field(
         default_factory=list,
-        description="Delegates' approvals that are void, since the delegation has ended.",
+        description="Approvals that are void, since a delegation ended or their approver was deactivated.",
     )
+    passkey_required: bool = Field(False, description="It can be approved only on its card in the inbox.")
     grant_offer: GrantOffer | None = None
     granted_on: str | None = Field(
         None, description="If a grant covers it: the proposal on which that was given."

@@ -124,6 +124,10 @@ async def _inspected(call: PastCall, live: LiveConfig, key: str) -> PastCall:
         args=request.model_copy(deep=True).args,
         idempotency_key=key,
         expected_version=None,
+        requester=call.requester,
+        requester_roles=sorted(live.directory.roles_of(call.requester)),
+        on_behalf_of=request.on_behalf_of,
+        on_behalf_of_roles=sorted(live.directory.roles_of(request.on_behalf_of or "")),
         not_after=datetime.now(UTC) + action.timeout,
     )
     masking = masking_for(live, action.name, Masking(), request.args)

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Self
 
 from signoff.actions.schema_checks import misspelt_formats
-from signoff.config.document import Document, read_file
-from signoff.config.files import load_policy
+from signoff.config.document import Document
 from signoff.config.live import LiveConfig
+from signoff.config.policy_files import load_policy, policy_document, read_policy
 from signoff.model.errors import field_path
 from signoff.model.values import JsonObject
 from signoff.policy.lint import ActionOutline, lint
@@ -23,7 +23,7 @@ class PolicyFile:
     @classmethod
     def load(cls, live: LiveConfig, path: Path | None = None) -> Self:
         path = path or live.config.policy_path
-        document = Document(path, read_file(path))
+        document = policy_document(path, read_policy(path))
         return cls(load_policy(document, live.policy.scopes, live.roles), document)
 
     def warnings(self, live: LiveConfig) -> list[JsonObject]:

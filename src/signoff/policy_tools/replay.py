@@ -43,7 +43,12 @@ class Judgement:
         """The roles that get a card, in any stage."""
         if self.ruling is None or self.outcome != "asked":
             return ()
-        return tuple(dict.fromkeys(one.role or f"fact {one.fact}" for one in self.ruling.demands))
+        return tuple(
+            dict.fromkeys(
+                one.role or (f"fact {one.fact}" if one.fact else f"manager of {one.manager_of}")
+                for one in self.ruling.demands
+            )
+        )
 
 
 @dataclass
@@ -87,7 +92,7 @@ def _no_usage(used: LimitUsage, since: datetime, other_rules: frozenset[str]) ->
 
 class Replay:
     def __init__(self, policy: Policy, directory: Directory) -> None:
-        self._policy = policy
+        self._policy, self._directory = policy, directory
         windows = (rule.limit.spec.per for rules in policy.rules.values() for rule in rules if rule.limit)
         self._counters = Counters(max(windows, default=timedelta(0)))
         self._never_met = lru_cache(1024)(lambda needs, barred: lint.never_met(needs, directory, barred))
@@ -118,7 +123,9 @@ class Replay:
         def bind(scope: Scope) -> Values:
             # Unknown facts are null, not empty, so that even `has(facts.name)` fails rather than answers.
             if scope not in step.bound:
-                step.bound[scope] = scope.bind(step.request, call.requester, step.facts, call.at)
+                step.bound[scope] = scope.bind(
+                    step.request, call.requester, step.facts, call.at, self._directory
+                )
             return step.bound[scope]
 
         ruling = self._policy.judge_bound(bind, step.request, step.facts, call.at or ANY_TIME, usage)

@@ -2,10 +2,11 @@
 
 from datetime import UTC, datetime, timedelta
 
-from signoff.ledger import sessions, tokens
+from signoff.ledger import passkeys, sessions, tokens
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.model.directory import Directory
+from signoff.model.state import Sender
 from signoff.service import grants
 from signoff.service.core import Service
 from signoff.service.door import Door
@@ -19,9 +20,11 @@ async def begin_session(door: Door, name: str) -> str:
 
 
 async def session_owner(door: Door, session_id: str) -> str | None:
-    return await door.service.ledger.read_by_key(
-        lambda reader: sessions.owner(reader, session_id, door.now())
-    )
+    def read(reader: Reader) -> str | None:
+        door.service.availability.synced(reader)
+        return sessions.owner(reader, session_id, door.now())
+
+    return await door.service.ledger.read_by_key(read)
 
 
 async def end_session(door: Door, session_id: str) -> None:
@@ -29,7 +32,7 @@ async def end_session(door: Door, session_id: str) -> None:
 
 
 class Leavers:
-    """Revoke their tokens and sessions for good, so that whoever gets the name next inherits none."""
+    """Revoke their tokens, sessions and passkeys for good, so that a name's next holder inherits none."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
@@ -44,19 +47,28 @@ class Leavers:
         # A token that is newer than our config may be of a newcomer whom another replica knows already.
         written_at = datetime.fromtimestamp(live.written_at, UTC)
 
-        def find(reader: Reader) -> tuple[list[tokens.Token], list[str]]:
-            old = [each for each in tokens.listed(reader) if each.created_at < written_at]
-            names = sessions.owners(reader, began_before=written_at)
-            return [each for each in old if each.name not in directory], sorted(
-                names - directory.people.keys()
+        def find(reader: Reader) -> tuple[list[tokens.Token], list[str], list[passkeys.Enrolled]]:
+            present = self._service.availability.synced(reader)
+            if self._service.availability.scim.has_ignored_some:  # it can't tell who has left
+                return [], [], []
+
+            def is_void(name: str, since: datetime) -> bool:
+                return (name not in present and since < written_at) or not present.was_here_since(name, since)
+
+            return (
+                [each for each in tokens.listed(reader) if is_void(each.name, each.created_at)],
+                sorted(sessions.owners(reader, began_before=written_at) - present.people.keys()),
+                [each for each in passkeys.listed(reader) if is_void(each.owner, each.created_at)],
             )
 
         def revoke(writer: Writer) -> None:
-            found, names = find(writer)
+            found, names, enrolled = find(writer)
             for token in found:
                 tokens.revoke(writer, token)
             for name in names:
                 sessions.end_all(writer, name)
+            for each in enrolled:
+                passkeys.remove(writer, each, Sender())
 
         if any(await ledger.read(find)):
             await ledger.write(revoke)

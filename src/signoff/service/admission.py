@@ -67,18 +67,29 @@ def _validated(live: LiveConfig, signed: Signed) -> Arrival:
     try:
         args = normalise_args(live, sent.action, sent.args)
         alternatives = normalise_alternatives(live, sent)
-        _check_on_behalf_of(live, envelope.actor, sent.on_behalf_of)
+        person = _on_behalf_of(live, envelope.actor, sent.on_behalf_of)
     except SignoffError as refusal:
         return Arrival(signed, sent, refusal)
-    return Arrival(signed, sent, sent.model_copy(update={"args": args, "alternatives": alternatives}))
+    return Arrival(
+        signed,
+        sent,
+        sent.model_copy(update={"args": args, "alternatives": alternatives, "on_behalf_of": person}),
+    )
 
 
-def _check_on_behalf_of(live: LiveConfig, requester: str, person: str | None) -> None:
+def _on_behalf_of(live: LiveConfig, requester: str, person: str | None) -> str | None:
     service = live.directory.services.get(requester)
     if person is None and service and service.require_on_behalf_of:
         raise invalid({"on_behalf_of": f"is required: {requester} always acts for a person"})
-    if person is not None and person not in live.directory.people:
+    if person is None:
+        return None
+    if len(found := live.directory.called(person)) > 1:
+        raise invalid(
+            {"on_behalf_of": f"may mean {' or '.join(sorted(found))}, since a userName was used again"}
+        )
+    if not found:
         raise invalid({"on_behalf_of": "must name a person in the directory"})
+    return found.pop()
 
 
 def record(service: Service, writer: Writer, arrival: Arrival) -> Transition:
@@ -107,6 +118,8 @@ def as_received(live: LiveConfig, arrival: Arrival, normal: Request, now: dateti
         id=envelope.proposal_id,
         requester=envelope.actor,
         request=normal,
+        requester_roles=tuple(sorted(live.directory.roles_of(envelope.actor))),
+        on_behalf_of_roles=tuple(sorted(live.directory.roles_of(normal.on_behalf_of or ""))),
         generated=generated_in(live, normal.action, arrival.sent.args, normal.args),
         masking=masking_for(live, normal.action, Masking(), arrival.sent.args, normal.args, *alternatives),
         is_exclusive=normal.action not in live.actions or live.actions[normal.action].options.exclusive,

@@ -1,4 +1,4 @@
-"""The directory at one moment, with who is away, their delegates, and who is past their budget."""
+"""The directory at one moment: SCIM's people, who is away, their delegates, and who is past their budget."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -10,6 +10,7 @@ from signoff.config.live import LiveConfig
 from signoff.ledger import people
 from signoff.ledger.chain import GATE
 from signoff.ledger.reader import Reader
+from signoff.ledger.scim_records import ScimRecords
 from signoff.ledger.writer import Writer
 from signoff.model.directory import Directory
 from signoff.model.envelope import Envelope
@@ -29,6 +30,14 @@ class Availability:
     def __init__(self, live: LiveConfig) -> None:
         self._live = live
         self._read: tuple[tuple[str, ...], Directory | None, list[Absence]] = ((), None, [])
+        self.scim = ScimRecords(live.settings.deployment)
+
+    def synced(self, reader: Reader) -> Directory:
+        """The directory with all that SCIM had sent before this read."""
+        if self._live.latest_settings.scim:
+            self.scim.catch_up(reader, self._live.directory.api_keys)
+            self._live.use_records(lambda: self.scim.by_id)
+        return self._live.directory
 
     def absences(self, reader: Reader, now: datetime) -> list[Absence]:
         stored, directory, (known, then, found) = (
@@ -47,6 +56,7 @@ class Availability:
         return self._live.directory.at_a_moment(away=away) if away else self._live.directory
 
     def directory_in(self, writer: Writer) -> Directory:
+        self.synced(writer)
         directory = self.directory(writer.now, self.absences(writer, writer.now))
         if not (budgets := directory.with_budgets):
             return directory

@@ -31,6 +31,7 @@ from signoff.service.door import Door, not_trusted, unavailable_if_out_of_date
 from signoff.service.envelopes import NEEDS_HOOKS, RETRACTIONS, VOTING, message_in, repeats_revision
 from signoff.service.inbound import count
 from signoff.service.inspection import has_hooks
+from signoff.service.passkeys import INBOX_DOOR
 
 PATIENCE_SECONDS = 4  # for a worker's answer; under the 5 s at which many HTTP clients give up
 START_SECONDS = 1  # for a new proposal's workflow to exist, since the caller may go to it next
@@ -85,6 +86,9 @@ async def send(
         envelope = await _seal_if_acceptable(door, kind, sender, state, body, earlier)
     except SignoffError as refusal:
         await audit_refusal(door, kind, actor, proposal_id, refusal)
+        if refusal.code == "passkey_required" and door.name != INBOX_DOOR:
+            link = f"{service.live.settings.public_url or ''}/proposals/{proposal_id}"
+            raise SignoffError(refusal.code, f"{refusal.detail} See {link}") from None
         if may_read(state, actor, service.directory) or refusal.errors:
             raise state.masking.error(refusal) from None
         raise SignoffError(refusal.code, f"{actor} may not {kind} this proposal.") from None
@@ -229,7 +233,8 @@ async def _seal_if_acceptable(
     actor = sender.actor
     if kind in ("decide", "answer", "settle"):
         check_separation(state, door.service.live.directory, actor, kind)
-    content = _BODIES[kind].read(body).model_dump()
+    model = bodies.InboxDecisionBody if (kind, door.name) == ("decide", INBOX_DOOR) else _BODIES[kind]
+    content = model.read(body).model_dump()
     digest = content.pop("digest", None)
     # A question never changes, so an answer needn't name its digest.
     if kind == "answer" and digest is None:

@@ -1,9 +1,10 @@
 """What every use case works with, and the one way in which a proposal's state is changed."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import product
 from random import SystemRandom
 from typing import get_args
 
@@ -58,16 +59,24 @@ class Service:
         self.signals = Signals(self.ledger, self.workflows)
         self.ledger.send_signals = self.signals.send
         self.allowances = Allowances(self.live, self.ledger.now)
-        self.bulkheads = {
-            (name, hook): Bulkhead(action.options.concurrency, action.timeout.total_seconds())
-            for name, action in self.live.actions.items()
-            for hook in get_args(HookName)
-        }
+        self._bulkheads: dict[tuple[str, HookName], Bulkhead] = {}
+        self._with_bulkheads: object = None
         self.may_wake_others = asyncio.Event()  # set when work ends here, which frees a place or a resource
 
     @property
     def deployment(self) -> str:
         return self.live.settings.deployment
+
+    @property
+    def bulkheads(self) -> Mapping[tuple[str, HookName], Bulkhead]:
+        """They follow edits of the actions. Those of a removed one stay, since its calls may be under way."""
+        if (actions := self.live.actions) is not self._with_bulkheads:
+            found = dict(self._bulkheads)
+            for (name, action), hook in product(actions.items(), get_args(HookName)):
+                if (name, hook) not in found or found[name, hook].size != action.options.concurrency:
+                    found[name, hook] = Bulkhead(action.options.concurrency, action.timeout.total_seconds())
+            self._bulkheads, self._with_bulkheads = found, actions
+        return self._bulkheads
 
     @cached_property
     def availability(self) -> Availability:
@@ -79,6 +88,8 @@ class Service:
         return self.availability.directory(self.ledger.now())
 
     async def refresh(self) -> None:
+        if self.live.latest_settings.scim:
+            await self.ledger.read(self.availability.synced)
         await self.ledger.read_by_key(lambda reader: self.availability.absences(reader, self.ledger.now()))
 
     async def keep_policy(self) -> None:

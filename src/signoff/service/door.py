@@ -9,7 +9,8 @@ from typing import TypeVar
 import structlog
 
 from signoff.config.live import LiveConfig, OutOfDate
-from signoff.ledger import tokens
+from signoff.ledger import needs, tokens
+from signoff.ledger.reader import Reader
 from signoff.ledger.tokens import hash_of as hash_of
 from signoff.ledger.writer import Writer
 from signoff.lifecycle.draft import refused
@@ -62,8 +63,15 @@ class Door:
         return self.live.directory
 
     async def token_owner(self, hashed: str) -> str:
-        token = await self.service.ledger.read_by_key(lambda reader: tokens.find(reader, hashed))
-        if token is None:
+        def read(reader: Reader) -> tuple[tokens.Token | None, Directory]:
+            return tokens.find(reader, hashed), self.service.availability.synced(reader)
+
+        token, directory = await self.service.ledger.read_by_key(read, needs.to_authenticate(hashed))
+        if token and not tokens.is_signed(token, self.service.deployment, directory.api_keys):
+            raise SignoffError(
+                "unauthenticated", "No key in this gate's `api_keys` has signed the token; make a new one."
+            )
+        if token is None or not directory.was_here_since(token.name, token.created_at):
             raise SignoffError("unauthenticated", "The token is not one of this gate's, or has been revoked.")
         if not token.holds_at(self.service.ledger.now()):
             raise SignoffError(

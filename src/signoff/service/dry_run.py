@@ -57,7 +57,14 @@ def _judge(service: Service, state: State, inspection: Inspection | None, writer
             return path.removeprefix("args.").partition(".")[0] in (*masking.names, masking.under)
 
         trials = explain(
-            service.live.policy, state.request, state.requester, facts, writer.now, usage, is_secret
+            service.live.policy,
+            state.request,
+            state.requester,
+            facts,
+            writer.now,
+            usage,
+            is_secret,
+            service.live.directory,
         )
     effect = _EFFECTS.get(judged.status, "allow")
     return views.Check(

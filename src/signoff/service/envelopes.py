@@ -15,6 +15,7 @@ from signoff.model.state import State
 from signoff.model.values import canonical, check_size, coerce_result, fingerprint
 from signoff.service.arguments import generated_in, masking_for, normalise_args
 from signoff.service.core import Service
+from signoff.service.passkeys import proof_in
 
 NEEDS_HOOKS = ("revise", "claim")
 VOTING = ("decide", "answer", "retract")
@@ -29,12 +30,13 @@ def message_in(service: Service, state: State, envelope: Envelope, now: datetime
         raise invalid({RETRACTIONS: "must be a whole number"})
     match envelope.kind:
         case "decide":
-            decision = bodies.DecisionBody.read({**content, "digest": envelope.digest})
+            decision = bodies.InboxDecisionBody.read({**content, "digest": envelope.digest})
             if decision.grant_for and decision.decision != "approve":
                 raise invalid({"grant_for": "goes only with an approval"})
             length = parse_duration(decision.grant_for) if decision.grant_for else None
+            proof = decision.passkey if proof_in(live, envelope) else None
             return m.Decide(
-                sender, decision.decision, decision.digest, decision.comment, length, retractions=seen
+                sender, decision.decision, decision.digest, decision.comment, length, proof, retractions=seen
             )
         case "answer":
             answer = bodies.AnswerBody.read({**content, "digest": envelope.digest})

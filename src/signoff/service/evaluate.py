@@ -53,23 +53,31 @@ def _judge(
         ]
         return judge_plan(policy, steps, usage, writer.now)
     ruling = policy.judge(
-        state.request, state.requester, inspection.facts if inspection else {}, writer.now, usage
+        state.request,
+        state.requester,
+        inspection.facts if inspection else {},
+        writer.now,
+        usage,
+        live.directory,
     )
-    return _graded(writer, live.directory, state, _by_name(live.directory, ruling))
+    return _graded(writer, live.directory, state, _by_name(live.directory, state, ruling))
 
 
-def _by_name(directory: Directory, ruling: Ruling) -> Ruling:
-    """Turn the addresses in a fact into people's names. An address that two people share names neither."""
+def _by_name(directory: Directory, state: State, ruling: Ruling) -> Ruling:
+    """Name the managers, and the people in a fact. An address that two people share names neither."""
+    managed = {"requester": state.requester, "on_behalf_of": state.request.on_behalf_of}
 
-    def name_of(named: str) -> str:
-        owners = [
-            name for name, one in directory.people.items() if (one.email or "").casefold() == named.casefold()
-        ]
-        return owners[0] if named and named not in directory.people and len(owners) == 1 else named
+    def name_of(named: str) -> str | None:
+        owners = directory.called(named) or directory.with_address(named)
+        return next(iter(owners)) if len(owners) == 1 else None
 
     def known(demand: Requirement) -> Requirement:
-        people = tuple(name for name in map(name_of, demand.people) if name in directory.people)
-        return demand.model_copy(update={"people": people})
+        found = (
+            [directory.manager_of(managed[demand.manager_of])]
+            if demand.manager_of
+            else map(name_of, demand.people)
+        )
+        return demand.model_copy(update={"people": tuple(filter(None, found))})
 
     return ruling.model_copy(update={"demands": tuple(map(known, ruling.demands))})
 

@@ -28,6 +28,7 @@ from signoff.model.envelope import Envelope
 from signoff.model.errors import SignoffError
 from signoff.model.hooks import Inspection
 from signoff.model.kinds import CALLS_UNDER, PROCEED
+from signoff.model.passkeys import PasskeyProof
 from signoff.model.ruling import Requirement, Ruling
 from signoff.model.state import (
     CountedVote,
@@ -45,6 +46,7 @@ from signoff.service.arguments import normalise_args
 from signoff.service.core import Service
 from signoff.service.evaluate import judge
 from signoff.service.inspection import NoAnswer, inspect, unknown_action
+from signoff.service.passkeys import proof_that_holds
 
 _FRESH_SECONDS = 10  # from the answer of `inspect` to the claim
 _BEHIND_OTHERS = Obstacle("resource_busy", "it waits its turn behind others on the same resource")
@@ -60,6 +62,7 @@ class Present:
     ruling: Ruling  # of the present policy
     inspection: Inspection | None
     signers: frozenset[str]  # the approvers whose signatures still hold
+    with_passkeys: frozenset[str] = frozenset()  # those of them whose own device has signed
     flaw: str | None = None  # why the request itself no longer stands
     grant_holds: bool = False  # if a grant covers it
     pause: Obstacle | None = None
@@ -71,7 +74,7 @@ def last_check(state: State, present: Present) -> LastCheck:
     request = _request(present)
     state = _deadline(state, present)
     authority = _authority(state, present)
-    policy = _policy(state, present)
+    policy = _policy(state, present) or _passkeys(state, present)
     pause = present.pause
     preconditions = _preconditions(state, present)
     # A changed target is named first, since it is often why the policy now objects too.
@@ -127,6 +130,16 @@ def _policy(state: State, present: Present) -> Objection | None:
     signers = present.signers if may_adjust else present.signers - set(state.adjusters)
     for ask in approvers.unmet(state, asks, approvers.counted(state, directory, signers), directory):
         return Objection("policy", f"{rule} now needs approval by {ask.demand.quorum} of {ask}")
+    return None
+
+
+def _passkeys(state: State, present: Present) -> Objection | None:
+    """If the first rule or the present one wants passkeys, the approvals that have one must be enough."""
+    if state.granted_on or not (present.ruling.passkey or (state.ruling and state.ruling.passkey)):
+        return None
+    strict = replace(present, signers=present.with_passkeys)
+    if _authority(state, strict) or _policy(state, strict):
+        return Objection("passkey", "its rule needs passkeys, and an approval has none that still counts")
     return None
 
 
@@ -244,7 +257,8 @@ def _present(service: Service, writer: Writer, state: State, inspection: Inspect
         ruling=ruling,
         grant_holds=_grant_holds(service, writer, state.model_copy(update={"ruling": ruling}), directory),
         inspection=inspection,
-        signers=_signers(service, writer, state),
+        signers=(signers := _signers(service, writer, state)),
+        with_passkeys=_with_passkeys(service, writer, state, ruling, signers),
         flaw=_flaw_in_the_request(service, writer, state),
         pause=_pause(writer, state),
     )
@@ -279,6 +293,25 @@ def _signers(service: Service, reader: Reader, state: State) -> frozenset[str]:
     return frozenset(vote.sender.actor for vote in state.votes if approves(vote))
 
 
+def _with_passkeys(
+    service: Service, reader: Reader, state: State, ruling: Ruling, signers: frozenset[str]
+) -> frozenset[str]:
+    if not (ruling.passkey or (state.ruling and state.ruling.passkey)):
+        return frozenset()
+    voted_on = reader.get(state.plan_id) if state.covered and state.plan_id else state
+    signed = (
+        vote
+        for vote in state.votes
+        if _is_signed_as(service, reader, voted_on, vote, "decide", decision="approve")
+    )
+    return signers & {vote.sender.actor for vote in signed if _passkey_of(service, reader, voted_on, vote)}
+
+
+def _passkey_of(service: Service, reader: Reader, state: State, vote: CountedVote) -> PasskeyProof | None:
+    record = reader.message_record(state.id, vote.sender)
+    return proof_that_holds(service.live, reader, record.envelope) if record and record.envelope else None
+
+
 def _grant_holds(service: Service, writer: Writer, state: State, directory: Directory) -> bool:
     """It goes by the signed approvals, and by what the present policy makes of both proposals."""
     terms, scope = state.ruling and state.ruling.grant, state.grant_scope
@@ -297,6 +330,10 @@ def _grant_holds(service: Service, writer: Writer, state: State, directory: Dire
         )
         if is_signed and envelope and (length := envelope.body.get("grant_for")):
             at = min(vote.at, datetime.fromisoformat(envelope.issued_at))
+            if state.ruling and state.ruling.passkey:
+                if (proof := _passkey_of(service, writer, origin, vote)) is None:
+                    return
+                at = min(at, datetime.fromisoformat(proof.assertion.at))
             yield vote.model_copy(update={"at": at, "grant_for": min(parse_duration(length), terms.at_most)})
 
     votes = [signed for vote in origin.votes for signed in as_signed(vote)]
@@ -321,11 +358,15 @@ def _flaw_in_the_request(service: Service, reader: Reader, state: State) -> str 
         fits = fits and (is_named or _is_unchanged(reader.get(state.supersedes), state, origin))
     else:
         fits = origin.kind == "propose" and origin.actor == state.requester
-        normalised = {"args", "alternatives"}
-        fits = fits and as_sent(origin).model_dump(exclude=normalised) == state.request.model_dump(
-            exclude=normalised
-        )
+        sent, normalised = as_sent(origin), {"args", "alternatives", "on_behalf_of"}
+        fits = fits and sent.model_dump(exclude=normalised) == state.request.model_dump(exclude=normalised)
+        fits = fits and _is_a_name_of(sent.on_behalf_of, state.request.on_behalf_of, service.live.directory)
     return None if fits else "it is not the request that was signed"
+
+
+def _is_a_name_of(sent: str | None, name: str | None, directory: Directory) -> bool:
+    user_names = getattr(directory.people.get(name or ""), "user_names", ())
+    return sent == name or (sent is not None and sent.casefold() in map(str.casefold, user_names))
 
 
 def _is_unchanged(old: State, new: State, revision: Envelope) -> bool:

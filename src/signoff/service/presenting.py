@@ -31,6 +31,7 @@ def present(state: State) -> views.Proposal:
             )
             for each in state.comments
         ],
+        passkey_required=bool(ruling and ruling.passkey),
         grant_offer=grant_offer(state),
         needs_reply=bool(state.open_questions),
         chosen_by=state.parent.chosen_by if state.parent else None,

@@ -17,9 +17,10 @@ from signoff.actions.rest.settings import (
 )
 from signoff.actions.rest.styles import Unusable
 from signoff.model.errors import ConfigError
-from signoff.model.hooks import Call
+from signoff.model.hooks import WHO_ASKS, Call
 from signoff.model.values import Json, JsonObject, Location
 from signoff.policy.expressions import is_free
+from signoff.policy.shapes import Shape
 
 CALL_NAMES = ("idempotency_key", "expected_version")
 MAX_FOR_EACH = 50
@@ -47,7 +48,13 @@ class Reads:
 
     def __init__(self, rest: RestSettings, args_schema: JsonObject, provider: Provider, hook: str) -> None:
         settings: Reading = getattr(rest, hook)
-        formulas, taken = Formulas(args_schema, CALL_NAMES), {*CALL_NAMES, "headers", "each"}
+        # These came later, so a name that the action already has keeps its meaning.
+        own = {*Shape.of(args_schema).properties, *settings.get, *settings.let}
+        self._who_asks = [name for name in WHO_ASKS if name not in own]
+        formulas, taken = (
+            Formulas(args_schema, [*CALL_NAMES, *self._who_asks]),
+            {*CALL_NAMES, "headers", "each"},
+        )
         self._provider, self._gets, self._lets = provider, [], []
 
         def named(name: str, at: Location) -> Formulas:
@@ -72,6 +79,7 @@ class Reads:
     def hook(self, conclude: Callable[[FormulaInputs], JsonObject], if_not_found: JsonObject) -> ReadHook:
         async def run(call: Call) -> Json:
             values, errors = values_of(call), list[Unusable]()
+            values.names.update({name: getattr(call, name) for name in self._who_asks})
             try:
                 await self._get_all(values)
                 for name, formula in self._lets:

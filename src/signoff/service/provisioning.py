@@ -1,0 +1,127 @@
+"""Keep the users and groups that the identity provider sends. Its calls block, so they need a thread."""
+
+import uuid
+from collections.abc import Iterator, Mapping
+from itertools import chain, count
+
+from signoff.ledger import members
+from signoff.ledger.writer import Writer
+from signoff.model.directory import SYSTEM
+from signoff.model.errors import SignoffError, invalid
+from signoff.model.scim import RecordKind, ScimRecord, email_of
+from signoff.model.values import JsonObject
+from signoff.service import directory_audit
+from signoff.service.door import Door, not_trusted
+
+_LONGEST_USER_NAME = 120  # a name has at most 128 characters, and may get a number
+
+
+class Taken(Exception):
+    """Another user or group has that name."""
+
+
+class Overtaken(Exception):
+    """The record has changed since it was read."""
+
+
+class Provisioning:
+    def __init__(self, door: Door, actor: str) -> None:
+        self._door, self._by, self._availability = door, door.sender(actor), door.service.availability
+
+    def records(self) -> Mapping[str, ScimRecord]:
+        with self._door.service.ledger.reading() as reader:
+            self._availability.synced(reader)
+        return self._availability.scim.by_id
+
+    def save(self, kind: RecordKind, resource: JsonObject | None, old: ScimRecord | None) -> ScimRecord:
+        """With no `old` it creates a record, and with no `resource` it deletes one."""
+        if not self._door.is_trusted:
+            raise not_trusted()
+        scim = self._availability.scim
+        # A transaction of its own, so that no other change can read a record that is then rolled back.
+        with self._door.service.ledger.writing() as writer:
+            before = self._availability.synced(writer)
+            if old and scim.by_id[old.id].version != old.version:
+                raise Overtaken
+            record = self._record(writer, kind, resource, old)
+            scim.keep(writer, self._door.key, record)
+            after = self._door.live.directory_with({**scim.by_id, record.id: record})
+            ids = record.members | (old.members if old else frozenset())
+            names = {record.name, *(scim.by_id[each].name for each in ids if each in scim.by_id)}
+            changed = [name for name in names if before.people.get(name) != after.people.get(name)]
+            directory_audit.record(writer, after, changed, self._by)
+        self.records()
+        return record
+
+    def _record(
+        self, writer: Writer, kind: RecordKind, resource: JsonObject | None, old: ScimRecord | None
+    ) -> ScimRecord:
+        scim, now = self._availability.scim, writer.now.isoformat()
+        id = old.id if old else str(uuid.uuid4())
+        if resource is not None:
+            created = old.resource["meta"]["created"] if old and old.resource else now
+            meta = {
+                "resourceType": kind,
+                "created": created,
+                "lastModified": now,
+                "version": f'W/"{scim.next_version}"',
+            }
+            resource = {name: it for name, it in resource.items() if name != "password"} | {
+                "id": id,
+                "meta": meta,
+            }
+        record = ScimRecord(id=id, kind=kind, version=scim.next_version, resource=resource)
+        if record.label and any(
+            (it.label, it.kind) == (record.label, kind) and it.id != id for it in scim.by_id.values()
+        ):
+            raise Taken(f"Another {kind.lower()} is called {record.label}.")
+        if kind == "Group":
+            return record
+        was_active, said = old.is_active if old else True, (resource or {"active": False}).get("active")
+        is_active = was_active if said is None else said
+        if resource and is_active:  # nothing may stand in the way of a deactivation
+            self._check_against_the_config(resource)
+        user_names = [*(old.user_names if old else ()), *([resource["userName"]] if resource else [])]
+        return ScimRecord(
+            **record.model_dump(include={"id", "kind", "version"}),
+            resource=resource,
+            name=old.name if old else self._new_name(writer, resource or {}),
+            user_names=tuple(dict.fromkeys(user_names)),
+            is_active=is_active,
+            left_at=writer.now if was_active and not is_active else old.left_at if old else None,
+        )
+
+    def _check_against_the_config(self, resource: JsonObject) -> None:
+        """One human must not be two people, or they could approve their own proposal."""
+        settings, email = self._door.live.latest_settings, (email_of(resource) or "").casefold()
+        for name in (SYSTEM, *settings.people, *settings.services):
+            known = settings.people[name].email or "" if name in settings.people else ""
+            if name.casefold() == resource["userName"].casefold() or (email and email == known.casefold()):
+                raise Taken(
+                    f"Signoff's config has {name}, with that name or address. Take them out of it first."
+                )
+
+    def _new_name(self, writer: Writer, resource: JsonObject) -> str:
+        wanted = resource["userName"]
+        if not (0 < len(wanted) <= _LONGEST_USER_NAME and wanted.isprintable() and wanted == wanted.strip()):
+            raise invalid(
+                {"userName": f"must be 1 to {_LONGEST_USER_NAME} printable characters, and not padded"}
+            )
+        used = {each.name for each in self._availability.scim.by_id.values()}
+        email = (email_of(resource) or "").casefold()
+
+        def free() -> Iterator[str]:
+            for name in chain([wanted], (f"{wanted}#{number}" for number in count(2))):
+                earlier = members.entries(writer, [name]).get(name)
+                # Someone who moves from the config to SCIM, with the same address, stays the same person.
+                is_theirs = earlier and email and earlier["accounts"].get("email", "").casefold() == email
+                if name not in used and name not in self._door.directory and (is_theirs or not earlier):
+                    yield name
+
+        return next(free())
+
+
+def check_the_caller(door: Door, actor: str) -> None:
+    scim = door.live.latest_settings.scim
+    if scim is None or actor != scim.service or actor not in door.directory.services:
+        raise SignoffError("not_eligible", "Only the service that the config's `scim` names may use SCIM.")
