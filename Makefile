@@ -39,7 +39,7 @@ chaos: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m chaos $(SEED:%=--seed %) $(PROPOSALS:%=--proposals %) $(GUARD_OFF:%=--guard-off %) $(ARGS)
 	SIGNOFF_TEST_BACKLOG=500 $(BIN)/pytest --quiet tests/slow/test_operations.py -k backlog
 
-# make bench PARTS="race rules"; see docs/performance.md.
+# make bench PARTS="race rules"; see docs/reference/performance.md.
 bench: $(PEERS)/ready
 	PYTHONPATH=$(CURDIR):$(CURDIR)/tests:$(CURDIR)/$(PEERS) $(BIN)/python -m benchmarks $(PARTS)
 

@@ -2,7 +2,7 @@
 
     python door.py TEMPORAL_ADDRESS
 
-It reads agent.key and lead.key from the current folder. docs/temporal.md has the set-up.
+It reads agent.key and lead.key from the current folder. docs/guides/temporal.md has the set-up.
 """
 
 import asyncio

@@ -31,7 +31,7 @@ from signoff.policy.spec import GradedSpec, LimitSpec, RuleSpec
 ROOT = Path(__file__).parents[2]
 PAGES = [
     ROOT / "README.md",
-    *ROOT.glob("docs/*.md"),
+    *ROOT.glob("docs/**/*.md"),
     *ROOT.glob("deploy/*.md"),
     *ROOT.glob("examples/*/*.md"),
 ]
@@ -64,7 +64,7 @@ def test_the_docs_diagram_is_the_transition_table():
         f"    {old} --> {new}: {event}" for old, row in TRANSITIONS.items() for event, new in row.items()
     )
     diagram = "\n".join(["stateDiagram-v2", "    [*] --> received", *edges])
-    assert diagram in (ROOT / "docs" / "concepts.md").read_text()
+    assert diagram in (ROOT / "docs" / "reference/concepts.md").read_text()
 
 
 def test_the_docs_name_every_code_setting_command_and_public_name():
@@ -94,5 +94,12 @@ def test_the_docs_name_every_code_setting_command_and_public_name():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    def exists(file, anchor):
+        target = page.parent / file if file else page
+        if not (anchor and target.is_file()):
+            return target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+        return anchor in (re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)
+
+    targets = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text())
+    assert [target for target in targets if not exists(*target)] == []

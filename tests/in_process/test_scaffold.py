@@ -175,7 +175,9 @@ def test_they_accept_every_file_of_ours_and_catch_a_misspelt_key():
     texts = {path: path.read_text() for path in files if "tests" not in path.name}
     for page in ("routing", "autonomy", "questions"):
         blocks = re.findall(
-            r"```yaml\n((?:- |calendars).*?)```", (ROOT / "docs" / f"{page}.md").read_text(), re.DOTALL
+            r"```yaml\n((?:- |calendars).*?)```",
+            (ROOT / "docs" / "reference" / f"{page}.md").read_text(),
+            re.DOTALL,
         )
         texts |= {Path(f"policy of {page} {n}"): block for n, block in enumerate(blocks)}
     for path, text in texts.items():

@@ -13,7 +13,7 @@ from support.stack import Process, Stack, deployment
 
 from signoff.model.state import proposal_id
 
-GUIDE = (Path(__file__).parents[2] / "docs" / "brokers.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs" / "guides/brokers.md").read_text()
 IN, DEAD, OUT = "refunds.propose", "refunds.propose.dead", "signoff.events"
 
 

@@ -50,7 +50,7 @@ def test_the_readme_leads_to_a_gated_action_of_ones_own(tmp_path):
     assert [name for name, _ in files] == ["my_actions.py", "signoff.yaml", "policy.yaml", "agent.py"]
     for name, text in files:
         (tmp_path / name).write_text(text)
-    tests = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "testing.md").read_text(), re.DOTALL)[1]
+    tests = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "guides/testing.md").read_text(), re.DOTALL)[1]
     (tmp_path / "test_refunds.py").write_text(tests)
     assert (
         b"2 passed"

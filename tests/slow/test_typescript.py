@@ -168,7 +168,9 @@ def test_the_package_brings_no_framework(installed):
 
 
 def test_the_guides_example_runs_with_the_package_alone(client, installed, tmp_path):
-    example = re.search(r"```ts\n(.*?)```", (ROOT / "docs" / "typescript.md").read_text(), re.DOTALL)[1]
+    example = re.search(r"```ts\n(.*?)```", (ROOT / "docs" / "guides/typescript.md").read_text(), re.DOTALL)[
+        1
+    ]
     (installed / "refund.ts").write_text(example)
     tsc = str(client / "node_modules" / ".bin" / "tsc")
     run(tsc, "--strict", "--module", "nodenext", "refund.ts", cwd=installed)

@@ -1,4 +1,4 @@
-"""What one proposal costs. docs/performance.md sizes a deployment from these counts."""
+"""What one proposal costs. docs/reference/performance.md sizes a deployment from these counts."""
 
 from support.counting import cost, counted
 from support.stack import Stack
