@@ -1,7 +1,7 @@
 """The last check before an effect. It trusts neither the workflow nor the stored status.
 
-`last_check` is the list, as in docs/reference/concepts.md. Below it come its parts in order, then how the facts for it
-are gathered, and last how a proposal and its votes are traced back to signed messages.
+`last_check` is the list, as in docs/reference/concepts.md. Below it come its parts in order, then how the
+facts for it are gathered, and last how a proposal and its votes are traced back to signed messages.
 """
 
 from collections.abc import Callable, Iterator
