@@ -18,6 +18,7 @@ from signoff.ledger import scans, tables, tokens
 from signoff.ledger.chain import Link, event_id
 from signoff.ledger.store import Ledger
 from signoff.model.envelope import SigningKey
+from signoff.model.text import spreadsheet_cell
 
 
 @pytest.fixture(scope="module")
@@ -143,7 +144,7 @@ def test_cells_stay_text(audit):
     assert f'\'=HYPERLINK("{WORDS}")' in [row["comment"] for row in rows]
     assert all(isinstance(json.loads(row["data"]), dict) for row in rows)
     risky = ["+1", "-1", "@x", "\t=1", " =1", "＝1", "007", "1/2", "'a", -5, True, "March 1"]
-    assert [cell for cell in map(export._cell, risky) if cell[0] != "'"] == []
+    assert [cell for cell in map(spreadsheet_cell, risky) if cell[0] != "'"] == []
 
 
 def test_every_receipt_verifies_without_the_ledger_and_holds_no_secret(audit):

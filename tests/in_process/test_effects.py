@@ -17,6 +17,10 @@ def test_the_hook_gets_the_contracts_body_and_key(shared, order):
         "idempotency_key": proposal.id,
         "expected_version": 7,
         "not_after": proposal.model_dump(mode="json")["expires_at"],
+        "requester": "agent",
+        "requester_roles": [],
+        "on_behalf_of": None,
+        "on_behalf_of_roles": [],
     }
 
 

@@ -35,7 +35,7 @@ def test_every_v1_route_needs_a_token_and_openapi_describes_it(dev):
     document = dev.http("GET", "/openapi.json", None).json()
     routes = [(m, path, spec) for path, methods in document["paths"].items() for m, spec in methods.items()]
     guarded = [route for route in routes if route[1].startswith("/v1/")]
-    assert (len(guarded), len(routes)) == (34, 37)
+    assert (len(guarded), len(routes)) == (35, 38)
     for method, path, spec in guarded:
         for header in (
             {},

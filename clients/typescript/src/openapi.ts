@@ -74,6 +74,7 @@ export interface components {
             comments?: components["schemas"]["Comment"][];
             needs_reply?: boolean;
             lapsed_votes?: components["schemas"]["Vote"][];
+            passkey_required?: boolean;
             grant_offer?: components["schemas"]["GrantOffer"] | null;
             granted_on?: string | null;
             granted_by?: string[];
@@ -250,6 +251,7 @@ export interface components {
             comments?: components["schemas"]["Comment"][];
             needs_reply?: boolean;
             lapsed_votes?: components["schemas"]["Vote"][];
+            passkey_required?: boolean;
             grant_offer?: components["schemas"]["GrantOffer"] | null;
             granted_on?: string | null;
             granted_by?: string[];
@@ -307,6 +309,7 @@ export interface components {
             comments?: components["schemas"]["Comment"][];
             needs_reply?: boolean;
             lapsed_votes?: components["schemas"]["Vote"][];
+            passkey_required?: boolean;
             grant_offer?: components["schemas"]["GrantOffer"] | null;
             granted_on?: string | null;
             granted_by?: string[];
@@ -642,6 +645,14 @@ export interface components {
             };
             "GET /v1/money": {
                 answer: components["schemas"]["MoneyList"];
+            };
+            "GET /v1/report": {
+                query: {
+                    since?: string;
+                    until?: string;
+                    action?: string;
+                    person?: string;
+                };
             };
         };
     };

@@ -11,8 +11,8 @@ from signoff.service import report
 
 router = APIRouter(tags=["audit"])
 
-Moment = Annotated[str, Query(max_length=40, description="A whole day in UTC, or a time in RFC 3339.")]
-Name = Annotated[str, Query(max_length=128)]
+TimeQuery = Annotated[str, Query(max_length=40, description="A whole day in UTC, or a time in RFC 3339.")]
+NameQuery = Annotated[str, Query(max_length=128)]
 _CSV = {200: {"description": "CSV.", "content": {"text/csv": {"schema": {"type": "string"}}}}}
 
 
@@ -20,10 +20,10 @@ _CSV = {200: {"description": "CSV.", "content": {"text/csv": {"schema": {"type":
 async def get_report(
     door: ApiDoor,
     caller: Caller,
-    since: Moment = "",
-    until: Moment = "",
-    action: Name = "",
-    person: Name = "",
+    since: TimeQuery = "",
+    until: TimeQuery = "",
+    action: NameQuery = "",
+    person: NameQuery = "",
 ) -> StreamingResponse:
     """For auditors and operators: one row for each proposal, newest first."""
     rows = report.report(door, caller, since=since, until=until, action=action, person=person)

@@ -18,7 +18,7 @@ from signoff.config.brokers import BrokerSettings
 from signoff.config.live import LiveConfig
 from signoff.model.errors import ConfigError, suggest
 from signoff.service.door import Door
-from signoff.service.publishing import FeedFollower
+from signoff.service.publishing import FeedCursor
 
 log = structlog.get_logger()
 
@@ -60,7 +60,7 @@ async def broker_doors(door: Door) -> AsyncIterator[list[BrokerJob]]:
             job = BrokerJob(name, subscription.source, Counter(taken=0, dead_letter=0))
             work.append((job, settings, Consumer(door, subscription, job.counts)))
         if settings.events:
-            await (follower := FeedFollower(door, name, settings.events.reads_as)).begin()
+            await (follower := FeedCursor(door, name, settings.events.reads_as)).begin()
             job = BrokerJob(name, settings.events.to, Counter(published=0))
             work.append((job, settings, Producer(follower, settings.events, job.counts)))
     tasks = [asyncio.create_task(_keep_running(*each)) for each in work]
@@ -75,6 +75,7 @@ async def broker_doors(door: Door) -> AsyncIterator[list[BrokerJob]]:
 
 async def _keep_running(job: BrokerJob, settings: BrokerSettings, worker: Consumer | Producer) -> None:
     module = await asyncio.to_thread(import_module, f"{__name__}.{settings.kind}")
+    connect = getattr(module, f"{settings.kind.capitalize()}Connection")
     about, pause = {"broker": job.broker, "destination": job.destination}, 0.25
 
     async def start(connection: BrokerConnection) -> None:
@@ -84,7 +85,7 @@ async def _keep_running(job: BrokerJob, settings: BrokerSettings, worker: Consum
     while True:
         connection: BrokerConnection | None = None
         try:
-            connection = opened = module.Connection(settings)
+            connection = opened = connect(settings)
             await _first_of(start(opened), seconds=_CALL_SECONDS)
             job.is_up, pause = True, min(pause, 1)
             log.info("broker.connected", **about)

@@ -13,7 +13,7 @@ from signoff.brokers.connection import Incoming, Outgoing, TooLarge
 from signoff.config.brokers import BrokerSettings
 
 
-class Connection:
+class KafkaConnection:
     def __init__(self, settings: BrokerSettings) -> None:
         options: Any = {"message.timeout.ms": 10_000, **settings.options}
         self._broker = KafkaBroker(

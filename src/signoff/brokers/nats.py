@@ -17,7 +17,7 @@ _REDELIVERED_AFTER_SECONDS = 10
 _EXCEEDS_THE_STREAMS_LIMIT = 10054
 
 
-class Connection:
+class NatsConnection:
     def __init__(self, settings: BrokerSettings) -> None:
         self._broker = NatsBroker(
             settings.url.split(","),

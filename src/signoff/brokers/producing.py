@@ -7,13 +7,13 @@ from dataclasses import replace
 from signoff.brokers.connection import BrokerConnection, Outgoing, TooLarge
 from signoff.config.brokers import Publication
 from signoff.model.values import JsonObject, canonical
-from signoff.service.publishing import FeedFollower
+from signoff.service.publishing import FeedCursor
 
 _CALL_SECONDS = 15
 
 
 class Producer:
-    def __init__(self, follower: FeedFollower, publication: Publication, counts: Counter[str]) -> None:
+    def __init__(self, follower: FeedCursor, publication: Publication, counts: Counter[str]) -> None:
         self._follower, self._publication, self._counts = follower, publication, counts
 
     async def start(self, connection: BrokerConnection) -> None:

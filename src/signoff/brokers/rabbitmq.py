@@ -14,7 +14,7 @@ for _library in ("aio_pika", "aiormq"):  # each failure also raises, and is then
     logging.getLogger(_library).setLevel(logging.CRITICAL)
 
 
-class Connection:
+class RabbitmqConnection:
     def __init__(self, settings: BrokerSettings) -> None:
         # A message that no queue takes must raise, and not count as published.
         channel = Channel(prefetch_count=10, on_return_raises=True)

@@ -28,7 +28,7 @@ class EventBatch:
     last: int
 
 
-class FeedFollower:
+class FeedCursor:
     """Every API has one, and the one that holds the lease publishes."""
 
     def __init__(self, door: Door, broker: str, reads_as: str | None) -> None:
