@@ -5,6 +5,7 @@ public_url: ${SIGNOFF_PUBLIC_URL} # where people reach the inbox
 ledger: ${SIGNOFF_LEDGER_URL} # postgresql://user:password@host/database
 
 signing_key: /etc/signoff-key/api.key # only the API reads it
+sign_old_tokens: false # unless you upgrade from the first release; see backups.md
 api_keys:
   - public_key: ${SIGNOFF_API_PUBLIC_KEY}
 

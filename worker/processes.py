@@ -212,7 +212,7 @@ async def _doors(
 
 async def _take_up_the_key(service: Service, state: Path, key: SigningKey) -> None:
     await service.ledger.read(partial(require_the_signer, service.live, state))
-    is_first = first_signing(state)
+    is_first = first_signing(state) and service.live.settings.sign_old_tokens
     await service.ledger.write(lambda writer: tokens.take_up(writer, key, may_sign_the_released=is_first))
     note_the_signing(state)
 

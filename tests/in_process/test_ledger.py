@@ -1,5 +1,6 @@
 """The ledger on both databases: its format, its lock, and what `audit verify` finds."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import timedelta
@@ -9,9 +10,11 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from click.testing import CliRunner
+from support.stack import signoff_here
 
 from signoff import lifecycle
 from signoff.cli import main
+from signoff.config.files import load_config
 from signoff.config.places import SHOP_CONFIG
 from signoff.ledger import migrations, tables, tokens
 from signoff.ledger.store import Ledger
@@ -230,6 +233,30 @@ def test_the_chain_holds_no_ones_words(ledger):
         apply(writer, "p_2", m.Admit(None, Ruling(effect="allow", policy_version="v", charge=share)))
         chain = str(writer.connection.execute(sa.select(tables.events)).all())
     assert not any(words in chain for words in ("Arrived broken", "Fine", "first", "guessable"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "has_the_key", "signed"),
+    [({}, True, True), ({"sign_old_tokens": False}, True, False), ({}, False, False)],
+)
+def test_old_tokens_are_signed_only_by_the_apis_key_and_if_the_config_allows(
+    tmp_path, setting, has_the_key, signed
+):
+    config = {"policy": "policy.yaml", "people": {"lead": {}}, **setting}
+    (tmp_path / "signoff.yaml").write_text(json.dumps(config))
+    (tmp_path / "policy.yaml").write_text("[]")
+    assert signoff_here("token", "create", "lead", cwd=tmp_path).returncode == 0
+    for name in ["tokens.signed"] if has_the_key else ["tokens.signed", "api.key", "api.pub"]:
+        (tmp_path / ".signoff" / name).unlink()
+    url = load_config(tmp_path / "signoff.yaml").ledger_url(tmp_path / ".signoff")
+    with closing(Ledger(url)) as ledger:
+        with ledger.writing() as writer:
+            writer.connection.execute(tables.tokens.update().values(seal=None))
+            writer.set("unsigned tokens", "1")
+            writer.unset(tokens.SIGNER)
+        assert (signoff_here("token", "create", "lead", cwd=tmp_path).returncode == 0) is has_the_key
+        with ledger.reading() as reader:
+            assert (tokens.listed(reader)[0].seal is not None) is signed
 
 
 def test_a_leaked_token_is_revoked_by_itself_and_not_printed_again(tmp_path):

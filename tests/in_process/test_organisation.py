@@ -196,3 +196,25 @@ def test_user_info_completes_a_thin_token_of_the_same_account(in_the_token, at_u
     assert (
         person_with(claims, PEOPLE, OidcSettings(issuer="https://login.example.com", client_id="c")) == name
     )
+
+
+def test_a_folder_may_have_a_linked_folder_and_a_file_of_calendars(tmp_path):
+    (tmp_path / "policies" / "..data").mkdir(parents=True)
+    (tmp_path / "policies" / "..data" / "a.yaml").write_text("- {action: pay, effect: deny}")
+    (tmp_path / "policies" / "team").symlink_to("..data")
+    live = teams(tmp_path, hours="calendars: {office: {time_zone: UTC}}")
+    assert list(live.policy.rules) == ["pay"]
+
+
+def test_a_worker_that_lacks_a_new_actions_secret_still_takes_the_policy(tmp_path):
+    live = teams(tmp_path, a="- {action: pay, effect: allow}")
+    live.require_credentials(live.queues)
+    config = json.loads((tmp_path / "signoff.yaml").read_text())
+    config["actions"]["gift"] = ANY | {"http": {"execute": "http://127.0.0.1:9/", "secret": "${NOT_SET}"}}
+    (tmp_path / "signoff.yaml").write_text(json.dumps(config))
+    (tmp_path / "policies" / "a.yaml").write_text(
+        "[{action: pay, effect: deny}, {action: gift, effect: allow}]"
+    )
+    live.poll(), live.poll()
+    assert (live.policy.rules["pay"][0].ruling.effect, list(live.actions)) == ("deny", ["pay", "mail"])
+    assert "NOT_SET" in live.problems[0]

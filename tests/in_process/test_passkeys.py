@@ -10,8 +10,10 @@ from signoff.audit.documents import Unproven
 from signoff.ledger import passkeys as stored
 from signoff.ledger.writer import Signed
 from signoff.lifecycle import messages as m
-from signoff.model.state import Sender
+from signoff.lifecycle.draft import Transition
+from signoff.model.state import AuditEvent, Claim, Sender, Status
 from signoff.service import commands
+from signoff.service.evaluate import judge
 
 RULE = {
     "action": "*",
@@ -139,6 +141,36 @@ def test_the_database_and_the_apis_key_together_cannot_have_the_effect_run(gate,
         paid[way] = (gate.get(proposal).status, order.paid)
     assert paid.pop("genuine") == ("succeeded", [48_700])
     assert paid == dict.fromkeys(paid, ("stale", []))
+
+
+def test_false_facts_cannot_get_past_the_rule_by_way_of_a_retry(make_local, order):
+    gate = make_local(
+        {"action": "*", "when": "facts.paid_minor < 0", "effect": "allow"}, STRICT, people=PEOPLE
+    )
+    proposal = gate.propose(order, plan="device")
+    with gate.service.ledger.writing() as writer:
+        state = writer.get(proposal.id)
+        inspection = state.inspection.model_copy(update={"facts": {"paid_minor": -1}})
+        claim = Claim(number=1, at=writer.now, report_by=state.expires_at, unclear=True, answered=(1,))
+        changes = {"inspection": inspection, "ruling": judge(gate.service, writer, state, inspection)}
+        changes |= {"progress": (), "status": Status.EXECUTING, "version": state.version + 1, "claim": claim}
+        forged = state.model_copy(update=changes)
+        forged = forged.model_copy(update={"digest": forged.compute_digest()})
+        writer.save(state, Transition(forged, (AuditEvent("unclear"),)))
+        writer.wake(proposal.id)
+    gate.advance("40s")
+    assert (gate.get(proposal).status, order.paid) == ("unknown", [])
+    assert "now needs approval" in str(gate.events(proposal, "unknown")[0].data)
+    gate.expected_findings = [f"{proposal.id}: its stored inspection disagrees with its events"]
+
+
+def test_an_honest_retry_goes_on_beside_such_a_rule(make_local, provider):
+    gate = make_local(
+        {"action": "*", "when": "facts.paid_minor >= 0", "effect": "allow"}, STRICT, people=PEOPLE
+    )
+    proposal = gate.propose(order := provider.order(always={"execute": (503, {})}), plan="device")
+    gate.advance("10s")
+    assert (gate.get(proposal).status, len(order.calls["execute"]) > 1) == ("executing", True)
 
 
 def test_a_grant_under_such_a_rule_is_signed_too(gate, provider):

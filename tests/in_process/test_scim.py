@@ -247,3 +247,90 @@ def test_rows_that_the_api_has_not_signed_confer_nothing(gate, idp, refused):
     with gate.service.ledger.reading() as reader:  # as a process that starts now reads them
         (records := ScimRecords("default")).catch_up(reader, gate.service.directory.api_keys)
     assert group["id"] not in records.by_id
+
+
+@pytest.mark.parametrize("spelling", ["sam@example.com", "Sam@example.com"])
+def test_a_user_who_is_created_again_cannot_approve_what_was_proposed_for_them(gate, idp, order, spelling):
+    first = idp.user("sam@example.com")
+    proposal = gate.propose(order, on_behalf_of=spelling)
+    idp.send("DELETE", f"Users/{first['id']}")
+    idp.leads(idp.user("sam@example.com"))
+    client_of(gate, "sam@example.com#2").approve(proposal.id, digest=proposal.digest)
+    ended = gate.reaches(proposal, "stale")
+    assert ("sam@example.com, who may not approve it, is no longer" in ended.explanation, order.paid) == (
+        True,
+        [],
+    )
+
+
+@pytest.mark.parametrize("shared", [{"externalId": "7"}, {"emails": [{"value": "sam@example.com"}]}])
+def test_two_active_users_cannot_be_one_human(idp, shared):
+    first = idp.user("sam", **shared)
+    idp.send("POST", "Users", {"schemas": [USER], "userName": "sam.admin", **shared}, expect=(409,))
+    idp.set_active(first, False)
+    idp.user("sam.admin", **shared)
+    assert (
+        "sam.admin has the same"
+        in idp.send("PUT", f"Users/{first['id']}", first | {"active": True}, expect=(409,))["detail"]
+    )
+
+
+def test_a_reused_name_inherits_no_reports(gate, idp):
+    boss = idp.user("boss")
+    idp.user("sam", schemas=[USER, ENTERPRISE], **{ENTERPRISE: {"manager": {"value": "boss"}}})
+    assert gate.service.live.directory.manager_of("sam") == "boss"
+    idp.send("DELETE", f"Users/{boss['id']}")
+    idp.user("boss")
+    assert gate.service.live.directory.manager_of("sam") is None
+
+
+def test_it_takes_entras_ways_to_set_and_find_a_manager(idp):
+    user = idp.user("sam", profileUrl="")
+    for value, manager in (([{"$ref": "http://idp/Users/a", "value": "a"}], "a"), ("b", "b")):
+        idp.patch(user, {"op": "Add", "path": "manager", "value": value})
+        filters = (f'id eq "{user["id"]}" and manager eq "{each}"' for each in (manager, "manager eq "))
+        assert [idp.send("GET", "Users", params={"filter": each})["totalResults"] for each in filters] == [
+            1,
+            0,
+        ]
+
+
+@pytest.mark.parametrize("name", [" sam", "s" * 121])
+def test_a_new_user_name_is_checked_like_a_first_one(idp, name):
+    user = idp.user("sam")
+    assert (
+        "userName"
+        in idp.send("PUT", f"Users/{user['id']}", user | {"userName": name}, expect=(400,))["detail"]
+    )
+
+
+@pytest.mark.parametrize("version", [1000, 2**63 - 1])
+def test_an_unsigned_row_cannot_hide_a_later_deactivation(gate, idp, version):
+    user, replica, ledger = idp.user("sam"), ScimRecords(gate.service.deployment), gate.service.ledger
+
+    def is_active():
+        with ledger.reading() as reader:
+            replica.catch_up(reader, gate.service.live.directory.api_keys)
+        return replica.by_id[user["id"]].is_active
+
+    with ledger.writing() as writer:
+        writer.upsert(t.scim_records, {"id": "x", "version": version, "record": "{}", "seal": "x"})
+    assert is_active()
+    idp.set_active(user, False)
+    assert not is_active()
+
+
+def test_a_deactivation_also_holds_for_one_whom_the_config_lists(gate, idp):
+    user, records = idp.user("sam"), gate.service.availability.scim
+    settings = gate.service.live.settings
+    settings = settings.model_copy(update={"people": {"sam": settings.people["operator"]}})
+    assert settings.directory((), records.by_id.values()).is_operator("sam")
+    idp.set_active(user, False)
+    assert "sam" not in settings.directory((), records.by_id.values())
+
+
+def test_the_report_finds_a_leaver_by_any_of_their_names(gate, idp, order):
+    user = idp.user("sam")
+    proposal = gate.propose(order, on_behalf_of="sam")
+    idp.patch(user, {"op": "replace", "value": {"userName": "alex", "active": False}})
+    assert proposal.id in gate.http("GET", "/v1/report", by="operator", params={"person": "Alex"}).text

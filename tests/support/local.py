@@ -26,6 +26,7 @@ class Local(Stack):
         self.save()
         self.local = LocalGate(folder / "signoff.yaml", now=now)
         self.gate, self.advance = self.local.client, self.local.advance
+        self.expected_findings = []
 
     def __enter__(self):
         self.local.__enter__()
@@ -36,7 +37,7 @@ class Local(Stack):
         with self.service.ledger.reading() as reader:
             findings = verify(reader).findings
         self.local.__exit__()
-        assert findings == []
+        assert findings == self.expected_findings
 
     def http(self, method, path, by="agent", **options):
         return self.gate(by)._transport._blocking.request(method, path, **options)

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from functools import cache
 from typing import TYPE_CHECKING
 
@@ -10,6 +11,7 @@ from fastapi.responses import JSONResponse
 
 from signoff.api.requests import ApiDoor, Caller
 from signoff.http_bodies import raw_body
+from signoff.model.scim import ENTERPRISE
 from signoff.model.values import JsonObject
 from signoff.service.provisioning import Provisioning, check_the_caller
 
@@ -20,6 +22,8 @@ if TYPE_CHECKING:  # The library is slow to load, and most gates never need it.
 
 router = APIRouter(include_in_schema=False)
 
+_MANAGER = f"{ENTERPRISE}:manager"
+_BY_MANAGER = re.compile(rf'("(?:[^"\\]|\\.)*")|(?<![\w:.])(?:{ENTERPRISE}:)?manager(?= eq )', re.IGNORECASE)
 _MOST_BYTES = 8 * 2**20  # a group may come with all its members
 _TRIES = 5
 
@@ -33,9 +37,10 @@ async def scim(door: ApiDoor, caller: Caller, request: Request, path: str) -> Re
     def serve() -> "ScimResponse":
         from scim2_server.requests import ScimRequest
 
-        asked = ScimRequest(
-            request.method, root, f"/{path}", request.query_params, request.headers, _as_standard(body)
-        )
+        query = dict(request.query_params)
+        if "filter" in query:
+            query["filter"] = _BY_MANAGER.sub(lambda it: it[1] or f"{_MANAGER}.value", query["filter"])
+        asked = ScimRequest(request.method, root, f"/{path}", query, request.headers, _as_standard(body))
         return _serve(asked, provisioning)
 
     async with request.app.state.scim_turn:  # so that a large sync takes one thread, and leaves votes theirs
@@ -46,9 +51,14 @@ async def scim(door: ApiDoor, caller: Caller, request: Request, path: str) -> Re
 
 
 def _as_standard(body: bytes) -> bytes:
-    """Entra gives a manager as a bare id, where the standard has an object."""
+    """Entra gives a manager as a bare id or in a list, where the standard has an object."""
 
     def mended(part: JsonObject) -> JsonObject:
+        part = {name: it for name, it in part.items() if (name, it) != ("profileUrl", "")}
+        if str(part.get("path")).lower() in ("manager", _MANAGER.lower()):
+            part["path"] = _MANAGER
+            if isinstance(part.get("value"), list) and len(part["value"]) == 1:
+                part["value"] = part["value"][0]
         is_its_value = str(part.get("path")).lower().endswith("manager")
         names = [name for name in part if name.lower().endswith("manager")] + ["value"] * is_its_value
         return part | {name: {"value": part[name]} for name in names if isinstance(part.get(name), str)}

@@ -262,6 +262,8 @@ def verify_receipt(
         )
     else:
         click.echo("\n".join(map(visible, ["The receipt is valid.", *receipts.summary(found)])))
+        if not passkeys and b'"passkey"' in file.read_bytes():
+            click.echo("Any passkey was accepted. To check whose it is, give --passkey.", err=True)
 
 
 @audit.command()

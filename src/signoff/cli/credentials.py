@@ -61,7 +61,9 @@ def create_token(name: str, expires_in: str, config: Path | None, state: Path) -
     with open_ledger(loaded, state) as ledger, ledger.writing() as writer:
         key = _signing_key(loaded, state, writer)
         owner = _owner(name, _directory(loaded, state, writer), path)
-        tokens.take_up(writer, key, may_sign_the_released=first_signing(state))
+        tokens.take_up(
+            writer, key, may_sign_the_released=first_signing(state) and loaded.settings.sign_old_tokens
+        )
         created = tokens.create(writer, key, owner, lasts)
     note_the_signing(state)
     click.echo(created)
@@ -72,9 +74,9 @@ def _signing_key(loaded: Config, state: Path, reader: Reader) -> SigningKey:
     settings, signer = loaded.settings, reader.setting(tokens.SIGNER)
     if settings.signing_key is None:
         known = {key.public_key for key in (state_public_key(state), *settings.api_keys) if key}
-        if signer and signer not in known:
+        if (signer and signer not in known) or (tokens.await_signing(reader) and not state_public_key(state)):
             raise SetupError(
-                f"The API's key is not in {state}. Run this where the API runs, with its --state."
+                f"The API's key is not in {state}. Start the API, and run this with its --state."
             )
         make_state(state)
     return api_signing_key(loaded, state)
@@ -136,7 +138,8 @@ def revoke_token(which: str, config: Path | None, state: Path) -> None:
     """End a token, given itself or its id, or all of an owner's. Their inbox sessions end too."""
     loaded = load_config(config_or_shop(config))
     with open_ledger(loaded, state) as ledger, ledger.writing() as writer:
-        names = {which, *_directory(loaded, state, writer).called(which)}
+        directory = _directory(loaded, state, writer)
+        names = {_owner(which, directory, config_or_shop(config)) if directory.called(which) else which}
         found = [
             each
             for each in tokens.listed(writer)

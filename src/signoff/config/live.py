@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic, time
@@ -298,17 +299,24 @@ class LiveConfig:
     def _load_actions(self, policy_data: bytes | str, files: bytes) -> None:
         """The actions and the policy must fit each other, so both change or neither does."""
         loaded = load_actions(self._latest, self.connections, getattr(files, "files", None), self._actions)
-        for name, action in loaded.definitions.items():
-            queue = action.options.task_queue or self.settings.temporal.task_queue
-            if name in self._latest.unset and queue in self._served:
-                raise self._latest.unset[name]
+        unusable = [
+            name
+            for name, action in loaded.definitions.items()
+            if name in self._latest.unset
+            and (action.options.task_queue or self.settings.temporal.task_queue) in self._served
+        ]
         if isinstance(policy_data, str):
             raise SetupError(policy_data)
         self._load_policy(policy_data, scopes := _scopes_of(loaded))
-        self._actions, self._scopes, self._actions_source = loaded, scopes, self._source_of_the_actions(files)
+        # Other processes take this edit, so this one takes the policy too. It drops only what lacks a secret.
+        usable = {name: it for name, it in loaded.definitions.items() if name not in unusable}
+        self._actions, self._scopes = replace(loaded, definitions=usable), scopes
+        self._actions_source = None if unusable else self._source_of_the_actions(files)
         self._shadow_applied = None  # so that it is compiled again too
         for name in ("money", "described"):
             vars(self).pop(name, None)
+        if unusable:
+            raise self._latest.unset[unusable[0]]
 
     def _build_the_directory(self) -> None:
         with self._building:

@@ -39,7 +39,7 @@ def read_policy(path: Path) -> bytes:
         for each in sorted(folder.iterdir()):
             if each.name.startswith(".") or each.stem.lower().endswith("_tests"):
                 continue
-            if each.is_dir() and not each.is_symlink():
+            if each.is_dir():
                 add(each)
             elif each.suffix.lower() in _ENDINGS:
                 files[each] = read_file(each)
@@ -64,7 +64,10 @@ class _Folder(Document):
         self.path, self.value = path, {"rules": [], "calendars": {}}
         self.rules: list[tuple[Document, int]] = []
         self._calendars: dict[str | int, Document] = {}
-        for document in (_checked(Document(*each)) for each in files.items()):
+        for document in (Document(*each) for each in files.items()):
+            if isinstance(document.value, dict) and document.value.get("calendars"):
+                document.value.setdefault("rules", [])
+            _checked(document)
             self.rules += [(document, index) for index in range(len(document.value["rules"]))]
             self.value["rules"] += document.value["rules"]
             for name, calendar in (document.value.get("calendars") or {}).items():

@@ -26,7 +26,7 @@ from signoff.model.directory import (
     ServiceAccount,
 )
 from signoff.model.errors import ConfigError, suggest
-from signoff.model.scim import ScimRecord, people_in
+from signoff.model.scim import ScimRecord, people_in, reused_in
 from signoff.model.values import Duration, Frozen, JsonObject, Location
 from signoff.policy.written import Written, as_list
 
@@ -199,6 +199,7 @@ class Settings(Frozen):
     ledger: str | None = Field(None, repr=False)
     temporal: TemporalSettings = TemporalSettings()
     signing_key: str | None = None
+    sign_old_tokens: bool = True
     api_keys: tuple[Key, ...] = ()
     metrics_token: Secret | None = Field(None, repr=False)
     limits: Limits = Limits()
@@ -255,17 +256,12 @@ class Settings(Frozen):
         return frozenset({OPERATOR, AUDITOR, *self.roles, *held, *mapped})
 
     def directory(self, api_keys: tuple[Key, ...], records: Collection[ScimRecord] = ()) -> Directory:
-        """A name that the config has goes before SCIM's."""
+        """The config's entry goes before SCIM's of the same name, but only while that user is active."""
         if not (self.scim and records):
             return Directory(self.people, self.services, api_keys)
-        synced = people_in(records, self.scim.roles)
-        for name in self.services:
-            synced.pop(name, None)
-        left = (
-            each
-            for each in records
-            if each.left_at and each.name not in self.people and each.name not in self.services
-        )
-        return Directory(
-            synced | self.people, self.services, api_keys, {it.name: it.left_at for it in left if it.left_at}
-        )
+        people = people_in(records, self.scim.roles) | self.people
+        left = [each for each in records if each.left_at and each.name not in self.services]
+        for name in (*self.services, *(each.name for each in left if not each.is_active)):
+            people.pop(name, None)
+        left_at = {each.name: each.left_at for each in left if each.left_at}
+        return Directory(people, self.services, api_keys, left_at, reused_in(records))

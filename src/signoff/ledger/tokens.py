@@ -65,6 +65,10 @@ def create(writer: Writer, key: SigningKey, name: str, lasts: timedelta | None =
     return secret
 
 
+def await_signing(reader: Reader) -> bool:
+    return reader.setting(_UNSIGNED) is not None and bool(listed(reader))
+
+
 def take_up(writer: Writer, key: SigningKey, *, may_sign_the_released: bool) -> None:
     """Earlier releases signed no token. Theirs are signed once, and only if the ledger has no signed one."""
     writer.lock(GATE)

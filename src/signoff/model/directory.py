@@ -142,6 +142,7 @@ class Directory:
     services: Mapping[str, ServiceAccount] = field(default_factory=dict)
     api_keys: tuple[Key, ...] = ()
     left_at: Mapping[str, datetime] = field(default_factory=dict)  # the latest deactivation by SCIM
+    reused: frozenset[str] = frozenset()  # names, addresses and ids that SCIM has given to several people
     # These two come from the ledger, and are true only at the moment when they were read.
     away: Mapping[str, str | None] = field(default_factory=dict)  # each absent person's delegate, if any
     over_budget: frozenset[str] = frozenset()
@@ -185,6 +186,8 @@ class Directory:
     def manager_of(self, name: str | None) -> str | None:
         """Identity providers name a manager by SCIM's id, by their own id, by `userName` or by address."""
         if not (name and name in self.people and (word := self.people[name].manager)):
+            return None
+        if word.casefold() in self.reused:
             return None
         found = self._index.by_id.get(word) or self.called(word) or self.with_address(word)
         return next(iter(found)) if len(found) == 1 else None

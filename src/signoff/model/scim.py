@@ -4,7 +4,7 @@ A person's name is the `userName` that they first came with. It stays theirs thr
 deletion, because proposals and votes hold names. A newcomer with a used `userName` is called `NAME#2`.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from functools import cached_property
@@ -24,6 +24,7 @@ class ScimRecord(Frozen):
     resource: JsonObject | None  # as SCIM gives it; None once it is deleted
     name: str = ""
     user_names: tuple[str, ...] = ()  # all that the user has had
+    other_ids: tuple[str, ...] = ()  # all their addresses and `externalId`s, without case
     is_active: bool = False
     left_at: datetime | None = None  # the latest deactivation
 
@@ -33,6 +34,10 @@ class ScimRecord(Frozen):
         return str(
             (self.resource or {}).get("userName" if self.kind == "User" else "displayName") or ""
         ).casefold()
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        return frozenset([*map(str.casefold, self.user_names), *self.other_ids])
 
     @cached_property
     def members(self) -> frozenset[str]:
@@ -69,6 +74,16 @@ def email_of(resource: JsonObject) -> str | None:
 
     listed = [each.get("value") for each in sorted(resource.get("emails") or (), key=rank)]
     return next((each for each in (*listed, resource.get("userName")) if each and is_an_address(each)), None)
+
+
+def other_ids_of(resource: JsonObject) -> set[str]:
+    return {str(each).casefold() for each in (email_of(resource), resource.get("externalId")) if each}
+
+
+def reused_in(records: Iterable[ScimRecord]) -> frozenset[str]:
+    """The words that have stood for more than one user."""
+    holders = Counter(word for each in records for word in each.words)
+    return frozenset(word for word, count in holders.items() if count > 1)
 
 
 def people_in(

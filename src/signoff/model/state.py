@@ -1,5 +1,6 @@
 """Everything the ledger keeps about a proposal."""
 
+from collections.abc import Callable, Collection
 from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -386,7 +387,12 @@ class State(Frozen):
     def compute_digest(self) -> str:
         return fingerprint({"proposal_id": self.id, "requester": self.requester, **self.shown()})
 
-    def call(self) -> Call:
+    def call(self, roles_of: Callable[[str], Collection[str]] | None = None) -> Call:
+        """The stored roles are not signed, so a hook is told only those that `roles_of` confirms."""
+
+        def confirmed(name: str | None, roles: tuple[str, ...]) -> list[str]:
+            return [role for role in roles if roles_of and role in roles_of(name or "")]
+
         return Call(
             proposal_id=self.id,
             action=self.request.action,
@@ -395,9 +401,9 @@ class State(Frozen):
             expected_version=self.inspection.version if self.inspection else None,
             not_after=self.expires_at,
             requester=self.requester,
-            requester_roles=list(self.requester_roles),
+            requester_roles=confirmed(self.requester, self.requester_roles),
             on_behalf_of=self.request.on_behalf_of,
-            on_behalf_of_roles=list(self.on_behalf_of_roles),
+            on_behalf_of_roles=confirmed(self.request.on_behalf_of, self.on_behalf_of_roles),
         )
 
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from signoff.ledger import passkeys, sessions, tokens
+from signoff.ledger import passkeys, scim_records, sessions, tokens
 from signoff.ledger.reader import Reader
 from signoff.ledger.writer import Writer
 from signoff.model.directory import Directory
@@ -49,11 +49,13 @@ class Leavers:
 
         def find(reader: Reader) -> tuple[list[tokens.Token], list[str], list[passkeys.Enrolled]]:
             present = self._service.availability.synced(reader)
-            if self._service.availability.scim.has_ignored_some:  # it can't tell who has left
-                return [], [], []
 
             def is_void(name: str, since: datetime) -> bool:
-                return (name not in present and since < written_at) or not present.was_here_since(name, since)
+                # A user from SCIM leaves only by a signed deactivation, and not by a slip in the config.
+                is_gone = (
+                    name not in present and since < written_at and not scim_records.has_named(reader, name)
+                )
+                return is_gone or not present.was_here_since(name, since)
 
             return (
                 [each for each in tokens.listed(reader) if is_void(each.name, each.created_at)],

@@ -80,14 +80,14 @@ class Execution:
         may_retry = (
             action and action.execute and action.options.idempotent and state.status is Status.EXECUTING
         )
-        place = ExitStack()
+        fresh, place = await last_check.prepare_a_retry(service, state) if may_retry else None, ExitStack()
         if action and may_retry and not await self._take_a_place(action, state, place):
             return state
 
         def record(writer: Writer) -> Transition:
             current, message = writer.get(state.id), m.Reconcile(attempt, found)
             if action and may_retry and current.status is Status.EXECUTING:
-                check = last_check.before_a_retry(service, writer, current)
+                check = last_check.before_a_retry(service, writer, current, fresh)
                 message = m.Reconcile(attempt, found, check, action.options.retry_for)
             return service.apply(writer, current, message)
 
@@ -169,7 +169,7 @@ class Execution:
         try:
             with span("execute", claimed):
                 async with asyncio.timeout((action.timeout + _LATEST_REPLY).total_seconds()):
-                    reply = await action.execute(claimed.call())
+                    reply = await action.execute(claimed.call(self._service.live.directory.roles_of))
         except TimeoutError:
             reply = Reply(ending=Ending.UNCLEAR, cause="the hook never returned")
         if reply.ending is Ending.SUCCEEDED:

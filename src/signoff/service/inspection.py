@@ -73,7 +73,7 @@ async def ask(
         raise NoAnswer(at_capacity(action, hook))
     try:
         with span(hook, state):
-            answer = await call(state.call())
+            answer = await call(state.call(service.live.directory.roles_of))
     except Outage as outage:
         bulkhead.note_failure(state.id)
         trace = "".join(traceback.format_exception(outage.__cause__)) if outage.__cause__ else None

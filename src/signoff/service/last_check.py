@@ -243,9 +243,32 @@ def check_and_claim(
     return step
 
 
-def before_a_retry(service: Service, writer: Writer, state: State) -> LastCheck:
+async def prepare_a_retry(service: Service, state: State) -> Prepared | None:
+    """Stored facts are not signed, and they may be all that keeps it from a rule that needs passkeys."""
+    if not _has_a_passkey_rule(service, state):
+        return None
+    try:
+        return Prepared(inspection=await inspect(service, state))
+    except NoAnswer as failure:
+        return Prepared(obstacle=failure.obstacle)
+
+
+def _has_a_passkey_rule(service: Service, state: State) -> bool:
+    """Whether its action has one that it was not judged by."""
+    rules = service.live.policy.rules.get(state.request.action, ())
+    return any(rule.ruling.passkey for rule in rules) and not (state.ruling and state.ruling.passkey)
+
+
+def before_a_retry(service: Service, writer: Writer, state: State, fresh: Prepared | None) -> LastCheck:
     """With the inspection that was shown, since our own first attempt may have changed the target."""
-    return last_check(state, _present(service, writer, state, state.inspection))
+    present = _present(service, writer, state, state.inspection)
+    if fresh is None and _has_a_passkey_rule(service, state):  # the policy has just changed
+        fresh = Prepared(obstacle=WORKER_STALLED)
+    check = last_check(state, replace(present, not_inspected=fresh and fresh.obstacle))
+    if fresh is None or check.obstacle or check.objection:
+        return check
+    present = _present(service, writer, state, fresh.inspection)
+    return replace(check, objection=_policy(state, present) or _passkeys(state, present))
 
 
 def _present(service: Service, writer: Writer, state: State, inspection: Inspection | None) -> Present:
@@ -344,6 +367,10 @@ def _grant_holds(service: Service, writer: Writer, state: State, directory: Dire
 def _flaw_in_the_request(service: Service, reader: Reader, state: State) -> str | None:
     if state.requester not in service.live.directory:
         return "its requester is no longer in the directory"
+    if service.live.latest_settings.scim:  # they may be back under a new name, which would not be barred
+        for name in filter(None, (state.request.on_behalf_of, *state.editors)):
+            if name not in service.live.directory:
+                return f"{name}, who may not approve it, is no longer in the directory"
     if state.parent:
         parent = reader.get(state.parent.id)
         return _flaw_in_the_request(service, reader, parent) or _flaw_as_a_child(

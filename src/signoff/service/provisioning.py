@@ -8,7 +8,7 @@ from signoff.ledger import members
 from signoff.ledger.writer import Writer
 from signoff.model.directory import SYSTEM
 from signoff.model.errors import SignoffError, invalid
-from signoff.model.scim import RecordKind, ScimRecord, email_of
+from signoff.model.scim import RecordKind, ScimRecord, email_of, other_ids_of
 from signoff.model.values import JsonObject
 from signoff.service import directory_audit
 from signoff.service.door import Door, not_trusted
@@ -80,33 +80,47 @@ class Provisioning:
         was_active, said = old.is_active if old else True, (resource or {"active": False}).get("active")
         is_active = was_active if said is None else said
         if resource and is_active:  # nothing may stand in the way of a deactivation
-            self._check_against_the_config(resource)
+            self._check_against_the_config(resource, old)
+            self._check_against_the_others(resource, old)
         user_names = [*(old.user_names if old else ()), *([resource["userName"]] if resource else [])]
         return ScimRecord(
             **record.model_dump(include={"id", "kind", "version"}),
             resource=resource,
             name=old.name if old else self._new_name(writer, resource or {}),
             user_names=tuple(dict.fromkeys(user_names)),
+            other_ids=tuple(sorted({*(old.other_ids if old else ()), *other_ids_of(resource or {})})),
             is_active=is_active,
             left_at=writer.now if was_active and not is_active else old.left_at if old else None,
         )
 
-    def _check_against_the_config(self, resource: JsonObject) -> None:
+    def _check_against_the_others(self, resource: JsonObject, old: ScimRecord | None) -> None:
+        _check_the_user_name(resource["userName"])
+        email, external_id = (email_of(resource) or "").casefold(), resource.get("externalId")
+        for other in self._availability.scim.by_id.values():
+            if other.is_active and other.id != (old and old.id):
+                person = other.person
+                if email == (person.email or " ").casefold() or (
+                    external_id and external_id == person.external_id
+                ):
+                    raise Taken(
+                        f"{person.user_name} has the same address or externalId. One human is one user."
+                    )
+
+    def _check_against_the_config(self, resource: JsonObject, old: ScimRecord | None) -> None:
         """One human must not be two people, or they could approve their own proposal."""
         settings, email = self._door.live.latest_settings, (email_of(resource) or "").casefold()
         for name in (SYSTEM, *settings.people, *settings.services):
             known = settings.people[name].email or "" if name in settings.people else ""
-            if name.casefold() == resource["userName"].casefold() or (email and email == known.casefold()):
+            is_alike = name.casefold() == resource["userName"].casefold() or (
+                email and email == known.casefold()
+            )
+            if is_alike and name != (old and old.name):
                 raise Taken(
                     f"Signoff's config has {name}, with that name or address. Take them out of it first."
                 )
 
     def _new_name(self, writer: Writer, resource: JsonObject) -> str:
-        wanted = resource["userName"]
-        if not (0 < len(wanted) <= _LONGEST_USER_NAME and wanted.isprintable() and wanted == wanted.strip()):
-            raise invalid(
-                {"userName": f"must be 1 to {_LONGEST_USER_NAME} printable characters, and not padded"}
-            )
+        _check_the_user_name(wanted := resource["userName"])
         used = {each.name for each in self._availability.scim.by_id.values()}
         email = (email_of(resource) or "").casefold()
 
@@ -119,6 +133,11 @@ class Provisioning:
                     yield name
 
         return next(free())
+
+
+def _check_the_user_name(name: str) -> None:
+    if not (0 < len(name) <= _LONGEST_USER_NAME and name.isprintable() and name == name.strip()):
+        raise invalid({"userName": f"must be 1 to {_LONGEST_USER_NAME} printable characters, and not padded"})
 
 
 def check_the_caller(door: Door, actor: str) -> None:
