@@ -75,7 +75,7 @@ async def broker_doors(door: Door) -> AsyncIterator[list[BrokerJob]]:
 
 async def _keep_running(job: BrokerJob, settings: BrokerSettings, worker: Consumer | Producer) -> None:
     module = await asyncio.to_thread(import_module, f"{__name__}.{settings.kind}")
-    connect = getattr(module, f"{settings.kind.capitalize()}Connection")
+    connect = getattr(module, f"{str(settings.kind).capitalize()}Connection")
     about, pause = {"broker": job.broker, "destination": job.destination}, 0.25
 
     async def start(connection: BrokerConnection) -> None:

@@ -83,7 +83,7 @@ class LiveConfig:
             raise SetupError(problem)
         self._seen: tuple[object, ...] = (config_data, policy_data, files)
         self._applied: tuple[object, ...] = self._seen
-        self._trusted = self._seen  # as of `_checked_at`
+        self._trusted: tuple[object, ...] = self._seen  # as of `_checked_at`
         self._policy_path = self.config.policy_path  # of the policy in force
         self._broken = (False, False, False)
         self._state_key = self._read_the_state_key()

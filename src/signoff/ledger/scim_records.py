@@ -68,6 +68,10 @@ class ScimRecords:
         return holds
 
     @property
+    def has_ignored_some(self) -> bool:
+        return bool(self._ignored)
+
+    @property
     def next_version(self) -> int:
         return self._read_with[0] + 1
 

@@ -264,7 +264,7 @@ def before_a_retry(service: Service, writer: Writer, state: State, fresh: Prepar
     present = _present(service, writer, state, state.inspection)
     if fresh is None and _has_a_passkey_rule(service, state):  # the policy has just changed
         fresh = Prepared(obstacle=WORKER_STALLED)
-    check = last_check(state, replace(present, not_inspected=fresh and fresh.obstacle))
+    check = last_check(state, replace(present, not_inspected=fresh.obstacle if fresh else None))
     if fresh is None or check.obstacle or check.objection:
         return check
     present = _present(service, writer, state, fresh.inspection)
