@@ -51,16 +51,21 @@ _AGE = _Parsed("duration", parse_duration, "a duration of at most 3660d, such as
 _PUBLIC_KEY = _Parsed(
     "key", lambda text: Key(public_key=text).public_key, "a public key, as `signoff key show` prints it"
 )
-_key = click.option("--key", type=options.FILE, help="The private key to sign with.  [default: the API's]")
+_key = click.option(
+    "--key", type=options.FILE, help="The private key to sign with.  [default: the API's key]"
+)
 _erasers = click.option(
     "--erasure-key",
     "erasers",
     type=_PUBLIC_KEY,
     multiple=True,
-    help="Also accept erasures that it signed. Repeatable.",
+    help="Also accept erasures that were signed with this public key. Repeatable.",
 )
 _output = click.option(
-    "-o", "--output", type=options.FILE, help="A new file to write.  [default: standard output]"
+    "-o",
+    "--output",
+    type=options.FILE,
+    help="Write to this file, which must not exist yet.  [default: standard output]",
 )
 
 
@@ -99,14 +104,19 @@ def audit() -> None:
 
 @audit.command()
 @click.option(
-    "--checkpoint", "files", type=options.FILE, multiple=True, help="Hold the ledger to it. Repeatable."
+    "--checkpoint",
+    "files",
+    type=options.FILE,
+    multiple=True,
+    help="Also check the ledger against this checkpoint. Repeatable.",
 )
 @click.option(
     "--public-key",
     "keys",
     type=_PUBLIC_KEY,
     multiple=True,
-    help="Trust only such keys for checkpoints, and also for erasures. Repeatable.  [default: the API's]",
+    help="Accept only checkpoints that were signed with this key. Erasures that it signed are "
+    "accepted too. Repeatable.  [default: the API's keys]",
 )
 @_erasers
 @options.config_and_state
@@ -119,7 +129,11 @@ def verify(
     state: Path,
     as_json: bool,
 ) -> None:
-    """Check every hash chain and signature, and each proposal against its events."""
+    """Check that nothing in the ledger has been altered.
+
+    It checks every hash chain and signature, and compares each proposal with its events. It exits with 1 if
+    it finds a fault.
+    """
     given = {str(file): file.read_bytes() for file in files}
     with _open_ledger(config, state) as (loaded, ledger), ledger.reading() as reader:
         known = api_public_keys(loaded, state)
@@ -154,7 +168,11 @@ def checkpoint(
     config: Path | None,
     state: Path,
 ) -> None:
-    """Sign a hash of all events so far, to keep somewhere else."""
+    """Sign a hash of all events so far.
+
+    Keep the checkpoint away from the ledger. With it, `signoff audit verify` can tell whether those events
+    were changed or removed later.
+    """
     with (
         _open_ledger(config, state) as (loaded, ledger),
         _open_output(output) as out,
@@ -171,11 +189,16 @@ def checkpoint(
 @audit.command()
 @_output
 @click.option(
-    "--format", "form", type=click.Choice(["jsonl", "csv"]), help="[default: jsonl; csv for -o *.csv]"
+    "--format",
+    "form",
+    type=click.Choice(["jsonl", "csv"]),
+    help="The format to write.  [default: csv if --output ends in .csv, else jsonl]",
 )
-@click.option("--since", type=_TIME, help="Events from this time on; UTC unless it has an offset.")
-@click.option("--until", type=_TIME, help="Events before this time.")
-@click.option("--proposal", metavar="ID", help="Only this proposal's events.")
+@click.option(
+    "--since", type=_TIME, help="Export only events from this time on. A time with no offset is UTC."
+)
+@click.option("--until", type=_TIME, help="Export only events before this time.")
+@click.option("--proposal", metavar="ID", help="Export only this proposal's events.")
 @options.config_and_state
 def export(
     output: Path | None,
@@ -206,7 +229,10 @@ def export(
 def receipt(
     proposal_id: str, output: Path | None, key: Path | None, config: Path | None, state: Path
 ) -> None:
-    """Write one proposal's proof, which can be verified without the ledger."""
+    """Write a signed receipt for one proposal.
+
+    `signoff audit verify-receipt` can check it without the ledger.
+    """
     with _open_ledger(config, state) as (loaded, ledger), _open_output(output) as out:
         with ledger.reading() as reader:
             made = receipts.make(reader, proposal_id, signing_key(loaded, state, key), ledger.now())
@@ -221,7 +247,7 @@ def receipt(
     type=_PUBLIC_KEY,
     multiple=True,
     required=True,
-    help="A key that may issue receipts and sign for anyone, as the API's does. Repeatable.",
+    help="Trust this key as the API's: it may issue receipts and sign for anyone. Repeatable.",
 )
 @click.option(
     "--own-key",
@@ -229,7 +255,7 @@ def receipt(
     type=(str, _PUBLIC_KEY),
     metavar="NAME KEY",
     multiple=True,
-    help="A key that signs only for NAME, at the Temporal door. Repeatable.",
+    help="Trust KEY only for messages that NAME signed and sent through Temporal. Repeatable.",
 )
 @click.option(
     "--passkey",
@@ -237,7 +263,8 @@ def receipt(
     type=(str, str),
     metavar="NAME KEY",
     multiple=True,
-    help="A passkey's `public_key` as the config lists it. If any is given, no other counts. Repeatable.",
+    help="Trust this passkey of NAME. KEY is its `public_key` in the config. If you give any, only "
+    "those count. Repeatable.",
 )
 @options.as_json
 def verify_receipt(
@@ -247,7 +274,10 @@ def verify_receipt(
     passkeys: tuple[tuple[str, str], ...],
     as_json: bool,
 ) -> None:
-    """Check a receipt with public keys alone: no config, ledger or network."""
+    """Check the receipt in FILE, using only public keys.
+
+    It needs no config, ledger or network, and exits with 1 if the receipt is not valid.
+    """
     try:
         found = receipts.check(
             file.read_bytes(), receipts.Trust(keys, {key: name for name, key in own_keys}, passkeys)
@@ -268,11 +298,21 @@ def verify_receipt(
 
 @audit.command()
 @click.argument("ids", nargs=-1, metavar="[ID]...")
-@click.option("--mentioning", metavar="TEXT", help="Those that hold this text anywhere, in any case.")
-@click.option("--older-than", type=_AGE, help="Those that ended this long ago, such as 90d.")
-@click.option("--ticket", metavar="TEXT", help="Your reference for the request. It can never be erased.")
+@click.option(
+    "--mentioning",
+    metavar="TEXT",
+    help="Erase the proposals that contain this text anywhere, in upper or lower case.",
+)
+@click.option(
+    "--older-than", type=_AGE, help="Erase the proposals that ended at least this long ago, such as 90d."
+)
+@click.option(
+    "--ticket",
+    metavar="TEXT",
+    help="Your reference for the erasure request. It is recorded, and can never be erased.",
+)
 @click.option("--dry-run", is_flag=True, help="Only show what would be erased.")
-@click.option("--yes", is_flag=True, help="Don't ask.")
+@click.option("--yes", is_flag=True, help="Don't ask for confirmation.")
 @_key
 @options.config_and_state
 def erase(
@@ -286,7 +326,11 @@ def erase(
     config: Path | None,
     state: Path,
 ) -> None:
-    """Erase the personal data of finished proposals, and of those that copy their words."""
+    """Erase the personal data of finished proposals.
+
+    Choose them by ID, with --mentioning or with --older-than. Proposals that copy their text are erased
+    too.
+    """
     if [bool(ids), mentioning is not None, older_than is not None].count(True) != 1:
         raise click.UsageError("Give one of: ids, --mentioning, --older-than.")
     if mentioning is not None and len(mentioning.strip()) < _SHORTEST_MENTION:

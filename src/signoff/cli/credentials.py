@@ -47,10 +47,19 @@ def token() -> None:
 
 @token.command("create")
 @click.argument("name")
-@click.option("--expires-in", default="90d", show_default=True, metavar="TIME", help="Or `never`.")
+@click.option(
+    "--expires-in",
+    default="90d",
+    show_default=True,
+    metavar="TIME",
+    help="How long the token lasts, such as 30d, or `never`.",
+)
 @options.config_and_state
 def create_token(name: str, expires_in: str, config: Path | None, state: Path) -> None:
-    """Print a new token for a person or a service. Only its hash is kept."""
+    """Print a new token for the person or service NAME.
+
+    Signoff keeps only its hash, so it can't show the token again.
+    """
     try:
         lasts = None if expires_in == "never" else parse_duration(expires_in)
     except ValueError as error:
@@ -108,7 +117,7 @@ def _owner(name: str, directory: Directory, path: Path) -> str:
 @options.config_and_state
 @options.as_json
 def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
-    """List tokens by their ids."""
+    """List each token's id, owner and expiry."""
     with open_ledger(load_config(config_or_shop(config)), state) as ledger, ledger.reading() as reader:
         found = tokens.listed(reader)
     if as_json:
@@ -135,7 +144,10 @@ def list_tokens(config: Path | None, state: Path, as_json: bool) -> None:
 @click.argument("which", metavar="ID_OR_OWNER")
 @options.config_and_state
 def revoke_token(which: str, config: Path | None, state: Path) -> None:
-    """End a token, given itself or its id, or all of an owner's. Their inbox sessions end too."""
+    """Revoke one token, or all the tokens of one owner.
+
+    Give a token, its id or an owner's name. An owner's name also ends all their inbox sessions.
+    """
     loaded = load_config(config_or_shop(config))
     with open_ledger(loaded, state) as ledger, ledger.writing() as writer:
         directory = _directory(loaded, state, writer)
@@ -158,7 +170,7 @@ def revoke_token(which: str, config: Path | None, state: Path) -> None:
 
 @click.group()
 def key() -> None:
-    """Make signing keys, for the Temporal door and the API."""
+    """Make signing keys for the API, people and services."""
 
 
 @key.command("create")

@@ -22,14 +22,34 @@ from signoff.policy_tools.policies import PolicyFile
 @click.command()
 @click.argument("action")
 @click.argument("pairs", nargs=-1, metavar="[NAME=VALUE]...")
-@click.option("--args", "whole", metavar="JSON", help="The arguments as one object; @FILE reads it.")
-@click.option("--facts", metavar="JSON", help="Use these, in place of calling `inspect`; @FILE reads it.")
-@click.option("--requester", metavar="NAME", help="[default: the config's first service]")
-@click.option("--evidence", multiple=True, help="Text, or a JSON object. May be repeated.")
-@click.option("--on-behalf-of", metavar="NAME")
-@click.option("--confidence", type=float, help="From 0 to 1.")
-@click.option("--now", type=parse_moment, metavar="TIME", help="Such as 2030-07-14T13:00Z.")
-@click.option("--policy", type=click.Path(path_type=Path), help="In place of the config's.")
+@click.option(
+    "--args",
+    "whole",
+    metavar="JSON",
+    help="Give the arguments as one JSON object. @FILE reads it from a file.",
+)
+@click.option(
+    "--facts",
+    metavar="JSON",
+    help="Use these facts instead of calling `inspect`. @FILE reads them from a file.",
+)
+@click.option("--requester", metavar="NAME", help="Who proposes it.  [default: the config's first service]")
+@click.option(
+    "--evidence", multiple=True, help="Evidence for the approver, as text or a JSON object. Repeatable."
+)
+@click.option("--on-behalf-of", metavar="NAME", help="The person whom the requester acts for.")
+@click.option("--confidence", type=float, help="How sure the requester is, from 0 to 1.")
+@click.option(
+    "--now",
+    type=parse_moment,
+    metavar="TIME",
+    help="Evaluate the policy at this time, such as 2030-07-14T13:00Z.",
+)
+@click.option(
+    "--policy",
+    type=click.Path(path_type=Path),
+    help="Use this policy file or folder in place of the config's.",
+)
 @options.config
 @options.as_json
 def explain(
@@ -42,7 +62,8 @@ def explain(
 ) -> None:
     """Say what the policy would do with a proposal, and why, rule by rule.
 
-    It needs no running gate, and takes every limit to be unused.
+    Give ACTION and its arguments as for `signoff propose`. It needs no running gate, and assumes that
+    nothing has counted toward any limit yet.
     """
     from signoff.testing._offline import check_offline
 
@@ -67,10 +88,13 @@ def explain(
 
 @click.command()
 @options.with_gate
-@click.option("--limit", type=int, default=50, show_default=True, help="Differences on a page.")
-@click.option("--cursor", help="Where the last page ended.")
+@click.option("--limit", type=int, default=50, show_default=True, help="The most differences to list.")
+@click.option("--cursor", help="Continue from the cursor that the previous page printed.")
 def shadow(gate: Gate, as_json: bool, **paging: Any) -> None:
-    """List where the shadow policy would have ruled otherwise (operators, auditors)."""
+    """List the proposals on which the shadow policy disagrees.
+
+    It needs a running gate, and the role `operator` or `auditor`.
+    """
 
     def label(verdict: Verdict) -> str:
         effect = f"ask {', '.join(verdict.asks)}" if verdict.asks else verdict.effect

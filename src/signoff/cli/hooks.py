@@ -29,7 +29,10 @@ class _Stopped(BaseException):
 @click.command()
 @click.argument("name", metavar="claude-code|codex|gemini|cursor", type=click.Choice(list(HOSTS)))
 @click.option(
-    "--root", type=click.Path(file_okay=False), metavar="DIR", help="The project.  [default: the host's]"
+    "--root",
+    type=click.Path(file_okay=False),
+    metavar="DIR",
+    help="The project's folder.  [default: the one that the coding agent names]",
 )
 @click.option(
     "--timeout",
@@ -37,16 +40,17 @@ class _Stopped(BaseException):
     show_default=True,
     callback=options.seconds,
     metavar="TIME",
-    help="How long a call waits for people.",
+    help="How long a tool call waits for a decision.",
 )
 @click.option(
-    "--settings", is_flag=True, help="Print the host's settings for this hook, and do nothing else."
+    "--settings", is_flag=True, help="Only print the settings that install this hook in the coding agent."
 )
 @options.with_credentials
 def hook(name: str, root: str | None, timeout: float, settings: bool, **access: Any) -> None:
     """Gate a coding agent's tool calls, as its hook.
 
-    It reads the host's payload on standard input, before and after each call.
+    The coding agent runs this command before and after each tool call, and passes the call on standard
+    input. Start with --settings.
     """
     host, is_after, deadline = HOSTS[name], False, monotonic() + timeout
     if settings:

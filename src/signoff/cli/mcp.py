@@ -21,34 +21,40 @@ from signoff.model.errors import SetupError
     "headers",
     multiple=True,
     metavar="NAME=VARIABLE",
-    help="Send that URL a header, whose value is in this environment variable.",
+    help="Send the header NAME to --upstream, with the value of the environment variable VARIABLE. "
+    "Repeatable.",
 )
 @click.option(
     "--options",
     "options_file",
     type=options.FILE,
-    help="A YAML file of these options. Those given here come first.",
+    help="Read these options from a YAML file. The command line overrides the file.",
 )
 @click.option(
     "--safe",
     multiple=True,
     metavar="PATTERN",
-    help="Let such tools pass ungated, as in 'read_*'. Repeatable.",
+    help="Let tools whose names match, such as 'read_*', run without the gate. Repeatable.",
 )
 @click.option(
     "--inspect",
     multiple=True,
     metavar="TOOL=READ_TOOL",
-    help="Show READ_TOOL's output on TOOL's card, and run it only if that is unchanged.",
+    help="Show READ_TOOL's output on TOOL's card, and run TOOL only if that output is unchanged. Repeatable.",
 )
 @click.option("--prefix", default="", help="Put this before each action's name, such as shop_.")
 @click.option(
     "--write-actions",
     "file",
     type=click.Path(dir_okay=False, allow_dash=True, path_type=Path),
-    help="Write the gated tools as actions, for the config's actions_from, and exit.",
+    help="Declare the gated tools as actions in this file, and exit. List the file in the config's "
+    "`actions_from`. - is standard output.",
 )
-@click.option("--ask", metavar="ROLE", help="Offer ask_human and notify_human, which reach this role.")
+@click.option(
+    "--ask",
+    metavar="ROLE",
+    help="Add the tools ask_human and notify_human, which reach the holders of this role.",
+)
 @click.option("--on-behalf-of", metavar="PERSON", help="The person whom the agent acts for.")
 @click.option(
     "--answer-within",
@@ -56,7 +62,8 @@ from signoff.model.errors import SetupError
     show_default=True,
     metavar="TIME",
     type=parse_duration,
-    help='Say "pending" after this long. Keep it below the client\'s timeout.',
+    help='Answer "pending" if a call has no outcome after this long. Keep it below the MCP '
+    "client's timeout.",
 )
 @click.option(
     "--join-for",
@@ -64,21 +71,28 @@ from signoff.model.errors import SetupError
     show_default=True,
     metavar="TIME",
     type=parse_duration,
-    help="For this long, an identical call gets an outcome that no client has had yet.",
-)
-@click.option("--port", type=click.IntRange(0, 65535), help="Serve streamable HTTP here, in place of stdio.")
-@click.option(
-    "--host", help="The address for --port. Any but loopback needs SIGNOFF_MCP_SECRET.  [default: 127.0.0.1]"
+    help="If no client has received a call's outcome, keep it this long for an identical call.",
 )
 @click.option(
-    "--url", envvar="SIGNOFF_URL", help="Signoff's API.  [default: http://127.0.0.1:8400; env: SIGNOFF_URL]"
+    "--port", type=click.IntRange(0, 65535), help="Serve streamable HTTP on this port, in place of stdio."
+)
+@click.option(
+    "--host",
+    help="The address to listen on with --port. Any address but loopback needs SIGNOFF_MCP_SECRET.  "
+    "[default: 127.0.0.1]",
+)
+@click.option(
+    "--url",
+    envvar="SIGNOFF_URL",
+    help="The address of Signoff's API.  [default: http://127.0.0.1:8400; env: SIGNOFF_URL]",
 )
 @options.identity
 @options.state
 def mcp(options_file: Path | None, inspect: tuple[str, ...], **given: Any) -> None:
     """Gate the tools of an MCP server, as a proxy in front of it.
 
-    The server is a command after `--`, or --upstream. The proxy's own token is SIGNOFF_TOKEN.
+    Give the server's command after `--`, or its URL with --upstream. The proxy reads its own token from
+    SIGNOFF_TOKEN.
     """
     try:
         import signoff.integrations.mcp  # noqa: F401  (it says which extra is missing)

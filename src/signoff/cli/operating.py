@@ -23,10 +23,12 @@ from signoff.worker.logs import configure_logs
 @click.command()
 @options.config_and_state
 @click.option(
-    "--restored", is_flag=True, help="It was restored from a backup: pause, and reconcile with Temporal."
+    "--restored",
+    is_flag=True,
+    help="Use this after restoring a backup. It pauses everything, and reconciles the ledger with Temporal.",
 )
 def migrate(config: Path | None, state: Path, restored: bool) -> None:
-    """Create the ledger's tables, or bring them up to today's format."""
+    """Create the ledger's tables, or update them for this version."""
     with open_ledger(load_config(config_here(config)), state, migrate=True):
         click.echo(f"The ledger has today's format, {REVISIONS[-1]}.")
     if restored:
@@ -44,7 +46,10 @@ def migrate(config: Path | None, state: Path, restored: bool) -> None:
 @options.config_and_state
 @options.as_json
 def doctor(config: Path | None, state: Path, as_json: bool) -> None:
-    """Check the config, the ledger, Temporal and the workers. Exits with 1 if any has failed."""
+    """Check the config, the ledger, Temporal and the workers.
+
+    It exits with 1 if any check fails.
+    """
     from signoff.worker.doctor import examine
 
     found = asyncio.run(examine(config_here(config), state))
@@ -58,7 +63,7 @@ def doctor(config: Path | None, state: Path, as_json: bool) -> None:
 
 @click.group()
 def channel() -> None:
-    """Try mail, Slack, Feishu or a webhook."""
+    """Test mail, Slack, Feishu or a webhook."""
 
 
 @channel.command("test")
@@ -66,9 +71,10 @@ def channel() -> None:
 @click.argument("to")
 @options.config
 def send_sample(name: str, to: str, config: Path | None) -> None:
-    """Send a sample by NAME (mail, slack, feishu or webhook) to TO: a person, or a webhook's name.
+    """Send a sample message over a channel.
 
-    It tries once, and records nothing.
+    NAME is mail, slack, feishu or webhook. TO is the name of a person, or of a webhook. It tries once, and
+    records nothing.
     """
     live = LiveConfig(config_here(config))
     if CHANNELS in live.config.unset:

@@ -26,10 +26,15 @@ state = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     default=".signoff",
     envvar="SIGNOFF_STATE",
-    help="The folder for the ledger, keys and Temporal's file.  [default: .signoff; env: SIGNOFF_STATE]",
+    help="The state folder, which holds the ledger, the keys and Temporal's file.  [default: "
+    ".signoff; env: SIGNOFF_STATE]",
 )
 identity = click.option(
-    "--as", "identity", metavar="NAME", help="Act as NAME on the `signoff dev` that uses --state."
+    "--as",
+    "identity",
+    metavar="NAME",
+    help="Act as NAME, without a token. It works only with a local `signoff dev`, which is found "
+    "through --state.",
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
@@ -53,9 +58,13 @@ def credentials(url: str | None, token: str | None, identity: str | None, state:
 def with_credentials(command: Callable[..., None]) -> Callable[..., None]:
     """Add the options that `credentials` takes."""
     url = click.option(
-        "--url", envvar="SIGNOFF_URL", help=f"The API.  [default: {DEFAULT_URL}; env: SIGNOFF_URL]"
+        "--url", envvar="SIGNOFF_URL", help=f"The API's address.  [default: {DEFAULT_URL}; env: SIGNOFF_URL]"
     )
-    token = click.option("--token", envvar="SIGNOFF_TOKEN", help="Your token.  [env: SIGNOFF_TOKEN]")
+    token = click.option(
+        "--token",
+        envvar="SIGNOFF_TOKEN",
+        help="Your token, from `signoff token create`.  [env: SIGNOFF_TOKEN]",
+    )
     return identity(state(url(token(command))))
 
 

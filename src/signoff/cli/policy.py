@@ -34,10 +34,10 @@ _candidate = click.option(
     "--policy",
     "candidate",
     type=click.Path(path_type=Path),
-    help="A policy file or folder in place of the config's.",
+    help="Use this policy file or folder in place of the config's.",
 )
 _since = click.option(
-    "--since", metavar="WHEN", help="Count only from this time on, or for the last 30d, say."
+    "--since", metavar="WHEN", help="Count only calls since this time, or within this duration, such as 30d."
 )
 
 
@@ -51,7 +51,10 @@ def policy() -> None:
 @options.config
 @options.as_json
 def check(strict: bool, config: Path | None, as_json: bool) -> None:
-    """Load the config and the policy as the gate would, and warn of what looks unintended."""
+    """Check the config and the policy for errors.
+
+    It loads them as the gate would, and warns of anything that looks unintended.
+    """
     path = config_or_shop(config)
     try:
         live = LiveConfig(path)
@@ -85,7 +88,11 @@ def check(strict: bool, config: Path | None, as_json: bool) -> None:
 @options.config
 @options.as_json
 def run_tests(file: Path | None, candidate: Path | None, config: Path | None, as_json: bool) -> None:
-    """Run the cases in FILE, by default policy_tests.yaml beside the config."""
+    """Run the policy's test cases.
+
+    They are in FILE, which defaults to policy_tests.yaml beside the config. It exits with 1 if any case
+    fails.
+    """
     live = _load_config(config)
     tested = PolicyFile.load(live, candidate).policy
     report = run_cases(live, tested, file or live.config.path_of("policy_tests.yaml"))
@@ -99,19 +106,51 @@ def run_tests(file: Path | None, candidate: Path | None, config: Path | None, as
 @_candidate
 @_since
 @click.option("--inspect", is_flag=True, help="Fetch missing facts through the actions' inspect hooks.")
-@click.option("--set", "supplied", multiple=True, metavar="NAME=VALUE", help="Supply a missing argument.")
-@click.option("--at", metavar="TIME", help="The time of rows that have none.")
-@click.option("--requester", metavar="NAME", help="Of rows that name none.  [default: the first service]")
-@click.option("--time-zone", default="UTC", show_default=True, help="For days, and times with no zone.")
-@click.option("--dates", type=click.Choice(["dmy", "mdy"]), help="How to read 01/02/2030.")
-@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, to read 1.234 by.")
-@click.option("--encoding", help="Of a file that isn't UTF-8 or UTF-16, such as cp1252.")
+@click.option(
+    "--set",
+    "supplied",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Use this value in rows that lack the argument NAME. Repeatable.",
+)
+@click.option("--at", metavar="TIME", help="Use this time for rows that have none.")
+@click.option(
+    "--requester",
+    metavar="NAME",
+    help="Use this requester for rows that name none.  [default: the config's first service]",
+)
+@click.option(
+    "--time-zone",
+    default="UTC",
+    show_default=True,
+    help="The time zone for counting days, and for times that have no zone.",
+)
+@click.option(
+    "--dates",
+    type=click.Choice(["dmy", "mdy"]),
+    help="Whether a date such as 01/02/2030 starts with the day or the month.",
+)
+@click.option(
+    "--decimal",
+    type=click.Choice([".", ","]),
+    help="The file's decimal mark, which decides what 1.234 means.",
+)
+@click.option("--encoding", help="The file's encoding, such as cp1252, if it isn't UTF-8 or UTF-16.")
 @click.option("--skip-bad", is_flag=True, help="Leave out rows that can't be read, and count them.")
-@click.option("--show", type=click.IntRange(0), default=20, help="How many overruled rejections to list.")
+@click.option(
+    "--show",
+    type=click.IntRange(0),
+    default=20,
+    help="List at most this many calls that people rejected or changed, and that would now run "
+    "unasked.  [default: 20]",
+)
 @options.config_and_state
 @options.as_json
 def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bool, **given: Any) -> None:
-    """Replay the ledger, or FILE's tool calls (JSON, JSON Lines or CSV), under a policy."""
+    """Show what a policy would have done with past calls.
+
+    It replays the ledger, or the tool calls in FILE, which is JSON, JSON Lines or CSV.
+    """
     live, remarks, spellings = _load_config(given["config"]), Remarks(), _spellings(given)
     tried, since = PolicyFile.load(live, candidate), _moment(given["since"], "--since", spellings)
     present = Replay(live.policy, live.directory) if file and candidate else None
@@ -149,15 +188,25 @@ def backtest(file: Path | None, candidate: Path | None, state: Path, as_json: bo
     type=_SHARE,
     default=0.05,
     show_default=True,
-    help="The most, of what would newly run, that people may be against.",
+    help="Of the calls that would newly run unasked, the largest share that people may have "
+    "rejected or revised.",
 )
-@click.option("--confidence", type=_SHARE, default=0.95, show_default=True, help="Of the bounds.")
+@click.option(
+    "--confidence",
+    type=_SHARE,
+    default=0.95,
+    show_default=True,
+    help="The statistical confidence with which that share must be within --risk.",
+)
 @options.config_and_state
 @options.as_json
 def suggest(
     since: str | None, risk: float, confidence: float, config: Path | None, state: Path, as_json: bool
 ) -> None:
-    """Say which bound or limit people's past decisions would let you raise."""
+    """Suggest bounds and limits that you could raise.
+
+    It goes by what people have approved, rejected and revised in the ledger.
+    """
     from signoff.policy_tools.history import read_ledger
 
     live, start = _load_config(config), _moment(since, "--since", Spellings())

@@ -30,10 +30,15 @@ from signoff.model.views import Proposal
 
 _GOOD = ("succeeded", "answered", "notified")
 _proposal_id = click.argument("proposal_id", metavar="ID")
-_comment = click.option("--comment", "-m", help="For the explanation and the audit trail.")
+_comment = click.option(
+    "--comment", "-m", help="A comment, which goes into the proposal's explanation and the audit trail."
+)
 _pairs = click.argument("pairs", nargs=-1, metavar="[NAME=VALUE]...")
 _args = click.option(
-    "--args", "whole", metavar="JSON", help="The arguments as one object; @FILE reads it, @- from input."
+    "--args",
+    "whole",
+    metavar="JSON",
+    help="Give the arguments as one JSON object. @FILE reads it from a file, and @- from standard input.",
 )
 
 
@@ -109,17 +114,28 @@ def _shown_digest(
 @click.argument("action")
 @_pairs
 @_args
-@click.option("--reason", "-r", required=True, help="Why, for the approver.")
-@click.option("--key", help="The idempotency key: the same one never runs twice.  [default: a new one]")
-@click.option("--evidence", multiple=True, help="Text, or a JSON object. May be repeated.")
-@click.option("--on-behalf-of", metavar="NAME", help="The person that you act for.")
-@click.option("--confidence", type=float, help="From 0 to 1.")
-@click.option("--doubt", help="Why you are unsure.")
+@click.option("--reason", "-r", required=True, help="Why you propose it. The approver reads this.")
 @click.option(
-    "--wait", is_flag=True, help="Wait for the outcome; or for the approval, if you run the action."
+    "--key",
+    help="The idempotency key. A repeat with the same key gives the same proposal, so the action "
+    "never runs twice.  [default: a new one]",
 )
 @click.option(
-    "--timeout", type=click.FloatRange(0), metavar="SECONDS", help="Wait for the outcome, but only so long."
+    "--evidence", multiple=True, help="Evidence for the approver, as text or a JSON object. Repeatable."
+)
+@click.option("--on-behalf-of", metavar="NAME", help="The person that you act for.")
+@click.option("--confidence", type=float, help="How sure you are, from 0 to 1.")
+@click.option("--doubt", help="Why you are unsure.")
+@click.option(
+    "--wait",
+    is_flag=True,
+    help="Wait for the outcome. If you run the action yourself, wait for the approval.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0),
+    metavar="SECONDS",
+    help="Like --wait, but stop waiting after this many seconds.",
 )
 def propose(
     gate: Gate,
@@ -135,10 +151,12 @@ def propose(
 ) -> None:
     """Propose an action.
 
-    A VALUE is read as JSON where it can be, else as text: amount=4200 order=A-1 zip='"10001"'.
-    Money is a whole number of minor units, or has its currency's code: amount="42.00 EUR".
+    Give each argument of ACTION as NAME=VALUE. A VALUE that is valid JSON is read as JSON, and any other as
+    text: amount=4200 order=A-1 zip='"10001"'. Give money as a whole number of minor units, amount=4200, or
+    with its currency, amount="42.00 EUR".
 
-    Exits with 3 if it has ended without effect; after waiting, with 4 if it is still open.
+    It exits with 3 if the proposal has ended without its effect, and with 4 if it is still open after a
+    wait.
     """
     key, args = secrets.token_hex(12) if key is None else key, arguments(whole, pairs)
     claims = [read_value(item) if item.lstrip().startswith("{") else item for item in evidence]
@@ -180,21 +198,26 @@ def _wait_and_exit(gate: Gate, proposal: Proposal, timeout: float | None, as_jso
 @click.command()
 @with_gate
 @_proposal_id
-@click.option("--timeout", callback=seconds, metavar="TIME", help="Wait only so long, such as 10m.")
+@click.option(
+    "--timeout", callback=seconds, metavar="TIME", help="Stop waiting after this long, such as 10m."
+)
 def wait(gate: Gate, proposal_id: str, timeout: float | None, as_json: bool) -> None:
-    """Wait for a proposal's outcome, or until its requester may run it.
+    """Wait for a proposal's outcome.
 
-    Exits with 3 if it has ended without effect, and with 4 if it is still open.
+    If the requester runs the action itself, the wait ends with the approval. It exits with 3 if the
+    proposal has ended without its effect, and with 4 if it is still open.
     """
     _wait_and_exit(gate, gate.get(proposal_id), timeout, as_json)
 
 
 @click.command("list")
 @with_gate
-@click.option("--status", help="Such as pending; several with commas.")
-@click.option("--action", help="Only this action.")
-@click.option("--limit", type=int, default=50, show_default=True, help="Proposals on a page.")
-@click.option("--cursor", help="Where the last page ended.")
+@click.option(
+    "--status", help="List only proposals with this status, such as pending. Separate several with commas."
+)
+@click.option("--action", help="List only proposals of this action.")
+@click.option("--limit", type=int, default=50, show_default=True, help="The most proposals to list.")
+@click.option("--cursor", help="Continue from the cursor that the previous page printed.")
 def list_(gate: Gate, as_json: bool, **filters: Any) -> None:
     """List the proposals that you may read, newest first."""
     page = gate.list(**filters)
@@ -221,8 +244,10 @@ def _deciding(verb: str, help: str) -> click.Command:
     @with_gate
     @_proposal_id
     @_comment
-    @click.option("--yes", "-y", is_flag=True, help="Don't ask before sending.")
-    @click.option("--digest", help="Only if it has this digest; then nothing is asked.")
+    @click.option("--yes", "-y", is_flag=True, help="Don't ask for confirmation.")
+    @click.option(
+        "--digest", help="Decide only if the proposal has this digest, and don't ask for confirmation."
+    )
     def decide(
         gate: Gate,
         proposal_id: str,
@@ -240,7 +265,12 @@ def _deciding(verb: str, help: str) -> click.Command:
 
 approve = _deciding("approve", "Show a proposal's card, and approve exactly what it shows.")
 approve.params.insert(
-    4, click.Option(["--grant-for"], metavar="TIME", help="Also cover the like, as the card offers.")
+    4,
+    click.Option(
+        ["--grant-for"],
+        metavar="TIME",
+        help="Also approve similar proposals for this long, such as 30m, if the card offers a grant.",
+    ),
 )
 reject = _deciding("reject", "Show a proposal's card, and reject it.")
 
@@ -249,9 +279,16 @@ reject = _deciding("reject", "Show a proposal's card, and reject it.")
 @with_gate
 @_proposal_id
 @click.argument("text")
-@click.option("--needs-reply", is_flag=True, help="Ask the requester; the proposal stays pending meanwhile.")
+@click.option(
+    "--needs-reply",
+    is_flag=True,
+    help="Mark the comment as a question for the requester. The proposal stays pending.",
+)
 def comment(gate: Gate, proposal_id: str, text: str, needs_reply: bool, as_json: bool) -> None:
-    """Ask the requester something, or reply. A comment is never a vote."""
+    """Comment on a proposal, or ask its requester a question.
+
+    A comment never counts as a vote.
+    """
     print_acknowledged(gate.comment(proposal_id, text, needs_reply=needs_reply), as_json)
 
 
@@ -260,7 +297,7 @@ def comment(gate: Gate, proposal_id: str, text: str, needs_reply: bool, as_json:
 @_proposal_id
 @_comment
 def retract(gate: Gate, proposal_id: str, comment: str | None, as_json: bool) -> None:
-    """Take your approval back, if it has not started to run."""
+    """Take your approval back, before the action starts."""
     print_acknowledged(gate.retract(proposal_id, comment=comment), as_json)
 
 
@@ -270,10 +307,12 @@ def retract(gate: Gate, proposal_id: str, comment: str | None, as_json: bool) ->
 @_pairs
 @_comment
 def revise(gate: Gate, proposal_id: str, pairs: tuple[str, ...], comment: str | None, as_json: bool) -> None:
-    """Change arguments, or propose a stale or expired one again.
+    """Replace a proposal with one that has other arguments.
 
-    Arguments that you don't name stay as they are. The new proposal starts with no votes.
-    Money is a whole number of minor units, or has its currency's code: amount="42.00 EUR".
+    Arguments that you don't name stay as they are, so you can also use it to propose a stale or expired
+    proposal again. The new proposal starts with no votes.
+
+    Give money as a whole number of minor units, amount=4200, or with its currency, amount="42.00 EUR".
     """
     old, money = gate.get(proposal_id), money_of(gate)
     with in_minor_units(money, old.action, old.args | arguments(None, pairs), old.args) as args:
@@ -295,10 +334,17 @@ def withdraw(gate: Gate, proposal_id: str, comment: str | None, as_json: bool) -
 @click.command()
 @with_gate
 @_proposal_id
-@click.option("--applied/--not-applied", default=None, help="Did the effect happen? One of them is required.")
-@click.option("--comment", "-m", required=True, help="How you know.")
+@click.option(
+    "--applied/--not-applied",
+    default=None,
+    help="Whether the action took effect. One of the two is required.",
+)
+@click.option("--comment", "-m", required=True, help="How you found out, for the audit trail.")
 def settle(gate: Gate, proposal_id: str, applied: bool | None, comment: str, as_json: bool) -> None:
-    """End an unknown outcome, having asked the provider (operators)."""
+    """Record whether an `unknown` action took effect (operators).
+
+    Find out first from the system that the action calls.
+    """
     if applied is None:
         raise click.UsageError("Say --applied or --not-applied.")
     print_acknowledged(gate.settle(proposal_id, applied=applied, comment=comment), as_json)

@@ -13,16 +13,19 @@ from signoff.client import Gate
 @click.command()
 @with_gate
 @click.argument("question")
-@click.option("--role", required=True, help="Who is asked.")
+@click.option("--role", required=True, help="The role whose holders are asked.")
 @click.option("--reason", "-r", required=True, help="Why you can't decide it yourself.")
-@click.option("--option", "options", multiple=True, help="A choice. May be repeated.")
-@click.option("--suggestion", help="Your own answer.")
-@click.option("--key", help="The idempotency key.  [default: a new one]")
+@click.option("--option", "options", multiple=True, help="An answer that they can choose. Repeatable.")
+@click.option("--suggestion", help="The answer that you would give.")
+@click.option(
+    "--key",
+    help="The idempotency key. A repeat with the same key gives the same question.  [default: a new one]",
+)
 @click.option("--wait", is_flag=True, help="Wait for the answer.")
 def ask(gate: Gate, key: str | None, wait: bool, as_json: bool, **given: Any) -> None:
     """Ask the holders of a role to decide something.
 
-    Exits with 3 if it has ended without an answer.
+    It exits with 3 if the question has ended without an answer.
     """
     asked = gate.ask(key=secrets.token_hex(12) if key is None else key, **given)
     if wait and not asked.final:
@@ -39,5 +42,8 @@ def ask(gate: Gate, key: str | None, wait: bool, as_json: bool, **given: Any) ->
 @click.argument("option", required=False)
 @click.option("--text", "-m", help="The answer in your own words, or a remark on the option.")
 def answer(gate: Gate, question_id: str, option: str | None, text: str | None, as_json: bool) -> None:
-    """Answer a question. OPTION is one that `show` lists, or retry, skip or cancel."""
+    """Answer a question.
+
+    OPTION is one of those that `signoff show ID` lists, or retry, skip or cancel.
+    """
     print_acknowledged(gate.answer(question_id, option=option, text=text), as_json)

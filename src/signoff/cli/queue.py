@@ -20,11 +20,14 @@ from signoff.model.views import Absence, Grant, Pause, Precedent, Thresholds
 @click.option(
     "--until", "ends", metavar="WHEN", help="The last day, such as 2030-07-14, or a time with its zone."
 )
-@click.option("--delegate", metavar="NAME", help="Who may decide for you meanwhile.")
-@click.option("--person", metavar="NAME", help="Mark someone else away (operators).")
-@click.option("--end", metavar="ID", help="End or cancel an absence.")
+@click.option("--delegate", metavar="NAME", help="The person who may decide for you while you are away.")
+@click.option("--person", metavar="NAME", help="Record the absence for this person, not for you (operators).")
+@click.option("--end", metavar="ID", help="End or cancel the absence with this id.")
 def away(gate: Gate, end: str | None, as_json: bool, **absence: Any) -> None:
-    """Say when you are away and who covers; or list absences."""
+    """Record, list or end absences.
+
+    With --until, it records that you are away. With no option, it lists the absences.
+    """
     if any(absence.values()):
         if end or not absence["ends"]:
             raise click.UsageError("Give --until to add an absence, or only --end to end one.")
@@ -48,12 +51,15 @@ def away(gate: Gate, end: str | None, as_json: bool, **absence: Any) -> None:
 @click.command()
 @with_gate
 @click.argument("proposal_id", metavar="[ID]", required=False)
-@click.option("--right/--wrong", default=None, help="Was the action the right one?")
-@click.option("--comment", "-m", help="For the audit trail.")
+@click.option("--right/--wrong", default=None, help="Whether the action was the right one.")
+@click.option("--comment", "-m", help="A comment for the audit trail.")
 def review(
     gate: Gate, proposal_id: str | None, right: bool | None, comment: str | None, as_json: bool
 ) -> None:
-    """Say whether an action was right; or list those sampled for you."""
+    """Say afterwards whether an action was right.
+
+    With no ID, it lists the sampled actions that wait for your review.
+    """
     if (proposal_id is None) != (right is None):
         raise click.UsageError("Give an ID with --right or --wrong; or neither, for the list.")
     if proposal_id is not None and right is not None:
@@ -64,9 +70,9 @@ def review(
 @click.command()
 @with_gate
 @click.argument("action")
-@click.option("--limit", type=int, default=20, show_default=True)
+@click.option("--limit", type=int, default=20, show_default=True, help="The most decisions to list.")
 def precedents(gate: Gate, action: str, limit: int, as_json: bool) -> None:
-    """List what people decided on an action before."""
+    """List people's past decisions on an action."""
 
     def row(one: Precedent) -> list[str]:
         said = f' "{one.comment}"' if one.comment else ""
@@ -80,11 +86,11 @@ def precedents(gate: Gate, action: str, limit: int, as_json: bool) -> None:
 
 @click.command()
 @with_gate
-@click.option("--action", help="Only this action.")
-@click.option("--requester", metavar="NAME", help="Only this requester.")
-@click.option("--reset", is_flag=True, help="Put them back as configured (operators).")
+@click.option("--action", help="Show or reset only the thresholds of this action.")
+@click.option("--requester", metavar="NAME", help="Show or reset only the thresholds of this requester.")
+@click.option("--reset", is_flag=True, help="Reset the thresholds to those in the policy (operators).")
 def thresholds(gate: Gate, reset: bool, as_json: bool, **scope: Any) -> None:
-    """Show what graded rules have learned."""
+    """Show the thresholds that graded rules have learned."""
 
     def row(one: Thresholds) -> list[str]:
         levels = (
@@ -101,9 +107,13 @@ def thresholds(gate: Gate, reset: bool, as_json: bool, **scope: Any) -> None:
 
 @click.command()
 @with_gate
-@click.option("--end", metavar="ID", help="End this grant.")
+@click.option("--end", metavar="ID", help="End the grant with this id.")
 def grants(gate: Gate, end: str | None, as_json: bool) -> None:
-    """List the grants in force, or end one."""
+    """List the grants in force, or end one.
+
+    A grant lets similar proposals run for a while without another approval. An approver gives one with
+    `signoff approve --grant-for`.
+    """
 
     def row(one: Grant) -> list[str]:
         return [
@@ -131,22 +141,22 @@ def _print_pauses(pauses: list[Pause], as_json: bool) -> None:
 
 @click.command()
 @with_gate
-@click.option("--action", help="Only this action.")
-@click.option("--requester", metavar="NAME", help="Only this requester.")
-@click.option("--reason", "-r", help="Shown on the proposals that it holds.")
+@click.option("--action", help="Pause only this action.")
+@click.option("--requester", metavar="NAME", help="Pause only this requester's proposals.")
+@click.option("--reason", "-r", help="Why you pause. It is shown on the proposals that the pause holds.")
 @click.option("--list", "only_list", is_flag=True, help="Only show the pauses in force.")
 def pause(gate: Gate, only_list: bool, as_json: bool, **scope: Any) -> None:
-    """Hold effects, approved ones too (operators).
+    """Stop actions from starting, even approved ones (operators).
 
-    People can still decide. What is held past its deadline expires.
+    People can still approve and reject. A proposal expires if the pause holds it past its deadline.
     """
     _print_pauses(gate.pauses() if only_list else gate.pause(**scope), as_json)
 
 
 @click.command()
 @with_gate
-@click.option("--action", help="As it was given to `pause`.")
-@click.option("--requester", metavar="NAME", help="As it was given to `pause`.")
+@click.option("--action", help="The action that was given to `signoff pause`.")
+@click.option("--requester", metavar="NAME", help="The requester that was given to `signoff pause`.")
 def resume(gate: Gate, as_json: bool, **scope: Any) -> None:
     """Lift a pause, and show those that remain (operators)."""
     before = gate.pauses()

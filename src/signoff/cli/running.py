@@ -89,22 +89,38 @@ class _Job:
 
 
 @click.command(cls=_Run, context_settings={"allow_interspersed_args": False})
-@click.option("--action", default="shell", show_default=True, metavar="NAME", help="What to propose it as.")
 @click.option(
-    "--key", help="Under one key it runs once, however often this is started.  [default: a new one]"
+    "--action",
+    default="shell",
+    show_default=True,
+    metavar="NAME",
+    help="The action under which the command is proposed.",
 )
-@click.option("--reason", "-r", required=True, help="Why, for the approver.")
+@click.option(
+    "--key",
+    help="The idempotency key. The command runs at most once, however often you repeat this with "
+    "the same key.  [default: a new one]",
+)
+@click.option("--reason", "-r", required=True, help="Why you want to run it. The approver reads this.")
 @click.option(
     "--bind",
     multiple=True,
     type=options.FILE,
-    help="Show this file on the card, and don't run if it changes.",
+    help="Show this file on the card, and don't run the command if the file changes. Repeatable.",
 )
 @click.option(
-    "--preview", metavar="COMMAND", help="Likewise for this command's output. It runs twice, unasked."
+    "--preview",
+    metavar="COMMAND",
+    help="Show this other command's output on the card, and don't run if that output changes. The "
+    "preview itself runs twice, without approval.",
 )
 @click.option("--on-behalf-of", metavar="NAME", help="The person that you act for.")
-@click.option("--timeout", callback=options.seconds, metavar="TIME", help="Wait only so long for people.")
+@click.option(
+    "--timeout",
+    callback=options.seconds,
+    metavar="TIME",
+    help="Stop waiting for a decision after this long, such as 10m.",
+)
 @options.with_credentials
 @click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
 def run(
@@ -118,9 +134,10 @@ def run(
     on_behalf_of: str | None,
     **access: Any,
 ) -> None:
-    """Run a command once, if the gate lets it.
+    """Propose a shell command, and run it once if it is approved.
 
-    Exits with the command's own code, also on a repeat under the same key, and with 125 if it did not run.
+    It exits with the command's own code, or with 125 if the command did not run. A repeat with the same
+    --key exits with the first run's code.
     """
     job = _Job(command, bind, preview)
     with _failing_with_125():

@@ -20,15 +20,21 @@ from signoff.scaffold.drafting import draft
     help="Draft an action from each write operation of this OpenAPI 3 or Swagger 2.0 document.",
 )
 @click.option(
-    "--only", multiple=True, metavar="PATTERN", help="Only actions with such a name, as in '*refund*'."
+    "--only",
+    multiple=True,
+    metavar="PATTERN",
+    help="With --openapi, draft only actions whose names match, such as '*refund*'. Repeatable.",
 )
 @click.option(
     "--preset",
     type=click.Choice(["coding-agent"]),
-    help="Actions and a policy for a coding agent, and for `signoff run`.",
+    help="Write actions and a policy for a coding agent and for `signoff run`.",
 )
 def init(folder: Path, openapi: Path | None, only: tuple[str, ...], preset: str | None) -> None:
-    """Write a project to start from."""
+    """Write a project to start from.
+
+    It writes a config, a policy and actions into FOLDER, which defaults to the current folder.
+    """
     if only and not openapi:
         raise click.UsageError("--only goes with --openapi.")
     if preset and openapi:
@@ -65,5 +71,8 @@ def init(folder: Path, openapi: Path | None, only: tuple[str, ...], preset: str 
 @click.command()
 @click.argument("file", type=click.Choice(["config", "policy", "actions"]))
 def schema(file: str) -> None:
-    """Print the JSON Schema of a kind of file, for editors."""
+    """Print a JSON Schema for the config, the policy or actions.
+
+    An editor can use it to complete and check those files.
+    """
     click.echo(json.dumps(schemas()[file], indent=1))

@@ -26,7 +26,10 @@ _host = click.option("--host", default="127.0.0.1", show_default=True, help="The
 
 @click.command()
 def demo() -> None:
-    """Run the refund story, end to end, on the real stack."""
+    """Run an example refund from start to finish.
+
+    It uses a real Temporal, ledger, worker and API, and fails if any step goes wrong.
+    """
     from signoff.demo import run_demo
 
     configure_logs("error")
@@ -38,14 +41,15 @@ def demo() -> None:
 @click.option(
     "--port", type=_PORT, help=f"The API's port.  [default: {DEFAULT_PORT}, or any if that is taken]"
 )
-@click.option("--temporal-port", type=_PORT, default=0, help="Temporal's port.  [default: any]")
-@click.option("--temporal-ui-port", type=_PORT, help="Serve Temporal's own web pages here.")
+@click.option("--temporal-port", type=_PORT, default=0, help="Temporal's port.  [default: any free one]")
+@click.option("--temporal-ui-port", type=_PORT, help="Serve Temporal's own web pages on this port.")
 def dev(
     config: Path | None, state: Path, port: int | None, temporal_port: int, temporal_ui_port: int | None
 ) -> None:
-    """Run Temporal, the ledger, a worker, the API and the inbox here.
+    """Run the whole gate on this machine, for development.
 
-    With no config it gates an example shop.
+    It starts Temporal, the ledger, a worker, the API and the inbox, on loopback. If there is no config, it
+    gates an example shop.
     """
     from signoff.worker import processes
 
@@ -123,9 +127,14 @@ def api(config: Path | None, state: Path, host: str, port: int) -> None:
 
 @click.command()
 @options.config_and_state
-@click.option("--task-queue", "queues", multiple=True, help="May be repeated.  [default: the main one]")
+@click.option(
+    "--task-queue",
+    "queues",
+    multiple=True,
+    help="Serve this task queue. Repeatable.  [default: the main task queue]",
+)
 @_host
-@click.option("--port", type=_PORT, help="Serve /metrics, /healthz and /readyz here.")
+@click.option("--port", type=_PORT, help="Serve /metrics, /healthz and /readyz on this port.")
 def worker(config: Path | None, state: Path, queues: tuple[str, ...], host: str, port: int | None) -> None:
     """Run only a worker, beside your own Temporal."""
     from signoff.worker import processes
