@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 from collections import ChainMap, UserDict
 from importlib import import_module
 from importlib.util import find_spec
@@ -26,7 +28,7 @@ _SECTIONS = {
     },
     "Use it": {
         "propose": ("proposals", "Propose an action."),
-        "run": ("running", "Propose a shell command, and run it once if it is approved."),
+        "run": ("running", "Propose a shell command, and run it once if the gate allows it."),
         "wait": ("proposals", "Wait for a proposal's outcome."),
         "list": ("proposals", "List the proposals that you may read, newest first."),
         "show": ("proposals", "Show a proposal's card and its audit trail."),
@@ -97,6 +99,10 @@ class _Root(click.Group):
 @click.version_option(VERSION, prog_name="signoff")
 def main() -> None:
     """A durable human-approval gate. Start with `signoff demo`."""
+    # Spell out what the terminal can't encode. JSON is printed as ASCII, and files and MCP as UTF-8 bytes.
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
     # With the default threshold, garbage collection takes a tenth of start-up time.
     gc.set_threshold(50_000, 10, 10)
     atexit.register(gc.freeze)  # The collection at exit would take as long again.

@@ -124,7 +124,7 @@ def _write(catalog: Catalog, file: Path) -> None:
     for warning in warnings:
         click.echo(warning, err=True)
     if str(file) == "-":
-        return click.echo(text, nl=False)
+        return click.echo(text.encode(), nl=False)  # a file, so UTF-8 whatever the terminal's encoding
     _actions_file.save(file, text)
     count = len(catalog.gated) - len(warnings)
     return click.echo(f"{file} has {count} action{'s' * (count != 1)}. List it in the config's actions_from.")

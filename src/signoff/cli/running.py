@@ -134,7 +134,7 @@ def run(
     on_behalf_of: str | None,
     **access: Any,
 ) -> None:
-    """Propose a shell command, and run it once if it is approved.
+    """Propose a shell command, and run it once if the gate allows it.
 
     It exits with the command's own code, or with 125 if the command did not run. A repeat with the same
     --key exits with the first run's code.

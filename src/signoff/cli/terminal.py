@@ -103,7 +103,12 @@ def _side_by_side(table: Columns, width: int) -> Iterator[Styled]:
                 *[each for pair in zip(parts, map(Styled, pads), strict=True) for each in pair][:-1]
             )
         if table.has_headings and number == 0:
-            yield Styled("─" * (sum(widths) + gaps), "dim")
+            yield Styled(_rule() * (sum(widths) + gaps), "dim")
+
+
+def _rule() -> str:
+    """A line of escapes would be six times as wide as its table."""
+    return "─" if "─".encode(sys.stdout.encoding or "utf-8", "ignore") else "-"
 
 
 def _wrapped(line: Styled, width: int) -> Iterator[Styled]:
