@@ -18,9 +18,20 @@ Destination = Annotated[str, Field(pattern=r"^[!-z|~]{1,200}$")]  # FastStream r
 
 
 class Subscription(Written):
-    source: Destination = Field(alias="from")
-    requester: Name | None = Field(None, alias="as")
-    dead_letter: Destination | None = None
+    source: Destination = Field(
+        alias="from",
+        description="The subject, queue or topic to read. A NATS wildcard must lie within one stream, and "
+        "needs a `dead_letter`.",
+    )
+    requester: Name | None = Field(
+        None,
+        alias="as",
+        description="The requester of these messages. Whoever can publish there proposes as this identity. "
+        "Without it, Signoff takes only signed envelopes.",
+    )
+    dead_letter: Destination | None = Field(
+        None, description="Where refused messages go. Without it, they go to `from` with `.dead` added."
+    )
 
     @property
     def dead_letters_to(self) -> str:
@@ -32,16 +43,35 @@ class Subscription(Written):
 
 
 class Publication(Written):
-    to: Destination
-    exchange: Destination | None = None
-    reads_as: Name | None = None
+    to: Destination = Field(
+        description="The subject, queue or topic to publish to. With `exchange`, it is the routing key."
+    )
+    exchange: Destination | None = Field(
+        None, description="The exchange to publish to. It is only for RabbitMQ."
+    )
+    reads_as: Name | None = Field(
+        None,
+        description="Publish only the events of proposals that this person or service may read. Without "
+        "it, all are published.",
+    )
 
 
 class BrokerSettings(Written):
-    url: str = Field(repr=False)
-    options: dict[str, str | int | bool] = Field(default_factory=dict, repr=False)
-    proposals: tuple[Subscription, ...] = ()
-    events: Publication | None = None
+    url: str = Field(
+        repr=False,
+        description="The broker's URL: `nats://` or `tls://` for NATS, `amqp://` or `amqps://` for "
+        "RabbitMQ, or `kafka://`. A user and password for NATS or RabbitMQ go into it, "
+        "percent-encoded.",
+    )
+    options: dict[str, str | int | bool] = Field(
+        default_factory=dict,
+        repr=False,
+        description="librdkafka's settings, such as `security.protocol`. They are only for Kafka.",
+    )
+    proposals: tuple[Subscription, ...] = Field(
+        (), description="Where Signoff reads proposals. A broker needs `proposals`, `events` or both."
+    )
+    events: Publication | None = Field(None, description="Where Signoff publishes the events of proposals.")
 
     @property
     def kind(self) -> str | None:

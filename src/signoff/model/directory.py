@@ -55,8 +55,13 @@ ChannelName = Literal["mail", "slack", "feishu"]
 
 
 class Key(Frozen):
-    public_key: str
-    status: Literal["active", "retired", "revoked"] = "active"
+    public_key: str = Field(description="An Ed25519 public key in base64, as `signoff key create` prints it.")
+    status: Literal["active", "retired", "revoked"] = Field(
+        "active",
+        description="`active`, `retired` or `revoked`. A retired key signs nothing new, but what it signed "
+        "still counts. Revoking a key also voids its votes and proposals that are not yet "
+        "claimed.",
+    )
 
     @property
     def id(self) -> str:
@@ -77,8 +82,10 @@ Base64Url = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", max_length=4096)]
 
 
 class Passkey(Frozen):
-    id: Base64Url
-    public_key: Base64Url  # in COSE form
+    id: Base64Url = Field(description="The passkey's id, as the inbox's Passkeys page shows it.")
+    public_key: Base64Url = Field(
+        description="The passkey's public key in COSE form, as the same page shows it."
+    )
 
     @property
     def fingerprint(self) -> str:
@@ -88,17 +95,46 @@ class Passkey(Frozen):
 
 
 class Person(Frozen):
-    roles: tuple[Name, ...] = ()
-    manager: Name | None = None
-    email: Address | None = None
-    slack: Name | None = None
-    feishu: Name | None = None
-    oidc_subject: str | None = None
-    notify: tuple[ChannelName, ...] | None = None
-    time_zone: TimeZone = "UTC"
-    daily_budget: Annotated[StrictInt, Field(ge=0)] | None = None
-    keys: tuple[Key, ...] = ()
-    passkeys: tuple[Passkey, ...] = ()
+    roles: tuple[Name, ...] = Field(
+        (),
+        description="The roles that this person holds. `operator` and `auditor` are built in, and you name "
+        "the others.",
+    )
+    manager: Name | None = Field(None, description="The person whom a rule with `manager_of` asks.")
+    email: Address | None = Field(
+        None,
+        description="The address to which Signoff sends mail. Single sign-on also goes by it, if the "
+        "person has no `oidc_subject`.",
+    )
+    slack: Name | None = Field(None, description="The person's member id in Slack.")
+    feishu: Name | None = Field(None, description="The person's `open_id` in Feishu.")
+    oidc_subject: str | None = Field(
+        None, description="The subject of the person's account at the single sign-on provider."
+    )
+    notify: tuple[ChannelName, ...] | None = Field(
+        None,
+        description="The channels on which this person is told, in place of those of their roles. `[]` "
+        "means none.",
+    )
+    time_zone: TimeZone = Field(
+        "UTC",
+        description="The time zone of this person's days, for budgets and absences, such as `Europe/Berlin`.",
+    )
+    daily_budget: Annotated[StrictInt, Field(ge=0)] | None = Field(
+        None,
+        description="How many new proposals and questions a day this person is told of one by one. Further "
+        "ones come in a summary. Without it, there is no limit.",
+    )
+    keys: tuple[Key, ...] = Field(
+        (),
+        description="The public keys with which this person signs messages that they send through Temporal "
+        "or a broker.",
+    )
+    passkeys: tuple[Passkey, ...] = Field(
+        (),
+        description="The passkeys that count without a countersignature. An operator needs one here to "
+        "countersign those of other people.",
+    )
 
     def account_on(self, channel: str) -> str | None:
         return {"mail": self.email, "slack": self.slack, "feishu": self.feishu}[channel]
@@ -114,19 +150,50 @@ class SyncedPerson(Person):
 
 
 class Limits(Frozen):
-    proposals_per_minute: Annotated[StrictInt, Field(ge=1, le=10_000_000)] = 60_000
-    pending: Annotated[StrictInt, Field(ge=1)] = 100_000
-    checks_per_minute: Annotated[StrictInt, Field(ge=1)] = 6_000
-    messages_per_minute: Annotated[StrictInt, Field(ge=1)] = 6_000
-    refusals_per_minute: Annotated[StrictInt, Field(ge=1)] = 600
-    megabytes_per_minute: Annotated[StrictInt, Field(ge=1)] = 100
+    proposals_per_minute: Annotated[StrictInt, Field(ge=1, le=10_000_000)] = Field(
+        60_000,
+        description="The most proposals, questions, notices and plans that a sender may make in a minute. "
+        "A repeat under the same key doesn't count.",
+    )
+    pending: Annotated[StrictInt, Field(ge=1)] = Field(
+        100_000,
+        description="The most proposals, questions, notices and plans that a sender may have open at once.",
+    )
+    checks_per_minute: Annotated[StrictInt, Field(ge=1)] = Field(
+        6_000, description="The most dry runs that a sender may ask for in a minute."
+    )
+    messages_per_minute: Annotated[StrictInt, Field(ge=1)] = Field(
+        6_000,
+        description="The most votes, answers, revisions, comments, feedback, absences and sign-ins from a "
+        "sender in a minute.",
+    )
+    refusals_per_minute: Annotated[StrictInt, Field(ge=1)] = Field(
+        600,
+        description="The most audited refusals that a sender may cause in a minute. If "
+        "`proposals_per_minute` is lower, that applies.",
+    )
+    megabytes_per_minute: Annotated[StrictInt, Field(ge=1)] = Field(
+        100,
+        description="The most megabytes of proposals and messages that Signoff stores for a sender in a "
+        "minute.",
+    )
 
 
 class ServiceAccount(Frozen):
-    roles: tuple[Name, ...] = ()
-    require_on_behalf_of: bool = False
-    limits: Limits | None = None
-    keys: tuple[Key, ...] = ()
+    roles: tuple[Name, ...] = Field(
+        (), description="The only role that a service can hold is `auditor`, which reads every proposal."
+    )
+    require_on_behalf_of: bool = Field(
+        False, description="Refuse this service's proposals unless they name the person it acts for."
+    )
+    limits: Limits | None = Field(
+        None, description="This service's own limits. A key that it leaves out follows the general `limits`."
+    )
+    keys: tuple[Key, ...] = Field(
+        (),
+        description="The public keys with which this service signs messages that it sends through Temporal "
+        "or a broker.",
+    )
 
     @field_validator("roles")
     @classmethod
