@@ -70,6 +70,7 @@ def test_a_message_that_comes_twice_gives_one_effect_and_events_that_need_no_fur
     assert (ended["final"], ended["reference"], ended["result"]) == (True, "ticket 42", proposal.result)
     assert [each["id"] for each in events_of(gate, order.id)] == [each.id for each in gate.events(proposal)]
     assert gate.events(proposal)[0].door == "broker"
+    until(lambda: gate.metric("signoff_broker_messages_total") >= 2)
 
 
 def test_only_a_signed_envelope_decides_and_it_keeps_its_sender(gate, order):

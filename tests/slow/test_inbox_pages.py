@@ -29,8 +29,8 @@ def test_signing_in_by_token_leads_back_to_the_card_and_signing_out_ends_it(gate
     [
         ("Lead@example.com", True, ".who"),
         ("lead@example.com", "true", ".who"),
-        ("lead@example.com", False, ".bad"),
-        ("x@example.com", True, ".bad"),
+        ("lead@example.com", False, ".bad:visible"),
+        ("x@example.com", True, ".bad:visible"),
     ],
 )
 def test_single_sign_on_proves_who_and_the_directory_gives_the_roles(gate, visit, email, verified, outcome):
