@@ -43,7 +43,10 @@ def replicas(tmp_path_factory, provider, sqlite_stack, new_database):
     folder, encryption = tmp_path_factory.mktemp("replicas"), {"keys": KEYS, "use": "old"}
     stack = deployment(folder, provider, sqlite_stack, new_database(), encryption=encryption)
     stack.settings["services"]["other_agent"]["limits"] = {"proposals_per_minute": 3, "pending": 2}
-    stack.settings["api_keys"] = [{"public_key": made_key(stack, "old.key")}]
+    stack.settings["api_keys"] = [
+        {"public_key": made_key(stack, "old.key")},
+        {"public_key": stack.key.public.public_key, "status": "retired"},  # it signed the tokens
+    ]
     stack.settings["signing_key"] = "old.key"
     stack.save()
     port, stack.worker_port = free_port(), free_port()
