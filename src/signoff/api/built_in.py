@@ -7,7 +7,7 @@ from fastapi import APIRouter, Header, Request, Response
 
 from signoff.api import proposals
 from signoff.api.openapi import creates, refuses, takes
-from signoff.api.proposals import KEY_HELP, RequiredKey, Wait, acknowledged, bare_key
+from signoff.api.proposals import KEY_HELP, ProposalId, RequiredKey, Wait, acknowledged, bare_key
 from signoff.api.requests import ApiDoor, Caller, JsonBody, Trace
 from signoff.model import bodies, views
 from signoff.model.errors import SignoffError, invalid
@@ -19,7 +19,9 @@ from signoff.service.door import Door
 
 router = APIRouter(prefix="/v1")
 
-OptionalKey = Annotated[str | None, Header(description=f"{KEY_HELP} Without it, every request is a new one.")]
+OptionalKey = Annotated[
+    str | None, Header(description=f"{KEY_HELP} Without a key, every request makes a new proposal.")
+]
 _ARGS: dict[str, type[bodies.Body]] = {
     QUESTION: bodies.QuestionArgs,
     PLAN: bodies.PlanArgs,
@@ -55,7 +57,7 @@ def _question(proposal: views.Proposal) -> views.Question:
 async def ask(
     door: ApiDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None
 ) -> views.Question:
-    """Ask the holders of a role to decide something."""
+    """Ask the people who hold a role to answer a question."""
     bodies.QuestionBody.read(body)
     acknowledgement = await _propose(door, caller, idempotency_key, QUESTION, body)
     response.headers["Location"] = f"/v1/questions/{acknowledgement.state.id}"
@@ -64,9 +66,12 @@ async def ask(
 
 @router.get("/questions/{proposal_id}", tags=["questions"], responses=refuses("not_found"))
 async def get_question(
-    door: ApiDoor, caller: Caller, proposal_id: str, request: Request, wait: Wait = 0
+    door: ApiDoor, caller: Caller, proposal_id: ProposalId, request: Request, wait: Wait = 0
 ) -> views.Question:
-    """With `wait`, answer as soon as it no longer waits for people."""
+    """Get a question.
+
+    With `wait`, Signoff responds as soon as the question is answered or has ended in another way.
+    """
     if wait:  # Refuse a proposal that isn't a question before waiting for it.
         _question(await proposals.get_proposal(door, caller, proposal_id, request))
     return _question(await proposals.get_proposal(door, caller, proposal_id, request, wait, "approved"))
@@ -78,9 +83,9 @@ async def get_question(
     **takes(bodies.AnswerBody, "self_approval", "expired", "wrong_kind"),
 )
 async def answer(
-    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: ProposalId, body: JsonBody, response: Response
 ) -> views.Question:
-    """The first answer is the answer."""
+    """Answer a question. The first answer that Signoff counts closes the question."""
     return _question(acknowledged(await commands.send(door, "answer", caller, proposal_id, body), response))
 
 
@@ -93,7 +98,10 @@ async def propose_plan(
     trace: Trace,
     idempotency_key: RequiredKey,
 ) -> views.Proposal:
-    """Propose steps that are approved as one. Read, decide and revise the plan under /v1/proposals."""
+    """Propose several actions as one plan, which is approved as a whole.
+
+    Use the routes under `/v1/proposals` to read, decide or revise the plan.
+    """
     bodies.PlanBody.read(body)
     acknowledgement = await _propose(door, caller, idempotency_key, PLAN, body, trace)
     response.headers["Location"] = f"/v1/proposals/{acknowledgement.state.id}"
@@ -104,7 +112,7 @@ async def propose_plan(
 async def notify(
     door: ApiDoor, caller: Caller, body: JsonBody, response: Response, idempotency_key: OptionalKey = None
 ) -> views.Proposal:
-    """Tell the holders of a role how things stand. Nobody is asked anything."""
+    """Send a status message to the people who hold a role. It needs no reply."""
     bodies.NoticeBody.read(body)
     acknowledgement = await _propose(door, caller, idempotency_key, NOTICE, body, reason="A status notice.")
     return acknowledged(acknowledgement, response, 201)

@@ -14,6 +14,10 @@ router = APIRouter(tags=["events"])
 
 MAX_WAIT_SECONDS = 60
 
+FeedWait = Annotated[
+    float, Query(ge=0, le=MAX_WAIT_SECONDS, description="How many seconds to wait if there is no new event.")
+]
+
 
 @router.get("/v1/events", responses=refuses())
 async def feed(
@@ -22,9 +26,12 @@ async def feed(
     request: Request,
     cursor: Cursor = "",
     limit: PageSize = 100,
-    wait: Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="If there is nothing yet.")] = 0,
+    wait: FeedWait = 0,
 ) -> views.EventPage:
-    """The events of the proposals that you may read, oldest first. Following the cursor skips none."""
+    """List the events of all the proposals that you may read, oldest first.
+
+    If you pass each `next_cursor` back as `cursor`, you miss no event.
+    """
     return await queries.feed(
         door,
         caller,

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from signoff.api.openapi import refuses, takes
-from signoff.api.proposals import Cursor, PageSize, acknowledged
+from signoff.api.proposals import Cursor, PageSize, ProposalId, acknowledged
 from signoff.api.requests import ApiDoor, Caller, JsonBody
 from signoff.model import bodies, views
 from signoff.model.errors import invalid
@@ -13,18 +13,20 @@ from signoff.service import commands, queries
 from signoff.service import feedback as learned
 from signoff.service.precedents import precedents_of
 
-router = APIRouter(prefix="/v1", tags=["hindsight"])
+router = APIRouter(prefix="/v1", tags=["feedback"])
 
-ThresholdScope = Annotated[str | None, Query(pattern=r"^[^\x00-\x1f]{1,128}$")]
+_NAME = r"^[^\x00-\x1f]{1,128}$"
+ActionScope = Annotated[str | None, Query(pattern=_NAME, description="Include only this action.")]
+RequesterScope = Annotated[str | None, Query(pattern=_NAME, description="Include only this requester.")]
 
 
 @router.post(
     "/proposals/{proposal_id}/feedback", **takes(bodies.FeedbackBody, "self_approval", "not_gradable")
 )
 async def feedback(
-    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: ProposalId, body: JsonBody, response: Response
 ) -> views.Proposal:
-    """Say whether the action was right. Each proposal is graded once."""
+    """Say afterwards whether an action was right. Each proposal takes feedback only once."""
     return acknowledged(await commands.send(door, "feedback", caller, proposal_id, body), response)
 
 
@@ -32,23 +34,32 @@ async def feedback(
 async def list_reviews(
     door: ApiDoor, caller: Caller, cursor: Cursor = "", limit: PageSize = 50
 ) -> views.ProposalPage:
-    """Sampled actions that wait for your feedback, newest first."""
+    """List the actions that were sampled for review and wait for your feedback, newest first."""
     return await queries.reviews(door, caller, cursor=cursor, size=limit)
 
 
 @router.get("/precedents", responses=refuses("unknown_action"))
 async def list_precedents(
-    door: ApiDoor, caller: Caller, action: str, limit: PageSize = 20
+    door: ApiDoor,
+    caller: Caller,
+    action: Annotated[str, Query(description="The action's name.")],
+    limit: PageSize = 20,
 ) -> views.PrecedentList:
-    """What people decided on the proposals of an action that you may read, newest first."""
+    """List people's past decisions on an action, newest first.
+
+    The list has only proposals that you may read.
+    """
     return views.PrecedentList(items=await precedents_of(door, caller, door.live.action(action).name, limit))
 
 
 @router.get("/thresholds", responses=refuses())
 async def list_thresholds(
-    door: ApiDoor, caller: Caller, action: ThresholdScope = None, requester: ThresholdScope = None
+    door: ApiDoor, caller: Caller, action: ActionScope = None, requester: RequesterScope = None
 ) -> views.ThresholdList:
-    """For each action and requester that has had feedback."""
+    """List the confidence thresholds that graded rules have learned.
+
+    There is one item for each pair of action and requester that has had feedback.
+    """
     return views.ThresholdList(items=await learned.thresholds(door, caller, action, requester))
 
 
@@ -57,10 +68,13 @@ async def reset_thresholds(
     door: ApiDoor,
     caller: Caller,
     request: Request,
-    action: ThresholdScope = None,
-    requester: ThresholdScope = None,
+    action: ActionScope = None,
+    requester: RequesterScope = None,
 ) -> views.ThresholdList:
-    """An operator puts them back as configured, and their samples are forgotten."""
+    """Reset learned thresholds to their configured values, and discard their samples.
+
+    Only an operator may do this. With no parameters, it resets all thresholds.
+    """
     # Without this check, a misspelt parameter would reset every threshold.
     for name in request.query_params.keys() - {"action", "requester"}:
         raise invalid({name[:80]: "is neither `action` nor `requester`"})

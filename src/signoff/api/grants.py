@@ -1,6 +1,8 @@
 """The routes under /v1/grants."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Path
 
 from signoff.api.openapi import refuses
 from signoff.api.requests import ApiDoor, Caller
@@ -12,12 +14,17 @@ router = APIRouter(prefix="/v1/grants", tags=["grants"])
 
 @router.get("", responses=refuses())
 async def list_grants(door: ApiDoor, caller: Caller) -> views.GrantList:
-    """Those in force that were given on proposals which you may read."""
+    """List the active grants that were given on proposals that you may read."""
     return views.GrantList(items=await grants.listed(door, caller))
 
 
 @router.delete("/{grant_id}", responses=refuses("not_found", "not_eligible"))
-async def end_grant(door: ApiDoor, caller: Caller, grant_id: str) -> views.GrantList:
-    """End it, and answer with those that remain. What it has covered but is not claimed yet goes stale."""
+async def end_grant(
+    door: ApiDoor, caller: Caller, grant_id: Annotated[str, Path(description="The grant's `id`.")]
+) -> views.GrantList:
+    """End a grant. The response lists the grants that remain.
+
+    A proposal that the grant approved becomes `stale` if it has not started to run.
+    """
     await grants.end(door, caller, grant_id)
     return await list_grants(door, caller)

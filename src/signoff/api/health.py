@@ -2,9 +2,9 @@
 
 import asyncio
 import hmac
-from typing import Literal
+from typing import Annotated, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from signoff.model.errors import LedgerDown, SignoffError
@@ -13,20 +13,26 @@ from signoff.service.core import Service
 
 router = APIRouter(tags=["operations"])
 
+Only = Annotated[
+    Literal["ledger"] | None,
+    Query(description="With `ledger`, the HTTP status says only whether reads work. The body is the same."),
+]
+
 
 @router.get("/healthz")
 async def healthz() -> dict[str, str]:
-    """The process is alive."""
+    """Check that the process is alive."""
     return {"status": "ok"}
 
 
-@router.get("/readyz", responses={503: {"description": "A part is missing; the body names it."}})
-async def readyz(
-    request: Request, response: Response, only: Literal["ledger"] | None = None
-) -> dict[str, str]:
-    """Policy and directory are current, the ledger and Temporal answer, and the main queue has a worker.
+@router.get(
+    "/readyz", responses={503: {"description": "Signoff is not ready. The body says which part is at fault."}}
+)
+async def readyz(request: Request, response: Response, only: Only = None) -> dict[str, str]:
+    """Check that Signoff is ready to do its work.
 
-    With `only=ledger` the body is the same, but the status says only whether reads work.
+    It is ready if the policy and the directory are current, the ledger and Temporal respond, and the main
+    task queue has a worker.
     """
     service: Service = request.app.state.service
     seconds = 0.8 if only else 3  # a Kubernetes probe waits only 1 s
@@ -68,7 +74,7 @@ async def _temporal(service: Service, seconds: float) -> str:
 
 @router.get("/metrics", response_class=Response)
 def metrics(request: Request) -> Response:
-    """Prometheus metrics. If the config has a `metrics_token`, send it as a bearer token."""
+    """Get the Prometheus metrics. If the config has a `metrics_token`, send it as a bearer token."""
     if token := request.app.state.service.live.settings.metrics_token:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not hmac.compare_digest(given.encode(), token.encode()):

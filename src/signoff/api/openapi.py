@@ -36,7 +36,9 @@ def reads(body: type[Body], *codes: str, required: bool = True, creates: type | 
         return list(map(inline, value)) if isinstance(value, list) else value
 
     content = {"application/json": {"schema": inline(schema)}}
-    repeat = {200: {"model": creates, "description": "A repeat."}} if creates else {}
+    repeat = (
+        {200: {"model": creates, "description": "The request repeats an earlier one."}} if creates else {}
+    )
     return {
         "status_code": 201 if creates else 200,
         "openapi_extra": {"requestBody": {"required": required, "content": content}},
@@ -58,5 +60,8 @@ def creates(body: type[Body], *codes: str) -> JsonObject:
 
 
 def _or_uncounted(route: JsonObject) -> JsonObject:
-    uncounted = {"model": views.Proposal, "description": "Durable, but no worker has dealt with it yet."}
+    uncounted = {
+        "model": views.Proposal,
+        "description": "The request is stored, but no worker has handled it yet.",
+    }
     return route | {"responses": route["responses"] | {202: uncounted}}

@@ -14,7 +14,11 @@ router = APIRouter(prefix="/v1")
 
 @router.post("/check", tags=["policy"], **reads(bodies.ProposalBody, "unknown_action", "rate_limited"))
 async def check(door: ApiDoor, caller: Caller, body: JsonBody) -> views.Check:
-    """What would become of this proposal, and why. It is inspected, but nothing is created or reserved."""
+    """Show what the policy would decide about a proposal, and why.
+
+    Signoff calls the action's `inspect` hook, but it creates no proposal and uses up none of a rule's
+    limit.
+    """
     return await commands.dry_run(door, caller, body)
 
 
@@ -22,11 +26,11 @@ async def check(door: ApiDoor, caller: Caller, body: JsonBody) -> views.Check:
 async def list_differences(
     door: ApiDoor, caller: Caller, cursor: Cursor = "", limit: PageSize = 50
 ) -> views.ShadowPage:
-    """Where the present shadow policy would have ruled otherwise, newest first."""
+    """List the proposals on which the current shadow policy disagrees with the live one, newest first."""
     return await queries.shadow_differences(door, caller, cursor=cursor, size=limit)
 
 
 @router.get("/money", tags=["money"], responses=refuses())
 async def list_money(door: ApiDoor, _: Caller) -> MoneyList:
-    """The money fields of each action that has any."""
+    """List the fields of each action that hold amounts of money."""
     return MoneyList(actions=door.live.money)

@@ -4,7 +4,7 @@ import asyncio
 from time import monotonic
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Header, Path, Query, Request, Response
 
 from signoff.api.openapi import creates, refuses, takes
 from signoff.api.requests import ApiDoor, Caller, JsonBody, Trace
@@ -21,11 +21,24 @@ router = APIRouter(prefix="/v1/proposals", tags=["proposals"])
 MAX_WAIT_SECONDS = 3600
 MAX_PAGE = 500
 _SLICE_SECONDS = 5  # A long poll checks this often whether its caller is still connected.
-KEY_HELP = "Names this request for ever; up to 255 characters."
+KEY_HELP = (
+    "A key of your choice, with up to 255 characters. If you repeat the request with the same key,"
+    " you get the same proposal. Keys never expire."
+)
 
-PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE)]
-Cursor = Annotated[str, Query(pattern=r"^[0-9]{0,18}$", description="The last `next_cursor`.")]
-Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS)]
+ProposalId = Annotated[str, Path(description="The proposal's `id`.")]
+PageSize = Annotated[int, Query(ge=1, le=MAX_PAGE, description="The most items to return.")]
+Cursor = Annotated[
+    str, Query(pattern=r"^[0-9]{0,18}$", description="The `next_cursor` of the previous page.")
+]
+Wait = Annotated[float, Query(ge=0, le=MAX_WAIT_SECONDS, description="The longest time to wait, in seconds.")]
+Until = Annotated[
+    Literal["final", "approved"],
+    Query(
+        description="What to wait for. `final` waits until the proposal has ended or is `unknown`."
+        " `approved` also stops waiting once the action may run."
+    ),
+]
 RequiredKey = Annotated[str, Header(description=KEY_HELP)]
 
 
@@ -51,9 +64,10 @@ async def propose(
     trace: Trace,
     idempotency_key: RequiredKey,
 ) -> views.Claimed | views.Proposal:
-    """Propose an action. A denial is a proposal too: look at `status`.
+    """Propose an action.
 
-    With `claim`, run the action only if the answer has a `permit`.
+    Signoff creates the proposal even if the policy denies it, so read its `status`. If you send `claim`,
+    run the action only if the response has a `permit`.
     """
     acknowledgement = await proposing.propose(door, caller, bare_key(idempotency_key), body, trace)
     response.headers["Location"] = f"{router.prefix}/{acknowledgement.state.id}"
@@ -70,13 +84,19 @@ async def propose(
 async def list_proposals(
     door: ApiDoor,
     caller: Caller,
-    status: Annotated[list[str] | None, Query(description="One or more, repeated or with commas.")] = None,
-    action: Annotated[str, Query(pattern=r"^[!-~]{0,128}$")] = "",
+    status: Annotated[
+        list[str] | None, Query(description="List only these statuses. Repeat the parameter, or use commas.")
+    ] = None,
+    action: Annotated[
+        str, Query(pattern=r"^[!-~]{0,128}$", description="List only this action's proposals.")
+    ] = "",
     cursor: Cursor = "",
     limit: PageSize = 50,
-    key: Annotated[str | None, Query(description="Only your own proposal with this idempotency key.")] = None,
+    key: Annotated[
+        str | None, Query(description="List only the proposal that you made with this idempotency key.")
+    ] = None,
 ) -> views.ProposalPage:
-    """The proposals that you may read, newest first."""
+    """List the proposals that you may read, newest first."""
     only = None if key is None else id_for(door.live.settings.deployment, caller, check_key(key))
     return await queries.proposals(
         door, caller, statuses=_statuses(status or []), action=action, id=only, cursor=cursor, size=limit
@@ -96,13 +116,19 @@ def _statuses(given: list[str]) -> list[Status]:
 async def get_proposal(
     door: ApiDoor,
     caller: Caller,
-    proposal_id: str,
+    proposal_id: ProposalId,
     request: Request,
     wait: Wait = 0,
-    until: Literal["final", "approved"] = "final",
-    questions: Annotated[bool, Query(description="Also answer while `needs_reply` is true.")] = False,
+    until: Until = "final",
+    questions: Annotated[
+        bool, Query(description="Also stop waiting if an approver's question needs a reply.")
+    ] = False,
 ) -> views.Proposal:
-    """With `wait`, answer as soon as it is final or `unknown`; with `until=approved`, once it is cleared."""
+    """Get a proposal.
+
+    With `wait`, Signoff responds as soon as the proposal reaches the point that `until` names, or else when
+    the time is up.
+    """
 
     def is_reached(state: State) -> bool:
         if request.app.state.closing or (questions and state.open_questions):
@@ -124,8 +150,8 @@ async def get_proposal(
 
 
 @router.get("/{proposal_id}/events", responses=refuses("not_found"))
-async def list_events(door: ApiDoor, caller: Caller, proposal_id: str) -> views.EventList:
-    """The audit trail, oldest first."""
+async def list_events(door: ApiDoor, caller: Caller, proposal_id: ProposalId) -> views.EventList:
+    """List a proposal's events, oldest first. They are its audit trail."""
     _, events = await queries.with_events(door, caller, proposal_id)
     return views.EventList(items=events)
 
@@ -143,9 +169,9 @@ async def list_events(door: ApiDoor, caller: Caller, proposal_id: str) -> views.
     ),
 )
 async def decide(
-    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: ProposalId, body: JsonBody, response: Response
 ) -> views.Proposal:
-    """Approve or reject exactly the proposal that has this digest."""
+    """Approve or reject a proposal. The decision counts only if `digest` matches the proposal's."""
     return acknowledged(await commands.send(door, "decide", caller, proposal_id, body), response)
 
 
@@ -153,9 +179,13 @@ async def decide(
     "/{proposal_id}/comments", **takes(bodies.CommentBody, "comment_limit", "expired", creates=views.Proposal)
 )
 async def comment(
-    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: ProposalId, body: JsonBody, response: Response
 ) -> views.Proposal:
-    """An approver asks or remarks, and the requester replies. It is never a vote."""
+    """Add a comment to a proposal.
+
+    An approver can make a remark or ask a question, and the requester can reply. A comment never counts as
+    a decision.
+    """
     return acknowledged(await commands.send(door, "comment", caller, proposal_id, body), response, 201)
 
 
@@ -163,9 +193,9 @@ async def comment(
     "/{proposal_id}/retraction", **takes(bodies.WithdrawalBody, "no_vote", "expired", required=False)
 )
 async def retract(
-    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: ProposalId, body: JsonBody, response: Response
 ) -> views.Proposal:
-    """Take your approval back, until the claim."""
+    """Take back your approval. You can do this until the action starts to run."""
     return acknowledged(await commands.send(door, "retract", caller, proposal_id, body), response)
 
 
@@ -174,9 +204,12 @@ async def retract(
     **takes(bodies.RevisionBody, "digest_mismatch", "revision_limit", "no_approver", creates=views.Proposal),
 )
 async def revise(
-    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: ProposalId, body: JsonBody, response: Response
 ) -> views.Proposal:
-    """Replace the proposal, and answer with the new one. A 202 still carries the old one."""
+    """Replace a proposal with one that has other arguments.
+
+    The response is the new proposal. If the status is 202, it is still the old one.
+    """
     acknowledgement = await commands.send(door, "revise", caller, proposal_id, body)
     if acknowledgement.counted and acknowledgement.state.superseded_by:
         acknowledgement = Acknowledgement(
@@ -188,17 +221,23 @@ async def revise(
 
 @router.post("/{proposal_id}/withdrawal", **takes(bodies.WithdrawalBody, required=False))
 async def withdraw(
-    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: ProposalId, body: JsonBody, response: Response
 ) -> views.Proposal:
-    """After a 200 there will never be an effect."""
+    """Withdraw a proposal that has not started to run.
+
+    Only the requester or an operator may do this. After a 200, the action never runs.
+    """
     return acknowledged(await commands.send(door, "withdraw", caller, proposal_id, body), response)
 
 
 @router.post("/{proposal_id}/settlement", **takes(bodies.SettlementBody, "self_approval", "not_unknown"))
 async def settle(
-    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: ProposalId, body: JsonBody, response: Response
 ) -> views.Proposal:
-    """An operator ends an `unknown`, having asked the provider."""
+    """Record whether an action whose status is `unknown` took effect.
+
+    Only an operator may do this, and should check with the provider first.
+    """
     return acknowledged(await commands.send(door, "settle", caller, proposal_id, body), response)
 
 
@@ -215,15 +254,18 @@ async def settle(
         "expired",
     ),
 )
-async def claim(door: ApiDoor, caller: Caller, proposal_id: str) -> views.Permit:
-    """The requester takes the one permit to run an approved action itself."""
+async def claim(door: ApiDoor, caller: Caller, proposal_id: ProposalId) -> views.Permit:
+    """Get the permit to run an approved action yourself.
+
+    Only the requester may do this, and Signoff gives only one permit for a proposal.
+    """
     claimed = await commands.claim(door, caller, proposal_id)
     return present_permit(claimed.state, claimed.permit)
 
 
 @router.post("/{proposal_id}/report", **takes(bodies.ReportBody, "invalid_permit"))
 async def report(
-    door: ApiDoor, caller: Caller, proposal_id: str, body: JsonBody, response: Response
+    door: ApiDoor, caller: Caller, proposal_id: ProposalId, body: JsonBody, response: Response
 ) -> views.Proposal:
-    """The permit's holder says how it went."""
+    """Report the outcome of an action that you ran with a permit."""
     return acknowledged(await commands.send(door, "report", caller, proposal_id, body), response)

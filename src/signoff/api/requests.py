@@ -13,7 +13,7 @@ from signoff.model.values import Json, exact, parse
 from signoff.model.views import REQUEST_ID
 from signoff.service.door import Door, hash_of
 
-_bearer = HTTPBearer(auto_error=False, description="From `signoff token create NAME`.")
+_bearer = HTTPBearer(auto_error=False, description="A token from `signoff token create NAME`.")
 
 
 async def _door(request: Request) -> Door:

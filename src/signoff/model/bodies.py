@@ -41,7 +41,7 @@ def _text_or_object(item: object) -> object:
 
 Words = Annotated[str, AfterValidator(_says_something)]
 CommentText = Annotated[str, Field(max_length=MAX_COMMENT_CHARS)]
-Digest = Annotated[str, Field(max_length=128, description="The digest of the proposal as it was shown.")]
+Digest = Annotated[str, Field(max_length=128, description="The `digest` of the proposal that you read.")]
 
 
 class Body(BaseModel):
@@ -59,29 +59,43 @@ class Body(BaseModel):
 
 class _Call(Body):
     action: str = Field(
-        validation_alias=AliasChoices("action", "tool"), description="Also accepted as `tool`."
+        validation_alias=AliasChoices("action", "tool"),
+        description="The action's name. You may call this field `tool` instead.",
     )
-    args: dict[str, Any]
+    args: dict[str, Any] = Field(description="The action's arguments.")
 
 
 class _Origin(Body):
-    on_behalf_of: str | None = Field(None, description="A person in the directory.")
+    on_behalf_of: str | None = Field(None, description="The person in the directory for whom you act.")
     reference: str | None = Field(
-        None, max_length=2000, description="Yours, such as a conversation's id. Kept, and not shown on cards."
+        None,
+        max_length=2000,
+        description="Your own reference, such as a conversation's id. No card shows it.",
     )
 
 
 class _Grounds(_Origin):
-    reason: Words
-    evidence: list[Annotated[str | dict[str, Any], BeforeValidator(_text_or_object)]] | None = None
-    confidence: float | None = Field(None, ge=0, le=1)
+    reason: Words = Field(description="Why you are asking. Approvers read this.")
+    evidence: list[Annotated[str | dict[str, Any], BeforeValidator(_text_or_object)]] | None = Field(
+        None, description="Texts or objects that support your reason. Cards show them as not verified."
+    )
+    confidence: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="How sure you are. Graded rules use it to decide whether to ask a person.",
+    )
 
 
 class Alternative(Body):
-    """Text alone stands for `{"label": text}`."""
+    """Something to do instead. A plain string is short for `{"label": string}`."""
 
-    label: Annotated[Words, Field(max_length=200)]
-    args: dict[str, Any] | None = Field(None, description="Proposed instead, if it is chosen.")
+    label: Annotated[Words, Field(max_length=200)] = Field(
+        description="The text that people see for this choice."
+    )
+    args: dict[str, Any] | None = Field(
+        None, description="The arguments to propose if a person chooses this."
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -91,20 +105,30 @@ class Alternative(Body):
 
 class ProposalBody(_Grounds, _Call):
     doubt: CommentText | None = Field(None, description="Why you are unsure.")
-    alternatives: list[Alternative] | None = Field(None, max_length=MAX_OPTIONS - 1)
+    alternatives: list[Alternative] | None = Field(
+        None,
+        max_length=MAX_OPTIONS - 1,
+        description="Other choices to offer if a graded rule turns the proposal into a question.",
+    )
 
 
 class ProposalBodyWithClaim(ProposalBody):
-    """`claim` is no part of the proposal, so a repeat may differ in it."""
+    """`claim` is not part of the proposal, so you may change it when you repeat a request."""
 
-    claim: bool = Field(False, description="If you run the action and it may run now, get its permit too.")
+    claim: bool = Field(
+        False, description="Also get the permit, if you run the action yourself and it may run now."
+    )
 
 
 class Option(Alternative):
-    """Text alone stands for `{"label": text}`."""
+    """A possible answer. A plain string is short for `{"label": string}`."""
 
-    id: Annotated[Words, Field(max_length=200)] | None = Field(None, description="The label, by default.")
-    action: str | None = Field(None, description="Proposed, with `args`, if this option is chosen.")
+    id: Annotated[Words, Field(max_length=200)] | None = Field(
+        None, description="The value by which an answer names this option. It defaults to the label."
+    )
+    action: str | None = Field(
+        None, description="The action to propose, with `args`, if a person chooses this option."
+    )
 
     @model_validator(mode="after")
     def _is_a_whole_call(self) -> Self:
@@ -114,20 +138,30 @@ class Option(Alternative):
 
 
 class QuestionArgs(Body):
-    question: Annotated[Words, Field(max_length=MAX_COMMENT_CHARS)]
-    role: str = Field(description="Who is asked.")
-    options: list[Option] | None = Field(None, max_length=MAX_OPTIONS)
-    suggestion: CommentText | None = Field(None, description="Your own answer: an option's id, or text.")
-    blocking: bool = Field(True, description="False tells the reader that you carry on meanwhile.")
+    question: Annotated[Words, Field(max_length=MAX_COMMENT_CHARS)] = Field(
+        description="The question's text."
+    )
+    role: str = Field(description="The role whose holders are asked.")
+    options: list[Option] | None = Field(
+        None, max_length=MAX_OPTIONS, description="The answers that people can choose from."
+    )
+    suggestion: CommentText | None = Field(
+        None, description="The answer that you suggest, as an option's id or as text."
+    )
+    blocking: bool = Field(
+        True, description="Set it to false to tell people that you continue without waiting for the answer."
+    )
 
 
 class PlanArgs(Body):
-    steps: list[_Call] = Field(min_length=1, max_length=MAX_STEPS)
+    steps: list[_Call] = Field(
+        min_length=1, max_length=MAX_STEPS, description="The actions to run, in order."
+    )
 
 
 class NoticeArgs(Body):
-    message: Annotated[Words, Field(max_length=MAX_COMMENT_CHARS)]
-    role: str = Field(description="Who is told.")
+    message: Annotated[Words, Field(max_length=MAX_COMMENT_CHARS)] = Field(description="The notice's text.")
+    role: str = Field(description="The role whose holders get the notice.")
 
 
 class QuestionBody(_Grounds, QuestionArgs):
@@ -143,21 +177,29 @@ class NoticeBody(_Origin, NoticeArgs):
 
 
 class AnswerBody(Body):
-    option: str | None = Field(None, max_length=200, description="An option's id, or retry, skip or cancel.")
-    text: Annotated[CommentText, AfterValidator(_says_something)] | None = Field(
-        None, description="The answer in your own words, or a remark on the option."
+    option: str | None = Field(
+        None,
+        max_length=200,
+        description="The id of the option that you choose. A stuck step and an escalated action also take"
+        " `retry`, `skip` or `cancel`.",
     )
-    digest: Digest | None = None
+    text: Annotated[CommentText, AfterValidator(_says_something)] | None = Field(
+        None, description="Your answer in your own words, or a remark on the option that you choose."
+    )
+    digest: Digest | None = Field(None, description="The `digest` of the question that you read.")
 
 
 class DecisionBody(Body):
-    decision: Literal["approve", "reject"]
+    decision: Literal["approve", "reject"] = Field(description="Whether you approve or reject the proposal.")
     digest: Digest
-    comment: CommentText | None = None
+    comment: CommentText | None = Field(
+        None, description="A remark on your decision, which the requester can read."
+    )
     grant_for: Annotated[str, Field(max_length=40), AfterValidator(_is_a_duration)] | None = Field(
         None,
-        description="With an approval: also cover the like for so long, such as 30m.",
         exclude_if=lambda it: it is None,
+        description="With an approval, also approve similar proposals for this long, such as `30m`. The"
+        " proposal's `grant_offer` says which ones.",
     )
 
 
@@ -166,37 +208,51 @@ class InboxDecisionBody(DecisionBody):
 
 
 class RevisionBody(Body):
-    digest: Digest | None
-    args: dict[str, Any] = Field(description="All the arguments, not only the changed ones.")
-    comment: CommentText | None = None
+    digest: Digest | None = Field(description="The `digest` of the proposal that you are replacing.")
+    args: dict[str, Any] = Field(
+        description="All the new proposal's arguments, including those that don't change."
+    )
+    comment: CommentText | None = Field(None, description="Why you are revising the proposal.")
 
 
 class WithdrawalBody(Body):
-    comment: CommentText | None = None
+    comment: CommentText | None = Field(None, description="Why you are taking it back.")
 
 
 class CommentBody(Body):
-    text: Annotated[CommentText, AfterValidator(_says_something)]
-    needs_reply: bool = Field(False, description="An approver's question, which the requester is told of.")
+    text: Annotated[CommentText, AfterValidator(_says_something)] = Field(description="The comment's text.")
+    needs_reply: bool = Field(
+        False, description="As an approver, set it to true to ask the requester for a reply."
+    )
 
 
 class FeedbackBody(Body):
-    right: bool = Field(description="Was the action the right one?")
-    comment: CommentText | None = None
+    right: bool = Field(description="Whether the action was the right one.")
+    comment: CommentText | None = Field(None, description="Why it was right or wrong.")
 
 
 class AbsenceBody(Body):
-    """A time is RFC 3339 with a zone, or a whole day in the person's own time zone."""
+    """Give each time in RFC 3339 with a zone, or as a whole day in the absent person's time zone."""
 
-    starts: str | None = Field(None, max_length=40, description="Now, by default.")
-    ends: str = Field(max_length=40)
-    delegate: str | None = Field(None, description="A person who may decide for you meanwhile.")
-    person: str | None = Field(None, description="An operator may mark someone else away, with no delegate.")
+    starts: str | None = Field(
+        None, max_length=40, description="When the absence starts. By default it starts now."
+    )
+    ends: str = Field(
+        max_length=40, description="When the absence ends. If you give a day, the absence includes it."
+    )
+    delegate: str | None = Field(None, description="The person who may decide for you while you are away.")
+    person: str | None = Field(
+        None,
+        description="Who is away, if it isn't you. Only an operator may name someone else, and can't give"
+        " a `delegate` for them.",
+    )
 
 
 class SettlementBody(Body):
-    applied: bool
-    comment: Annotated[CommentText, AfterValidator(_says_something)]
+    applied: bool = Field(description="Whether the action took effect.")
+    comment: Annotated[CommentText, AfterValidator(_says_something)] = Field(
+        description="How you know, such as what the provider told you."
+    )
 
 
 class ClaimBody(Body):
@@ -207,12 +263,16 @@ class ClaimBody(Body):
 
 
 class ReportBody(Body):
-    permit: str = Field(max_length=200)
-    outcome: ReportedOutcome
-    result: Any = None
+    permit: str = Field(max_length=200, description="The `permit` that your claim returned.")
+    outcome: ReportedOutcome = Field(
+        description="How the action ended. `failed` means that it had no effect, `errored` that it ran"
+        " and may have done part of its work, `stale` that you did not run it because its"
+        " target had changed, and `unknown` that you can't tell."
+    )
+    result: Any = Field(None, description="What the action returned, or its error.")
 
 
 class PauseBody(Body):
-    action: str | None = None
-    requester: str | None = None
-    reason: CommentText | None = None
+    action: str | None = Field(None, description="Pause only this action.")
+    requester: str | None = Field(None, description="Pause only this requester's actions.")
+    reason: CommentText | None = Field(None, description="Why you are pausing.")

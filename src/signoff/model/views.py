@@ -18,16 +18,16 @@ class Vote(View):
     at: datetime
     door: str | None
     comment: str | None
-    acting_for: str | None = Field(description="The absent person whose authority a delegate used.")
+    acting_for: str | None = Field(description="The absent person for whom a delegate decided.")
     option: str | None
     grant_for: str | None = Field(None, exclude_if=lambda it: it is None)
 
 
 class Need(View):
-    """`quorum` different people, each with one of `roles` or among `people`."""
+    """A requirement for approval by `quorum` different people, each with one of `roles` or in `people`."""
 
-    stage: int = Field(description="From 1.")
-    open: bool = Field(description="False until the stages before it are met.")
+    stage: int = Field(description="The number of its stage, counting from 1.")
+    open: bool = Field(description="It is false until all earlier stages are approved.")
     roles: list[str]
     people: list[str]
     quorum: int
@@ -42,7 +42,7 @@ class Feedback(View):
 
 
 class Comment(View):
-    """If it is by the requester, it is a claim and is not verified."""
+    """A comment on a proposal. Signoff does not verify what a requester says in one."""
 
     by: str
     text: str
@@ -51,16 +51,16 @@ class Comment(View):
 
 
 class GrantOffer(View):
-    """What an approval with `grant_for` would also cover."""
+    """The similar proposals that an approval with `grant_for` would also approve."""
 
-    covers: str
-    at_most: str
-    count: int
+    covers: str = Field(description="Which proposals the grant would approve, in words.")
+    at_most: str = Field(description="The longest `grant_for` that the rule allows.")
+    count: int = Field(description="The most proposals that the grant would approve.")
 
 
 class Grant(View):
     id: str
-    proposal_id: str = Field(description="On which it was given.")
+    proposal_id: str = Field(description="The proposal whose approval created the grant.")
     requester: str
     covers: str
     given_by: list[str]
@@ -77,42 +77,61 @@ class Step(View):
     action: str
     args: dict[str, Any]
     status: str = Field(description="waiting, running, stuck, succeeded, skipped or cancelled.")
-    proposal_id: str | None = Field(description="Its latest try, which has the result.")
+    proposal_id: str | None = Field(
+        description="The proposal of the step's latest attempt, which has its result."
+    )
 
 
 class Proposal(View):
-    """A proposal as the ledger has it now. Only `status == "succeeded"` means that the effect happened."""
+    """A proposal in its current state. Only `status == "succeeded"` means that the action took effect."""
 
     id: str
     kind: str = Field(description="action, question, plan or notice.")
     status: str
     final: bool
-    explanation: str = Field(description="One sentence for a person or a model.")
+    explanation: str = Field(description="One sentence that explains the status to a person or a model.")
     action: str
     args: dict[str, Any]
-    digest: str | None = Field(description="What a decision binds to; null while `received`.")
+    digest: str | None = Field(
+        description="The hash that a decision must quote. It is null while the status is `received`."
+    )
     requester: str
     on_behalf_of: str | None
     reason: str
-    evidence: list[str | dict[str, Any]] = Field(description="Claimed by the requester.")
+    evidence: list[str | dict[str, Any]] = Field(
+        description="The requester's evidence, which Signoff does not verify."
+    )
     confidence: float | None
     doubt: str | None
     alternatives: list[dict[str, Any]]
-    level: str | None = Field(description="Under a graded rule: silent, notify, confirm or escalate.")
-    over_budget: bool = Field(description="It ran unasked, with a critical alert.")
-    choices: list[dict[str, Any]] | None = Field(description="The options of an answer, if it takes one.")
+    level: str | None = Field(
+        description="The level that a graded rule gave it: silent, notify, confirm or escalate."
+    )
+    over_budget: bool = Field(
+        description="Whether it was allowed without asking because every approver had reached their daily"
+        " budget. That sends a critical alert."
+    )
+    choices: list[dict[str, Any]] | None = Field(
+        description="The options to choose from, if the proposal takes an answer."
+    )
     reference: str | None
-    run_by: str = Field(description="signoff, or requester if it is to be claimed.")
-    inspection: dict[str, Any] | None = Field(description="Fetched by Signoff.")
-    effect: str | None = Field(description="What policy said: allow, deny or require_approval.")
+    run_by: str = Field(description="Who runs the action: `signoff`, or `requester` after a claim.")
+    inspection: dict[str, Any] | None = Field(
+        description="What Signoff itself fetched about the action's target."
+    )
+    effect: str | None = Field(description="What the policy decided: allow, deny or require_approval.")
     rule: str | None
     policy_version: str | None
-    approver_roles: list[str] = Field(description="The roles that may decide, backups included once called.")
-    quorum: int = Field(description="The largest in `needs`.")
-    needs: list[Need] = Field(description="All must be met.")
+    approver_roles: list[str] = Field(
+        description="The roles that may decide, including the backups that it has escalated to."
+    )
+    quorum: int = Field(description="The largest quorum in `needs`.")
+    needs: list[Need] = Field(description="The approvals that it requires. All of them must be given.")
     votes: list[Vote]
     editors: list[str]
-    adjusters: list[str] = Field(description="Approvers who changed only what the rule lets them.")
+    adjusters: list[str] = Field(
+        description="The approvers who revised it within what the rule allows, and so may still approve it."
+    )
     adjustable: dict[str, str]
     review_by: str | None = Field(description="The role that is asked for feedback.")
     feedback: Feedback | None
@@ -124,39 +143,49 @@ class Proposal(View):
     superseded_by: str | None
     parent: str | None = Field(description="The plan or question that it was made from.")
     children: list[str] = Field(description="The proposals that were made from it, oldest first.")
-    steps: list[Step] = Field(description="Of a plan.")
+    steps: list[Step] = Field(description="The steps, if it is a plan.")
     erased_at: datetime | None = Field(None, description="When its arguments and texts were erased.")
     held_for: str | None = Field(
         None,
-        description="If on hold: paused, resource_busy, action_busy, worker_stalled, inspect_down,"
-        " provider_down or unknown_action. A plan has that of its step, or step_approval or step_unknown.",
+        description="Why it is on hold: paused, resource_busy, action_busy, worker_stalled, inspect_down,"
+        " provider_down or unknown_action. A plan has its current step's reason, or else"
+        " step_approval or step_unknown.",
     )
     comments: list[Comment] = Field(default_factory=list)
-    needs_reply: bool = Field(False, description="An approver's question waits for the requester's comment.")
+    needs_reply: bool = Field(
+        False, description="Whether an approver's question is waiting for the requester's reply."
+    )
     lapsed_votes: list[Vote] = Field(
         default_factory=list,
-        description="Approvals that are void, since a delegation ended or their approver was deactivated.",
+        description="Approvals that no longer count, because a delegation ended or the approver was"
+        " deactivated.",
     )
-    passkey_required: bool = Field(False, description="It can be approved only on its card in the inbox.")
+    passkey_required: bool = Field(
+        False, description="Whether approving it needs a passkey, which works only in the inbox."
+    )
     grant_offer: GrantOffer | None = None
     granted_on: str | None = Field(
-        None, description="If a grant covers it: the proposal on which that was given."
+        None, description="If a grant approved it, the proposal whose approval created that grant."
     )
     granted_by: list[str] = Field(default_factory=list)
-    chosen_by: str | None = Field(None, description="Who chose it, if it is an option or an alternative.")
+    chosen_by: str | None = Field(
+        None, description="The person who chose it, if it was made from an option or an alternative."
+    )
 
 
 class Question(Proposal):
-    """Only `status == "answered"` means that a person has answered."""
+    """A question. Only `status == "answered"` means that a person has answered it."""
 
     question: str
     role: str
     options: list[dict[str, Any]]
     suggestion: str | None
     blocking: bool
-    answer: dict[str, str | None] | None = Field(description="`option` and `text`; either may be null.")
+    answer: dict[str, str | None] | None = Field(
+        description="The chosen `option` and the answer's `text`. Either may be null."
+    )
     answered_by: str | None
-    follow_up: str | None = Field(description="The proposal of the chosen option's action.")
+    follow_up: str | None = Field(description="The proposal that was made for the chosen option's action.")
 
     @classmethod
     def of(cls, proposal: Proposal) -> Self:
@@ -180,7 +209,10 @@ class Question(Proposal):
 
 
 class Acknowledged(Proposal):
-    """The proposal after a message. If not `counted`, the message is durable but may still be refused."""
+    """The proposal after your message.
+
+    If `counted` is false, the message is stored but may still be refused.
+    """
 
     counted: bool
 
@@ -206,11 +238,13 @@ class EventList(View):
 
 class EventPage(View):
     items: list[Event]
-    next_cursor: str = Field(description="Never null: keep it, and ask again for what has happened since.")
+    next_cursor: str = Field(
+        description="Pass it as `cursor` to get the events after this page. It is never null."
+    )
 
 
 class Permit(View):
-    """Leave to run the action once, with these arguments. Report the outcome before `report_by`."""
+    """Permission to run the action once, with these arguments. Report the outcome before `report_by`."""
 
     permit: str
     proposal_id: str
@@ -223,11 +257,13 @@ class Permit(View):
 
 
 class Claimed(Proposal):
-    """A proposal that was claimed by the request that proposed it. Report the outcome before `report_by`."""
+    """A new proposal together with its permit. Report the outcome before `report_by`."""
 
     permit: str
     report_by: datetime
-    call: dict[str, Any] = Field(description="What to run: the other fields of a permit, with no masks.")
+    call: dict[str, Any] = Field(
+        description="The call to run. It has a permit's other fields, and its arguments are not masked."
+    )
 
 
 class Pause(View):
@@ -250,7 +286,7 @@ class RuleTrial(View):
 
 
 class Check(View):
-    """What would become of a proposal if it were sent now."""
+    """What the policy would decide if the proposal were sent now."""
 
     effect: str = Field(description="allow, deny or require_approval.")
     explanation: str
@@ -276,7 +312,9 @@ class Difference(View):
 
 
 class ShadowPage(View):
-    policy_version: str | None = Field(description="Of the shadow policy; null if there is none.")
+    policy_version: str | None = Field(
+        description="The shadow policy's version, or null if there is no shadow policy."
+    )
     compared: int
     different: int
     items: list[Difference]
@@ -305,16 +343,16 @@ class ThresholdMove(View):
 
 
 class Thresholds(View):
-    """What has been learned for one action and requester, from a rule's `configured` thresholds."""
+    """The confidence thresholds that a graded rule has learned for one action and requester."""
 
     action: str
     requester: str
     configured: dict[str, float]
     present: dict[str, float]
-    samples: int = Field(description="Since the last move.")
+    samples: int = Field(description="How much feedback has been counted since the thresholds last moved.")
     confident_but_wrong: int
     doubtful_but_right: int
-    moves: list[ThresholdMove] = Field(description="The latest 100, oldest first.")
+    moves: list[ThresholdMove] = Field(description="The latest 100 changes to the thresholds, oldest first.")
 
 
 class ThresholdList(View):
@@ -322,7 +360,7 @@ class ThresholdList(View):
 
 
 class Precedent(View):
-    """What people made of an earlier proposal."""
+    """The decision that people made on an earlier proposal."""
 
     proposal_id: str
     action: str
@@ -333,7 +371,9 @@ class Precedent(View):
     by: list[str]
     comment: str | None
     changed_to: dict[str, Any] | None
-    right: bool | None = Field(description="Later feedback, if any.")
+    right: bool | None = Field(
+        description="Whether later feedback called the action right. It is null without feedback."
+    )
     received_at: datetime
 
 
@@ -352,7 +392,7 @@ class Problem(View):
     type: str = "about:blank"
     title: str
     status: int
-    code: str = Field(description="Stable; branch on this.")
+    code: str = Field(description="A stable name for the error, which your code can test.")
     detail: str
     errors: list[FieldProblem] = Field(default_factory=list)
-    proposal: Proposal | None = Field(None, description="With a 409, the proposal as it really stands.")
+    proposal: Proposal | None = Field(None, description="With a 409, the proposal in its current state.")
