@@ -10,7 +10,7 @@ from signoff.model.directory import Directory
 from signoff.model.state import Request
 from signoff.model.values import JsonObject, jsonable
 from signoff.model.views import RuleTrial
-from signoff.policy.expressions import ExpressionError, Scope, Values
+from signoff.policy.expressions import ExpressionError, Scope, Values, is_a_type
 from signoff.policy.rules import Policy, Rule, UsageSoFar
 from signoff.policy.syntax import conjuncts, one_line, tokens
 
@@ -86,7 +86,9 @@ def _values_read(scope: Scope, source: str, values: Values, is_secret: Callable[
     shown = []
     for path in dict.fromkeys(_paths(source)):
         with suppress(ExpressionError):  # a keyword, a macro's variable or an absent field has no value
-            value = json.dumps(jsonable(scope.compile(path).evaluate(values)), ensure_ascii=False)
+            if is_a_type(found := scope.compile(path).evaluate(values)):
+                continue
+            value = json.dumps(jsonable(found), ensure_ascii=False)
             brief = value if len(value) <= _LONGEST_VALUE else value[:_LONGEST_VALUE] + "…"
             shown += [] if is_secret(path.replace("`", "")) or value == path else [f"{path} is {brief}"]
     return f", as {' and '.join(shown)}" if shown else ""

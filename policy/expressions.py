@@ -56,6 +56,11 @@ def is_free(name: str) -> bool:
     return bool(_IDENTIFIER.fullmatch(name)) and name not in _RESERVED
 
 
+def is_a_type(value: object) -> bool:
+    """Whether an expression gave a CEL type, as the name `map` does."""
+    return isinstance(value, cel.Type)
+
+
 def _environment(variables: Mapping[str, cel.Type]) -> cel.Env:
     extensions = [ext_strings.ExtStrings(), ext_math.ExtMath(), ext_lists.ExtLists()]
     return cel.NewEnv(variables=variables, extensions=extensions, functions=declarations())

@@ -178,3 +178,10 @@ def test_an_explanation_shows_fields_in_backticks_but_no_comment_and_no_secret()
         policy, REQUEST, "agent", {}, NOW, lambda *_: 0, lambda path: path == "args.x-pin", Directory()
     )
     assert first.why == "`args.`x-id` > 1 and args.`x-pin` > 1` is true, as args.`x-id` is 7"
+
+
+@pytest.mark.parametrize("kind", ["map", "list", "int", "string", "null_type", "google.protobuf.Timestamp"])
+def test_an_explanation_does_not_show_a_type_as_a_variable(kind):
+    policy = _copies_policy(f"args.`x-id` > 1 or type(args.`x-id`) == {kind}")
+    first, _ = explain(policy, REQUEST, "agent", {}, NOW, lambda *_: 0, lambda _: False, Directory())
+    assert first.why.endswith("is true, as args.`x-id` is 7")
