@@ -69,3 +69,33 @@ def test_what_a_terminal_cannot_encode_is_spelt_out(backtest):
 
 def test_json_keeps_its_text_on_such_a_terminal(backtest):
     assert "café 返金" in str(json.loads(backtest("latin-1", "--json")))
+
+
+@pytest.fixture
+def in_the_c_locale(tmp_path):
+    """Run a policy command where only a refund with the note "café" is allowed."""
+    (tmp_path / "signoff.yaml").write_text(
+        "policy: policy.yaml\nservices: {agent: {}}\n"
+        "actions: {refund: {args: {type: object, properties: {note: {type: string}}}}}"
+    )
+    rule = "- {name: the note matches, action: refund, when: note == 'café', effect: allow}"
+    (tmp_path / "policy.yaml").write_text(rule, "utf-8")
+
+    def run(*words):
+        command = [sys.executable, "-m", "signoff", "policy", *words]
+        return subprocess.check_output(command, cwd=tmp_path, env=os.environ | TERMINALS["C locale"])
+
+    return run
+
+
+def test_the_c_locale_reads_an_option_as_utf8_and_still_opens_a_path(in_the_c_locale, tmp_path):
+    (tmp_path / "café.jsonl").write_text('{"action": "refund", "args": {}}')
+    printed = in_the_c_locale("backtest", "café.jsonl", "--set", "note=café")
+    allowed = next(line for line in printed.splitlines() if line.startswith(b"refund")).split()[1]
+    assert allowed == b"1"
+
+
+@pytest.mark.parametrize("given", [["note=café"], ["--args", "@café.json"]])
+def test_the_c_locale_reads_arguments_as_utf8(in_the_c_locale, tmp_path, given):
+    (tmp_path / "café.json").write_text('{"note": "café"}', "utf-8")
+    assert b"is true" in in_the_c_locale("explain", "refund", *given)

@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from signoff.cli.argv import read_text_as_utf8
 from signoff.model.errors import NEEDS_THE_SERVER, SetupError, SignoffError
 from signoff.model.text import visible
 from signoff.version import VERSION
@@ -69,7 +70,9 @@ class _Commands(UserDict[str, Any]):
         module, _ = self.data[name]
         if find_spec(f"signoff.cli.{module}") is None:
             raise click.ClickException(f"`signoff {name}` {NEEDS_THE_SERVER}")
-        return getattr(import_module(f"signoff.cli.{module}"), "list_" if name == "list" else name)
+        command = getattr(import_module(f"signoff.cli.{module}"), "list_" if name == "list" else name)
+        read_text_as_utf8(command)
+        return command
 
 
 class _Root(click.Group):

@@ -14,7 +14,7 @@ from signoff.model.errors import SetupError
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, metavar="[-- COMMAND...]")
 @click.option("--upstream", "address", metavar="URL", help="The MCP server's URL, in place of a command.")
 @click.option(
     "--header",

@@ -5,13 +5,13 @@ import secrets
 import sys
 from collections.abc import Callable
 from decimal import Decimal
-from pathlib import Path
 from time import monotonic
 from typing import Any, NoReturn
 
 import click
 
 from signoff.cli import render, terminal
+from signoff.cli.argv import path_in
 from signoff.cli.money import in_minor_units, money_of, print_amounts
 from signoff.cli.options import seconds, with_gate
 from signoff.cli.output import (
@@ -48,7 +48,7 @@ def arguments(
     """Decimals keep their spelling, since 300.00 in a money field must not become the integer 300."""
     text: str | bytes = "{}" if whole is None else whole
     if whole and whole.startswith("@"):
-        text = sys.stdin.buffer.read() if whole == "@-" else Path(whole[1:]).read_bytes()
+        text = sys.stdin.buffer.read() if whole == "@-" else path_in(whole[1:]).read_bytes()
     # Programs often generate --args, and many write the integer 48700 as 48700.0.
     args = parse(text, lambda number: float(number) if number.endswith(".0") else parse_float(number))
     if not isinstance(args, dict):

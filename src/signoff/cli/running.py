@@ -110,6 +110,7 @@ class _Job:
 )
 @click.option(
     "--preview",
+    type=click.UNPROCESSED,
     metavar="COMMAND",
     help="Show this other command's output on the card, and don't run if that output changes. The "
     "preview itself runs twice, without approval.",
@@ -122,7 +123,7 @@ class _Job:
     help="Stop waiting for a decision after this long, such as 10m.",
 )
 @options.with_credentials
-@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND...")
+@click.argument("command", nargs=-1, type=click.UNPROCESSED, required=True, metavar="-- COMMAND...")
 def run(
     command: tuple[str, ...],
     action: str,
