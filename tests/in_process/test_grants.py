@@ -1,4 +1,4 @@
-"""An approval that also covers the like for a while."""
+"""An approval that also approves similar proposals for a while."""
 
 import pytest
 

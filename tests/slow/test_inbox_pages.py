@@ -154,7 +154,7 @@ def test_of_a_batch_of_twenty_seventeen_run_and_three_give_their_own_errors(gate
 
     gate.reaches(expiring, "expired")
     successor, later = gate.revise(plain[0], amount_minor=84_700), gate.propose(orders[20], note=mark)
-    click(page, "Approve the ticked")
+    click(page, "Approve selected")
     expect(page.locator("[data-result]")).to_have_count(20)
     results = [row.get_attribute("data-result") for row in page.locator("[data-result]").all()]
     assert sorted(code for code in results if code not in ("counted", "stored")) == [
@@ -228,7 +228,7 @@ def test_stray_keys_decide_nothing(gate, visit, order):
     expect(page.get_by_role("alert")).to_contain_text("p_none")
     page.get_by_role("checkbox").press("Enter")
     page.locator("#comment").fill(" ")
-    click(page, "Reject the ticked")
+    click(page, "Reject selected")
     expect(page.get_by_role("alert")).to_contain_text("give a reason")
     assert (len(posts), gate.get(proposal).votes) == (1, [])
 
@@ -337,5 +337,5 @@ def test_doubt_is_answered_a_sample_is_reviewed_and_insights_count_them(gate, vi
     for scheme in ("light", "dark"):
         page.emulate_media(color_scheme=scheme)
         assert accessibility_findings(page) == []
-    click(page, "Reset to the configured")
+    click(page, "Reset to the configured values")
     expect(page.locator("#thresholds")).to_contain_text("a reset by operator")

@@ -40,7 +40,7 @@ def test_a_person_enrols_an_operator_countersigns_and_the_device_approves(gate, 
         proposal = gate.propose(order, plan="device")
         lead.goto(lead.url.replace("/passkeys", card(proposal)))
         click(lead, "Approve with passkey")
-        expect(lead.get_by_role("alert")).to_contain_text("no passkey that counts")
+        expect(lead.get_by_role("alert")).to_contain_text("no passkey that this rule accepts")
 
         operator.reload()
         assert accessibility_findings(operator) == []

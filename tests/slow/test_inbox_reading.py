@@ -168,7 +168,7 @@ def test_the_results_of_a_batch_follow_what_really_happens(gate, visit, order):
     first, second = gate.propose(order, 6001), gate.propose(order, 6002)
     page = visit("lead", f"/batch?id={first.id}&id={second.id}")
     with gate.paused(action="refund"):
-        click(page, "Approve the ticked")
+        click(page, "Approve selected")
         expect(page.locator(".when")).to_have_text(["Not run yet: paused"] * 2)
     expect(page.locator(".when", has_text="Succeeded")).to_have_count(1)
     page.locator(".when", has_text="Stale, not run").click()
@@ -246,7 +246,7 @@ def test_people_read_their_own_words_and_no_codes(gate, visit, provider):
     )
     page = visit("operator", card(unknown))
     page.locator("#comment").fill("  ")
-    confirm(page, "It took effect", "for good")
+    confirm(page, "It took effect", "can't be undone")
     expect(page.get_by_role("alert")).to_contain_text("Write something in the box first.")
     page.goto(card(gate.propose(provider.order(), by="everything", plan="sole_with_backup")))
     expect(page.locator(".timeline")).to_contain_text("Nobody who was asked may decide it.")
@@ -270,7 +270,7 @@ def test_a_grant_is_given_on_the_card_counted_in_insights_and_ended(gate, visit,
         page.locator("#grant summary").click()
         expect(page.locator("#grant")).to_contain_text('rule 1, where currency is "RUB"')
         assert accessibility_findings(page) == []
-        click(page, "Approve, and cover for 1h")
+        click(page, "Approve similar ones too, for 1h")
         gate.reaches(first, "succeeded")
         page.goto(card(gate.reaches(gate.propose(provider.order(), action="credit"), "succeeded")))
         expect(page.locator("main")).to_contain_text("the grant that lead gave")

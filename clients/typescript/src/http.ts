@@ -124,7 +124,7 @@ function isProblem(json: unknown): json is Problem & JsonObject {
 function errorIn({ status, headers, url }: Response, json: unknown): SignoffError {
   if (!isProblem(json)) {
     const code = GATEWAY_ERRORS.includes(status) ? "unavailable" : "unexpected_response";
-    return new SignoffError(code, `The server answered ${status}, and not as Signoff does.`);
+    return new SignoffError(code, `The server answered ${status}, but the response is not from Signoff.`);
   }
   const where = status === 401 && url ? ` (Signoff at ${new URL(url).host})` : "";
   const errors = Object.fromEntries((json.errors ?? []).map((it) => [it.field, it.message]));

@@ -50,7 +50,7 @@ function statusMessage(proposal: Proposal, result: unknown): string {
   const gave = result === null || result === undefined ? "" : ` Result: ${text(result)}`;
   if (status === "succeeded") return `DONE: ${why}${gave}`;
   if (status === "rejected" && proposal.votes.at(-1)?.option === "retry") {
-    return `REJECTED: ${why} Look at it again; you may then send it anew.`;
+    return `REJECTED: ${why} Check the call again. After that, you may send it again.`;
   }
   const advice = NO_EFFECT.get(status);
   if (advice !== undefined) return `${status.toUpperCase()}: ${why} ${advice}`.trimEnd() + gave;

@@ -78,7 +78,8 @@ class Consumer:
             await signed.take(self._door.service, Envelope.read(message.body), PATIENCE_SECONDS)
         elif requester is None or "decision" in body:
             raise SignoffError(
-                "unverified", "It must be a signed envelope: only those can decide, or come without `as`."
+                "unverified",
+                "Send a signed envelope. An unsigned message can't decide, and needs the `as` setting.",
             )
         elif requester not in self._door.current_directory():
             raise SignoffError("unauthenticated", f"{requester} is no longer in the directory.")

@@ -65,5 +65,5 @@ def delegate_warning(absence: Absence, others: Iterable[Absence]) -> str | None:
             and other.starts_at < absence.ends_at
             and absence.starts_at < other.ends_at
         ):
-            return f"{other.person} is away too for a time, and then gets no cards for {absence.person}."
+            return f"{other.person} is away for part of that time, and isn't asked for {absence.person} then."
     return None

@@ -55,7 +55,7 @@ def chat_card(notification: Notification, viewer: str, public_url: str) -> ChatC
     )
     deadline += " Approve it in the inbox, with your passkey." * (is_open and proposal.passkey_required)
     needed = "Approval needed" if proposal.choices is None else "Answer needed"
-    alert = "Critical, unsure and not asked. " if proposal.over_budget else ""
+    alert = "Critical: allowed without approval despite doubt. " if proposal.over_budget else ""
     alert = "For your information. " if proposal.level == "notify" and not proposal.needs else alert
     card = ChatCard(
         title=f"{alert}{needed if is_open else outcome(proposal)}: {layout.what}",
@@ -111,7 +111,7 @@ def _asked(layout: CardLayout) -> Iterator[str]:
     yield from _options(layout)
     if suggestion := args.get("suggestion"):
         label = next((each["label"] for each in args["options"] if each["id"] == suggestion), suggestion)
-        yield f"Its own suggestion: {as_json(label)}"
+        yield f"The requester's suggestion: {as_json(label)}"
     yield "The requester waits for the answer." if args["blocking"] else "The requester carries on meanwhile."
 
 
@@ -213,6 +213,6 @@ def _claimed(layout: CardLayout) -> Iterator[str]:
         confidence = "none given" if proposal.confidence is None else proposal.confidence
         yield f"Confidence: {confidence} ({proposal.level})"
     if proposal.doubt:
-        yield f"Why it is unsure: {as_json(proposal.doubt)}"
+        yield f"Why the requester is unsure: {as_json(proposal.doubt)}"
     for number, item in enumerate(layout.evidence, 1):
         yield from _lines(item.rows, f"Evidence {number} ")

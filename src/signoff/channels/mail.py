@@ -42,7 +42,11 @@ def _subject_and_lines(notification: Notification) -> tuple[str, list[str]]:
     elif event.type == "unattended":
         headline = "Everyone who could decide is away"
     elif event.type in ("alerted", "notified"):
-        headline = "Critical, unsure and not asked" if proposal.over_budget else "For your information"
+        headline = (
+            "Critical, allowed without approval despite doubt"
+            if proposal.over_budget
+            else "For your information"
+        )
     elif event.type == "asked" and proposal.choices is not None:
         headline = "Answer needed"
     else:

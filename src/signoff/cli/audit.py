@@ -355,6 +355,8 @@ def erase(
             click.echo(visible(f"Not erased: {proposal_id}: {obstacle}"))
         click.echo(f"{'Erased' if signer else 'Would erase'}: {count}.")
         if signer and not scrub(ledger):
-            raise SetupError("A long read kept old copies in SQLite's write-ahead log; run this again.")
+            raise SetupError(
+                "A long read kept old copies of the data in SQLite's write-ahead log; run this again."
+            )
     if selection.kept:
         raise SystemExit(1)

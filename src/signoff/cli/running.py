@@ -159,7 +159,9 @@ def _proposed(gate: Gate, job: _Job, action: str, key: str | None, **grounds: An
         if not (key and error.code == "key_reused" and (found := gate.find(key))):
             raise
     if (found.action, found.args.get("command")) != (action, job.line):
-        raise SignoffError("key_reused", f"The key belongs to {found.id}, which is another command.")
+        raise SignoffError(
+            "key_reused", f"This key was used for another command, in {found.id}; use a new key."
+        )
     return found
 
 

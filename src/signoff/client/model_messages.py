@@ -57,7 +57,7 @@ def _status_message(proposal: Proposal, result: Json) -> str:
     if status == "succeeded":
         return f"DONE: {why}{gave}"
     if status == "rejected" and proposal.votes[-1].option == "retry":
-        return f"REJECTED: {why} Look at it again; you may then send it anew."
+        return f"REJECTED: {why} Check the call again. After that, you may send it again."
     if status in _NO_EFFECT:
         return f"{status.upper()}: {why} {_NO_EFFECT[status]}".rstrip() + gave
     if status == "errored":

@@ -73,7 +73,7 @@ def _error_in(response: httpx.Response) -> SignoffError:
     except ValidationError:
         status = response.status_code
         code = "unavailable" if status in _GATEWAY_ERRORS else "unexpected_response"
-        return SignoffError(code, f"The server answered {status}, and not as Signoff does.")
+        return SignoffError(code, f"The server answered {status}, but the response is not from Signoff.")
     where = f" (Signoff at {response.url.netloc.decode()})" if problem.status == 401 else ""
     errors = {found.field: found.message for found in problem.errors}
     wait = response.headers.get("Retry-After", "")

@@ -42,5 +42,9 @@ async def change_absences(me: Me, form: Form) -> Response:
             await delegation.add(me.door, me.name, AbsenceBody.read(given))
     except SignoffError as refusal:
         return await _page(me, form, refusal)
-    me.flash("That absence has ended." if ending else "Saved. Pending proposals follow it.")
+    me.flash(
+        "That absence has ended."
+        if ending
+        else "Saved. This also applies to proposals that are already pending."
+    )
     return redirect("/cover")

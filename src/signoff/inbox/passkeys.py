@@ -59,7 +59,7 @@ async def options(me: Me, form: Form) -> Response:
         usable = list(await passkeys.usable(me.door, me.name))
     if not usable:
         return JSONResponse(
-            {"problem": "You have no passkey that counts for this yet. See the Passkeys page."}
+            {"problem": "You have no passkey that this rule accepts yet. See the Passkeys page."}
         )
     wanted_of_it = {
         "challenge": encoded(model.challenge(statement, at)),
@@ -129,7 +129,7 @@ async def _asserted(me: Visit, form: FormData) -> tuple[Assertion, Countersignat
         )
     except (ValueError, LookupError, TypeError):
         raise model.refusal(
-            "None of your passkeys has signed this. It needs JavaScript, and a passkey that counts."
+            "None of your passkeys has signed this. You need JavaScript and a passkey that is accepted."
         ) from None
     passkeys.check_is_fresh(assertion, me.door.now())
     return assertion, usable[passkey]

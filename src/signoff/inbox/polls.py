@@ -21,7 +21,7 @@ class Polls:
         try:
             await asyncio.wait_for(self._lock.acquire(), _LONGEST_WAIT_SECONDS)
         except TimeoutError:  # the page then says that it isn't being updated
-            raise SignoffError("unavailable", "Too many open pages are asking for news.") from None
+            raise SignoffError("unavailable", "Too many open pages are polling for updates.") from None
         began = monotonic()
         try:
             yield

@@ -66,7 +66,7 @@ def flaw_in(reader: Reader, proposal_id: str) -> str | None:
 
 def require_todays_format(reader: Reader) -> None:
     if not migrations.is_current(reader.connection):
-        raise SetupError("This is not a ledger in today's format; `signoff migrate` would make it one.")
+        raise SetupError("This is not a ledger in the current format; run `signoff migrate` first.")
 
 
 def _check(

@@ -25,7 +25,9 @@ def claim(draft: Draft, message: m.RequestPermit) -> None:
             "not_claimable", f"Signoff runs {state.request.action} itself; wait for the result."
         )
     if state.claim:
-        raise SignoffError("already_claimed", "Its one permit was already given out; don't run the action.")
+        raise SignoffError(
+            "already_claimed", "This proposal's only permit was already given out; don't run the action."
+        )
     if state.status is not Status.APPROVED:
         code = state.status.value if state.status in (Status.EXPIRED, Status.STALE) else "not_approved"
         raise SignoffError(code, state.explanation)

@@ -26,7 +26,9 @@ def decide(draft: Draft, message: Decide) -> None:
         if message.grant_for and not any(
             v.sender.actor == actor and v.grant_for == message.grant_for for v in state.votes
         ):
-            raise SignoffError("already_decided", f"{actor} has approved it already, without that grant.")
+            raise SignoffError(
+                "already_decided", f"{actor} has already approved it, and can't add or change a grant now."
+            )
         draft.repeat = True
         return
     check_eligible(draft, actor, "decide")
@@ -51,7 +53,7 @@ def approve(
     by = message.sender
     if _predates_a_retraction(draft.state, message):
         raise SignoffError(
-            "already_decided", f"This approval was sent before {by.actor}'s was taken back; approve it again."
+            "already_decided", f"{by.actor}'s approval was taken back after this was sent; approve it again."
         )
     for ask in approvers.needed_later(draft.state, {by.actor, _voting_as(draft, by.actor)}, draft.directory):
         needed = f"a later stage can't be met without them ({ask}), and a person counts once"
@@ -167,7 +169,7 @@ def check_separation(state: State, directory: Directory, actor: str, verb: str) 
     if actor in approvers.barred(state):
         raise SignoffError(
             "self_approval",
-            f"{actor} may not {verb} a proposal that they requested, edited or are acted for in.",
+            f"{actor} may not {verb} a proposal that they requested or edited, or one made on their behalf.",
         )
     if actor not in directory.people:
         raise SignoffError("not_eligible", f"Only a person in the directory may {verb} a proposal.")

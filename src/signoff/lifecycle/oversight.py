@@ -56,7 +56,7 @@ def sample(draft: Draft, message: m.Sample) -> None:
 def take_feedback(draft: Draft, message: m.GiveFeedback) -> None:
     state, actor = draft.state, message.sender.actor
     if actor in (*approvers.barred(state), *state.adjusters):
-        raise SignoffError("self_approval", f"{actor} may not grade a proposal that they had a hand in.")
+        raise SignoffError("self_approval", f"{actor} may not grade a proposal that they were involved in.")
     roles = {*graders(state), *state.roles, OPERATOR, AUDITOR}
     holders = draft.directory.holders(roles)
     covers_one = not draft.directory.holders(graders(state)).isdisjoint(
@@ -64,11 +64,12 @@ def take_feedback(draft: Draft, message: m.GiveFeedback) -> None:
     )
     if actor not in holders and not covers_one:
         raise SignoffError(
-            "not_eligible", f"Only a person of {', '.join(sorted(roles))} may grade this proposal."
+            "not_eligible",
+            f"Only a person with the role {' or '.join(sorted(roles))} may grade this proposal.",
         )
     if not is_gradable(state):
         raise SignoffError(
-            "not_gradable", "Only an action that was cleared or decided, and has ended, can be graded."
+            "not_gradable", "An action takes feedback only after it was allowed or decided, and has ended."
         )
     if given := state.feedback:
         if (given.sender.actor, given.right) != (actor, message.right):

@@ -53,7 +53,7 @@ def revise(draft: Draft, message: Revise) -> None:
 def check_reviser(old: State, directory: Directory, actor: str) -> None:
     check_kind(old, "revised", "action", "plan")
     if old.erased_at:
-        raise SignoffError("already_decided", "It was erased; make a new proposal.")
+        raise SignoffError("already_decided", "This proposal was erased; make a new one.")
     if old.plan_id:
         raise SignoffError("wrong_kind", f"This is a step of the plan {old.plan_id}, so it can't be revised.")
     if actor != old.requester and not approvers.may_revise(old, actor, directory):

@@ -89,7 +89,7 @@ def draft(path: Path, only: Sequence[str]) -> DraftedProject:
         Document(Path("actions.yaml"), actions.encode())  # it raises if the gate would refuse the file
     except SetupError as error:
         raise SetupError(
-            f"{len(texts)} actions are too much ({error}); choose some with --only 'PATTERN'"
+            f"{len(texts)} actions are too many for one file ({error}); choose some with --only 'PATTERN'"
         ) from None
     api: JsonObject = _api(spec, project) | {
         "failed": f"status in {list(REFUSALS)}",

@@ -41,7 +41,7 @@ async def add(door: Door, actor: str, body: AbsenceBody) -> tuple[Absence, bool]
         raise await door.refuse(
             actor,
             "absence",
-            "Only an operator may mark someone else away, and only they name their delegate.",
+            "Only an operator may mark someone else away, and only the absent person may name a delegate.",
         )
     absence = _read(door, actor, person, body)
     service.allowances.take(actor, "messages")
@@ -88,7 +88,7 @@ async def end(door: Door, actor: str, absence_id: str) -> None:
         raise SignoffError("not_found", "There is no such absence; it may have ended.")
     if actor not in (found.person, found.delegate) and not service.live.directory.is_operator(actor):
         raise await door.refuse(
-            actor, "absence", "Only its person, their delegate or an operator may end an absence."
+            actor, "absence", "Only the absent person, their delegate or an operator may end an absence."
         )
 
     by = door.sender(actor, "end absence", found.id)

@@ -54,5 +54,5 @@ async def _inspection(service: Service, state: State, facts: JsonObject | None) 
         return await inspect(service, state)
     except Outage as outage:
         raise SetupError(
-            f"Its system can't be inspected; give --facts instead. {state.masking.hide(str(outage))}"
+            f"The action's system can't be inspected; give --facts instead. {state.masking.hide(str(outage))}"
         ) from None
