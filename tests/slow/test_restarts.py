@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -317,6 +318,7 @@ def test_a_wait_outlasts_an_orderly_restart(tmp_path, provider, order):
 
 
 def test_with_many_open_the_sweep_lists_workflows_only_if_their_number_is_off(apart, order, monkeypatch):
+    monkeypatch.delitem(sys.modules, "python_actions", raising=False)  # another test's copy
     monkeypatch.setattr(sweep, "_CHEAP_TO_LIST", 0)
     monkeypatch.setattr(sweep, "_LIST_EVERY", 10**6)
     proposal, listed = apart.gate("agent").propose("refund", apart.args(order), key="k", reason="Broken"), []

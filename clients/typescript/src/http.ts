@@ -11,7 +11,7 @@ const GATEWAY_ERRORS = [502, 503, 504];
 export type Route = keyof Routes;
 export type Body<R extends Route> = Routes[R] extends { body: infer B } ? B : never;
 export type Query<R extends Route> = Routes[R] extends { query: infer Q } ? Q : never;
-type Answer<R extends Route> = Routes[R]["answer"];
+type Answer<R extends Route> = Routes[R] extends { answer: infer A } ? A : never;
 
 interface Request<R extends Route> {
   id?: string;

@@ -113,6 +113,8 @@ async def _first_of(*work: Coroutine[None, None, None], seconds: float | None = 
         done, _ = await asyncio.wait(tasks, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
     finally:
         for task in tasks:
+            # The first task's error is raised, and the others' follow from it.
+            task.add_done_callback(lambda ended: ended.cancelled() or ended.exception())
             _end(task)
     if not done:
         raise TimeoutError(f"no answer in {seconds} s")
@@ -125,8 +127,6 @@ def _end(task: asyncio.Task[None]) -> None:
     """A library's clean-up after a cancellation may wait for a silent broker, so that is cancelled too."""
     if task.cancel():
         asyncio.get_running_loop().call_later(0.2, _end, task)
-    elif not task.cancelled():
-        task.exception()  # the first task's is raised, and the others' follow from it
 
 
 async def _keep_checking(connection: BrokerConnection) -> None:
