@@ -67,7 +67,8 @@ def placements(pool, action, most_faults, guard_off=None):
 
 
 def _in_order(pool, function, arguments):
-    running = deque(pool.submit(function, *each) for each in islice(arguments, _AHEAD * pool._max_workers))
+    ahead = _AHEAD * pool._max_workers - 1  # so a single process begins no run that may not be wanted
+    running = deque(pool.submit(function, *each) for each in islice(arguments, ahead))
     while running:
         result = running.popleft().result()
         yield result

@@ -32,6 +32,8 @@ _RULES |= {"granted": 1, "granted by two": 1, "passkey": 1}
 class Work:
     """People do as they like."""
 
+    _TOOL_ERRORS = 0.1
+
     def __init__(self, world):
         self._world, self._dice, self._clients = world, world.loop.dice, world.clients
         self._followed, self.orders = set(), []
@@ -184,7 +186,7 @@ class Work:
                 report |= {"outcome": "succeeded", "result": await self._world.provider.execute(call)}
             except NotDone:
                 report |= {"outcome": self._dice.choice(("failed", "failed", "stale"))}
-            if self._dice.random() < 0.1:  # The tool ends with an error, whether or not it has paid.
+            if self._dice.random() < self._TOOL_ERRORS:  # whether or not it has paid
                 report = {"permit": permit.permit, "outcome": "errored"}
         await self._clients.send(name, "report", state, report)
 
@@ -209,6 +211,8 @@ class Work:
 
 class Orderly(Work):
     """The lead approves what is asked, and nobody does anything else. One action is claimed at once."""
+
+    _TOOL_ERRORS = 0
 
     async def story(self, number, action="blind"):
         args = {"order": f"unversioned-plain-{number}", "customer": "customer", "amount": 100, "rule": "one"}

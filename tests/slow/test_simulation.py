@@ -15,7 +15,6 @@ from simulation.guards import GUARDS
 # For each guard: what the checker must say without it, and a seed that shows it.
 # A change to the code shifts what a seed does, so the test goes on to the following seeds if need be.
 WITHOUT = {
-    "claim-numbers": ("P5", "the provider paid 2 times", 22),
     "idempotent-only": ("P5", "the provider paid 2 times", 0),
     "one-permit": ("P5", "it had two permits", 0),
     "late-step": ("P9", "which its tries contradict", 4),
@@ -35,7 +34,7 @@ WITHOUT = {
     "confidence": ("P8", "did not let it run", 0),
     "lost-signals": ("P6", "still unsent", 0),
     "waking": ("P6", "did not succeed", 0),
-    "sweep": ("P6", "it is still", 9),
+    "sweep": ("P6", "it is still", 0),
 }
 
 
@@ -45,11 +44,23 @@ def pool():
         yield running
 
 
-@pytest.mark.parametrize("guard", GUARDS)
+@pytest.mark.parametrize("guard", [name for name in GUARDS if name != "claim-numbers"])
 def test_the_checker_notices_a_missing_guard(pool, guard):
     promise, words, seed = WITHOUT[guard]
     found = (each for summary in islice(runs.seeds(pool, seed, guard), 40) for each in summary.findings)
     assert any(each.promise == promise and words in each.detail for each in found)
+
+
+def test_the_checker_notices_replies_that_name_no_claim(pool):
+    """Few seeds have the two faults that this needs, so they are placed."""
+
+    def run(placement):
+        return pool.submit(runs.one_placement, "blind", placement, "claim-numbers").result()
+
+    call = run({})[1].index("execute")
+    write = run({call: "unreachable"})[1].index("write", call)
+    summary, _ = run({call: "unreachable", write: "repeated later"})
+    assert ("P5", "the provider paid 2 times") in [(each.promise, each.detail) for each in summary.findings]
 
 
 def simulate(*words, **env):

@@ -8,10 +8,10 @@ import type { JsonObject, Problem, Routes } from "./views.js";
 const RETRY_PAUSES_MS = [250, 500, 1000];
 const GATEWAY_ERRORS = [502, 503, 504];
 
-export type Route = keyof Routes;
+export type Route = Exclude<keyof Routes, "GET /v1/report">; // which answers in CSV
 export type Body<R extends Route> = Routes[R] extends { body: infer B } ? B : never;
 export type Query<R extends Route> = Routes[R] extends { query: infer Q } ? Q : never;
-type Answer<R extends Route> = Routes[R] extends { answer: infer A } ? A : never;
+type Answer<R extends Route> = Routes[R]["answer"];
 
 interface Request<R extends Route> {
   id?: string;
