@@ -37,7 +37,7 @@ simulate: $(READY)
 # make chaos SEED=7 PROPOSALS=200 GUARD_OFF=once; see docs/chaos.md.
 chaos: $(READY)
 	PYTHONPATH=tests $(BIN)/python -m chaos $(SEED:%=--seed %) $(PROPOSALS:%=--proposals %) $(GUARD_OFF:%=--guard-off %) $(ARGS)
-	SIGNOFF_TEST_BACKLOG=500 $(BIN)/pytest --quiet tests/slow/test_operations.py -k backlog
+	SIGNOFF_TEST_BACKLOG=500 $(BIN)/pytest --quiet tests/slow/test_operations.py tests/slow/test_brokers.py -k 'backlog or many_proposals'
 
 # make bench PARTS="race rules"; see docs/reference/performance.md.
 bench: $(PEERS)/ready

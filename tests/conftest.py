@@ -76,3 +76,8 @@ def refused():
         assert caught.value.code == code, caught.value
 
     return expect
+
+
+def pytest_collection_modifyitems(items):
+    """The longest file goes first, so that no core is idle at the end."""
+    items.sort(key=lambda item: item.path.name != "test_simulation.py")

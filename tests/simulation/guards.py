@@ -64,7 +64,7 @@ GUARDS = {
     "confidence": {"signoff.policy.grading.level_of": lambda confidence, thresholds: "silent"},
     "lost-signals": {"signoff.ledger.signals.any_is_due": _nothing},
     "waking": {"signoff.service.waking.Waker._room_for": _nothing},
-    "sweep": {"signoff.service.sweep.Sweep.run": AsyncMock()},
+    "sweep": {"signoff.service.sweep.Sweep._restart_lost": AsyncMock()},
 }
 
 

@@ -93,10 +93,7 @@ class Weather:
 
     async def _lose_a_workflow(self):
         if runs := list(self._world.temporal.runs.values()):
-            run = self._dice.choice(runs)
-            self._world.evidence.lost_workflows.add(run.id)
-            self._world.say(run.id, "its workflow is terminated")
-            run.kill()
+            self._world.lose_the_workflow(self._dice.choice(runs))
 
     async def _lengthen_a_history(self):
         if runs := list(self._world.temporal.runs.values()):

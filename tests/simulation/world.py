@@ -99,8 +99,16 @@ class World:
     async def upset(self, place, proposal_id):
         """A place where the process that is running may crash or freeze."""
         if isinstance(node := OWNER.get(), Node) and (fault := self.fault_at(place, proposal_id)):
-            self.hurt(node, fault)
+            if fault == "workflow lost":  # only where a placement names it
+                self.lose_the_workflow(self.temporal.runs[proposal_id])
+            else:
+                self.hurt(node, fault)
             await asyncio.sleep(0)
+
+    def lose_the_workflow(self, run):
+        self.evidence.lost_workflows.add(run.id)
+        self.say(run.id, "its workflow is terminated")
+        run.kill()
 
     def hurt(self, process, fault):
         if fault == "freeze":

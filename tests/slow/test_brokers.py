@@ -1,5 +1,6 @@
 """Proposals and events over NATS JetStream, RabbitMQ and librdkafka's mock Kafka cluster."""
 
+import os
 import re
 from collections import Counter, defaultdict
 from contextlib import contextmanager
@@ -134,11 +135,12 @@ def test_bad_messages_go_to_the_dead_letters_whole_and_block_nothing(gate, order
 
 
 @pytest.mark.timeout(600)
-def test_500_proposals_each_end_once_while_the_broker_and_signoff_are_killed_in_turn(gate, provider):
+def test_many_proposals_each_end_once_while_the_broker_and_signoff_are_killed_in_turn(gate, provider):
     if isinstance(gate.broker, Kafka):  # its mock cluster keeps nothing through a restart
         orders, victims = [provider.order() for _ in range(50)], []
     else:
-        orders, victims = [provider.order() for _ in range(500)], [gate.broker, gate.api, gate.worker]
+        count = int(os.environ.get("SIGNOFF_TEST_BACKLOG", 100))  # `make chaos` asks for 500
+        orders, victims = [provider.order() for _ in range(count)], [gate.broker, gate.api, gate.worker]
     ids = {proposal_id(gate.settings["deployment"], "agent", order.id): order for order in orders}
     rounds = [orders[start :: len(victims) + 1] for start in range(len(victims) + 1)]
     for victim, share in zip([*victims, None], rounds, strict=True):

@@ -17,14 +17,14 @@ from simulation.guards import GUARDS
 WITHOUT = {
     "idempotent-only": ("P5", "the provider paid 2 times", 0),
     "one-permit": ("P5", "it had two permits", 0),
-    "late-step": ("P9", "which its tries contradict", 4),
+    "late-step": ("P9", "took effect twice", 10),
     "current-files": ("P4", "while no process could read", 8),
     "present-policy": ("P4", "the policy at the last check did not let it run", 0),
     "precondition": ("P4", "since it was shown", 0),
     "pause": ("P4", "during a pause", 0),
     "resource": ("P4", "held its order", 0),
     "stalled-worker": ("P4", "no last check just before", 2),
-    "request-ids": ("P7", "undid what had been acknowledged", 9),
+    "request-ids": ("P7", "undid what had been acknowledged", 22),
     "quorum": ("P1", "did not let it run", 0),
     "limit": ("P1", "past its customer's limit", 1),
     "grant-count": ("P1", "more often than the rule lets it", 0),
@@ -34,7 +34,6 @@ WITHOUT = {
     "confidence": ("P8", "did not let it run", 0),
     "lost-signals": ("P6", "still unsent", 0),
     "waking": ("P6", "did not succeed", 0),
-    "sweep": ("P6", "it is still", 0),
 }
 
 
@@ -44,7 +43,7 @@ def pool():
         yield running
 
 
-@pytest.mark.parametrize("guard", [name for name in GUARDS if name != "claim-numbers"])
+@pytest.mark.parametrize("guard", [name for name in GUARDS if name not in ("claim-numbers", "sweep")])
 def test_the_checker_notices_a_missing_guard(pool, guard):
     promise, words, seed = WITHOUT[guard]
     found = (each for summary in islice(runs.seeds(pool, seed, guard), 40) for each in summary.findings)
@@ -61,6 +60,18 @@ def test_the_checker_notices_replies_that_name_no_claim(pool):
     write = run({call: "unreachable"})[1].index("write", call)
     summary, _ = run({call: "unreachable", write: "repeated later"})
     assert ("P5", "the provider paid 2 times") in [(each.promise, each.detail) for each in summary.findings]
+
+
+def test_only_the_sweep_gets_a_retry_made_after_its_workflow_is_lost(pool):
+    """Without it an operator must settle the proposal, which breaks no promise that the checker knows."""
+
+    def run(placement, guard_off=None):
+        return pool.submit(runs.one_placement, "retried", placement, guard_off).result()
+
+    call = run({})[1].index("execute")
+    placement = {call: "drops the request", call + 1: "workflow lost"}
+    endings = [run(placement, guard_off)[0].endings for guard_off in (None, "sweep")]
+    assert endings == [{"succeeded": 1}, {"failed": 1}]
 
 
 def simulate(*words, **env):
