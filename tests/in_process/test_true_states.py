@@ -84,7 +84,9 @@ def test_operators_are_told_once_when_everyone_is_away_and_it_counts_in_insights
 
 def test_naming_a_delegate_who_is_away_too_gives_a_warning(shared):
     with shared.away("lead2"), shared.away("lead", "lead2") as absence:
-        assert "lead2 is away too" in delegate_warning(absence, shared.gate("lead").absences())
+        assert "lead2 is away for part of that time" in delegate_warning(
+            absence, shared.gate("lead").absences()
+        )
         assert "Warning: lead2 is away too" in shared.cli("away", by="lead").stderr
 
 
