@@ -87,7 +87,7 @@ def test_naming_a_delegate_who_is_away_too_gives_a_warning(shared):
         assert "lead2 is away for part of that time" in delegate_warning(
             absence, shared.gate("lead").absences()
         )
-        assert "Warning: lead2 is away too" in shared.cli("away", by="lead").stderr
+        assert "Warning: lead2 is away for part" in shared.cli("away", by="lead").stderr
 
 
 def test_a_step_that_is_graded_wrong_counts_for_its_plans_approver(local, order):

@@ -177,7 +177,7 @@ def test_an_operator_settles_and_pauses(gate, visit, provider):
     page = visit("operator", "/?view=unknown")
     page.locator(f"#open-{unknown.id}").click()
     page.locator("#comment").fill("It is on the statement")
-    confirm(page, "It took effect", "for good")
+    confirm(page, "It took effect", "can't be undone")
     gate.reaches(unknown, "succeeded")
     page.goto("/pauses")
     page.get_by_label("Action").select_option("credit")
