@@ -101,7 +101,7 @@ def test_the_promises_hold_through_every_kind_of_fault(pool):
     """A change to the code shifts what a seed does, so it goes on past the eighth if a fault is missing."""
     every_fault = {*WEATHER, *(f"{place}: {fault}" for place, faults in PLACES.items() for fault in faults)}
     done = []
-    for summary in islice(runs.seeds(pool, 1), 20):
+    for summary in islice(runs.seeds(pool, 21), 20):
         done.append(summary)
         if len(done) >= 8 and every_fault <= {fault for each in done for fault in each.struck}:
             break
