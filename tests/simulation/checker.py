@@ -230,7 +230,7 @@ class _Checker:
                 one.verb == "end the grant"
                 and one.answer == "ok"
                 and given_at < one.sent_at
-                and one.answered_at < at
+                and one.answered_at + _ROUNDING < at
             ):
                 yield "P4", "it ran on a grant that had been ended"
 
