@@ -62,9 +62,6 @@ class _Server:
 
         until(listens, 200)
 
-    def freeze(self):
-        os.killpg(self._process.pid, signal.SIGSTOP)
-
     def kill(self):
         if self._process and self._process.poll() is None:
             os.killpg(self._process.pid, signal.SIGKILL)

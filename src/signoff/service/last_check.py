@@ -133,9 +133,13 @@ def _policy(state: State, present: Present) -> Objection | None:
     return None
 
 
+def _needs_passkeys(state: State, present_ruling: Ruling) -> bool:
+    return bool(present_ruling.passkey or (state.ruling and state.ruling.passkey))
+
+
 def _passkeys(state: State, present: Present) -> Objection | None:
     """If the first rule or the present one wants passkeys, the approvals that have one must be enough."""
-    if state.granted_on or not (present.ruling.passkey or (state.ruling and state.ruling.passkey)):
+    if state.granted_on or not _needs_passkeys(state, present.ruling):
         return None
     strict = replace(present, signers=present.with_passkeys)
     if _authority(state, strict) or _policy(state, strict):
@@ -319,7 +323,7 @@ def _signers(service: Service, reader: Reader, state: State) -> frozenset[str]:
 def _with_passkeys(
     service: Service, reader: Reader, state: State, ruling: Ruling, signers: frozenset[str]
 ) -> frozenset[str]:
-    if not (ruling.passkey or (state.ruling and state.ruling.passkey)):
+    if not _needs_passkeys(state, ruling):
         return frozenset()
     voted_on = reader.get(state.plan_id) if state.covered and state.plan_id else state
     signed = (
