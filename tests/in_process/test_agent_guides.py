@@ -113,11 +113,16 @@ def waiting(gate):
 
 
 @pytest.fixture
-def gate(tmp_path):
-    """The gate of python-agents.md, which the adapters' guides use too."""
+def config(tmp_path):
+    """The config of python-agents.md, which the adapters' guides use too."""
     for text in blocks("python-agents", "yaml"):
         (tmp_path / text.split()[1]).write_text(text)
-    with LocalGate(tmp_path / "signoff.yaml") as running:
+    return tmp_path / "signoff.yaml"
+
+
+@pytest.fixture
+def gate(config):
+    with LocalGate(config) as running:
         yield running
 
 
@@ -140,17 +145,27 @@ def test_the_guarded_function_prints_what_the_lead_decided(gate, tmp_path, decid
         assert agent.wait() == 0
 
 
-@pytest.mark.parametrize("guide", SCRIPTED_MODELS)
-def test_an_adapters_agent_refunds_once_the_lead_approves(gate, tmp_path, guide):
+def agent_of(guide, gate, folder):
     example, replaced = re.subn(r'"(openai:)?gpt-5"', "scripted", blocks(guide, "python")[0])
     assert replaced == 1
-    (tmp_path / "agent.py").write_text(f"REFUND = {REFUND}\n{SCRIPTED_MODELS[guide]}\n{example}")
-    with started("python -u agent.py", tmp_path, **access(gate)) as agent:
+    (folder / "agent.py").write_text(f"REFUND = {REFUND}\n{SCRIPTED_MODELS[guide]}\n{example}")
+    return started("python -u agent.py", folder, **access(gate))
+
+
+@pytest.mark.parametrize("guide", SCRIPTED_MODELS)
+def test_an_adapters_agent_refunds_once_the_lead_approves(gate, tmp_path, guide):
+    with agent_of(guide, gate, tmp_path) as agent:
         proposal = waiting(gate)
         assert proposal.args == REFUND
         gate.approve(proposal, by="lead")
         assert re.match(r"DONE: .*Refunded 48700 on A-1\.", agent.stdout.readline())
     assert gate.client("agent").get(proposal.id).status == "succeeded"
+
+
+def test_the_langchain_agent_answers_when_its_graph_never_pauses(config, tmp_path):
+    (tmp_path / "policy.yaml").write_text("- {action: refund, effect: allow}")
+    with LocalGate(config) as gate, agent_of("langchain", gate, tmp_path) as agent:
+        assert re.match(r"DONE: .*Refunded 48700 on A-1\.", agent.stdout.readline())
 
 
 def test_the_shell_command_runs_only_after_approval(tmp_path):
