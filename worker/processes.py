@@ -22,7 +22,7 @@ from temporalio.service import RPCError
 from signoff.api import create_app, create_health_app
 from signoff.brokers import broker_doors, check_brokers
 from signoff.channels.doors import chat_doors
-from signoff.config.keys import api_signing_key, first_signing, note_the_signing, write_private
+from signoff.config.keys import api_signing_key, signing_old_tokens, write_private
 from signoff.config.live import LiveConfig, following
 from signoff.config.places import SHOP_CONFIG, DevAccess, make_state
 from signoff.inbox import add_inbox
@@ -114,7 +114,7 @@ async def dev(
         client = Client(**(client.config() | {"data_converter": converter(settings)}))
         temporal = TemporalClient(client, settings.task_queue, eager=True)
         service, metrics = await stack.enter_async_context(open_service(live, state, temporal, migrate=True))
-        await _take_up_the_key(service, state, key)
+        await _start_signing_tokens(service, state, key)
         await stack.enter_async_context(working(service, temporal, live.queues, metrics))
 
         access = DevAccess(
@@ -151,7 +151,7 @@ async def api(config: Path, state: Path, listener: socket.socket) -> AsyncIterat
             open_service(live, state, temporal) as (service, metrics),
             background(restoring.check(service, temporal)) as checking,
         ):
-            await _take_up_the_key(service, state, key)
+            await _start_signing_tokens(service, state, key)
             await asyncio.wait([checking], timeout=_RESTORE_CHECK_SECONDS)
             async with _doors(service, key, metrics, listener, lambda _: None) as url:
                 yield url
@@ -210,11 +210,10 @@ async def _doors(
             yield url
 
 
-async def _take_up_the_key(service: Service, state: Path, key: SigningKey) -> None:
+async def _start_signing_tokens(service: Service, state: Path, key: SigningKey) -> None:
     await service.ledger.read(partial(require_the_signer, service.live, state))
-    is_first = first_signing(state) and service.live.settings.sign_old_tokens
-    await service.ledger.write(lambda writer: tokens.take_up(writer, key, may_sign_the_released=is_first))
-    note_the_signing(state)
+    with signing_old_tokens(service.live.settings, state) as may_sign:
+        await service.ledger.write(partial(tokens.set_signer, key=key, may_sign_old_tokens=may_sign))
 
 
 def _live(config: Path, state: Path) -> LiveConfig:

@@ -58,7 +58,7 @@ GUARDS = {
     "quorum": {"signoff.policy.approvers.unmet": _one_is_enough},
     "limit": {"signoff.ledger.writer.Writer.reserve": _nothing},
     "grant-count": {"signoff.ledger.grants.count_a_use": _nothing},
-    "grant-check": {"signoff.service.last_check._grant_holds": lambda *_: True},
+    "grant-check": {"signoff.service.signatures.grant_holds": lambda *_: True},
     "digest": {"signoff.lifecycle.decisions.check_digest": _nothing},
     "separation": {"signoff.policy.approvers.barred": lambda state: frozenset()},
     "confidence": {"signoff.policy.grading.level_of": lambda confidence, thresholds: "silent"},

@@ -148,7 +148,7 @@ class Stack:
         with closing(Ledger(self.ledger_url)) as ledger:
             ledger.prepare(self.settings.get("deployment", "default"))
             with ledger.writing() as writer:
-                tokens.take_up(writer, self.key, may_sign_the_released=True)  # as `signoff token create` does
+                tokens.set_signer(writer, self.key, may_sign_old_tokens=True)
                 self.tokens = {
                     name: tokens.create(writer, self.key, name)
                     for name in [*project.PEOPLE, *project.SERVICES]

@@ -12,9 +12,8 @@ from signoff.cli import options, render, terminal
 from signoff.config.files import Config, load_config
 from signoff.config.keys import (
     api_signing_key,
-    first_signing,
-    note_the_signing,
     read_key,
+    signing_old_tokens,
     state_public_key,
     write_private,
 )
@@ -67,14 +66,15 @@ def create_token(name: str, expires_in: str, config: Path | None, state: Path) -
     loaded = load_config(path := config_or_shop(config))
     if loaded.settings.scim is None:  # before a ledger or a key is made for nothing
         _owner(name, loaded.settings.directory(()), path)
-    with open_ledger(loaded, state) as ledger, ledger.writing() as writer:
+    with (
+        signing_old_tokens(loaded.settings, state) as may_sign,
+        open_ledger(loaded, state) as ledger,
+        ledger.writing() as writer,
+    ):
         key = _signing_key(loaded, state, writer)
         owner = _owner(name, _directory(loaded, state, writer), path)
-        tokens.take_up(
-            writer, key, may_sign_the_released=first_signing(state) and loaded.settings.sign_old_tokens
-        )
+        tokens.set_signer(writer, key, may_sign_old_tokens=may_sign)
         created = tokens.create(writer, key, owner, lasts)
-    note_the_signing(state)
     click.echo(created)
 
 

@@ -2,11 +2,13 @@
 
 import os
 import tempfile
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from signoff.config.document import read_file
 from signoff.config.files import Config
+from signoff.config.settings import Settings
 from signoff.model.directory import Key
 from signoff.model.envelope import SigningKey
 from signoff.model.errors import SetupError
@@ -55,12 +57,10 @@ def require_the_default_key(config: Config, state: Path) -> None:
         raise lost_key(state, old.public_key)
 
 
-def first_signing(state: Path) -> bool:
-    """Whether this state folder has never signed tokens. The ledger can't say, as workers write to it."""
-    return not (state / _HAS_SIGNED).exists()
-
-
-def note_the_signing(state: Path) -> None:
+@contextmanager
+def signing_old_tokens(settings: Settings, state: Path) -> Iterator[bool]:
+    """Yield whether they may be signed. Only the state folder can say, as workers write to the ledger."""
+    yield settings.sign_old_tokens and not (state / _HAS_SIGNED).exists()
     with suppress(OSError):  # with a `signing_key`, there may be no state folder
         (state / _HAS_SIGNED).touch()
 

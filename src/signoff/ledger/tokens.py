@@ -69,14 +69,14 @@ def await_signing(reader: Reader) -> bool:
     return reader.setting(_UNSIGNED) is not None and bool(listed(reader))
 
 
-def take_up(writer: Writer, key: SigningKey, *, may_sign_the_released: bool) -> None:
+def set_signer(writer: Writer, key: SigningKey, *, may_sign_old_tokens: bool) -> None:
     """Earlier releases signed no token. Theirs are signed once, and only if the ledger has no signed one."""
     writer.lock(GATE)
     writer.set(SIGNER, key.public.public_key)
     if writer.setting(_UNSIGNED) is None:
         return
     writer.unset(_UNSIGNED)
-    if may_sign_the_released and (found := listed(writer)) and not any(token.seal for token in found):
+    if may_sign_old_tokens and (found := listed(writer)) and not any(token.seal for token in found):
         for token in found:
             writer.connection.execute(
                 t.tokens.update().where(_T.hash == token.hash).values(seal=_seal(writer, key, token))

@@ -36,7 +36,7 @@ class ScimRecord(Frozen):
         ).casefold()
 
     @cached_property
-    def words(self) -> frozenset[str]:
+    def identifiers(self) -> frozenset[str]:
         return frozenset([*map(str.casefold, self.user_names), *self.other_ids])
 
     @cached_property
@@ -81,9 +81,9 @@ def other_ids_of(resource: JsonObject) -> set[str]:
 
 
 def reused_in(records: Iterable[ScimRecord]) -> frozenset[str]:
-    """The words that have stood for more than one user."""
-    holders = Counter(word for each in records for word in each.words)
-    return frozenset(word for word, count in holders.items() if count > 1)
+    """The identifiers that more than one user has had."""
+    holders = Counter(identifier for each in records for identifier in each.identifiers)
+    return frozenset(identifier for identifier, count in holders.items() if count > 1)
 
 
 def people_in(

@@ -14,12 +14,12 @@ class View(BaseModel):
 
 class Vote(View):
     approver: str
-    decision: str
+    decision: str = Field(description="approve, reject or answer.")
     at: datetime
-    door: str | None
+    door: str | None = Field(description="The way by which it came, such as `api` or `inbox`.")
     comment: str | None
     acting_for: str | None = Field(description="The absent person for whom a delegate decided.")
-    option: str | None
+    option: str | None = Field(description="The id of the chosen option, if it is an answer.")
     grant_for: str | None = Field(None, exclude_if=lambda it: it is None)
 
 
@@ -88,22 +88,24 @@ class Proposal(View):
     id: str
     kind: str = Field(description="action, question, plan or notice.")
     status: str
-    final: bool
+    final: bool = Field(description="Whether it has ended.")
     explanation: str = Field(description="One sentence that explains the status to a person or a model.")
     action: str
-    args: dict[str, Any]
+    args: dict[str, Any] = Field(description="The arguments as they will run. Sensitive ones are masked.")
     digest: str | None = Field(
         description="The hash that a decision must quote. It is null while the status is `received`."
     )
     requester: str
-    on_behalf_of: str | None
+    on_behalf_of: str | None = Field(description="The person for whom the requester says that it acts.")
     reason: str
     evidence: list[str | dict[str, Any]] = Field(
         description="The requester's evidence, which Signoff does not verify."
     )
-    confidence: float | None
-    doubt: str | None
-    alternatives: list[dict[str, Any]]
+    confidence: float | None = Field(description="The requester's own confidence, from 0 to 1.")
+    doubt: str | None = Field(description="What the requester says that it is unsure about.")
+    alternatives: list[dict[str, Any]] = Field(
+        description="Other calls that the requester offers in its place."
+    )
     level: str | None = Field(
         description="The level that a graded rule gave it: silent, notify, confirm or escalate."
     )
@@ -114,13 +116,13 @@ class Proposal(View):
     choices: list[dict[str, Any]] | None = Field(
         description="The options to choose from, if the proposal takes an answer."
     )
-    reference: str | None
+    reference: str | None = Field(description="The requester's own label for it, such as a ticket's id.")
     run_by: str = Field(description="Who runs the action: `signoff`, or `requester` after a claim.")
     inspection: dict[str, Any] | None = Field(
         description="What Signoff itself fetched about the action's target."
     )
     effect: str | None = Field(description="What the policy decided: allow, deny or require_approval.")
-    rule: str | None
+    rule: str | None = Field(description="The rule that decided, or null if none matched.")
     policy_version: str | None
     approver_roles: list[str] = Field(
         description="The roles that may decide, including the backups that it has escalated to."
@@ -128,19 +130,21 @@ class Proposal(View):
     quorum: int = Field(description="The largest quorum in `needs`.")
     needs: list[Need] = Field(description="The approvals that it requires. All of them must be given.")
     votes: list[Vote]
-    editors: list[str]
+    editors: list[str] = Field(description="The people who revised it, and so may not approve it.")
     adjusters: list[str] = Field(
         description="The approvers who revised it within what the rule allows, and so may still approve it."
     )
-    adjustable: dict[str, str]
+    adjustable: dict[str, str] = Field(
+        description="The arguments that an approver may change, and in which direction."
+    )
     review_by: str | None = Field(description="The role that is asked for feedback.")
     feedback: Feedback | None
     received_at: datetime
-    expires_at: datetime
+    expires_at: datetime = Field(description="It expires at this time, unless its action has begun to run.")
     ended_at: datetime | None
     result: Any = Field(description="The provider's reply.")
-    supersedes: str | None
-    superseded_by: str | None
+    supersedes: str | None = Field(description="The proposal of which this is a revision.")
+    superseded_by: str | None = Field(description="The revision that replaced it.")
     parent: str | None = Field(description="The plan or question that it was made from.")
     children: list[str] = Field(description="The proposals that were made from it, oldest first.")
     steps: list[Step] = Field(description="The steps, if it is a plan.")
@@ -227,8 +231,8 @@ class Event(View):
     proposal_id: str
     type: str
     at: datetime
-    actor: str
-    door: str | None
+    actor: str = Field(description="Who caused it, or `system`.")
+    door: str | None = Field(description="The way by which its message came, such as `api` or `inbox`.")
     data: dict[str, Any]
 
 
@@ -246,13 +250,15 @@ class EventPage(View):
 class Permit(View):
     """Permission to run the action once, with these arguments. Report the outcome before `report_by`."""
 
-    permit: str
+    permit: str = Field(description="Send this back with the report.")
     proposal_id: str
     action: str
     args: dict[str, Any]
-    idempotency_key: str
-    expected_version: int | str | float | None
-    not_after: datetime
+    idempotency_key: str = Field(description="Give this to the provider, so that it can drop a repeat.")
+    expected_version: int | str | float | None = Field(
+        description="The target's version when it was inspected, if it has one."
+    )
+    not_after: datetime = Field(description="Don't begin the action after this time.")
     report_by: datetime
 
 

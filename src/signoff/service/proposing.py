@@ -18,7 +18,7 @@ from signoff.model import bodies
 from signoff.model.errors import SignoffError, check_key
 from signoff.model.state import Request, State, Status, proposal_id
 from signoff.model.values import Json
-from signoff.service import admission, commands, last_check
+from signoff.service import admission, commands, last_check, signatures
 from signoff.service.commands import PATIENCE_SECONDS, START_SECONDS, Acknowledgement
 from signoff.service.core import Service
 from signoff.service.door import Door, unavailable_if_out_of_date
@@ -104,7 +104,7 @@ def _prepare(service: Service, proposal: Signed, door: Door | None) -> _Prepared
         return _Prepared(arrival, to_admit)
     permit, body, _ = commands.new_permit(door, state)
     signed = Signed(door.seal("claim", envelope.actor, state.id, None, body), door.key.public)
-    flaw = last_check.flaw_in_the_arguments(live, arrival.sent.args, state.request)
+    flaw = signatures.flaw_in_the_arguments(live, arrival.sent.args, state.request)
     return _Prepared(arrival, to_admit + needs.to_claim(state), _Claim(permit, signed, flaw))
 
 

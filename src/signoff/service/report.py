@@ -49,7 +49,9 @@ def report(door: Door, actor: str, *, since: str, until: str, action: str, perso
             raise invalid({field: "must be a name"})
     # A leaver's name is in no directory, and a `userName` that was used again stands for both its holders.
     users = door.service.availability.scim.by_id.values()
-    names = {person, *(each.name for each in users if person.casefold() in each.words)} if person else set()
+    names = (
+        {person, *(each.name for each in users if person.casefold() in each.identifiers)} if person else set()
+    )
     involved = tags.has_any([tags.GRANTED, *(f"name:{name}" for name in names)]) if names else None
     return _rows(door, Listing(None, only=involved, since=start, until=end, action=action or None), names)
 
