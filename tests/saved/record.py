@@ -1,5 +1,7 @@
 """Save a ledger, its config and Temporal's histories, with a proposal in every status.
 
+`features.json` names what else is in the ledger: a person from SCIM, a passkey's approval, a grant and so on.
+
 python tests/saved/record.py NAME
 """
 
@@ -9,13 +11,24 @@ import sqlite3
 import sys
 import tempfile
 from contextlib import closing
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from support import until
+from support.authenticator import Authenticator
+from support.inbox import signed_in
 from support.provider import Provider
+from support.scim import SETTINGS, IdentityProvider
 from support.stack import Stack
+
+DEVICE = Authenticator("lead")
+ASKS = {"action": "*", "effect": "require_approval", "approver_role": "support_lead"}
+RULES = [
+    ASKS | {"when": 'plan == "device"', "passkey": "required"},
+    ASKS | {"when": 'plan == "granted"', "grant": {"by": "currency", "at_most": "3650d", "count": 5}},
+]
 
 
 def every_status(stack):
@@ -61,6 +74,38 @@ def every_status(stack):
     return {status: stack.reaches(proposal, status) for status, proposal in made.items()}
 
 
+def features(stack):
+    stack.gate("operator").pause(action="retried")  # so that a later version must check the passkey
+    (idp := IdentityProvider(stack)).leads(idp.user("staff"))
+    stack.gate("outsider").away(ends=datetime.now(UTC) + timedelta(days=300), delegate="auditor")
+    signed, granting, asked = (
+        stack.propose(stack.provider.order(), **each)
+        for each in ({"action": "retried", "plan": "device"}, {"plan": "granted"}, {})
+    )
+    approve_with_the_passkey(stack, signed)
+    stack.reaches(stack.approve(granting, grant_for="3650d"), "succeeded")
+    stack.gate("lead").comment(asked.id, "Is there a receipt?", needs_reply=True)
+    return {
+        "token_from_scim": stack.cli("token", "create", "staff", "--expires-in", "never").stdout.strip(),
+        "approved_with_a_passkey": stack.reaches(signed, "approved").id,
+        "gave_a_grant": granting.id,
+        "needs_a_reply": asked.id,
+    }
+
+
+def approve_with_the_passkey(stack, proposal):
+    signed = DEVICE.approval("lead", proposal, datetime.now(UTC))["passkey"]["assertion"]
+    response = {
+        "clientDataJSON": signed["client_data"],
+        "authenticatorData": signed["authenticator_data"],
+        "signature": signed["signature"],
+    }
+    answer = json.dumps({"id": DEVICE.passkey.id, "at": signed["at"], "response": response})
+    with signed_in(stack, "lead") as browser:
+        form = {"csrf": browser.csrf, "decision": "approve", "digest": proposal.digest, "passkey": answer}
+        browser.post(f"/proposals/{proposal.id}/decide", data=form)
+
+
 def history(stack, proposal):
     if proposal.final:
         found = stack.finished_history(proposal)
@@ -73,14 +118,16 @@ def history(stack, proposal):
 
 def record(target):
     with tempfile.TemporaryDirectory() as folder, Provider() as provider:
-        stack = Stack(Path(folder), provider)
+        stack = Stack(Path(folder), provider, scim=SETTINGS)
+        stack.settings["people"]["lead"]["passkeys"] = DEVICE.listed
+        stack.rules[1:1] = RULES
         for rule in stack.rules:
             if rule["effect"] != "deny":
                 rule.setdefault("expires_in", "3650d")
         stack.rules[0] = {"action": "signoff.question", "effect": "require_approval", "expires_in": "3650d"}
         stack.save()
         with stack.dev:
-            made = every_status(stack)
+            made, more = every_status(stack), features(stack)
             histories = {status: history(stack, proposal) for status, proposal in made.items()}
             stack.dev.kill()
 
@@ -93,6 +140,7 @@ def record(target):
         files = {
             "signoff.yaml": stack.settings | {"api_keys": api_keys},
             "policy.yaml": stack.rules,
+            "features.json": more,
             "proposals.json": {status: proposal.model_dump(mode="json") for status, proposal in made.items()},
         }
         for name, content in files.items():

@@ -45,6 +45,20 @@ def load(saved, url):
     return events
 
 
+def check_the_features(stack, features):
+    asked = stack.get(features["needs_a_reply"])
+    assert (asked.needs_reply, asked.comments[0].text) == (True, "Is there a receipt?")
+    with Gate(stack.url, token=features["token_from_scim"]) as staff:
+        staff.reject(asked.id, digest=asked.digest)
+    stack.reaches(asked, "rejected")
+    signed = stack.get(features["approved_with_a_passkey"])
+    stack.provider.orders[signed.args["order_id"]] = Order(signed.args["order_id"])
+    stack.gate("operator").resume(action="retried")
+    stack.reaches(signed, "succeeded")
+    covered = stack.reaches(stack.propose(stack.provider.order(), plan="granted"), "succeeded")
+    assert covered.granted_on == features["gave_a_grant"]
+
+
 @pytest.mark.parametrize("saved", SAVED, ids=lambda folder: folder.name)
 def test_the_histories_replay(saved):
     assert {path.stem for path in (SAVED[-1] / "histories").iterdir()} == set(Status)
@@ -107,6 +121,8 @@ def test_the_ledger_opens_whole_and_its_open_proposals_finish(saved, database, t
             assert len(orders[status].paid) == 1
         stack.answer(proposals["running"]["children"][-1], "cancel")
         stack.reaches(proposals["running"]["id"], "partial")
+        if saved != SAVED[0]:
+            check_the_features(stack, read("features.json"))
     stack.check_clean_ending(stack.dev)
     if saved == SAVED[0]:
         keys = [(PROOFS / "auditor.pub").read_text().strip(), stack.settings["api_keys"][0]["public_key"]]
