@@ -11,13 +11,14 @@ from temporalio.service import RPCError
 
 from signoff.config.keys import lost_key, read_key, require_the_default_key
 from signoff.config.live import LiveConfig
-from signoff.config.places import DevAccess
+from signoff.config.places import SHOP_CONFIG, DevAccess
 from signoff.ledger import engines, heartbeats, migrations, tokens
 from signoff.ledger.reader import Reader
+from signoff.ledger.scim_records import ScimRecords
 from signoff.ledger.store import Ledger
 from signoff.model.directory import Key
 from signoff.model.durations import spell_duration
-from signoff.model.errors import SetupError, SignoffError
+from signoff.model.errors import SetupError, SignoffError, suggest
 from signoff.worker import history_keys
 from signoff.worker.assembly import connect
 from signoff.workflows import wire
@@ -36,13 +37,17 @@ async def examine(config: Path, state: Path) -> list[Finding]:
     except SetupError as error:
         return [Finding("config", "failed", str(error))]
     counts = f"{len(live.actions)} actions and {len(live.policy.source)} rules"
-    found = [Finding("config", "ok", counts), *_secrets(live, state), *_ledger(live, state)]
+    unset = [] if config == SHOP_CONFIG else _unset_variables(live)  # `signoff dev` sets the shop's
+    found = [Finding("config", "ok", counts), *unset, *_signing_key(live, state), *_ledger(live, state)]
     return found + [finding async for finding in _temporal(live, state)]
 
 
-def _secrets(live: LiveConfig, state: Path) -> Iterator[Finding]:
+def _unset_variables(live: LiveConfig) -> Iterator[Finding]:
     for error in dict.fromkeys(map(str, live.config.unset.values())):
         yield Finding("environment", "warning", f"{error}; the processes that use it won't start")
+
+
+def _signing_key(live: LiveConfig, state: Path) -> Iterator[Finding]:
     active = [key for key in live.directory.api_keys if key.status == "active"]
     path = live.config.path_of(live.settings.signing_key) if live.settings.signing_key else None
     try:
@@ -72,6 +77,7 @@ def _ledger(live: LiveConfig, state: Path) -> Iterator[Finding]:
             history_keys.check(reader, live.settings.temporal.encryption)
             require_the_signer(live, state, reader)
             yield from _within(live, reader, engines.clock_of(reader.connection))
+            yield from _groups(live, reader)
     except SetupError as error:
         yield Finding("ledger", "failed", str(error))
 
@@ -102,6 +108,21 @@ def _within(live: LiveConfig, reader: Reader, now: datetime) -> Iterator[Finding
             yield Finding(
                 "tokens", "warning", f"{token.id} of {token.name} expires on {token.expires_at:%Y-%m-%d}"
             )
+
+
+def _groups(live: LiveConfig, reader: Reader) -> Iterator[Finding]:
+    """SCIM must accept any group, so a misspelt one gives no role and no error."""
+    if live.settings.scim is None:
+        return
+    (records := ScimRecords(live.settings.deployment)).catch_up(reader, live.directory.api_keys)
+    groups = {each.label: each for each in records.by_id.values() if each.kind == "Group" and each.resource}
+    users = {each.id for each in records.by_id.values() if each.kind == "User"}
+    for name in live.settings.scim.roles:
+        if (group := groups.get(name.casefold())) is None:
+            hint = suggest(name.casefold(), groups)
+            yield Finding("groups", "warning", f"the identity provider has sent no group {name!r}{hint}")
+        elif others := sorted(map(str, group.members - users)):
+            yield Finding("groups", "warning", f"{name!r} lists {others[0]!r}, which is not a user's id")
 
 
 async def _temporal(live: LiveConfig, state: Path) -> AsyncIterator[Finding]:

@@ -45,6 +45,11 @@ def test_a_password_may_be_in_any_script(send, box):
     assert box.logins == [("signoff", "пароль-密码")]
 
 
+def test_a_server_without_tls_gets_no_mail_and_the_error_names_the_setting(send, box):
+    assert "`mail.security`" in send(security="starttls").stderr
+    assert box.mails == []
+
+
 def test_a_mail_that_the_server_took_is_sent_whatever_it_says_to_quit(send, box):
     box.goodbye = "421 Closing"
     assert send().returncode == 0

@@ -113,6 +113,16 @@ def test_the_config_names_a_manager(make_local, order):
     assert gate.approve(gate.propose(order, by="outsider"), "lead2").status == "succeeded"
 
 
+@pytest.mark.parametrize(
+    ("person", "cause"),
+    [(None, "it has no `on_behalf_of`"), ("lead", "the directory names no manager of lead")],
+)
+def test_a_denial_says_why_there_is_no_manager_to_ask(make_local, order, person, cause):
+    rule = {"action": "refund", "effect": "require_approval", "approvers": [{"manager_of": "on_behalf_of"}]}
+    proposal = make_local(rule).propose(order, on_behalf_of=person)
+    assert (proposal.status, cause in proposal.explanation) == ("denied", True)
+
+
 PEOPLE = Directory(
     {
         "lead": Person(email="Lead@example.com"),

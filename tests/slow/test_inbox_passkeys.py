@@ -24,7 +24,8 @@ def with_a_new_passkey(gate, visit, name):
     page.device.send("WebAuthn.enable")
     page.device_id = page.device.send("WebAuthn.addVirtualAuthenticator", {"options": DEVICE})
     click(page, "Add a passkey")
-    expect(page.get_by_text("Waits for an operator")).to_be_visible()
+    expect(page.get_by_text("No operator can countersign it yet")).to_be_visible()
+    expect(page.get_by_text("passkeys: [")).to_be_visible()
     return page
 
 
@@ -42,6 +43,9 @@ def test_a_person_enrols_an_operator_countersigns_and_the_device_approves(gate, 
         click(lead, "Approve with passkey")
         expect(lead.get_by_role("alert")).to_contain_text("no passkey that this rule accepts")
 
+        assert (
+            "Waits for an operator" in lead.request.get(lead.url.replace(card(proposal), "/passkeys")).text()
+        )
         operator.reload()
         assert accessibility_findings(operator) == []
         click(operator, re.compile("Countersign .* lead"))

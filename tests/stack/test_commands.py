@@ -41,6 +41,12 @@ def shop(tmp_path_factory):
         yield Shop(folder, process)
 
 
+def test_doctor_checks_the_running_shop(shop):
+    found = shop.json("doctor")["findings"]
+    assert [each for each in found if each["part"] in ("config", "environment")] == [found[0]]
+    assert found[0]["level"] == "ok"
+
+
 def test_the_commands_that_dev_prints_work(shop):
     printed = re.findall(
         r"^  signoff (.*?)(?:  +#.*)?$", shop.process.output.replace("\\\n", ""), re.MULTILINE

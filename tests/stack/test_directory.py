@@ -4,8 +4,8 @@ import json
 from contextlib import closing
 
 from support import until
-from support.scim import SETTINGS, IdentityProvider
-from support.stack import Process, deployment, signoff_here, together
+from support.scim import GROUP, SETTINGS, IdentityProvider
+from support.stack import Process, Stack, deployment, signoff_here, together
 
 from signoff import Gate
 from signoff.ledger import tables as t
@@ -56,6 +56,25 @@ def test_a_deactivation_holds_at_once_on_every_replica(tmp_path, provider, dev, 
             with refused("unauthenticated"):
                 elsewhere.list()
         stack.reaches(proposal, "pending")
+        assert "has deactivated" in signoff_here("token", "create", "staff", cwd=tmp_path).stderr
         until(lambda: "staff" not in signoff_here("token", "list", cwd=tmp_path).stdout)
     assert order.paid == []
     stack.check_clean_ending(*processes)
+
+
+def test_doctor_names_a_misspelt_group_and_a_member_who_is_no_user(tmp_path, provider):
+    def warnings():
+        found = json.loads(signoff_here("doctor", "--json", cwd=tmp_path).stdout)["findings"]
+        return [each["detail"] for each in found if each["part"] == "groups"]
+
+    stack = Stack(tmp_path, provider, scim=SETTINGS)
+    with stack.dev:
+        idp = IdentityProvider(stack)
+        idp.send("POST", "Groups", {"schemas": [GROUP], "displayName": "Support Lead"})
+        assert warnings() == [
+            "the identity provider has sent no group 'Support Leads'; did you mean 'support lead'?"
+        ]
+        group = idp.leads(idp.user("staff"))
+        assert warnings() == []
+        idp.patch(group, {"op": "add", "path": "members", "value": [{"value": "staff"}]})
+        assert warnings() == ["'Support Leads' lists 'staff', which is not a user's id"]

@@ -86,7 +86,8 @@ class Mail:
             refused = isinstance(error, aiosmtplib.SMTPDataError) and error.code >= 500
             raise Undelivered(f"the server answered {error.code}", permanent=refused) from None
         except (aiosmtplib.SMTPException, OSError, NoReply) as error:
-            raise Undelivered(describe(error)) from None
+            advice = "; check `mail.security` and `mail.port`" * ("STARTTLS" in str(error))
+            raise Undelivered(describe(error) + advice) from None
 
     def _message(self, address: str, notification: Notification) -> EmailMessage:
         """The mail has no text from the requester, because a mail reader would turn it into links."""

@@ -106,6 +106,8 @@ def _owner(name: str, directory: Directory, path: Path) -> str:
         raise SetupError(
             f"{name!r} may mean {' or '.join(sorted(found))}; give the first one's present userName."
         )
+    if not found and name in directory.left_at:
+        raise SetupError(f"The identity provider has deactivated or deleted {name!r}.")
     if not found:
         where = "the example shop (there is no signoff.yaml here)" if path == SHOP_CONFIG else path
         names = [*directory.people, *directory.services]

@@ -13,7 +13,7 @@ from signoff.cli import options, render, terminal
 from signoff.cli.credentials import open_ledger
 from signoff.config.files import CHANNELS, load_config
 from signoff.config.live import LiveConfig
-from signoff.config.places import config_here
+from signoff.config.places import DevAccess, config_here, config_or_shop
 from signoff.ledger.migrations import REVISIONS
 from signoff.model.errors import SetupError, suggest
 from signoff.service.channel import Undelivered
@@ -52,7 +52,8 @@ def doctor(config: Path | None, state: Path, as_json: bool) -> None:
     """
     from signoff.worker.doctor import examine
 
-    found = asyncio.run(examine(config_here(config), state))
+    path = config_or_shop(config) if (state / DevAccess.FILE).exists() else config_here(config)
+    found = asyncio.run(examine(path, state))
     failed = any(finding.level == "failed" for finding in found)
     if as_json:
         click.echo(json.dumps({"ok": not failed, "findings": list(map(asdict, found))}))

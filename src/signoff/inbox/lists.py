@@ -73,7 +73,8 @@ async def show_list(
         delegators=directory.delegators(me.name),
         is_away=me.name in directory.away,
         filters={"q": q, "action": action, "status": status},
-        actions=[*sorted(me.door.live.actions), *KINDS],
+        actions={name: name for name in sorted(me.door.live.actions)}
+        | {name: f"All {kind}s" for name, kind in KINDS.items()},
         statuses=list(Status),
         poll=link(Page(page, before), seen=version),
         earlier=found.earlier and link(found.earlier),

@@ -10,7 +10,7 @@ from starlette.datastructures import FormData
 
 from signoff.inbox.web import Form, Me, Visit, pages, redirect, text
 from signoff.model import passkeys as model
-from signoff.model.directory import Passkey
+from signoff.model.directory import OPERATOR, Passkey
 from signoff.model.errors import SignoffError
 from signoff.model.passkeys import Assertion, Countersignature, PasskeyProof, decoded, encoded
 from signoff.model.values import JsonObject, canonical
@@ -36,10 +36,16 @@ async def show_passkeys(me: Me) -> Response:
     return me.page(
         "passkeys.html",
         listed=listed,
+        can_be_countersigned=_can_be_countersigned(me),
         own=[(each, counts(each)) for each in found if each.owner == me.name and each.passkey not in listed],
         waiting=[each for each in others if not counts(each)],
         countersigned=[each for each in others if each.countersignature and counts(each)],
     )
+
+
+def _can_be_countersigned(me: Visit) -> bool:
+    directory = me.door.directory
+    return any(directory.people[name].passkeys for name in directory.holders([OPERATOR]))
 
 
 @router.post("/passkeys/options")
@@ -91,9 +97,11 @@ async def _to_create(me: Visit) -> JsonObject:
 async def change_passkeys(me: Me, form: Form) -> Response:
     if "enrol" in form:
         await passkeys.enrol(me.door, me.name, made := _created(me, text(form, "passkey")))
-        me.flash(
-            f"Your new passkey's code is {made.fingerprint}. Tell it to an operator, who will countersign it."
-        )
+        if _can_be_countersigned(me):
+            next_step = "Tell it to an operator, who will countersign it."
+        else:
+            next_step = "No operator can countersign it yet, so list it in the config as shown below."
+        me.flash(f"Your new passkey's code is {made.fingerprint}. {next_step}")
     elif "countersign" in form:
         wanted = await _named(me, text(form, "countersign"))
         assertion, _ = await _asserted(me, form)

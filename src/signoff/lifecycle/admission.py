@@ -187,6 +187,10 @@ def missing_approvers(state: State, directory: Directory) -> str | None:
             never += [ask] * all(approvers.needed_later(state, {name}, directory) for name in anyone)
     if not never or (state.kind == "question" and len(never) < len(state.asks)):
         return None
+    if (whose := never[0].demand.manager_of) and not never[0].demand.people:
+        person = state.requester if whose == "requester" else state.request.on_behalf_of
+        cause = f"the directory names no manager of {person}" if person else "it has no `on_behalf_of`"
+        return f"nobody could ever {verb} it: its rule asks a manager, but {cause}"
     others = " besides those who meet its other demands," * (len(state.asks) > 1)
     return (
         f"nobody could ever {verb} it: it needs {never[0].demand.quorum} of {never[0]},{others} not counting"

@@ -88,7 +88,7 @@ async def send(
         await audit_refusal(door, kind, actor, proposal_id, refusal)
         if refusal.code == "passkey_required" and door.name != INBOX_DOOR:
             link = f"{service.live.settings.public_url or ''}/proposals/{proposal_id}"
-            raise SignoffError(refusal.code, f"{refusal.detail} See {link}") from None
+            raise SignoffError(refusal.code, f"{refusal.detail} The card is at {link}") from None
         if may_read(state, actor, service.directory) or refusal.errors:
             raise state.masking.error(refusal) from None
         raise SignoffError(refusal.code, f"{actor} may not {kind} this proposal.") from None

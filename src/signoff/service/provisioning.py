@@ -4,6 +4,8 @@ import uuid
 from collections.abc import Iterator, Mapping
 from itertools import chain, count
 
+import structlog
+
 from signoff.ledger import members
 from signoff.ledger.writer import Writer
 from signoff.model.directory import SYSTEM
@@ -12,6 +14,8 @@ from signoff.model.scim import RecordKind, ScimRecord, email_of, other_ids_of
 from signoff.model.values import JsonObject
 from signoff.service import directory_audit
 from signoff.service.door import Door, not_trusted
+
+log = structlog.get_logger()
 
 _LONGEST_USER_NAME = 120  # a name has at most 128 characters, and may get a number
 
@@ -116,7 +120,8 @@ class Provisioning:
             )
             if is_alike and name != (old and old.name):
                 raise Taken(
-                    f"Signoff's config has {name}, with that name or address. Take them out of it first."
+                    f"Signoff's config has {name}, with that name or address. Take them out of it first. "
+                    "They stay the same person only if they have the same name and address in both."
                 )
 
     def _new_name(self, writer: Writer, resource: JsonObject) -> str:
@@ -132,7 +137,9 @@ class Provisioning:
                 if name not in used and name not in self._door.directory and (is_theirs or not earlier):
                     yield name
 
-        return next(free())
+        if (name := next(free())) != wanted:
+            log.warning("scim.new_person", name=name, cause=f"someone else has been called {wanted}")
+        return name
 
 
 def _check_the_user_name(name: str) -> None:
