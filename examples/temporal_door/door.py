@@ -32,6 +32,8 @@ async def judged(proposal: WorkflowHandle[object, object]) -> Outcome:
         found: Outcome | None = await proposal.query("status", result_type=Outcome | None)
         if found and found.status != "received":
             return found
+        if (await proposal.describe()).close_time:
+            await proposal.result()  # this raises if Signoff has refused the start, as for a wrong key
         await asyncio.sleep(0.1)
 
 

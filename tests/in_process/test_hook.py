@@ -234,6 +234,12 @@ def test_an_allowed_call_loads_no_slow_library(agent):
     ) == (0, [])
 
 
+def test_settings_for_a_gate_that_is_not_running_come_with_a_warning(tmp_path):
+    printed = signoff_here("hook", "claude-code", "--settings", "--as", "agent", cwd=tmp_path)
+    assert "hooks" in json.loads(printed.stdout)
+    assert "would block every call" in printed.stderr
+
+
 @each_host
 def test_the_printed_settings_work_and_outlast_the_hook(agent, host):
     printed = signoff_here("hook", host, "--settings", "--timeout", "2m", cwd=agent.root, **agent.env).stdout

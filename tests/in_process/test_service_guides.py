@@ -124,11 +124,6 @@ def test_the_temporal_guides_setup_lists_the_keys_that_it_makes(tmp_path, monkey
     assert [each.keys[0].public_key for each in (settings.services["agent"], settings.people["lead"])] == made
 
 
-def test_the_broker_message_is_a_proposals_body_with_its_key(shop):
-    body = json.loads(blocks("brokers", "json")[0])
-    assert shop.gate.client("agent").propose(**body).status == "pending"
-
-
 def test_the_approvers_example_lists_and_approves_a_refund(shop):
     propose, pending, approve = commands("approvers")
     shop.run(propose)

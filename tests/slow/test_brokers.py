@@ -1,8 +1,12 @@
 """Proposals and events over NATS JetStream, RabbitMQ and librdkafka's mock Kafka cluster."""
 
+import json
 import os
 import re
+import subprocess
+import sys
 from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +16,8 @@ from support import until
 from support.brokers import PASSWORD, Kafka, Nats, Rabbit
 from support.stack import Process, Stack, deployment
 
+from signoff import Gate
+from signoff.config.places import DevAccess
 from signoff.model.state import proposal_id
 
 GUIDE = (Path(__file__).parents[2] / "docs" / "guides/brokers.md").read_text()
@@ -181,6 +187,24 @@ def test_the_gate_starts_and_works_with_no_broker_and_then_catches_up(tmp_path, 
         with broker:
             until(lambda: stack.metric("signoff_broker_up") == 2)
             assert wait_for(stack, order.id, "succeeded")["final"]
+
+
+def test_the_guides_script_prints_the_outcome_once_the_lead_approves(tmp_path):
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    for name, text in re.findall(r"```\w+\n# (\w+\.(?:py|yaml))\n(.*?)```", readme + GUIDE, re.DOTALL):
+        (tmp_path / name).write_text(text)
+    with Nats(tmp_path) as broker:
+        with (tmp_path / "signoff.yaml").open("a") as config:
+            config.write(f"brokers: {json.dumps(as_in_the_guide(broker.url))}")
+        script = (tmp_path / "publish.py").read_text().replace("nats://127.0.0.1:4222", broker.url)
+        with Process(tmp_path, "dev", "--port", 0) as dev:
+            until(lambda: len(dev.lines("broker.connected")) == 2)
+            access = DevAccess.load(tmp_path / ".signoff")
+            with Gate(access.url, token=access.token("lead")) as lead, ThreadPoolExecutor() as pool:
+                printed = pool.submit(subprocess.check_output, [sys.executable, "-c", script], timeout=120)
+                (proposal,) = until(lambda: lead.list(status="pending").items)
+                lead.approve(proposal.id, digest=proposal.digest)
+                assert printed.result() == b"succeeded Done, as approved by lead.\n"
 
 
 def test_streams_that_the_user_has_made_limited_or_deleted_hold_nothing_up(tmp_path, provider):

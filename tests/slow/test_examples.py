@@ -138,6 +138,9 @@ def test_the_temporal_door_example_runs(tmp_path):
         address = json.loads((tmp_path / ".signoff" / "dev.json").read_text())["temporal"]
         command = [sys.executable, example / "door.py", address]
         ran = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
+        shutil.copy(tmp_path / "lead.key", tmp_path / "agent.key")
+        refused = subprocess.run(command, cwd=tmp_path, env=environment(), capture_output=True, text=True)
+    assert (refused.returncode, "unverified" in refused.stderr) == (1, True), refused.stderr
     assert 'case closed: Done, as approved by lead ("Photos seen").' in ran.stdout, ran.stderr
     assert len((tmp_path / "refunds.log").read_text().splitlines()) == 1
 

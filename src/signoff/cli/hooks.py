@@ -16,6 +16,7 @@ from signoff.coding_agents.gating import Blocked, HookRun
 from signoff.coding_agents.hosts import HOSTS, Host
 from signoff.coding_agents.project import Project
 from signoff.coding_agents.tools import BadCall
+from signoff.config.places import DevAccess
 from signoff.model.errors import SetupError, SignoffError
 
 _GRACE_SECONDS = 3  # after --timeout, to learn how the proposal stands
@@ -127,3 +128,8 @@ def _print_settings(
     click.echo(json.dumps(host.settings(shlex.join(words), timeout), indent=2))
     advice = "" if identity else ", and start the agent with SIGNOFF_TOKEN set"
     click.echo(f"Put this in {os.path.join(root, host.settings_file)}{advice}.", err=True)
+    try:
+        if identity:
+            DevAccess.load(state)
+    except SetupError as error:
+        click.echo(f"For now the hook would block every call, because {error}", err=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from signoff.card_layout.texts import counted
 from signoff.config.schemas import schemas
 from signoff.model.text import visible
 from signoff.scaffold import starter, write_project
@@ -57,7 +58,8 @@ def init(folder: Path, openapi: Path | None, only: tuple[str, ...], preset: str 
     else:
         for note in drafted.notes:
             click.echo(visible(note), err=True)
-        click.echo(f"Drafted {len(drafted.actions)} actions, each needing approval. Go through actions.yaml.")
+        count = counted(len(drafted.actions), "action")
+        click.echo(f"Drafted {count}, and the policy asks for approval of each. Go through actions.yaml.")
         steps = [
             f"export {' '.join(f'{name}=...' for name in drafted.variables)}",
             "signoff policy check",

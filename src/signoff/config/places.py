@@ -56,7 +56,10 @@ class DevAccess:
             if _is_locked(state / cls.LOCK):
                 # A killed `signoff dev` leaves its file behind, and another program may have its port.
                 return cls(**json.loads((state / cls.FILE).read_bytes()))
-        raise SetupError(f"--as needs a running `signoff dev`, and none uses {state}; see --state.")
+        raise SetupError(
+            f"--as needs a running `signoff dev`, and none uses {state}. "
+            "Start it here, go to its folder, or pass --state FOLDER/.signoff."
+        )
 
     def dump(self) -> bytes:
         return json.dumps(asdict(self)).encode()
