@@ -37,6 +37,7 @@ async def examine(config: Path, state: Path) -> list[Finding]:
     except SetupError as error:
         return [Finding("config", "failed", str(error))]
     counts = f"{len(live.actions)} actions and {len(live.policy.source)} rules"
+    counts += ", of the example shop" * (config == SHOP_CONFIG)
     unset = [] if config == SHOP_CONFIG else _unset_variables(live)  # `signoff dev` sets the shop's
     found = [Finding("config", "ok", counts), *unset, *_signing_key(live, state), *_ledger(live, state)]
     return found + [finding async for finding in _temporal(live, state)]
@@ -122,7 +123,9 @@ def _groups(live: LiveConfig, reader: Reader) -> Iterator[Finding]:
             hint = suggest(name.casefold(), groups)
             yield Finding("groups", "warning", f"the identity provider has sent no group {name!r}{hint}")
         elif others := sorted(map(str, group.members - users)):
-            yield Finding("groups", "warning", f"{name!r} lists {others[0]!r}, which is not a user's id")
+            yield Finding(
+                "groups", "warning", f"{name!r} lists what is no user's id: {', '.join(others[:5])}"
+            )
 
 
 async def _temporal(live: LiveConfig, state: Path) -> AsyncIterator[Finding]:

@@ -115,7 +115,7 @@ def test_the_config_names_a_manager(make_local, order):
 
 @pytest.mark.parametrize(
     ("person", "cause"),
-    [(None, "it has no `on_behalf_of`"), ("lead", "the directory names no manager of lead")],
+    [(None, "it has no `on_behalf_of`"), ("lead", "lead has no active manager")],
 )
 def test_a_denial_says_why_there_is_no_manager_to_ask(make_local, order, person, cause):
     rule = {"action": "refund", "effect": "require_approval", "approvers": [{"manager_of": "on_behalf_of"}]}

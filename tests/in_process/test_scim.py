@@ -203,7 +203,7 @@ def test_the_manager_is_asked_and_a_new_manager_makes_it_stale(gate, idp, provid
 
     boss, user = idp.user("boss"), idp.user("staff")
     assert (
-        "the directory names no manager of staff"
+        "staff has no active manager"
         in gate.propose(provider.order(), plan="boss", on_behalf_of="staff").explanation
     )
     manage(boss["id"])

@@ -44,7 +44,7 @@ def shop(tmp_path_factory):
 def test_doctor_checks_the_running_shop(shop):
     found = shop.json("doctor")["findings"]
     assert [each for each in found if each["part"] in ("config", "environment")] == [found[0]]
-    assert found[0]["level"] == "ok"
+    assert (found[0]["level"], "of the example shop" in found[0]["detail"]) == ("ok", True)
 
 
 def test_the_commands_that_dev_prints_work(shop):

@@ -77,4 +77,4 @@ def test_doctor_names_a_misspelt_group_and_a_member_who_is_no_user(tmp_path, pro
         group = idp.leads(idp.user("staff"))
         assert warnings() == []
         idp.patch(group, {"op": "add", "path": "members", "value": [{"value": "staff"}]})
-        assert warnings() == ["'Support Leads' lists 'staff', which is not a user's id"]
+        assert warnings() == ["'Support Leads' lists what is no user's id: staff"]

@@ -76,7 +76,7 @@ def test_the_histories_replay(saved):
 
 @pytest.mark.parametrize(
     ("saved", "database"),
-    [(SAVED[0], "postgres"), *((saved, "sqlite") for saved in SAVED)],
+    [(saved, database) for saved in SAVED for database in ("postgres", "sqlite")],
     ids=lambda value: getattr(value, "name", value),
 )
 def test_the_ledger_opens_whole_and_its_open_proposals_finish(saved, database, tmp_path, provider, request):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 
@@ -52,7 +53,9 @@ def doctor(config: Path | None, state: Path, as_json: bool) -> None:
     """
     from signoff.worker.doctor import examine
 
-    path = config_or_shop(config) if (state / DevAccess.FILE).exists() else config_here(config)
+    path = config_here(config)
+    with suppress(SetupError):  # unless `signoff dev` runs the example shop here
+        path = config_or_shop(config) if DevAccess.load(state).shop else path
     found = asyncio.run(examine(path, state))
     failed = any(finding.level == "failed" for finding in found)
     if as_json:

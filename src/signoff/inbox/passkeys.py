@@ -10,7 +10,7 @@ from starlette.datastructures import FormData
 
 from signoff.inbox.web import Form, Me, Visit, pages, redirect, text
 from signoff.model import passkeys as model
-from signoff.model.directory import OPERATOR, Passkey
+from signoff.model.directory import OPERATOR, Passkey, SyncedPerson
 from signoff.model.errors import SignoffError
 from signoff.model.passkeys import Assertion, Countersignature, PasskeyProof, decoded, encoded
 from signoff.model.values import JsonObject, canonical
@@ -36,6 +36,7 @@ async def show_passkeys(me: Me) -> Response:
     return me.page(
         "passkeys.html",
         listed=listed,
+        is_from_scim=isinstance(directory.people[me.name], SyncedPerson),
         can_be_countersigned=_can_be_countersigned(me),
         own=[(each, counts(each)) for each in found if each.owner == me.name and each.passkey not in listed],
         waiting=[each for each in others if not counts(each)],
@@ -45,7 +46,7 @@ async def show_passkeys(me: Me) -> Response:
 
 def _can_be_countersigned(me: Visit) -> bool:
     directory = me.door.directory
-    return any(directory.people[name].passkeys for name in directory.holders([OPERATOR]))
+    return any(directory.people[name].passkeys for name in directory.holders([OPERATOR]) - {me.name})
 
 
 @router.post("/passkeys/options")

@@ -189,7 +189,7 @@ def missing_approvers(state: State, directory: Directory) -> str | None:
         return None
     if (whose := never[0].demand.manager_of) and not never[0].demand.people:
         person = state.requester if whose == "requester" else state.request.on_behalf_of
-        cause = f"the directory names no manager of {person}" if person else "it has no `on_behalf_of`"
+        cause = f"{person} has no active manager in the directory" if person else "it has no `on_behalf_of`"
         return f"nobody could ever {verb} it: its rule asks a manager, but {cause}"
     others = " besides those who meet its other demands," * (len(state.asks) > 1)
     return (

@@ -1,4 +1,4 @@
-"""List and end grants. `evaluate.py` applies them, and `last_check.py` checks them again."""
+"""List and end grants. `evaluate.py` applies them, and `signatures.py` checks them again."""
 
 from signoff.ledger import grants, needs
 from signoff.ledger.grants import GrantRow

@@ -119,10 +119,11 @@ class Provisioning:
                 email and email == known.casefold()
             )
             if is_alike and name != (old and old.name):
-                raise Taken(
-                    f"Signoff's config has {name}, with that name or address. Take them out of it first. "
-                    "They stay the same person only if they have the same name and address in both."
-                )
+                advice = (
+                    " Take them out of it first. They stay the same person only if they have the same name"
+                    " and address in both."
+                ) * (name in settings.people)
+                raise Taken(f"Signoff's config has {name}, with that name or address.{advice}")
 
     def _new_name(self, writer: Writer, resource: JsonObject) -> str:
         _check_the_user_name(wanted := resource["userName"])
