@@ -1,1 +1,1 @@
-"""Every use case, once, for all doors and activities. docs/architecture.md follows one refund through them."""
+"""Every use case, once, for all doors and activities. docs/architecture.md follows one refund."""
