@@ -1,6 +1,7 @@
 """Whatever one sender can make the gate do or store is bounded, and others are still served."""
 
 import json
+import re
 from collections import Counter
 
 import pytest
@@ -78,4 +79,4 @@ def test_revisions_count_as_messages(make_local, order):
     revised = gate.revise(gate.propose(order), amount_minor=40_000)
     body = {"args": gate.args(order, 30_000), "digest": revised.digest}
     assert gate.http("POST", f"/v1/proposals/{revised.id}/revisions", json=body).status_code == 429
-    assert "30000" not in json.dumps([event.data for event in gate.events(revised)])
+    assert not re.search(r"\b30000\b", json.dumps([event.data for event in gate.events(revised)]))

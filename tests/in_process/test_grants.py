@@ -117,6 +117,6 @@ def test_it_is_listed_for_its_readers_and_its_end_is_audited(gate, propose, refu
 
 def test_an_offer_does_not_show_a_sensitive_argument(make_local, order):
     gate = make_local(ASKS | {"action": "discreet", "grant": GRANT | {"by": "note"}})
-    proposal = gate.propose(order, action="discreet", note="4111-1111")
+    proposal = gate.propose(order, action="discreet", note="swordfish")
     gate.approve(proposal, grant_for="1m")
-    assert "4111" not in f"{gate.get(proposal)} {gate.events(proposal)} {gate.gate('lead').grants()}"
+    assert "swordfish" not in f"{gate.get(proposal)} {gate.events(proposal)} {gate.gate('lead').grants()}"

@@ -24,9 +24,8 @@ def test_among_250_in_mixed_states_the_badge_equals_the_paged_list(tmp_path, pro
     def make(number):
         kind = number % 10
         by, plan = "lead" if kind == 0 else "agent", {1: "two", 2: "sole"}.get(kind, "standard")
-        proposal = stack.propose(
-            order, 500_000 if kind == 3 else 6_000 + number, action="credit", by=by, plan=plan
-        )
+        amount = 500_000 if kind == 3 else 6_000 + number
+        proposal = stack.propose(order, amount, action="credit", by=by, plan=plan, note=f"ticket-{number}")
         if act := {1: stack.approve, 4: stack.reject, 5: stack.withdraw}.get(kind):
             act(proposal)
         return proposal if kind > 5 else None
@@ -38,7 +37,8 @@ def test_among_250_in_mixed_states_the_badge_equals_the_paged_list(tmp_path, pro
             )
         with signed_in(stack, "lead") as lead:
             pages = [lead.get("/", params={"page": page}).text for page in (1, 2, 3)]
-            found = [lead.get("/", params={"q": words}).text for words in ("6249 ARRIVED", "%", "6_49")]
+            searches = ("ticket-249 ARRIVED", "%", "ticket-2_9")  # digits alone may occur in a random id
+            found = [lead.get("/", params={"q": words}).text for words in searches]
             past_the_end = lead.get("/", params={"page": 9}).text
             forwards = follow(lead, "/?view=history", "next")
             backwards = follow(lead, forwards[-1][0], "prev")
