@@ -1,5 +1,7 @@
 """Two gates side by side, with 1,000 and with 10,000 pending proposals, each with its real workflow."""
 
+import asyncio
+import json
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -8,6 +10,10 @@ from functools import partial
 from pathlib import Path
 
 import psutil
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
 
 from benchmarks.figures import Figure, at_most
 from benchmarks.gate import Dev, Proposal
@@ -21,6 +27,9 @@ def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
     few, many = Dev(folder / "few"), Dev(folder / "many")
     with few.process, many.process:
         waiting = {dev: _fill(dev, count + TURNS) for dev, count in ((few, FEW), (many, MANY))}
+        filled = time.perf_counter()
+        asyncio.run(_until_no_task_waits(many))
+        yield Figure("10,000 pending: until the worker has caught up, s", time.perf_counter() - filled)
         time.sleep(15)
         gate = psutil.Process(many.process.popen.pid)
         (temporal,) = (child for child in gate.children(True) if child.name() == "temporal")
@@ -43,6 +52,21 @@ def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
             yield at_most(f"{name}: 10,000 over 1,000", large / small, 1.25)
         yield at_most("10,000 pending: API and worker, MB", gate.memory_info().rss / 1e6, 500)
         yield Figure("10,000 pending: Temporal, MB", temporal.memory_info().rss / 1e6)
+
+
+async def _until_no_task_waits(dev: Dev) -> None:
+    """The API accepts a flood faster than the worker runs the first task of each workflow."""
+    client = await Client.connect(json.loads((dev.folder / ".signoff" / "dev.json").read_text())["temporal"])
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name="signoff"),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+        report_stats=True,
+    )
+    while True:
+        if not (await client.workflow_service.describe_task_queue(request)).stats.approximate_backlog_count:
+            return
+        await asyncio.sleep(1)
 
 
 def _fill(dev: Dev, count: int) -> list[Proposal]:
