@@ -1,7 +1,6 @@
 """Two gates side by side, with 1,000 and with 10,000 pending proposals, each with its real workflow."""
 
 import asyncio
-import json
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -18,6 +17,7 @@ from temporalio.client import Client
 from benchmarks.figures import Figure, at_most
 from benchmarks.gate import Dev, Proposal
 from benchmarks.timing import medians_ms
+from signoff.config.places import DevAccess
 
 FEW, MANY, TURNS = 1_000, 10_000, 100
 IDLE_SECONDS = 300  # ten sweeps, of which one lists every workflow
@@ -56,7 +56,7 @@ def measure(folder: Path, new_database: Callable[[], str]) -> Iterator[Figure]:
 
 async def _until_no_task_waits(dev: Dev) -> None:
     """The API accepts a flood faster than the worker runs the first task of each workflow."""
-    client = await Client.connect(json.loads((dev.folder / ".signoff" / "dev.json").read_text())["temporal"])
+    client = await Client.connect(DevAccess.load(dev.folder / ".signoff").temporal)
     request = DescribeTaskQueueRequest(
         namespace=client.namespace,
         task_queue=TaskQueue(name="signoff"),
