@@ -37,7 +37,8 @@ def test_among_250_in_mixed_states_the_badge_equals_the_paged_list(tmp_path, pro
             )
         with signed_in(stack, "lead") as lead:
             pages = [lead.get("/", params={"page": page}).text for page in (1, 2, 3)]
-            searches = ("ticket-249 ARRIVED", "%", "ticket-2_9")  # digits alone may occur in a random id
+            # The amount alone may also occur in another proposal's random id.
+            searches = ("6249 ticket-249 ARRIVED", "%", "ticket-2_9")
             found = [lead.get("/", params={"q": words}).text for words in searches]
             past_the_end = lead.get("/", params={"page": 9}).text
             forwards = follow(lead, "/?view=history", "next")
